@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
-from evals.analysis.intervals import estimate
-from evals.analysis.paired import ALPHA, paired_difference
+from evals.analysis.stats.intervals import estimate
+from evals.analysis.stats.paired import ALPHA, paired_difference
 
 SIZES = (10, 30, 100, 1000)
 #: Repeats of each sample, and samples in each cluster.

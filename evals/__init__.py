@@ -15,8 +15,8 @@ if TYPE_CHECKING:
         record_and_check_match,
     )
     from evals.completion_fns.openai import OpenAIChatCompletionFn, OpenAICompletionFn
+    from evals.core.errors import InputError
     from evals.data import get_csv, get_json, get_jsonl, get_lines
-    from evals.errors import InputError
     from evals.eval import Eval
     from evals.runner.entry import run
 
@@ -40,7 +40,7 @@ _HOMES = {
     "api": ("CompletionFn", "CompletionResult", "DummyCompletionFn", "record_and_check_match"),
     "completion_fns.openai": ("OpenAIChatCompletionFn", "OpenAICompletionFn"),
     "data": ("get_csv", "get_json", "get_jsonl", "get_lines"),
-    "errors": ("InputError",),
+    "core.errors": ("InputError",),
     "eval": ("Eval",),
     "runner.entry": ("run",),
 }

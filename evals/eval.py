@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from evals.api import CompletionFn
-from evals.config.schema import DEFAULT_SEED, CommonArgs
+from evals.core.errors import InputError
+from evals.core.spec import DEFAULT_SEED, CommonArgs
 from evals.data.files import active_files
 from evals.data.samples import Samples
 from evals.engine.context import RunContext, current_run
 from evals.engine.loop import SampleLoop
-from evals.errors import InputError
 from evals.record.base import RecorderBase
 from evals.solvers.adapters import as_completion_fn, as_solver
 

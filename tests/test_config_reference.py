@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from evals.classes import load_class
-from evals.config.schema import RunSpec, sections
+from evals.core.spec import RunSpec, sections
 from evals.elsuite.template import TemplateArgs
+from evals.util.classes import load_class
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/config.md"

@@ -20,9 +20,9 @@ import pytest
 from fsspec.compression import compr
 
 from evals import get_csv, get_json, get_jsonl, get_lines
-from evals.config.schema import Fields
+from evals.core.errors import InputError
+from evals.core.spec import Fields
 from evals.data.samples import Samples, written
-from evals.errors import InputError
 from tests.support.server import echo
 
 PAIRS = [("Zip, please", "02134"), ('A "café"?', "1.50"), ("Two\nlines", "NA")]

@@ -10,10 +10,10 @@ from evals.analysis.compare import Criteria, compare
 from evals.analysis.results import Results
 from evals.analysis.transcripts import transcripts
 from evals.analysis.wording import as_data
-from evals.elsuite.modelgraded.verdict import read_verdict
-from evals.elsuite.numbers import last_number
+from evals.checks.reading.number import last_number
+from evals.checks.reading.verdict import read_verdict
+from evals.core.errors import InputError
 from evals.elsuite.strictness import contains_whole, starts_whole
-from evals.errors import InputError
 from tests.support.workspace import read_jsonl
 
 NOISE = [*"0123456789 .,/-+%$eE{}\\*_'\"\n\tAaB", "\\frac{", "\u2212", "٣", "²", "\ud83d", "は"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evals.elsuite.modelgraded.verdict import read_verdict
+from evals.checks.reading.verdict import read_verdict
 from tests.support.server import echo, failure, reply
 
 CLASSIFY = "evals.elsuite.modelgraded.classify:ModelBasedClassify"

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from evals.completion_fns import gate as gates
+from evals.models import limits as throttling
 from tests.support.scaling import own_eval
 from tests.support.server import echo, failure, reply
 
@@ -72,19 +72,19 @@ def test_refusals_lower_concurrency_until_the_run_gets_through(evals, server):
 def settled_limit(monkeypatch, latency_at, concurrency="auto"):
     """Rounds of requests on a clock of our own; `latency_at` gives None for a refusal."""
     clock = [0.0]
-    monkeypatch.setattr(gates, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    monkeypatch.setattr(gates.Pace, "delay", lambda self: 0)
+    monkeypatch.setattr(throttling, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr(throttling.Pace, "delay", lambda self: 0)
 
     async def rounds():
-        gate, limits = gates.Gate(concurrency, None), []
+        throttle, limits = throttling.Throttle(concurrency, None), []
         for number in range(80):
             clock[0] += 0.001
-            starts = [await gate.enter() for _ in range(gate.limit)]
+            starts = [await throttle.enter() for _ in range(throttle.limit)]
             limits.append(len(starts))
             latency = latency_at(len(starts), number)
             clock[0] += latency or 1
             for started in starts:
-                gate.leave(started, "answered" if latency else "refused")
+                throttle.leave(started, "answered" if latency else "refused")
         return limits
 
     return asyncio.run(rounds())

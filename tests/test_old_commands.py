@@ -5,7 +5,7 @@ import pytest
 
 from evals.cli.legacy import translate
 from evals.config.overrides import parse
-from evals.errors import InputError
+from evals.core.errors import InputError
 from tests.support.server import failure
 from tests.support.workspace import read_jsonl
 from tests.test_registries import entry, registry

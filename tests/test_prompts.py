@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from evals.paths import BUNDLED_CONF
+from evals.util.paths import BUNDLED_CONF
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(200)
 

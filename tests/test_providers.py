@@ -6,9 +6,9 @@ import random
 import pytest
 import yaml
 
-from evals.completion_fns.conversation import adapted
-from evals.config.schema import Conversation
-from evals.paths import BUNDLED_CONF
+from evals.core.spec import Conversation
+from evals.models.conversation import adapted
+from evals.util.paths import BUNDLED_CONF
 from tests.support.server import Response, echo, failure, reply
 
 HOSTED = {

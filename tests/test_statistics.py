@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from benchmarks.simulation import DESIGNS, simulate
-from evals.analysis.intervals import estimate, pass_at, standard_error, wilson
-from evals.analysis.paired import (
+from evals.analysis.stats.intervals import estimate, pass_at, standard_error, wilson
+from evals.analysis.stats.paired import (
     holm,
     mcnemar,
     paired_difference,

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 from evals.analysis import wording
 from evals.analysis.compare import Comparison
 from evals.analysis.gate import INCOMPLETE, Gate
-from evals.errors import excerpt
-from evals.terminal_text import printable
+from evals.core.errors import excerpt
+from evals.util.terminal_text import printable
 
 
 def _code(text: object) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals.analysis.intervals import Interval, Z
-from evals.analysis.paired import ALPHA, Difference, paired_difference, samples_to_detect
 from evals.analysis.pairing import Pairing, Scored, pair
 from evals.analysis.results import Results
+from evals.analysis.stats.intervals import Interval, Z
+from evals.analysis.stats.paired import ALPHA, Difference, paired_difference, samples_to_detect
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
-from evals.config.differences import HOW_IT_RAN, differences
-from evals.errors import InputError, closest
+from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.errors import InputError, closest
 
 DEFAULT_MARGIN = 0.02
 

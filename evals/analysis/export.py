@@ -10,11 +10,11 @@ from typing import Any, TextIO
 
 import jsonlines
 
-from evals import jsonio
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
 from evals.prompt.base import as_text
-from evals.terminal_text import printable
+from evals.util import jsonio
+from evals.util.terminal_text import printable
 
 _RUN = ("run_id", "job", "eval", "model")
 _SAMPLE = ("sample_id", "repeat", "input", "prompt", "expected", "reply", "judge_reply")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
-from evals.record.events import sample_index
-from evals.record.tally import INVALID, Outcome, by_sample, sample_mean
+from evals.store.events import sample_index
+from evals.store.tally import INVALID, Outcome, by_sample, sample_mean
 
 
 @dataclass(slots=True)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from evals.analysis.summary import REPORT_FORMAT, Ending, Report, build_report
-from evals.config.saved import LOG_FILE, REPORT_FILE, SWEEP_FILE, locate
-from evals.errors import InputError
-from evals.record.events import OUTCOME, Line, check_format, read_log
-from evals.record.tally import INVALID, Tally, scores_and_facts
+from evals.core.errors import InputError
+from evals.store.events import OUTCOME, Line, check_format, read_log
+from evals.store.folder import LOG_FILE, REPORT_FILE, SWEEP_FILE, locate
+from evals.store.tally import INVALID, Tally, scores_and_facts
 
 SWEEP_FORMAT = 1
 

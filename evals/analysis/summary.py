@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evals import jsonio
-from evals.analysis.intervals import Estimate, Interval, estimate, pass_at
-from evals.record.tally import Outcome, Spend, Tally, by_sample, sample_mean
+from evals.analysis.stats.intervals import Estimate, Interval, estimate, pass_at
+from evals.store.tally import Outcome, Spend, Tally, by_sample, sample_mean
+from evals.util import jsonio
 
 REPORT_FORMAT = 1
 

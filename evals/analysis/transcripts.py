@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evals.analysis.results import Results
-from evals.errors import excerpt
+from evals.core.errors import excerpt
 from evals.prompt.base import as_text, content_text, is_chat_prompt
-from evals.record.events import Line, is_outcome, key_of, sample_index
+from evals.store.events import Line, is_outcome, key_of, sample_index
 
 CALLS = ("sampling", "completion")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evals.analysis.compare import Comparison, Pair
 from evals.analysis.transcripts import transcripts
-from evals.errors import excerpt
+from evals.core.errors import excerpt
 
 
 def number(value: float | None, *, signed: bool = False) -> str:

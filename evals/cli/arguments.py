@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, NoReturn
 
-from evals.errors import InputError
+from evals.core.errors import InputError
 
 if TYPE_CHECKING:
     from evals.analysis.compare import Criteria

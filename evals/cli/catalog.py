@@ -6,9 +6,9 @@ from pathlib import Path
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
-from evals.paths import default_catalog
 from evals.registry import catalog
 from evals.registry.folder import RegistryFolder
+from evals.util.paths import default_catalog
 
 
 def main(argv: list[str]) -> int:

@@ -8,9 +8,9 @@ from evals.analysis import wording
 from evals.cli import terminal
 from evals.cli.summary import how_to_resume, show_report
 from evals.runner.entry import Finished
-from evals.runner.outcome import COMPLETE, INCOMPLETE, INTERRUPTED, Result
+from evals.runner.result import COMPLETE, INCOMPLETE, INTERRUPTED, JobResult
 from evals.runner.unit import NOT_RUN
-from evals.shell import command_line
+from evals.util.shell import command_line
 
 
 def show(finished: Finished, *, as_json: bool) -> None:
@@ -54,7 +54,7 @@ def _table(finished: Finished) -> None:
             )
 
 
-def _row(result: Result, verdict: str | None, names_metric: bool) -> list[str]:
+def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str]:
     if not (report := result.report):
         return [result.label, "-", "", "", "not run" if result.problem == NOT_RUN else "failed", ""]
     name, samples = report["primary_metric"], report["samples"]
@@ -70,7 +70,7 @@ def _row(result: Result, verdict: str | None, names_metric: bool) -> list[str]:
     ]
 
 
-def _verdicts(results: list[Result]) -> dict[Path | None, str]:
+def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the first of its eval."""
     from evals.analysis.compare import Criteria
     from evals.analysis.lineup import line_up
@@ -79,10 +79,10 @@ def _verdicts(results: list[Result]) -> dict[Path | None, str]:
     folders = [r.folder for r in results if r.report and r.report["status"] == "complete"]
     runs = [Results(folder) for folder in folders if folder]
     verdicts: dict[Path | None, str] = {}
-    for entry in line_up(runs, Criteria(), by_eval=True):
-        folder = entry.run.log.parent
-        if c := entry.comparison:
+    for contender in line_up(runs, Criteria(), by_eval=True):
+        folder = contender.run.log.parent
+        if c := contender.comparison:
             verdicts[folder] = f"{c.verdict} ({wording.number(c.difference.mean, signed=True)})"
-        elif entry.is_baseline or entry.obstacle:
-            verdicts[folder] = "baseline" if entry.is_baseline else "not comparable"
+        elif contender.is_baseline or contender.obstacle:
+            verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"
     return verdicts

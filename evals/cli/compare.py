@@ -8,13 +8,13 @@ from pathlib import Path
 from evals.analysis import ci_formats, wording
 from evals.analysis.compare import Comparison
 from evals.analysis.gate import FAILED, INCOMPLETE, MAX_UNPAIRED, Gate
-from evals.analysis.lineup import Entry, line_up
+from evals.analysis.lineup import Contender, line_up
 from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep, non_negative
 from evals.cli.outfiles import target
-from evals.errors import InputError, excerpt
-from evals.paths import write_text
+from evals.core.errors import InputError, excerpt
+from evals.util.paths import write_text
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -74,16 +74,18 @@ def main(argv: list[str]) -> int:
         label for name in options.runs for label in jobs_not_run(name, options.output_dir)
     ]
     by_eval = names_a_sweep(options, runs)
-    entries = line_up(runs, criteria(options), by_eval=by_eval)
-    comparisons = [entry.comparison for entry in entries if entry.comparison]
-    obstacle = next((entry.obstacle for entry in entries if entry.obstacle), None)
+    contenders = line_up(runs, criteria(options), by_eval=by_eval)
+    comparisons = [contender.comparison for contender in contenders if contender.comparison]
+    obstacle = next((contender.obstacle for contender in contenders if contender.obstacle), None)
     if not comparisons or (obstacle and not by_eval):
         problem = obstacle or "A comparison needs two runs of one eval."
         if not (gate and unfinished):
             raise InputError(problem)
         terminal.error(problem)
         comparisons = []
-    alone = [_left_alone(entry) for entry in entries if entry.is_alone and comparisons]
+    alone = [
+        _left_alone(contender) for contender in contenders if contender.is_alone and comparisons
+    ]
     _emit(comparisons, gate, options)
     if gate is None:
         for problem in alone:
@@ -102,9 +104,9 @@ def main(argv: list[str]) -> int:
     return objections[0][0] if objections else 0
 
 
-def _left_alone(entry: Entry) -> str:
-    reason = entry.obstacle or f"No other run of {entry.run.report['eval']} pairs with it."
-    return f"{entry.run.run_id} is compared with nothing. {reason}"
+def _left_alone(contender: Contender) -> str:
+    reason = contender.obstacle or f"No other run of {contender.run.report['eval']} pairs with it."
+    return f"{contender.run.run_id} is compared with nothing. {reason}"
 
 
 def _emit(comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace) -> None:

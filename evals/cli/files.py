@@ -10,8 +10,8 @@ from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
 from evals.cli.outfiles import target
-from evals.errors import InputError
-from evals.paths import replacing, write_text
+from evals.core.errors import InputError
+from evals.util.paths import replacing, write_text
 
 
 def report(argv: list[str]) -> int:

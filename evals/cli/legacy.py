@@ -10,11 +10,11 @@ from typing import NoReturn
 from evals.cli import running, terminal
 from evals.cli.arguments import Parser
 from evals.cli.main import enter
-from evals.config.overrides import written
-from evals.errors import InputError
+from evals.config.overrides import assignment
+from evals.core.errors import InputError
 from evals.registry.folder import Entry
 from evals.registry.library import Library
-from evals.shell import command_line
+from evals.util.shell import command_line
 
 _LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|(?i:true|false|null)")
 _MODEL_SETTINGS = {"api_base": "base_url", "n_ctx": "context_window"}
@@ -77,7 +77,7 @@ def translate(argv: list[str], *, is_set: bool) -> list[str]:
         "fail_fast": options.exit_on_error if is_set else None,
         **_recorder(options),
     }
-    arguments = [written(key, value) for key, value in settings.items() if value is not None]
+    arguments = [assignment(key, value) for key, value in settings.items() if value is not None]
     arguments += [
         _setting(f"eval.args.{k}", v)
         for k, v in _pairs(options.extra_eval_params, "extra_eval_params")
@@ -133,7 +133,7 @@ def _pairs(text: str | None, flag: str) -> list[tuple[str, str]]:
 def _setting(key: str, value: str) -> str:
     from evals.config.source import escaped
 
-    return f"{key}={value}" if _LITERAL.fullmatch(value) else written(key, escaped(value))
+    return f"{key}={value}" if _LITERAL.fullmatch(value) else assignment(key, escaped(value))
 
 
 def _unfinished_sweep(arguments: list[str]) -> Path | None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
-from evals.errors import InputError, closest, excerpt
-from evals.terminal_text import printable
+from evals.core.errors import InputError, closest, excerpt
+from evals.util.terminal_text import printable
 
 _TITLES = {"eval": "Evals", "eval_set": "Eval sets", "model": "Models"}
 _KEYS = ("registry", "catalog", "output_dir")

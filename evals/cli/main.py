@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from evals.cli import terminal
-from evals.errors import InputError
+from evals.core.errors import InputError
 
 _COMMANDS = {
     "list": "listing:main",

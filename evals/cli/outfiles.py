@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evals.analysis.results import Results
-from evals.config.saved import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE
-from evals.errors import InputError
+from evals.core.errors import InputError
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE
 
 
 def target(name: str, runs: Sequence[Results]) -> Path:

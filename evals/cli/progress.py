@@ -11,9 +11,9 @@ from typing import Any
 from evals.analysis import wording
 from evals.analysis.summary import primary_metric
 from evals.cli import terminal
-from evals.config.schema import RunSpec
+from evals.core.spec import RunSpec
 from evals.engine.context import RunContext
-from evals.runner.outcome import Observer, Result
+from evals.runner.result import JobResult, Observer
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -80,7 +80,7 @@ class Progress(Observer):
             self._bar.start()
         self._bar.update(0, completed=done, total=total, description=status, refresh=True)
 
-    def ended(self, result: Result) -> None:
+    def ended(self, result: JobResult) -> None:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None

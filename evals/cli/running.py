@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
-from evals.errors import InputError
-from evals.paths import BUNDLED_CONF
+from evals.core.errors import InputError
+from evals.util.paths import BUNDLED_CONF
 from evals.version import __version__
 
 _HELP = """\
@@ -134,7 +134,7 @@ def main(argv: list[str]) -> int:
         options.overrides, options.multirun, options.config_dir, options.config_name
     )
     if flag := next((flag for flag in _HYDRA_FLAGS if getattr(options, flag)), None):
-        from evals.config.saved import read_spec
+        from evals.store.folder import read_spec
 
         saved = read_spec(invocation.source) if invocation.mode else None
         composer = invocation.composer(invocation.library(saved), saved)

@@ -11,9 +11,9 @@ from evals.analysis.transcripts import transcripts
 from evals.cli import terminal
 from evals.cli.arguments import Parser, named_runs
 from evals.cli.summary import how_to_resume, show_report
-from evals.errors import excerpt
-from evals.record.events import sample_index
-from evals.record.tally import INVALID, Outcome
+from evals.core.errors import excerpt
+from evals.store.events import sample_index
+from evals.store.tally import INVALID, Outcome
 
 
 def main(argv: list[str]) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from evals.analysis import wording
 from evals.analysis.summary import Report
 from evals.cli import terminal
-from evals.shell import command_line
+from evals.util.shell import command_line
 
 
 def show_report(report: Report, folder: Path | None) -> None:

@@ -11,8 +11,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from evals import jsonio, redaction
-from evals.terminal_text import printable
+from evals.util import jsonio, redaction
+from evals.util.terminal_text import printable
 
 logger = logging.getLogger("evals")
 

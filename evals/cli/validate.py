@@ -10,7 +10,7 @@ from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.config.invocation import Invocation
 from evals.config.plan import Planner
-from evals.errors import InputError
+from evals.core.errors import InputError
 from evals.runner.preview import Preview, preview
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from evals.completion_fns.model import Model
-from evals.config.schema import ModelSpec, validated
+from evals.core.spec import ModelSpec, validated
+from evals.models.model import Model
 
 __all__ = ["OpenAIChatCompletionFn", "OpenAICompletionFn"]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from evals.api import CompletionFn, CompletionResult, Reply
+from evals.core.errors import InputError, SampleError
 from evals.data.samples import find_key, is_null, missing_field, written
 from evals.engine.calls import is_under_test
 from evals.engine.context import RunContext, current_role, current_run
-from evals.errors import InputError, SampleError
 from evals.record.base import current_trial
 
 

@@ -27,7 +27,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from evals.config import overrides as grammar
 from evals.config.source import DEFINITIONS, GROUPS, SAVED, Definitions, DefinitionSource, name_of
-from evals.errors import InputError, UnknownName, closest, excerpt, extra_needed
+from evals.core.errors import InputError, UnknownName, closest, excerpt, extra_needed
 from evals.registry.folder import RegistryFolder
 from evals.registry.library import Library
 
@@ -79,7 +79,7 @@ class Composer:
 
     def section(self, group: str, name: str, near: RegistryFolder | None = None) -> dict[str, Any]:
         with _worded():
-            config = self._load(None, [grammar.written(f"+{group}", self.option(name, near))])
+            config = self._load(None, [grammar.assignment(f"+{group}", self.option(name, near))])
             section = _resolved(config[group])
         _name_after_choice(section, group, name)
         return dict(section)
@@ -110,7 +110,7 @@ class Composer:
             name = str(value)
             if key in ("model", "judge") and not self.library.find("model", name):
                 name = self.option(name, None)  # Hydra would read a model id as a path
-            return grammar.written(key, name)
+            return grammar.assignment(key, name)
         if any((folder / key).is_dir() for folder in self.library.conf_dirs):
             return line
         # No key needs a plus: pydantic refuses an unknown one, and offers the closest.

@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from evals import redaction
-from evals.classes import load_class, parameters
-from evals.completion_fns.keys import keep_key_at_home
-from evals.completion_fns.remote import default_base_url
 from evals.config.composer import Composer
-from evals.config.schema import CommonArgs, EvalSpec, Provenance, RunSpec, validated
-from evals.errors import InputError, closest
-from evals.record.events import new_run_id
+from evals.core.errors import InputError, closest
+from evals.core.spec import CommonArgs, EvalSpec, Provenance, RunSpec, validated
+from evals.models.backends.http.backend import default_base_url
+from evals.models.keys import keep_key_at_home
+from evals.store.events import new_run_id
+from evals.util import redaction
+from evals.util.classes import load_class, parameters
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S+\.(txt|md|json|j2|jinja2?|prompt|tmpl)")
 #: What the runner gives to every eval.

@@ -10,13 +10,13 @@ from typing import Any
 
 from evals.config import overrides as grammar
 from evals.config.composer import Composer
-from evals.config.saved import locate
-from evals.config.schema import Provenance, RunSpec
 from evals.config.source import BUNDLED_PRIMARY
-from evals.errors import InputError
-from evals.record.events import now
+from evals.core.errors import InputError
+from evals.core.spec import Provenance, RunSpec
 from evals.registry.library import Library, existing_registries
-from evals.shell import command_line
+from evals.store.events import now
+from evals.store.folder import locate
+from evals.util.shell import command_line
 from evals.version import __version__
 
 MODES = ("rerun", "resume", "rescore")

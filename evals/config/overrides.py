@@ -10,13 +10,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from evals.errors import InputError, closest
-from evals.shell import command_line
+from evals.core.errors import InputError, closest
+from evals.util.shell import command_line
 
 SUBCOMMANDS = ("list", "show", "validate", "catalog", "compare", "report", "export")
 
 
-def written(key: str, value: Any) -> str:
+def assignment(key: str, value: Any) -> str:
     """An override that gives `key` exactly this value."""
     return f"{key}={_element(value)}"
 
@@ -81,7 +81,7 @@ def with_quotes(overrides: Sequence[str], culprit: str) -> str:
             if not equals:
                 return override
         if value.startswith("[") and value.endswith("]") and key in ("registry", "rivals"):
-            return written(key, value[1:-1].split(","))
+            return assignment(key, value[1:-1].split(","))
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
     return command_line(map(mended, overrides))

@@ -9,16 +9,16 @@ from typing import Any
 from hydra.core.override_parser.types import Glob, Override
 from omegaconf import OmegaConf
 
-from evals import redaction
 from evals.config import overrides as grammar
 from evals.config import revisions
 from evals.config.composer import Composer, expand_sweep
 from evals.config.freeze import freeze
 from evals.config.invocation import Invocation
-from evals.config.saved import read_spec
-from evals.config.schema import RunSpec
 from evals.config.source import name_of
-from evals.errors import InputError, UnknownName, closest
+from evals.core.errors import InputError, UnknownName, closest
+from evals.core.spec import RunSpec
+from evals.store.folder import read_spec
+from evals.util import redaction
 
 
 @dataclass
@@ -133,9 +133,11 @@ class Planner:
             if not members:
                 hint = closest(pattern, composer.library.names("eval"))
                 error = f"In the eval set {name}, no eval matches '{pattern}'.{hint}"
-                yield Job([grammar.written("eval", pattern), *others], error=error)
+                yield Job([grammar.assignment("eval", pattern), *others], error=error)
             for member in members:
-                yield self.job([grammar.written("eval", _option(composer, member, near)), *others])
+                yield self.job(
+                    [grammar.assignment("eval", _option(composer, member, near)), *others]
+                )
 
     def job(self, overrides: list[str]) -> Job:
         invocation, composer = self._invocation, self._composer

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from evals.classes import load_class
-from evals.config.differences import HOW_IT_RAN, differences
 from evals.config.freeze import arg_names
-from evals.config.schema import RunSpec
-from evals.errors import InputError
+from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.errors import InputError
+from evals.core.spec import RunSpec
+from evals.util.classes import load_class
 
 _SHAPE_THE_PROMPT = (
     "system_prompt",

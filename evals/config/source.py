@@ -14,12 +14,12 @@ from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
-from evals.config.schema import Rubric
-from evals.paths import BUNDLED_CONF
+from evals.core.spec import Rubric
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import Library
 from evals.solvers.translation import translated
-from evals.yamlio import read_yaml
+from evals.util.paths import BUNDLED_CONF
+from evals.util.yamlio import read_yaml
 
 logger = logging.getLogger("evals")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from os import PathLike
 from typing import Any
 
-from evals import jsonio
+from evals.core.errors import InputError
 from evals.data.files import active_files
 from evals.data.rows import open_rows
 from evals.data.tables import read_delimited
 from evals.data.text import open_text
-from evals.errors import InputError
+from evals.util import jsonio
 
 __all__ = ["get_csv", "get_json", "get_jsonl", "get_lines"]
 

@@ -9,11 +9,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from evals import redaction
-from evals.config.schema import DataFile
+from evals.core.errors import InputError, closest
+from evals.core.spec import DataFile
 from evals.data.hub import is_hub_name
 from evals.data.storage import COMPRESSIONS, JSONL_ENDINGS, download, is_url, unpack
-from evals.errors import InputError, closest
+from evals.util import redaction
 
 LFS_POINTER = b"version https://git-lfs"
 

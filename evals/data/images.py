@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from evals.core.errors import InputError, excerpt
 from evals.data.files import LFS_POINTER, active_files
 from evals.data.storage import is_url
-from evals.errors import InputError, excerpt
 
 MAX_IMAGE_BYTES = 20 * 2**20
 

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from evals import jsonio
+from evals.core.errors import InputError, excerpt
 from evals.data.files import Source
 from evals.data.text import MAX_ROW_BYTES, row_too_large, wrong_encoding
-from evals.errors import InputError, excerpt
+from evals.util import jsonio
 
 _BLANK = b" \t\r\n" + codecs.BOM_UTF8
 _BLOCK_BYTES = 2**18

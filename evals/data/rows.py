@@ -9,13 +9,13 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from evals import jsonio
+from evals.core.errors import InputError
 from evals.data import tables
 from evals.data.files import Source, active_files
 from evals.data.lines import Lines, json_problem
 from evals.data.storage import scratch_file
 from evals.data.text import MAX_ROW_BYTES, is_utf8, open_text, row_too_large
-from evals.errors import InputError
+from evals.util import jsonio
 
 
 class WrittenNumber(float):

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evals.config.schema import Fields
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import Fields
 from evals.data.rows import WrittenNumber, open_rows
 from evals.data.tables import column_key
-from evals.errors import InputError, excerpt
 
 
 class Sample(dict[str, Any]):

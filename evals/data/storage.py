@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from evals import jsonio, redaction
+from evals.core.errors import InputError, excerpt, extra_needed
 from evals.data.hub import is_hub_name, load_hub_rows
-from evals.errors import InputError, excerpt, extra_needed
+from evals.util import jsonio, redaction
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".lz4": "lz4", ".bz2": "bz2", ".xz": "xz"}
 JSONL_ENDINGS = tuple(f".jsonl{ending}" for ending in ("", *COMPRESSIONS))

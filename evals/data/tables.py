@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from evals import jsonio
+from evals.core.errors import InputError, excerpt, import_extra
 from evals.data.files import Source
 from evals.data.hub import without_nested_nulls
 from evals.data.text import MAX_ROW_BYTES, open_text, row_too_large, wrong_encoding
-from evals.errors import InputError, excerpt, import_extra
+from evals.util import jsonio
 
 Cells = tuple[int, list[str]]
 NumberedRows = Iterator[tuple[int, dict[str, Any]]]

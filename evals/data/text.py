@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from evals.core.errors import InputError
 from evals.data.files import Source
-from evals.errors import InputError
 
 MAX_ROW_BYTES = 32 * 2**20
 

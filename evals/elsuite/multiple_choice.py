@@ -5,16 +5,16 @@ import random
 import string
 from typing import Any, ClassVar
 
-from evals import jsonio
-from evals.config.schema import setting
+from evals.core.errors import InputError
+from evals.core.spec import setting
 from evals.data.samples import Sample as Row
 from evals.data.samples import find_key, missing_field, written
 from evals.elsuite.prompting import Messages
 from evals.elsuite.strictness import StrictArgs, grade_start
 from evals.elsuite.template import Grade, Sample, Template
-from evals.errors import InputError
 from evals.formatting import make_abc
 from evals.prompt.base import as_chat, content_text
+from evals.util import jsonio
 
 _LETTERS = string.ascii_uppercase
 _REQUEST = "Reply with the letter of the right option, and nothing else."

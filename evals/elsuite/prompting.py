@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from evals.config.schema import Fields
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import Fields
 from evals.data.images import with_images
 from evals.data.samples import Samples, required, written
 from evals.engine.context import RunContext
-from evals.errors import InputError, excerpt
 from evals.prompt.base import as_chat
 
 Messages = list[dict[str, Any]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from evals.config.schema import setting
+from evals.core.spec import setting
 from evals.elsuite.template import Grade, TemplateArgs
 
 _NUMBER_GOES_ON = re.compile(r"[.,/]\d")

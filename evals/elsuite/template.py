@@ -12,18 +12,18 @@ from typing import Any, ClassVar
 
 from pydantic import field_validator
 
-from evals.config.schema import DEFAULT_SEED, CommonArgs, setting, validated
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
 from evals.data.samples import required, written
 from evals.elsuite.prompting import FewShot, Messages, input_of, with_system_prompt
 from evals.engine.context import RunContext, current_run
 from evals.engine.loop import chosen_indices
-from evals.errors import InputError, excerpt
 from evals.eval import Eval
 from evals.metrics import half_sample_std
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import RecorderBase, record_match, record_metrics
-from evals.record.tally import by_sample, sample_mean
+from evals.store.tally import by_sample, sample_mean
 
 Sample = dict[str, Any]
 

@@ -3,8 +3,8 @@ from __future__ import annotations
 import itertools
 from typing import Any, ClassVar
 
+from evals.core.errors import import_extra
 from evals.elsuite.template import Grade, Sample, Template
-from evals.errors import import_extra
 from evals.record import RecorderBase
 
 _PASS_MARK = 30

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from evals.config.schema import Budget
-from evals.errors import Halt
-from evals.record.tally import Tally, token_counts
+from evals.core.errors import Halt
+from evals.core.spec import BudgetSpec
+from evals.store.tally import Tally, token_counts
 
 
-class Allowance:
-    def __init__(self, budget: Budget, shares: int, tally: Callable[[], Tally]) -> None:
+class Budget:
+    def __init__(self, budget: BudgetSpec, shares: int, tally: Callable[[], Tally]) -> None:
         self._budget, self._shares, self._tally = budget, shares, tally
         self._in_flight = 0
         self._room = threading.Condition()

@@ -9,11 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
-from evals import jsonio, redaction
+from evals.core.errors import Halt, SampleError
 from evals.engine.context import RunContext, current_run, setting
-from evals.errors import Halt, SampleError
 from evals.record.base import current_trial
-from evals.record.events import Line
+from evals.store.events import Line
+from evals.util import jsonio, redaction
 
 Data = dict[str, Any]
 
@@ -96,9 +96,9 @@ class Call:
             if (data := self._with_cache(run.cache.get, key)) is not None:
                 return self.log("sampling", {**data, "source": "cache"})
         try:
-            if run.allowance:
-                run.allowance.check()
-            with run.allowance.reserve() if run.allowance and reserve else nullcontext():
+            if run.budget:
+                run.budget.check()
+            with run.budget.reserve() if run.budget and reserve else nullcontext():
                 run.check()
                 with self.enclosing():
                     data = ask()

@@ -10,12 +10,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from evals.config.schema import CommonArgs
-from evals.engine.budget import Allowance
-from evals.engine.cache import Cache
+from evals.core.errors import Halt
+from evals.core.spec import CommonArgs
+from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
-from evals.errors import Halt
 from evals.record.base import DummyRecorder, RecorderBase
+from evals.store.cache import Cache
 
 logger = logging.getLogger("evals")
 
@@ -58,7 +58,7 @@ class RunContext:
     replay: Replay = field(default_factory=Replay)
     saved_replies: SavedReplies | None = None
     cache: Cache | None = None
-    allowance: Allowance | None = None
+    budget: Budget | None = None
     #: For each role, the request parameters that the eval's own args set.
     chosen_params: dict[str, set[str]] = field(default_factory=dict)
     on_progress: Callable[[RunContext], None] = lambda run: None

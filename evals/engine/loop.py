@@ -12,12 +12,12 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from evals import jsonio
+from evals.core.errors import Halt, InputError, SampleError
 from evals.engine import outcome
 from evals.engine.context import RunContext, in_run
-from evals.errors import Halt, InputError, SampleError
 from evals.record.base import RecorderBase, Trial, in_trial
-from evals.record.events import Line, is_outcome, is_paid, trial_key
+from evals.store.events import Line, is_outcome, is_paid, trial_key
+from evals.util import jsonio
 
 # openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
 _ORDER_SEED = 123

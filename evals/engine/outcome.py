@@ -6,15 +6,15 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from evals import jsonio, redaction
-from evals.config.schema import CommonArgs
+from evals.core.errors import InputError, SampleError, excerpt
+from evals.core.spec import CommonArgs
 from evals.data.samples import find_key, missing_field, written
 from evals.data.tables import column_key
-from evals.errors import InputError, SampleError, excerpt
 from evals.prompt.base import content_text
 from evals.record.base import Trial
-from evals.record.events import OUTCOME, Line
-from evals.record.tally import scores_and_facts
+from evals.store.events import OUTCOME, Line
+from evals.store.tally import scores_and_facts
+from evals.util import jsonio, redaction
 
 
 def describe(sample: Any, args: CommonArgs, reply_field: str | None = None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evals import jsonio
-from evals.paths import replacing
 from evals.record.base import Trial
-from evals.record.events import Line, is_outcome, is_paid, key_of, read_log, sample_index
 from evals.record.local import LocalRecorder
+from evals.store.events import Line, is_outcome, is_paid, key_of, read_log, sample_index
+from evals.util import jsonio
+from evals.util.paths import replacing
 
 
 def _read_at(path: Path, offsets: Iterable[int]) -> list[Line]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from evals.errors import InputError, closest
+from evals.core.errors import InputError, closest
 from evals.prompt.base import as_text
 
 # Other braces, such as those of a JSON example, stay as written.

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from evals.record.base import DummyRecorder, RecorderBase, current_trial
-from evals.record.events import Event
 from evals.record.http import HttpRecorder
 from evals.record.local import LocalRecorder
+from evals.store.events import Event
 
 __all__ = [
     "DummyRecorder",

@@ -12,10 +12,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals import jsonio, redaction
-from evals.errors import Halt, SampleError
-from evals.record.events import Event, Line, new_run_id, now, sample_index, trial_key
-from evals.record.tally import Tally
+from evals.core.errors import Halt, SampleError
+from evals.store.events import Event, Line, new_run_id, now, sample_index, trial_key
+from evals.store.tally import Tally
+from evals.util import jsonio, redaction
 
 
 @dataclass(eq=False)

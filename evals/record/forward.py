@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from evals import jsonio, redaction
-from evals.errors import InputError, excerpt
-from evals.paths import write_text
-from evals.record.events import Line, now
+from evals.core.errors import InputError, excerpt
+from evals.store.events import Line, now
+from evals.util import jsonio, redaction
+from evals.util.paths import write_text
 
 _POLL_SECONDS = 0.5
 _PAUSE_AFTER_FAILURE = 10.0

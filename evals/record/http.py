@@ -7,11 +7,11 @@ import re
 from os import PathLike
 from typing import Any
 
-from evals import jsonio
-from evals.errors import InputError, excerpt
-from evals.record.events import Line
+from evals.core.errors import InputError, excerpt
 from evals.record.forward import Forwarder, checked_batch_size
 from evals.record.local import LocalRecorder
+from evals.store.events import Line
+from evals.util import jsonio
 
 logger = logging.getLogger("evals")
 

@@ -9,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from evals import jsonio
-from evals.errors import Halt
-from evals.paths import replacing
+from evals.core.errors import Halt
 from evals.record.base import RecorderBase
-from evals.record.events import LOG_FORMAT, Line, is_outcome, is_paid, read_log
+from evals.store.events import LOG_FORMAT, Line, is_outcome, is_paid, read_log
+from evals.util import jsonio
+from evals.util.paths import replacing
 
 _INLINE_IMAGE = re.compile(r'(?<!\\)"data:image/(png|jpeg|gif|webp);base64,([A-Za-z0-9+/]+={0,2})"')
 

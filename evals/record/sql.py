@@ -7,10 +7,10 @@ import re
 from datetime import datetime
 from typing import Any
 
-from evals import jsonio, redaction
-from evals.errors import InputError, extra_needed, import_extra
-from evals.record.events import Line
+from evals.core.errors import InputError, extra_needed, import_extra
 from evals.record.forward import checked_batch_size
+from evals.store.events import Line
+from evals.util import jsonio, redaction
 
 _DRIVER_EXTRAS = {"postgresql": "postgres", "snowflake": "snowflake"}
 

@@ -10,9 +10,9 @@ import tempfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from evals import redaction
-from evals.errors import InputError, excerpt
+from evals.core.errors import InputError, excerpt
 from evals.registry.folder import looks_like_registry
+from evals.util import redaction
 
 # The wheel holds the data that the git repository keeps in LFS.
 RELEASE = "evals==3.0.1.post1"

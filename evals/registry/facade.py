@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from evals.config.composer import Composer
-from evals.config.schema import EvalSpec, ModelSpec, Rubric, validated
+from evals.core.spec import EvalSpec, ModelSpec, Rubric, validated
 from evals.registry.folder import Entry
 from evals.registry.library import Library
 from evals.solvers.models import make_model

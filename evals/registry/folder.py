@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals.errors import InputError
-from evals.yamlio import read_yaml
+from evals.core.errors import InputError
+from evals.util.yamlio import read_yaml
 
 SUBFOLDERS = {
     "eval": ("evals",),

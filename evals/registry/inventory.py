@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals.classes import not_shipped
-from evals.errors import InputError
-from evals.paths import BUNDLED_CONF
+from evals.core.errors import InputError
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import Library
 from evals.solvers.translation import translated
-from evals.yamlio import read_yaml
+from evals.util.classes import not_shipped
+from evals.util.paths import BUNDLED_CONF
+from evals.util.yamlio import read_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _EXTRAS = {"evals.elsuite.translate:Translate": ("sacrebleu", "translate")}

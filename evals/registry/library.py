@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from evals.errors import InputError, UnknownName, closest
-from evals.paths import BUNDLED_CONF, default_catalog
+from evals.core.errors import InputError, UnknownName, closest
 from evals.registry.folder import Entry, RegistryFolder, looks_like_registry
+from evals.util.paths import BUNDLED_CONF, default_catalog
 
 
 class Library:

@@ -5,22 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from evals import redaction
-from evals.classes import construct, load_class, parameters
-from evals.completion_fns.model import Model
-from evals.completion_fns.pricing import Pricing
 from evals.config.freeze import extend_import_path
-from evals.config.schema import CommonArgs, ModelSpec, RunSpec, validated
+from evals.core.errors import InputError
+from evals.core.spec import CommonArgs, ModelSpec, RunSpec, validated
 from evals.data.files import DataFiles
 from evals.engine.context import RunContext, in_role
-from evals.errors import InputError
 from evals.eval import Eval
-from evals.paths import BUNDLED_REGISTRY
+from evals.models.model import Model
+from evals.models.prices import Pricing
 from evals.registry.facade import Registry
 from evals.registry.library import Library
 from evals.solvers.adapters import as_completion_fn
 from evals.solvers.models import make_model
 from evals.solvers.translation import build, translated
+from evals.util import redaction
+from evals.util.classes import construct, load_class, parameters
+from evals.util.paths import BUNDLED_REGISTRY
 
 
 def library_of(spec: RunSpec) -> Library:

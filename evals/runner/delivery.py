@@ -5,12 +5,12 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from evals import jsonio, redaction
-from evals.classes import construct, load_class
-from evals.config.saved import LOG_FILE
-from evals.config.schema import RunSpec
-from evals.errors import InputError, excerpt
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import RunSpec
 from evals.record.forward import Bookmark, Forwarder
+from evals.store.folder import LOG_FILE
+from evals.util import jsonio, redaction
+from evals.util.classes import construct, load_class
 
 BOOKMARK_FILE = "delivered.json"
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from evals.analysis.summary import Ending, Report
-from evals.config.schema import RunSpec
+from evals.core.spec import RunSpec
 from evals.engine.context import RunContext
-from evals.record.tally import INVALID
-from evals.runner.outcome import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
+from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
+from evals.store.tally import INVALID
 
 
 def ending_of(run: RunContext, spec: RunSpec, ranges: dict[str, tuple[float, float]]) -> Ending:

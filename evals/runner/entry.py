@@ -9,32 +9,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals import redaction
 from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import Planner, resumed
-from evals.config.saved import LOG_FILE, REPORT_FILE, SWEEP_FILE, read_spec
-from evals.errors import InputError
+from evals.core.errors import InputError
 from evals.runner.ending import below_floor
 from evals.runner.folder import holding
-from evals.runner.launch import launch, parallel_or_none, run_here
-from evals.runner.outcome import (
+from evals.runner.parallel.launch import launch, parallel_or_none, run_here
+from evals.runner.parallel.shards import Sharded, runs_in_shards
+from evals.runner.result import (
     BAD_INPUT,
     COMPLETE,
     GATE_FAILED,
     INCOMPLETE,
     INTERRUPTED,
+    JobResult,
     Observer,
-    Result,
 )
-from evals.runner.shards import Sharded, runs_in_shards
 from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit
+from evals.store.folder import LOG_FILE, REPORT_FILE, SWEEP_FILE, read_spec
+from evals.util import redaction
 
 
 @dataclass
 class Finished:
-    results: list[Result]
+    results: list[JobResult]
     is_sweep: bool = False
     sweep_folder: Path | None = None
 
@@ -98,7 +98,7 @@ def execute(invocation: Invocation, observer: Observer) -> Finished:
 
 
 def _sweep(sweep: Sweep, observer: Observer) -> Finished:
-    results: dict[int, Result] = {}
+    results: dict[int, JobResult] = {}
     units: dict[int, Unit] = {}
     if sweep.plan.launcher is not None and sweep.folder is None:
         raise InputError("Workers write to a shared folder, so recorder=console cannot have them.")
@@ -107,7 +107,7 @@ def _sweep(sweep: Sweep, observer: Observer) -> Finished:
         sweep.save()
         for index, (job, folder) in enumerate(zip(sweep.plan.jobs, sweep.run_folders, strict=True)):
             if job.spec is None:
-                results[index] = Result(problem=job.error, exit_code=BAD_INPUT, label=job.label)
+                results[index] = JobResult(problem=job.error, exit_code=BAD_INPUT, label=job.label)
                 observer.ended(results[index])
                 continue
             unit = Unit(job.spec, folder, job.label)
@@ -121,7 +121,7 @@ def _sweep(sweep: Sweep, observer: Observer) -> Finished:
     return Finished([results[index] for index in sorted(results)], True, sweep.folder)
 
 
-def _leaves_nothing_to_do(result: Result) -> bool:
+def _leaves_nothing_to_do(result: JobResult) -> bool:
     report = result.report or {}
     left = report.get("errors") or report.get("undelivered_events")
     return report.get("status") == "complete" and not left
@@ -129,9 +129,9 @@ def _leaves_nothing_to_do(result: Result) -> bool:
 
 def _finish(
     units: list[Unit], launcher: Any, observer: Observer, home: Path | None
-) -> list[Result]:
+) -> list[JobResult]:
     """Launch all the runs and shards together, then merge each sharded run."""
-    results: dict[int, Result] = {}
+    results: dict[int, JobResult] = {}
     sharded: dict[int, Sharded] = {}
     parts: dict[int, list[Unit]] = {}
     with contextlib.ExitStack() as resources:
@@ -142,7 +142,7 @@ def _finish(
                 parts[index] = sharded[index].units if index in sharded else [unit]
             except InputError as error:
                 problem = redaction.scrub(str(error))
-                results[index] = Result(None, None, problem, BAD_INPUT, unit.label)
+                results[index] = JobResult(None, None, problem, BAD_INPUT, unit.label)
                 observer.ended(results[index])
         work = [part for each in parts.values() for part in each]
         ended = iter(
@@ -160,18 +160,18 @@ def _finish(
     return [results[index] for index in range(len(units))]
 
 
-def _with_what_it_wrote(result: Result, unit: Unit) -> Result:
+def _with_what_it_wrote(result: JobResult, unit: Unit) -> JobResult:
     if result.problem == LOST and unit.folder and (unit.folder / LOG_FILE).exists():
         with contextlib.suppress(InputError):
             result.report, result.folder = Results(unit.folder).report, unit.folder
     return result
 
 
-def _from_disk(unit: Unit) -> Result | None:
+def _from_disk(unit: Unit) -> JobResult | None:
     if unit.folder is None or not (unit.folder / REPORT_FILE).exists():
         return None
     report = Results(unit.folder).report
     if report["status"] != "complete":
-        return Result(report, unit.folder, label=unit.label)
+        return JobResult(report, unit.folder, label=unit.label)
     problem = below_floor(report, unit.spec.min_score)
-    return Result(report, unit.folder, problem, GATE_FAILED if problem else COMPLETE, unit.label)
+    return JobResult(report, unit.folder, problem, GATE_FAILED if problem else COMPLETE, unit.label)

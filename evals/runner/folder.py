@@ -8,8 +8,8 @@ from pathlib import Path
 
 import filelock
 
-from evals.config.schema import RunSpec
-from evals.errors import InputError
+from evals.core.errors import InputError
+from evals.core.spec import RunSpec
 
 
 def folder_of(spec: RunSpec) -> Path:

@@ -7,14 +7,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals import jsonio
-from evals.completion_fns.model import Model
-from evals.completion_fns.params import TOKEN_LIMITS
-from evals.config.schema import RunSpec
-from evals.errors import InputError, SampleError
+from evals.core.errors import InputError, SampleError
+from evals.core.spec import RunSpec
+from evals.models.model import Model
+from evals.models.params import TOKEN_LIMITS
 from evals.record.base import Trial, current_trial
-from evals.runner.outcome import Observer
+from evals.runner.result import Observer
 from evals.runner.run import Run
+from evals.util import jsonio
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4

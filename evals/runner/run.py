@@ -8,26 +8,26 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from evals import jsonio, redaction
 from evals.analysis.summary import Report, build_report, final_report
-from evals.completion_fns.model import Model
-from evals.config.differences import HOW_IT_RAN, differences
-from evals.config.saved import CONFIG_FILE, LOG_FILE, REPORT_FILE, read_spec, write_spec
-from evals.config.schema import RunSpec
+from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.errors import Halt, InputError, SampleError
+from evals.core.spec import RunSpec
 from evals.data.files import ACTIVE_FILES
-from evals.engine.budget import Allowance
-from evals.engine.cache import Cache
+from evals.engine.budget import Budget
 from evals.engine.context import RunContext, in_run, setting
 from evals.engine.replay import SavedReplies, rebuild_log
-from evals.errors import Halt, InputError, SampleError
-from evals.paths import default_cache, write_text
+from evals.models.model import Model
 from evals.record import DummyRecorder, LocalRecorder, RecorderBase
 from evals.record.base import in_trial
-from evals.record.events import Line, read_log
 from evals.runner import build, delivery
 from evals.runner.ending import below_floor, ending_of, exit_code
 from evals.runner.folder import holding
-from evals.runner.outcome import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, Observer, Result
+from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.store.cache import Cache
+from evals.store.events import Line, read_log
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, read_spec, write_spec
+from evals.util import jsonio, redaction
+from evals.util.paths import default_cache, write_text
 
 
 class Run:
@@ -94,7 +94,7 @@ class Run:
             return None
         return "Put the old data back, or add allow_changed_data=true to go on with the new."
 
-    def __call__(self) -> Result:
+    def __call__(self) -> JobResult:
         """Raises InputError if the run cannot start; once it has, it ends in a report."""
         run = self.context
         with run.resources, in_run(run), setting(ACTIVE_FILES, self.files):
@@ -103,9 +103,9 @@ class Run:
             self._equip()
             returned = self._guarded(self._evaluate)
             if run.check_only or run.preview:
-                return Result(exit_code=COMPLETE)
+                return JobResult(exit_code=COMPLETE)
             if not self._started and run.halted:
-                return Result(
+                return JobResult(
                     problem=run.halted, exit_code=INTERRUPTED if run.interrupted else INCOMPLETE
                 )
             return self._conclude(returned)
@@ -119,7 +119,7 @@ class Run:
             run.cache = Cache(Path(spec.cache_path or default_cache()).expanduser())
             run.resources.callback(run.cache.close)
         if spec.budget.usd or spec.budget.tokens:
-            run.allowance = Allowance(spec.budget, run.shard[1], lambda: self.recorder.tally)
+            run.budget = Budget(spec.budget, run.shard[1], lambda: self.recorder.tally)
         if source := spec.provenance.rescore_of:
             run.saved_replies = _saved_replies(Path(source), spec)
 
@@ -197,7 +197,7 @@ class Run:
         self.spec = self.spec.model_copy(update={"provenance": provenance})
         write_spec(self.spec, folder)
 
-    def _conclude(self, returned: Any) -> Result:
+    def _conclude(self, returned: Any) -> JobResult:
         run, recorder = self.context, self.recorder
         recorder.start()
         if run.stopped_in_shard:
@@ -207,7 +207,7 @@ class Run:
                 returned = recorder.tally.means()
             ending = ending_of(run, self.spec, self._ranges)
             report = build_report(recorder.spec, recorder.tally, returned, ending)
-            result = Result(
+            result = JobResult(
                 report, self.folder, exit_code=exit_code(run, report, self.spec.min_score)
             )
             try:
@@ -221,7 +221,7 @@ class Run:
             self._hand_over(self.folder, report, result)
         return result
 
-    def _hand_over(self, folder: Path, report: Report, result: Result) -> None:
+    def _hand_over(self, folder: Path, report: Report, result: JobResult) -> None:
         problems = []
         if self._forwarder:
             patience = 0.5 if self.context.interrupted else None

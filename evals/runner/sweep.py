@@ -6,15 +6,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from evals import jsonio, redaction
 from evals.analysis.results import SWEEP_FORMAT, read_versioned
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan, Planner, resumed
-from evals.config.saved import CONFIG_FILE, SWEEP_FILE, SWEEPS, read_spec, spec_from
-from evals.errors import InputError
-from evals.paths import write_text
-from evals.record.events import new_run_id
+from evals.core.errors import InputError
 from evals.runner.folder import folder_of
+from evals.store.events import new_run_id
+from evals.store.folder import CONFIG_FILE, SWEEP_FILE, SWEEPS, read_spec, spec_from
+from evals.util import jsonio, redaction
+from evals.util.paths import write_text
 
 
 class Sweep:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evals import redaction
-from evals.config.saved import CONFIG_FILE, read_spec
-from evals.config.schema import RunSpec
-from evals.errors import InputError
-from evals.runner.outcome import BAD_INPUT, INTERRUPTED, Observer, Result
+from evals.core.errors import InputError
+from evals.core.spec import RunSpec
+from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
 from evals.runner.run import Run
+from evals.store.folder import CONFIG_FILE, read_spec
+from evals.util import redaction
 
 NOT_RUN = "It was not run."
 LOST = "Its worker was lost."
@@ -31,13 +31,13 @@ class Unit:
     #: Those that have been shown already, by topic.
     warnings: dict[str, str] = field(default_factory=dict)
 
-    def __call__(self, observer: Observer) -> Result:
+    def __call__(self, observer: Observer) -> JobResult:
         try:
             result = Run(self._current_spec(), self.folder, observer, **self._mode())()
         except InputError as error:
-            result = Result(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)
+            result = JobResult(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)
         except KeyboardInterrupt:
-            result = Result(problem="Interrupted.", exit_code=INTERRUPTED)
+            result = JobResult(problem="Interrupted.", exit_code=INTERRUPTED)
         result.label = self.label
         return result
 
@@ -59,7 +59,7 @@ class Unit:
             "warnings": dict(self.warnings),
         }
 
-    def stops_the_rest(self, result: Result) -> bool:
+    def stops_the_rest(self, result: JobResult) -> bool:
         # Whether a shard's errors are too many is judged on the whole run.
         ran_through = self.shard and result.report and not result.report["stopped"]
         return bool(result.exit_code) and self.spec.fail_fast and not ran_through

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from evals.api import CompletionFn, Reply, tool_calls_of
+from evals.core.errors import InputError
 from evals.engine.context import current_run
-from evals.errors import InputError
 from evals.prompt.base import as_chat
 from evals.record.base import current_trial
 from evals.solvers.solver import NestedSolver, Solver, SolverResult

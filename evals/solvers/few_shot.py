@@ -6,10 +6,10 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from evals.config.schema import Fields
+from evals.core.errors import InputError
+from evals.core.spec import Fields
 from evals.data.samples import Samples, required, written
 from evals.engine.context import current_run
-from evals.errors import InputError
 from evals.prompt.base import as_chat, is_chat_prompt
 from evals.record.base import current_trial
 from evals.solvers.adapters import Recipe

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from evals.completion_fns.model import INHERITED
 from evals.completion_fns.openai import OpenAIChatCompletionFn
 from evals.engine.context import setting
+from evals.models.model import INHERITED
 from evals.solvers.adapters import DirectSolver
 from evals.solvers.solver import SolverResult
 from evals.task_state import Message, TaskState

@@ -7,13 +7,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from evals.core.errors import Halt
 from evals.engine.calls import Call
 from evals.engine.context import current_run
-from evals.errors import Halt
 from evals.prompt.base import content_text
 from evals.solvers.solver import Solver, SolverResult
 from evals.task_state import TaskState
-from evals.terminal_text import printable
+from evals.util.terminal_text import printable
 
 _terminal = threading.Lock()
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from evals.completion_fns.custom import Logged
-from evals.completion_fns.model import INHERITED, Model
-from evals.config.schema import ModelSpec
+from evals.core.errors import InputError
+from evals.core.spec import ModelSpec
 from evals.engine.context import current_role, setting
-from evals.errors import InputError
+from evals.models.backends.function import Logged
+from evals.models.model import INHERITED, Model
 from evals.solvers.solver import Solver
 from evals.solvers.translation import build
 

@@ -7,14 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from evals import jsonio
 from evals.api import CompletionResult
-from evals.classes import load_class
 from evals.engine.calls import Call
 from evals.engine.context import current_role, current_run, in_role
 from evals.record import record_event
 from evals.solvers.translation import build
 from evals.task_state import TaskState
+from evals.util import jsonio
+from evals.util.classes import load_class
 
 __all__ = ["DummySolver", "NestedSolver", "Solver", "SolverResult"]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from evals import redaction
-from evals.classes import construct, load_class, parameters
-from evals.errors import InputError
+from evals.core.errors import InputError
+from evals.util import redaction
+from evals.util.classes import construct, load_class, parameters
 
 TRANSLATIONS = {
     f"evals.solvers.{old}": f"evals.solvers.{new}"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from evals.errors import Halt, InputError
+from evals.core.errors import Halt, InputError
 from evals.solvers.adapters import Recipe, chosen_by_user
 from evals.solvers.solver import SolverResult
 from evals.task_state import Message, TaskState

@@ -8,13 +8,6 @@ import pkgutil
 import signal
 import sys
 
-import evals.cli.closing
-import evals.cli.legacy
-import evals.cli.main
-import evals.cli.progress
-import evals.completion_fns.transport
-import evals.elsuite.basic.match  # noqa: F401
-
 for _name in "genai_prices.data", "numpy", "scipy.special", "rich.table", "rich.console":
     importlib.import_module(_name)
 

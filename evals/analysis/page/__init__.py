@@ -18,7 +18,7 @@ from evals.analysis.page import plots, settings
 from evals.analysis.page.samples import browser_data
 from evals.analysis.page.views import arrange, summary
 from evals.analysis.results import Results
-from evals.terminal_text import printable
+from evals.util.terminal_text import printable
 from evals.version import __version__
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from evals import jsonio
 from evals.analysis.transcripts import CALLS, Transcript, replies
 from evals.prompt.base import content_text, is_chat_prompt
-from evals.record.events import Line
+from evals.store.events import Line
+from evals.util import jsonio
 
 # The page shows these as the sample's scores and facts.
 _GRADES = ("match", "metrics", "judged")
@@ -61,7 +61,7 @@ def _with_graded_reply(turns: list[Turn], sample: Transcript) -> list[Turn]:
 
 def _prompt(prompt: Any) -> Iterator[Turn]:
     if not is_chat_prompt(prompt):
-        yield Turn("message", "prompt", _written(prompt))
+        yield Turn("message", "prompt", _as_text(prompt))
         return
     for message in prompt:
         speaker = str(message.get("name") or message.get("role") or "message")
@@ -73,7 +73,7 @@ def _prompt(prompt: Any) -> Iterator[Turn]:
                 yield Turn("image", speaker, str(url))
             elif part or not calls:
                 text = part.get("text", part) if isinstance(part, dict) else part
-                yield Turn("message", speaker, _written(text))
+                yield Turn("message", speaker, _as_text(text))
         yield from _calls(calls)
 
 
@@ -110,8 +110,8 @@ def _calls(calls: Any) -> Iterator[Turn]:
     for call in calls if isinstance(calls, list) else ():
         function = call.get("function") if isinstance(call, dict) else None
         if isinstance(function, dict):
-            call = f"{function.get('name')}({_written(function.get('arguments'))})"
-        yield Turn("call", "tool call", _written(call))
+            call = f"{function.get('name')}({_as_text(function.get('arguments'))})"
+        yield Turn("call", "tool call", _as_text(call))
 
 
 def _other(event: Line) -> Iterator[Turn]:
@@ -122,15 +122,15 @@ def _other(event: Line) -> Iterator[Turn]:
         title = f"{fields.get('name')} {'failed' if failed else 'returned'}"
         if isinstance(seconds := fields.get("seconds"), int | float):
             title += f" · {seconds:.2f} s"
-        yield Turn("failure" if failed else "result", title, _written(fields["result"]))
+        yield Turn("failure" if failed else "result", title, _as_text(fields["result"]))
     elif kind == "error" and "message" in fields:
         cause = fields.get("kind") or fields.get("type") or "unknown"
-        yield Turn("failure", f"error · {cause}", _written(fields["message"]))
+        yield Turn("failure", f"error · {cause}", _as_text(fields["message"]))
         if fields.get("traceback"):
-            yield Turn("aside", "traceback", _written(fields["traceback"]))
+            yield Turn("aside", "traceback", _as_text(fields["traceback"]))
     else:
         yield Turn("aside", kind.replace("_", " "), jsonio.dumps(data, indent=2))
 
 
-def _written(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else jsonio.dumps(value)

@@ -7,7 +7,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from evals.errors import excerpt
+from evals.core.errors import excerpt
 
 MAX_MEGABYTES = 50
 

@@ -33,7 +33,7 @@ class Axis:
 
 
 @dataclass
-class Score:
+class PlottedScore:
     run: Results
     value: float | None
     interval: Sequence[float] | None
@@ -45,7 +45,7 @@ class ScorePlot:
     metric: str | None
     #: None if it holds the only runs of several evals.
     eval: str | None
-    scores: list[Score]
+    scores: list[PlottedScore]
 
     @property
     def axis(self) -> Axis:
@@ -56,14 +56,14 @@ class ScorePlot:
 
 def scores(views: Sequence[View]) -> list[ScorePlot]:
     """A plot for the runs of each baseline, and one for each metric of the other runs."""
-    plots: dict[tuple[Results | None, str | None], dict[Results, Score]] = {}
+    plots: dict[tuple[Results | None, str | None], dict[Results, PlottedScore]] = {}
     for view in views:
         for run in view.runs:
             report = run.report
             metric = view.plotted if view.plotted in report["metrics"] else report["primary_metric"]
             found = (report[part].get(metric) for part in ("metrics", "intervals", "n"))
             baseline = view.comparison.a if view.comparison else None
-            plots.setdefault((baseline, metric), {})[run] = Score(run, *found)
+            plots.setdefault((baseline, metric), {})[run] = PlottedScore(run, *found)
     return [
         ScorePlot(metric, baseline.report["eval"] if baseline else None, list(rows.values()))
         for (baseline, metric), rows in plots.items()

@@ -20,8 +20,8 @@ from evals.analysis.pairing import Scored
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, per_sample_metric
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.record.tally import INVALID
-from evals.terminal_text import printable
+from evals.store.tally import INVALID
+from evals.util.terminal_text import printable
 
 Json = dict[str, Any]
 #: A sample's id and loop.

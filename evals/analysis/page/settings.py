@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from evals import jsonio
 from evals.analysis.results import Results
-from evals.config.differences import HOW_IT_RAN, differences
+from evals.core.differences import HOW_IT_RAN, differences
+from evals.util import jsonio
 
 
-def written(value: Any) -> str:
+def displayed(value: Any) -> str:
     if value is None:
         return "(none)"
     return value if isinstance(value, str) else jsonio.dumps(value)
@@ -19,12 +19,12 @@ def written(value: Any) -> str:
 def of_run(run: Results) -> dict[str, str]:
     """Those that bear on the scores."""
     given = {} if run.is_foreign else differences(run.config, {})
-    return {key: written(v) for key, (v, _) in given.items() if not HOW_IT_RAN.fullmatch(key)}
+    return {key: displayed(v) for key, (v, _) in given.items() if not HOW_IT_RAN.fullmatch(key)}
 
 
 def marked(value: Any, other: Any) -> tuple[str, str, str]:
     """The words that `value` starts with as `other` does, those that differ, and the shared end."""
-    ours, theirs = (re.findall(r"\w+|\W", written(each)) for each in (value, other))
+    ours, theirs = (re.findall(r"\w+|\W", displayed(each)) for each in (value, other))
     start = _shared(ours, theirs)
     end = len(ours) - _shared(ours[start:][::-1], theirs[start:][::-1])
     return "".join(ours[:start]), "".join(ours[start:end]), "".join(ours[end:])

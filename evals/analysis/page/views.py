@@ -10,7 +10,7 @@ from evals.analysis.compare import Comparison, Criteria
 from evals.analysis.lineup import line_up
 from evals.analysis.results import Results
 from evals.analysis.summary import per_sample_metric, shown_metric
-from evals.errors import InputError, closest
+from evals.core.errors import InputError, closest
 
 
 @dataclass
@@ -36,17 +36,17 @@ def arrange(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
     if metric is not None and not any(per_sample_metric(metric, run.tally) for run in runs):
         known = [name for run in runs for name in run.tally.score_counts]
         raise InputError(f"No run has {metric} for each sample.{closest(metric, known)}")
-    entries = line_up(runs, criteria, by_eval=by_eval)
-    if criteria != Criteria(metric) and not any(e.comparison or e.obstacle for e in entries):
+    contenders = line_up(runs, criteria, by_eval=by_eval)
+    if criteria != Criteria(metric) and not any(e.comparison or e.obstacle for e in contenders):
         raise InputError("--margin and --better are for a comparison of two runs of one eval.")
     views = []
-    for entry in entries:
-        if c := entry.comparison:
-            views.append(View(entry.run, c.metric, c.metric, c))
-        elif entry.is_alone:
-            tally, primary = entry.run.tally, entry.run.report["primary_metric"]
+    for contender in contenders:
+        if c := contender.comparison:
+            views.append(View(contender.run, c.metric, c.metric, c))
+        elif contender.is_alone:
+            tally, primary = contender.run.tally, contender.run.report["primary_metric"]
             shown = per_sample_metric(metric, tally) or shown_metric(primary, tally)
-            views.append(View(entry.run, shown, metric, obstacle=entry.obstacle))
+            views.append(View(contender.run, shown, metric, obstacle=contender.obstacle))
     return views
 
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from evals.config.schema import setting
+from evals.core.spec import setting
 from evals.elsuite.strictness import StrictArgs, contains_whole, graded
 from evals.elsuite.template import Grade, Sample, Template
 

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from evals.checks.reading.json_values import parse_json, same_json
+from evals.core.errors import InputError, excerpt
 from evals.data.samples import required, written
-from evals.elsuite.json_values import parse_json, same_json
 from evals.elsuite.template import Grade, Sample, Template
-from evals.errors import InputError, excerpt
 
 
 class JsonMatch(Template):

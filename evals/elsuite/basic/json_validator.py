@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from evals.config.schema import setting
-from evals.elsuite.json_values import parse_json
+from evals.checks.reading.json_values import parse_json
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import setting
 from evals.elsuite.template import Grade, Sample, Template, TemplateArgs
-from evals.errors import InputError, excerpt
 
 
 class JsonValidatorArgs(TemplateArgs):

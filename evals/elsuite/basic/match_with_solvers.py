@@ -3,7 +3,7 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from evals.config.schema import setting
+from evals.core.spec import setting
 from evals.elsuite.strictness import StrictArgs, grade_start
 from evals.elsuite.template import Grade, Sample, Template
 from evals.eval import SolverEval

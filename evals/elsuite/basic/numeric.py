@@ -3,10 +3,10 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from evals.config.schema import setting
-from evals.elsuite.numbers import Number, last_number, only_number
+from evals.checks.reading.number import Number, last_number, only_number
+from evals.core.errors import InputError, excerpt
+from evals.core.spec import setting
 from evals.elsuite.template import Grade, Sample, Template, TemplateArgs
-from evals.errors import InputError, excerpt
 
 _TOLERANCE = Fraction(1, 10**6)
 

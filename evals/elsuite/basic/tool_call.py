@@ -3,15 +3,15 @@ from __future__ import annotations
 import random
 from typing import Any, ClassVar
 
-from evals import jsonio
 from evals.api import tool_calls_of
+from evals.checks.reading.json_values import parse_json, same_json
+from evals.core.errors import InputError, closest
 from evals.data.samples import required, written
-from evals.elsuite.json_values import parse_json, same_json
 from evals.elsuite.prompting import Messages
 from evals.elsuite.template import Sample, Template
-from evals.errors import InputError, closest
 from evals.prompt.base import as_chat
 from evals.record import record_match
+from evals.util import jsonio
 
 Calls = list[dict[str, Any]]
 

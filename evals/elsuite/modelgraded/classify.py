@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
-from evals.config.schema import EvalType, Rubric, setting
+from evals.checks.reading.verdict import MatchFn, instruction, read_verdict
+from evals.core.errors import InputError
+from evals.core.spec import EvalType, Rubric, setting
 from evals.data.samples import required, written
-from evals.elsuite.modelgraded.verdict import MatchFn, instruction, read_verdict
 from evals.elsuite.prompting import Messages
 from evals.elsuite.template import Sample, Template, TemplateArgs
-from evals.errors import InputError
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import RecorderBase, record_event, record_metrics
-from evals.record.tally import INVALID
+from evals.store.tally import INVALID
 
 _DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evals import jsonio
-from evals.classes import load_class
-from evals.errors import InputError, excerpt
+from evals.core.errors import InputError, excerpt
 from evals.solvers.tools.toolbox import RunTool, ToolResult
+from evals.util import jsonio
+from evals.util.classes import load_class
 
 
 class FunctionTools:

@@ -21,10 +21,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
-from evals import jsonio, redaction
+from evals.core.errors import Halt, InputError, SampleError, excerpt
 from evals.data.storage import scratch_file
-from evals.errors import Halt, InputError, SampleError, excerpt
 from evals.solvers.tools.toolbox import McpServer, RunTool, ToolResult
+from evals.util import jsonio, redaction
 
 _LEAST_START_SECONDS = 30.0
 # These say that no tool was reached, or that its answer was lost.

@@ -12,17 +12,17 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from evals import jsonio
 from evals.api import CompletionFn, tool_calls_of
-from evals.config.schema import Settings, validated
+from evals.core.errors import Halt, InputError, SampleError, closest, excerpt, import_extra
+from evals.core.spec import Settings, validated
 from evals.engine.calls import Call
 from evals.engine.context import current_run
-from evals.errors import Halt, InputError, SampleError, closest, excerpt, import_extra
 from evals.solvers.adapters import as_completion_fn, chosen_by_user
 from evals.solvers.solver import Solver, SolverResult
 from evals.solvers.tools.functions import FunctionTools
 from evals.solvers.tools.toolbox import McpServer, RunTool, Toolbox, ToolResult
 from evals.task_state import TaskState
+from evals.util import jsonio
 
 MAX_RESULT_CHARACTERS = 1_000_000
 

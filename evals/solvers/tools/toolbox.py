@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evals.config.schema import Settings
+from evals.core.spec import Settings
 
 
 class ToolResult(NamedTuple):

@@ -1,0 +1,127 @@
+"""Tests and intervals for the difference between two runs on the same samples."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from evals.analysis.stats.intervals import (
+    Interval,
+    Z,
+    allowing_for_unseen,
+    cluster_sums,
+    standard_error,
+    t_quantile,
+)
+
+ALPHA = 0.05
+
+_Z_POWER = NormalDist().inv_cdf(0.8)
+_DRAWS = 20_000
+_MOST_TO_ENUMERATE = 2**16
+_MOST_SIZES_TO_DRAW = 1000
+# With fewer differences than this, no paired test can reach 0.05.
+_FEWEST_THAT_CAN_DECIDE = 6
+
+
+@dataclass
+class Difference:
+    mean: float
+    interval: Interval
+    p_value: float
+    test: str
+    #: Of one sample's difference, with any clustering counted in.
+    variance: float
+
+
+def paired_difference(
+    a: Sequence[float], b: Sequence[float], clusters: Sequence[Hashable] | None, bounds: Interval
+) -> Difference:
+    """Of b less a."""
+    n, span = len(a), bounds[1] - bounds[0]
+    # Rounding keeps 1/3 + 1/3 and 2/3 from counting as a difference.
+    changes = [round(after - before, 12) for before, after in zip(a, b, strict=True)]
+    mean = math.fsum(changes) / n
+    error, count = standard_error(changes, clusters)
+    variance = n * (error or 0) ** 2
+    if count == n and bounds == (0, 1) and all(score in (0, 1) for run in (a, b) for score in run):
+        up, down = changes.count(1), changes.count(-1)
+        return Difference(mean, tango(up, down, n), mcnemar(up, down), "exact McNemar", variance)
+    sums = [total for total in cluster_sums(changes, clusters) if abs(total) > 1e-9]
+    low, high = -span, span
+    if error is not None:
+        # One more unit's worth of spread keeps a few, similar differences from looking certain.
+        spare = max(map(abs, sums), default=0) / n
+        half = t_quantile(count - 1) * math.hypot(error, spare)
+        low, high = max(low, mean - half), min(high, mean + half)
+    if len(sums) < _FEWEST_THAT_CAN_DECIDE:
+        unseen = allowing_for_unseen(mean, count, (-span, span))
+        low, high = min(low, unseen[0]), max(high, unseen[1])
+    return Difference(mean, (low, high), sign_flip(sums), "sign-flip", variance)
+
+
+def mcnemar(up: int, down: int) -> float:
+    flips = up + down
+    log_all = math.lgamma(flips + 1) - flips * math.log(2)
+    logs = (
+        log_all - math.lgamma(k + 1) - math.lgamma(flips - k + 1) for k in range(min(up, down) + 1)
+    )
+    return min(1.0, 2 * math.fsum(map(math.exp, logs)))
+
+
+def tango(up: int, down: int, n: int) -> Interval:
+    """Tango's score interval for (up - down) / n."""
+
+    def rejects(delta: float) -> bool:
+        linear = -up - down + (2 * n - up + down) * delta
+        root = math.sqrt(max(0.0, linear**2 + 8 * n * down * delta * (1 - delta)))
+        down_share = (root - linear) / (4 * n)
+        return (up - down - n * delta) ** 2 > Z**2 * n * (2 * down_share + delta * (1 - delta))
+
+    def edge(outer: float) -> float:
+        inner = (up - down) / n
+        for _ in range(60):
+            middle = (inner + outer) / 2
+            inner, outer = (inner, middle) if rejects(middle) else (middle, outer)
+        return inner
+
+    return edge(-1.0), edge(1.0)
+
+
+def sign_flip(differences: Sequence[float]) -> float:
+    """The chance of a sum as far from 0 as this, if each difference's sign were a coin's toss."""
+    import numpy as np
+
+    observed = abs(math.fsum(differences)) - 1e-9
+    sizes = sorted(Counter(round(abs(difference), 12) for difference in differences).items())
+    if len(sizes) > _MOST_SIZES_TO_DRAW:
+        spread = math.sqrt(math.fsum(difference**2 for difference in differences))
+        return min(1.0, 2 * NormalDist().cdf(-observed / spread))
+    if len(differences) <= 500 and math.prod(count + 1 for _, count in sizes) <= _MOST_TO_ENUMERATE:
+        sums, chances = np.zeros(1), np.ones(1)
+        for size, count in sizes:
+            heads = np.arange(count + 1)
+            sums = np.add.outer(sums, size * (2 * heads - count)).ravel()
+            chances = np.outer(
+                chances, [math.comb(count, k) / 2**count for k in range(count + 1)]
+            ).ravel()
+        return min(1.0, float(chances[np.abs(sums) >= observed].sum()))
+    generator, sums = np.random.default_rng(0), np.zeros(_DRAWS)
+    for size, count in sizes:
+        sums += size * (2 * generator.binomial(count, 0.5, _DRAWS) - count)
+    return (int((np.abs(sums) >= observed).sum()) + 1) / (_DRAWS + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, highest = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = adjusted[index] = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+def samples_to_detect(difference: float, variance: float) -> int:
+    """For a two-sided test at 5% with 80% power."""
+    return math.ceil((Z + _Z_POWER) ** 2 * variance / difference**2)

@@ -1,0 +1,1 @@
+"""Checks: each turns a sample and a `Reply` into a `Score`."""

@@ -1,0 +1,27 @@
+"""JSON as its standard has it: no NaN, and true is not 1."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NoReturn
+
+from evals.util import jsonio
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_STANDARD = json.JSONDecoder(parse_constant=_refuse)
+
+
+def parse_json(text: str) -> Any:
+    return jsonio.loads(text, _STANDARD)
+
+
+def same_json(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same_json(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same_json, a, b))
+    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)

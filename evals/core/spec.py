@@ -1,0 +1,250 @@
+"""The settings of a run. Each field's description is its line in docs/config.md."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+from evals.core.errors import InputError, closest, excerpt
+
+CONFIG_FORMAT = 1
+DEFAULT_SEED = 20220722
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+def _class_setting(default: Any, description: str) -> Any:
+    names = AliasChoices("class", "_target_")
+    return setting(default, description, validation_alias=names, serialization_alias="class")
+
+
+class Prices(Settings):
+    input: float = setting(..., "Dollars for a million input tokens.", ge=0)
+    output: float = setting(..., "Dollars for a million output tokens.", ge=0)
+    cached_input: float | None = setting(None, "The same for cached input; else `input`.", ge=0)
+
+
+class Conversation(Settings):
+    example_roles: bool = setting(
+        False, "Turn `example_user` and `example_assistant` names into real roles."
+    )
+    one_system_message: bool = setting(
+        False, "Join the leading system messages, and send later ones as the user's."
+    )
+    needs_user_message: bool = setting(
+        False, "If there is no user message, send the last system message as one."
+    )
+
+
+class ModelSpec(Settings):
+    name: str = setting(..., "The id that is sent as `model`.")
+    provider: str | None = setting(None, "The preset that it came from.")
+    api: Literal["chat", "completions", "responses", "local"] = setting(
+        "chat", "`chat`, `completions`, `responses`, or `local` for transformers."
+    )
+    base_url: str | None = setting(None, "The address. For a bare id: `OPENAI_BASE_URL`.")
+    api_key_env: str | None = setting(
+        "OPENAI_API_KEY", "The variable that holds the key; `null` sends none."
+    )
+    params: dict[str, Any] = setting({}, "Go into the request and beat a template's defaults.")
+    timeout: float = setting(600.0, "Seconds for one attempt.", gt=0)
+    max_attempts: int = setting(10, "Attempts for one request.", ge=1)
+    requests_per_minute: float | None = setting(None, "A cap on the rate.", gt=0)
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] = setting(
+        "max_tokens", "The name under which a chat request's `max_tokens` is sent."
+    )
+    conversation: Conversation = Field(default_factory=lambda: Conversation.model_construct())
+    prices: Prices | None = None
+    price_list: str | None = setting(None, "A preset's provider id in genai-prices.")
+    context_window: int | None = setting(None, "Tokens, for `validate`; else genai-prices.", ge=1)
+    batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
+    class_: str | None = _class_setting(None, "A completion function or solver to use instead.")
+    args: dict[str, Any] = setting({}, "That class's arguments.")
+
+    @property
+    def label(self) -> str:
+        return f"{self.provider}/{self.name}" if self.provider else self.name
+
+
+class SolverSpec(Settings):
+    name: str = setting(..., "Its name in reports.")
+    class_: str = _class_setting(..., "The solver, as `module:Class`.")
+    args: dict[str, Any] = setting({}, "Its arguments.")
+
+
+class RecorderSpec(Settings):
+    """Any other key is an argument of the class."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = setting(..., "`local`, `console`, `http`, `sql` or your own.")
+    class_: str | None = _class_setting(None, "A receiver that gets a copy of the log.")
+    max_undelivered: float | None = setting(
+        None, "Exit with 1 if more than this share of events was not delivered.", ge=0, le=1
+    )
+
+
+class Fields(Settings):
+    input: str = setting("input", "The column that holds the input.")
+    ideal: str = setting("ideal", "The column that holds the ideal answer.")
+
+
+class CommonArgs(Settings):
+    """The arguments that work for every eval, whatever its class."""
+
+    text_role: Literal["user", "system"] = setting(
+        "user", "The role of text input; `system` for entries from a registry."
+    )
+    encoding: str = setting("utf-8", "The encoding of the data files.")
+    fields: Fields = Field(default_factory=lambda: Fields.model_construct())
+    cluster_by: str | None = setting(None, "A field that marks samples that belong together.")
+    group_by: str | None = setting(None, "A field to break the scores down by.")
+
+
+class EvalSpec(Settings):
+    name: str = setting(..., "The full name, `base.split.version`.")
+    class_: str = _class_setting(..., "The template or your own class, as `module:Class`.")
+    args: dict[str, Any] = setting({}, "Its arguments.")
+    description: str | None = setting(None, "What it measures.")
+    disclaimer: str | None = setting(None, "A caution that is printed with the result.")
+    metrics: list[str] = setting([], "The first is the primary metric.")
+    higher_is_better: bool = setting(True, "The direction of the primary metric.")
+    data_sha256: str | None = setting(None, "Refuse to run if `samples_jsonl` has another hash.")
+    registry: str | None = setting(None, "The folder whose `data/` its paths are relative to.")
+
+
+EvalType = Literal["classify", "classify_cot", "cot_classify", "cot_classify_jp"]
+
+
+class Rubric(Settings):
+    name: str = setting(..., "Its name in reports.")
+    prompt: str | list[dict[str, str]] = setting(..., "Text or messages, with `{placeholders}`.")
+    choice_strings: str | list[str] = setting(
+        ..., "A list, a string of letters, `from_n`, `from_n_abc` or `from_n_ABC`."
+    )
+    input_outputs: dict[str, str] = setting(..., "Each input field, and the name of its answer.")
+    choice_scores: dict[str, float] | Literal["from_strings"] | None = setting(
+        None, "A score for each choice, or `from_strings`."
+    )
+    eval_type: EvalType | None = setting(None, "How the verdict is read; beats the eval's.")
+    answer_instruction: bool = setting(
+        False, "Append how to answer even if the eval gives no `eval_type`."
+    )
+    output_template: str | None = setting(None, "The layout of each of several answers.")
+
+
+class BudgetSpec(Settings):
+    usd: float | None = setting(None, "Stop, resumably, at this many dollars.", gt=0)
+    tokens: int | None = setting(None, "Stop, resumably, at this many tokens.", gt=0)
+
+
+class DataFile(Settings):
+    name: str
+    path: str
+    sha256: str
+
+
+class Provenance(Settings):
+    format: int = CONFIG_FORMAT
+    version: str
+    command: str
+    created_at: str
+    config_dirs: list[str] = Field(default_factory=list)
+    rerun_of: str | None = None
+    rescore_of: str | None = None
+    data: list[DataFile] = Field(default_factory=list)
+
+
+class RunSpec(Settings):
+    run_id: str
+    eval: EvalSpec
+    model: ModelSpec
+    solver: SolverSpec | None = None
+    judge: ModelSpec | None = setting(None, "Grades for a rubric. Default: the model.")
+    rivals: list[ModelSpec] = setting([], "More models that answer, for `from_models`.")
+    modelgraded: Rubric | None = None
+    recorder: RecorderSpec
+    registry: list[str] = setting([], "Private registry folders.")
+    catalog: str | None = setting(None, "The public registry; else where it was installed.")
+    output_dir: str = setting("outputs", "Where run folders go.")
+    seed: int = setting(DEFAULT_SEED, "Seeds each sample's generator.", ge=0, lt=2**32)
+    max_samples: int | None = setting(None, "Run only this many samples.", ge=1)
+    repeats: int = setting(1, "How often each sample is asked.", ge=1)
+    concurrency: PositiveInt | Literal["auto"] = setting(
+        "auto", "The most requests at once; `auto` finds the server's limit, up to 128."
+    )
+    tolerate_errors: float = setting(
+        0.0, "The share of errors that still counts as complete.", ge=0, le=1
+    )
+    min_score: float | None = setting(None, "Exit with 3 if the primary metric is below this.")
+    cache: bool = setting(False, "Reuse the replies to identical requests.")
+    cache_path: str | None = setting(None, "The cache; else `~/.cache/evals/replies.sqlite`.")
+    budget: BudgetSpec = Field(default_factory=lambda: BudgetSpec.model_construct())
+    shards: int = setting(1, "Split the eval into this many jobs.", ge=1)
+    allow_changed_data: bool = setting(False, "Let a rerun or a rescore use edited data.")
+    fail_fast: bool = setting(False, "In a sweep, start no job after a failed one.")
+    user: str = setting("", "Recorded as `created_by`.")
+    record_path: str | None = setting(None, "Also copy the log to this path or URL.")
+    provenance: Provenance
+
+    @property
+    def model_label(self) -> str:
+        return self.model.label + (f" ({self.solver.name})" if self.solver else "")
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validated(schema: type[S], values: Mapping[str, Any], where: str = "") -> S:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        raise InputError(_explain(schema, error, where)) from None
+
+
+def sections(annotation: Any) -> Iterator[type[BaseModel]]:
+    """The schemas inside an annotation such as `list[ModelSpec]` or `Prices | None`."""
+    for candidate in annotation, *typing.get_args(annotation):
+        is_class = not typing.get_args(candidate) and isinstance(candidate, type)
+        if is_class and issubclass(candidate, BaseModel):
+            yield candidate
+
+
+def _explain(schema: type[BaseModel], error: ValidationError, where: str) -> str:
+    # A mistyped key also leaves the right one missing; the typo is the news.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    path = [where] if where else []
+    for part in problem["loc"]:
+        path.append(str(part))
+        field = schema.model_fields.get(str(part))
+        if field and (inner := next(sections(field.annotation), None)):
+            schema = inner
+        elif isinstance(part, str):
+            break
+    key = ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        known = [name.rstrip("_") for name in schema.model_fields]
+        return f"Unknown key {key}.{closest(path[-1], known) or ' Known: ' + ', '.join(known)}"
+    if problem["type"] == "missing":
+        return f"{key} is needed."
+    alternatives = [p["msg"] for p in error.errors() if p["loc"][:-1] == problem["loc"][:-1]]
+    is_union = len(problem["loc"]) > len(path) - bool(where)
+    reason = ", or ".join(alternatives) if is_union else problem["msg"]
+    reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key}={excerpt(problem['input'], 60)} is not valid: {reason}."

@@ -1,0 +1,1 @@
+"""Back ends: each turns a `Request` into a `Reply`."""

@@ -1,0 +1,149 @@
+"""One client for each endpoint, and one attempt at a request."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import base64
+import contextlib
+import functools
+import json
+import threading
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import aiohttp
+import httpx2
+import openai
+
+from evals.core.errors import excerpt
+from evals.models.backends import faults
+from evals.models.backends.faults import Fault
+from evals.models.backends.http.request_loop import RequestLoop
+from evals.util import jsonio
+
+MAX_REPLY_BYTES = 32 * 2**20
+_JSON_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+    "Content-Type": "application/json",
+}
+
+_lock = threading.Lock()
+_endpoints: dict[tuple[str, str | None], Endpoint] = {}
+_shared_loop = functools.cache(RequestLoop)
+
+
+def endpoint(base_url: str, key: str | None, *, is_openai: bool) -> Endpoint:
+    """Endpoints outlive a run, so that the jobs of a sweep reuse their connections."""
+    with _lock:
+        if (base_url, key) not in _endpoints:
+            _endpoints[base_url, key] = Endpoint(base_url, key, is_openai)
+        return _endpoints[base_url, key]
+
+
+@atexit.register
+def _close_endpoints() -> None:
+    for each in _endpoints.values():
+        with contextlib.suppress(Exception):
+            each.loop.run(each.client.aclose(), timeout=0.3)
+
+
+class Endpoint:
+    """The SDK gives the connections and OpenAI's headers. Its client's `post` is passed over:
+    it works the same headers and address out again for each request, at a third of a run's CPU."""
+
+    def __init__(self, base_url: str, key: str | None, is_openai: bool) -> None:
+        self.loop = _shared_loop()
+        address = urlsplit(base_url)
+        login, _, host = address.netloc.rpartition("@")
+        self._address = address._replace(netloc=host, path=address.path.rstrip("/"))
+        self._urls: dict[str, httpx2.URL] = {}
+        self.client = openai.DefaultAioHttpClient(
+            # Each model's throttle limits the connections; a limit here would be a hidden queue.
+            limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),
+            timeout=None,
+            follow_redirects=False,
+            event_hooks={"response": [_limit_size]},
+            # Loading the system's certificates is slow, and plain HTTP has no use for them.
+            verify=address.scheme == "https",
+        )
+        sdk = openai.AsyncOpenAI(base_url=base_url, api_key="none", http_client=self.client)
+        self._headers = httpx2.Headers({"User-Agent": sdk.user_agent})
+        if is_openai:  # the SDK takes some from the environment, which are for OpenAI alone
+            for name, value in sdk.default_headers.items():
+                if isinstance(value, str) and not name.startswith("X-Stainless-"):
+                    self._headers[name] = value
+        self._headers.update(_JSON_HEADERS)
+        if login:
+            pair = unquote_to_bytes(f"{address.username}:{address.password or ''}")
+            self._headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        elif key:
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    def _url(self, path: str) -> httpx2.URL:
+        if path not in self._urls:
+            address = self._address._replace(path=self._address.path + path)
+            self._urls[path] = httpx2.URL(address.geturl())
+        return self._urls[path]
+
+    async def post(self, path: str, body: dict[str, Any], timeout: float) -> dict[str, Any]:
+        """One attempt. Returns a JSON object with no error in it, or raises a Fault."""
+        content = json.dumps(body, default=jsonio.plain).encode()
+        request = httpx2.Request("POST", self._url(path), headers=self._headers, content=content)
+        try:
+            async with asyncio.timeout(timeout):
+                response = await self.client.send(request)
+        except TimeoutError:
+            raise Fault("timeout", f"No reply within the timeout of {timeout:g} s.") from None
+        except (aiohttp.ClientError, httpx2.HTTPError, OSError) as error:
+            raise _connection_fault(error) from None
+        if not response.is_success:
+            raise faults.from_status(response.status_code, response.text, response.headers)
+        try:
+            reply = jsonio.loads(response.text)
+        except ValueError as error:
+            raise Fault("bad_reply", f"Not JSON ({error}): {excerpt(response.text)!r}") from None
+        if not isinstance(reply, dict):
+            raise Fault("bad_reply", f"Not a JSON object: {excerpt(reply)}")
+        if reply.get("error"):
+            raise faults.from_error(200, reply)
+        return reply
+
+
+def _connection_fault(error: BaseException) -> Fault:
+    """The transport reports most kinds as a timeout; the cause tells which it was."""
+    causes = [error]
+    while causes[-1].__cause__:
+        causes.append(causes[-1].__cause__)
+    for cause in causes:
+        if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+            return Fault("untrusted", excerpt(cause.certificate_error), "halt")
+        if isinstance(cause, aiohttp.ClientConnectorError):
+            return Fault("unreachable", excerpt(cause.os_error.strerror or cause.os_error))
+    return Fault("connection", f"Connection lost: {excerpt(repr(causes[-1]))}")
+
+
+class _LimitedStream(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, announced: int) -> None:
+        self._stream, self._announced = stream, announced
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            size += len(chunk)
+            if max(size, self._announced) > MAX_REPLY_BYTES:
+                limit = f"The reply is past the limit of {MAX_REPLY_BYTES >> 20} MB."
+                raise Fault("reply_too_large", limit, "fail")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _limit_size(response: httpx2.Response) -> None:
+    announced = response.headers.get("content-length", "")
+    response.stream = _LimitedStream(
+        response.stream, int(announced) if announced.isdecimal() else 0
+    )

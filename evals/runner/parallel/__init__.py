@@ -1,0 +1,1 @@
+"""Running jobs and shards in other processes, through Hydra's launchers."""

@@ -1,0 +1,135 @@
+"""What runs in a launcher's worker. It prints nothing: all goes to the launch's mailbox."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evals.core.spec import RunSpec
+from evals.engine.context import RunContext
+from evals.runner.parallel.mailbox import Mailbox
+from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
+from evals.util import redaction
+
+logger = logging.getLogger("evals")
+
+_SECONDS_BETWEEN_COUNTS = 1.0
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+@dataclass
+class Task:
+    """Hydra's task function. `config.unit` picks the unit."""
+
+    mailbox: Mailbox
+    directory: Path = field(default_factory=Path.cwd)
+    log_level: int = field(default_factory=logger.getEffectiveLevel)
+
+    def __call__(self, config: Any) -> JobResult | None:
+        mailbox, number = self.mailbox, config.unit
+        try:
+            os.chdir(self.directory)
+            unit = mailbox.unit(number)
+        except OSError as error:
+            problem = (
+                f"The worker on {socket.gethostname()} cannot read {error.filename}. Workers need "
+                "the current folder and output_dir, shared under the same paths."
+            )
+            return JobResult(problem=problem, exit_code=BAD_INPUT)
+        with (
+            mailbox.lock(number),
+            _Reporter(mailbox, number).taking_logs(self.log_level) as reporter,
+        ):
+            # First, so that a launch that is stopping either waits for this job or is obeyed.
+            mailbox.send(number, "taken", f"process {os.getpid()} on {socket.gethostname()}")
+            if mailbox.flag("stop").exists() or mailbox.flag("closed").exists():
+                mailbox.send(number, "skipped")
+                return None
+            result = JobResult(problem="Interrupted.", exit_code=INTERRUPTED, label=unit.label)
+            with contextlib.suppress(KeyboardInterrupt), _interrupted_by(mailbox.flag("stop")):
+                result = unit(reporter)
+            if unit.stops_the_rest(result):
+                mailbox.flag("closed").touch()
+            reporter.ended(result)
+        return result
+
+
+class _Reporter(Observer, logging.Handler):
+    def __init__(self, mailbox: Mailbox, number: int) -> None:
+        super().__init__()
+        self._mailbox, self._number = mailbox, number
+        self._run: RunContext | None = None
+        self._next_count = 0.0
+
+    @contextlib.contextmanager
+    def taking_logs(self, level: int) -> Iterator[_Reporter]:
+        before = logger.handlers, logger.propagate, logger.level
+        logger.handlers, logger.propagate = [self], False
+        logger.setLevel(level)
+        try:
+            yield self
+        finally:
+            logger.handlers, logger.propagate, level = before
+            logger.setLevel(level)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = redaction.scrub(record.getMessage())
+        self._mailbox.send(self._number, "log", record.levelno, text)
+
+    def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
+        self._mailbox.send(self._number, "starting", list(map(redaction.scrub, addresses)))
+
+    def progress(self, run: RunContext) -> None:
+        self._run = run
+        if time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+            self._count(run)
+
+    def _count(self, run: RunContext) -> None:
+        tally = run.recorder.tally
+        errors = sum(list(tally.errors.values()))
+        self._mailbox.send(self._number, "count", len(tally.outcomes), run.planned, errors)
+
+    def ended(self, result: JobResult) -> None:
+        if self._run:
+            self._count(self._run)
+        wrote = result.folder is not None
+        self._mailbox.send(
+            self._number, "ended", result.report, wrote, result.problem, result.exit_code
+        )
+
+
+@contextlib.contextmanager
+def _interrupted_by(flag: Path) -> Iterator[None]:
+    """Turns the flag into Ctrl-C: once, though the terminal's own may arrive as well."""
+    over = threading.Event()
+
+    def interrupt(*_: Any) -> None:
+        if not over.is_set():
+            over.set()
+            raise KeyboardInterrupt
+
+    def watch() -> None:
+        while not over.wait(_SECONDS_BETWEEN_LOOKS):
+            if flag.exists():
+                _thread.interrupt_main()
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    watcher = threading.Thread(target=watch, daemon=True)
+    try:
+        watcher.start()
+        yield
+    finally:
+        over.set()
+        watcher.join()
+        signal.signal(signal.SIGINT, before)

@@ -1,0 +1,41 @@
+"""How a job ended, and whom to tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evals.core.spec import RunSpec
+from evals.engine.context import RunContext
+
+COMPLETE, INCOMPLETE, BAD_INPUT, GATE_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+@dataclass
+class JobResult:
+    report: dict[str, Any] | None = None
+    #: None if nothing was written.
+    folder: Path | None = None
+    #: Why there is no report, or what else went wrong.
+    problem: str | None = None
+    exit_code: int = INCOMPLETE
+    #: What sets the job apart in its sweep.
+    label: str = ""
+
+
+class Observer:
+    """Hears nothing; the command line's prints."""
+
+    def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
+        """The checks are over, and requests are about to go to `addresses`."""
+
+    def progress(self, run: RunContext) -> None:
+        """Called several times a second."""
+
+    def progress_of_workers(self, done: int, planned: int, errors: int, running: int) -> None:
+        """Under a launcher, in place of `progress`: the sums over the jobs that have started."""
+
+    def ended(self, result: JobResult) -> None:
+        """A job or a shard is over."""

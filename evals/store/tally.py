@@ -1,0 +1,211 @@
+"""What a log adds up to. A live run, a resumed one and a reader all count through this."""
+
+from __future__ import annotations
+
+import math
+import sys
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evals.store.events import Line, is_outcome, is_paid
+
+INVALID = "__invalid__"
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How one repeat of one sample ended."""
+
+    sample_id: str
+    repeat: int
+    loop: int
+    scores: Mapping[str, float]
+    #: Any of error (its kind), truncated, loose, choice, label, group and cluster.
+    facts: Mapping[str, Any]
+    #: What a comparison pairs on.
+    row_id: str | None = None
+    row_hash: str | None = None
+    question_hash: str | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.facts.get("error")
+
+
+@dataclass
+class Spend:
+    calls: int = 0
+    cache_hits: int = 0
+    retries: int = 0
+    #: The calls and attempts whose tokens were counted.
+    billed: int = 0
+    usage: Counter[str] = field(default_factory=Counter)
+    known_cost: float = 0.0
+    unpriced: int = 0
+    latencies: array[float] = field(default_factory=lambda: array("f"))
+    served: set[str] = field(default_factory=set)
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else round(self.known_cost, 10)
+
+
+class Tally:
+    def __init__(self, *, for_pairing: bool = False) -> None:
+        self.outcomes: list[Outcome] = []
+        self.errors: Counter[str] = Counter()
+        self.first_errors: dict[str, str] = {}
+        self.spend: defaultdict[str, Spend] = defaultdict(Spend)
+        self.score_sums: Counter[str] = Counter()
+        self.score_counts: Counter[str] = Counter()
+        self._for_pairing = for_pairing
+        self._shared: dict[str, Mapping[str, Any]] = {}
+
+    def add(self, line: Line) -> None:
+        if is_paid(line):
+            self.add_call(line["role"], line["type"], line["data"])
+        elif is_outcome(line):
+            self._add_outcome(line)
+
+    def add_call(self, role: str, kind: str, data: Mapping[str, Any]) -> None:
+        if kind not in ("sampling", "failed_attempt"):
+            return
+        spend = self.spend[role]
+        if kind == "sampling":
+            spend.calls += 1
+            fingerprint = data.get("system_fingerprint")
+            if model := data.get("model"):
+                spend.served.add(f"{model} ({fingerprint})" if fingerprint else str(model))
+            if data.get("latency") is not None:
+                spend.latencies.append(data["latency"])
+        if source := data.get("source"):
+            spend.cache_hits += source == "cache"
+            return
+        spend.retries += data.get("attempts", 1) - 1
+        counts = token_counts(data.get("usage"))
+        spend.billed += bool(counts)
+        for name, count in counts.items():
+            spend.usage[name] += count
+        if (cost := data.get("cost_usd")) is None:
+            spend.unpriced += 1
+        else:
+            spend.known_cost += cost
+
+    def _add_outcome(self, line: Line) -> None:
+        facts = dict(line["data"])
+        scores = facts.pop("scores", {})
+        message = facts.pop("message", "")
+        facts.pop("question", None)
+        identity = facts.pop("id", None), line.get("row_hash"), facts.pop("question_hash", None)
+        outcome = Outcome(
+            sys.intern(line["sample_id"]),
+            line.get("repeat", 0),
+            line.get("loop", 0),
+            self._share(scores),
+            self._share(facts),
+        )
+        if self._for_pairing:
+            interned = (part and sys.intern(part) for part in identity)
+            outcome.row_id, outcome.row_hash, outcome.question_hash = interned
+        self.outcomes.append(outcome)
+        if kind := outcome.error:
+            self.errors[kind] += 1
+            self.first_errors.setdefault(kind, message)
+        for name, score in scores.items():
+            self.score_sums[name] += score
+            self.score_counts[name] += 1
+
+    def _share(self, mapping: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Most outcomes are alike, so they share one copy; that keeps a large run small."""
+        if len(self._shared) > 10_000:
+            return {sys.intern(name): value for name, value in mapping.items()}
+        return self._shared.setdefault(repr(mapping), mapping)
+
+    def scored(self) -> Iterator[Outcome]:
+        return (outcome for outcome in self.outcomes if not outcome.error)
+
+    def count(self, fact: str) -> int:
+        return sum(bool(outcome.facts.get(fact)) for outcome in self.outcomes)
+
+    def mean(self, metric: str) -> float | None:
+        """The mean over samples of each sample's mean over its repeats."""
+        means = [sample_mean(repeats, metric) for repeats in by_sample(self.outcomes, metric)]
+        return math.fsum(means) / len(means) if means else None
+
+    def means(self) -> dict[str, float]:
+        return {name: mean for name in self.score_counts if (mean := self.mean(name)) is not None}
+
+    @property
+    def tokens(self) -> int:
+        return sum(spend.usage["total_tokens"] for spend in list(self.spend.values()))
+
+    @property
+    def known_cost(self) -> float:
+        return sum(spend.known_cost for spend in list(self.spend.values()))
+
+
+def by_sample(outcomes: Iterable[Outcome], metric: str | None = None) -> Iterator[list[Outcome]]:
+    """Each sample's repeats, in an order that does not depend on which finished first."""
+    chosen = [outcome for outcome in outcomes if metric is None or metric in outcome.scores]
+    # Stable sorts on keys that exist already, rather than one on a new tuple for each outcome.
+    chosen.sort(key=lambda outcome: outcome.repeat)
+    chosen.sort(key=lambda outcome: outcome.sample_id)
+    chosen.sort(key=lambda outcome: len(outcome.sample_id))
+    chosen.sort(key=lambda outcome: outcome.loop)
+    repeats: list[Outcome] = []
+    for outcome in chosen:
+        if repeats and (outcome.sample_id, outcome.loop) != (repeats[0].sample_id, repeats[0].loop):
+            yield repeats
+            repeats = []
+        repeats.append(outcome)
+    if repeats:
+        yield repeats
+
+
+def sample_mean(repeats: list[Outcome], metric: str) -> float:
+    return math.fsum(outcome.scores[metric] for outcome in repeats) / len(repeats)
+
+
+def token_counts(usage: Any) -> dict[str, int]:
+    """The whole numbers in a `usage` object, under one set of flat names."""
+    counts: dict[str, int] = {}
+    for name, value in usage.items() if isinstance(usage, dict) else ():
+        if isinstance(value, dict):
+            for detail, count in token_counts(value).items():
+                counts[detail] = counts.get(detail, 0) + count
+        elif type(value) is int and value >= 0 and name.endswith("tokens"):
+            counts[_SYNONYMS.get(name) or name] = value
+    if "total_tokens" not in counts and counts.keys() & {"prompt_tokens", "completion_tokens"}:
+        counts["total_tokens"] = counts.get("prompt_tokens", 0) + counts.get("completion_tokens", 0)
+    return counts
+
+
+_SYNONYMS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
+
+
+def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str, Any]]:
+    """What a sample's `match` and `metrics` events say of it."""
+    values: dict[str, list[float]] = {}
+    facts: dict[str, Any] = {}
+    measured: list[tuple[str, Any]] = []
+    for event in events:
+        data = event["data"]
+        if event["type"] == "match" and isinstance(data, dict):
+            values.setdefault("accuracy", []).append(float(bool(data.get("correct"))))
+            if data.get("loose"):
+                facts["loose"] = True
+        elif event["type"] == "metrics" and isinstance(data, dict):
+            measured += data.items()
+    matched = "accuracy" in values
+    for name, value in measured:
+        value = value.item() if getattr(value, "shape", None) == () else value
+        if name in ("choice", "label") and isinstance(value, str):
+            facts[name] = value
+        elif matched and name == "accuracy":
+            continue
+        elif isinstance(value, int | float) and math.isfinite(value):
+            values.setdefault(str(name), []).append(float(value))
+    return {name: math.fsum(each) / len(each) for name, each in values.items()}, facts

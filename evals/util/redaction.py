@@ -1,0 +1,98 @@
+"""Keeping keys and passwords out of everything that is saved or printed.
+
+A config holds a stand-in for each secret. The secret itself waits in the environment, where this
+process, its workers and a later resume all look for it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+from evals.core.errors import InputError
+
+_MASK = "***"
+_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+(@)")
+_QUERY_SECRET = re.compile(r"(?i)([?&][\w-]*(?:key|token|sig|signature|password)=)[^&\s'\"]+()")
+_URL = re.compile(r"[\w+]+://\S+")
+_SECRET_NAME = re.compile(
+    r"(?i)((api|secret|access)[_-]?key|password|pwd|passphrase|secret|authorization"
+    r"|(^|(auth|access|api|hf|session)[_-])token)$"
+)
+_STAND_IN = re.compile(r"\*\*\*[0-9a-f]{8}")
+# Shorter keys are placeholders such as "none"; masking those would garble ordinary words.
+_SHORTEST_KEY = 8
+
+_keys: set[str] = set()
+
+
+def register_key(key: str) -> None:
+    if len(key) >= _SHORTEST_KEY:
+        _keys.add(key)
+
+
+def scrub(text: str) -> str:
+    """For messages: mask every known key and every password in a URL."""
+    for key in list(_keys):
+        text = text.replace(key, _MASK)
+    return _mask_url(text)
+
+
+def conceal(config: Any) -> Any:
+    return _map_text(config, "", _conceal_text)
+
+
+def reveal(config: Any) -> Any:
+    return _map_text(config, "", _reveal_text)
+
+
+def _mask_url(text: str) -> str:
+    for pattern in _PASSWORD, _QUERY_SECRET:
+        text = pattern.sub(rf"\1{_MASK}\2", text)
+    return text
+
+
+def _stand_in(secret: str) -> str:
+    return _MASK + hashlib.sha256(os.fsencode(secret)).hexdigest()[:8]
+
+
+def _conceal_text(name: str, text: str) -> str:
+    if _URL.fullmatch(text):
+        shown = _mask_url(text)
+    elif text in _keys or (text and _SECRET_NAME.search(name) and not _STAND_IN.fullmatch(text)):
+        register_key(text)
+        shown = _stand_in(text)
+    else:
+        return text
+    if shown != text:
+        os.environ[f"EVALS_SECRET_{_stand_in(shown).removeprefix(_MASK)}"] = text
+    return shown
+
+
+def _reveal_text(name: str, text: str) -> str:
+    hide: Callable[[str], str]
+    if _STAND_IN.fullmatch(text):
+        hide = _stand_in
+    elif _MASK in text and _URL.fullmatch(text):
+        hide = _mask_url
+    else:
+        return text
+    ours_first = sorted(os.environ, key=lambda variable: not variable.startswith("EVALS_SECRET_"))
+    for value in map(os.environ.__getitem__, ours_first):
+        if value != text and hide(value) == text:
+            return value
+    raise InputError(
+        f"{name or 'A setting'} was saved without its secret ({text}). "
+        "Put the whole value in any environment variable, or give it again as an override."
+    )
+
+
+def _map_text(value: Any, name: str, change: Callable[[str, str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_text(item, str(key), change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_text(item, name, change) for item in value]
+    return change(name, value) if isinstance(value, str) else value

@@ -1,0 +1,73 @@
+"""Reading YAML files within limits, and writing YAML that people can read."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evals.core.errors import InputError, excerpt
+from evals.util.jsonio import MAX_DEPTH
+
+MAX_ALIASED_VALUES = 100_000
+
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_yaml(path: Path, *, fast: bool = True) -> Any:
+    """The fast loader refuses some escapes that `to_yaml` can write, so saved runs avoid it."""
+    loader: Any = _FAST_LOADER if fast else yaml.SafeLoader
+    try:
+        content = path.read_bytes()
+        _check_size(content, loader)
+        return yaml.load(content, loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, OSError) as error:
+        raise InputError(f"{path}: {excerpt(error, 200)}.") from error
+
+
+def _check_size(content: bytes, loader: Any) -> None:
+    """Count what the aliases would expand to, before anything is expanded."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = aliased = 0
+    for event in yaml.parse(content, loader):
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in opened):
+                raise ValueError(f"the alias *{event.anchor} contains itself")
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+            if aliased > MAX_ALIASED_VALUES:
+                raise ValueError(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            values += 1
+            if len(opened) > MAX_DEPTH:
+                raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = values - start
+        else:
+            values += 1
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
+    # Only double quotes keep these line breaks as they are.
+    exotic = any(character in text for character in "\x85\u2028\u2029")
+    style = '"' if exotic else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def to_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
