@@ -6,63 +6,74 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from evals.core.reply import Reply
+from evals.core.request import JsonObject
 from evals.record import record_match
 
 __all__ = ["CompletionFn", "CompletionResult", "DummyCompletionFn", "record_and_check_match"]
 
 
 class CompletionResult(ABC):
+    """What a completion function returns."""
+
     @abstractmethod
     def get_completions(self) -> list[str]: ...
 
 
 @runtime_checkable
 class CompletionFn(Protocol):
+    """Anything that answers a prompt."""
+
     def __call__(self, prompt: Any, **kwargs: Any) -> CompletionResult:
         """`prompt` is text or chat messages; `kwargs` are request parameters."""
 
 
-class Reply(CompletionResult):
-    """A result made from the data of a `sampling` event, whether live or replayed."""
+class ModelSource(Protocol):
+    """The `registry` that a completion function or a solver is built with."""
 
-    def __init__(self, data: dict[str, Any]) -> None:
-        self.data = data
+    def make_completion_fn(self, name: str) -> CompletionFn: ...
+
+
+class Completion(CompletionResult):
+    """A `Reply` as a result. Its other attributes are those of the result that was logged."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
 
     def get_completions(self) -> list[str]:
-        return list(self.data.get("completions", self.data["sampled"]))
+        return list(self._reply.texts)
 
     @property
-    def prompt(self) -> Any:
-        return self.data.get("prompt")
+    def data(self) -> JsonObject:
+        return self._reply.to_data()
+
+    @property
+    def prompt(self) -> object:
+        return self._reply.details.get("prompt")
 
     def __getattr__(self, name: str) -> Any:
-        """Those of the result that a custom completion function returned."""
         try:
-            return self.__dict__["data"]["attributes"][name]
+            return vars(self)["_reply"].details["attributes"][name]
         except KeyError:
             raise AttributeError(f"The logged reply has no attribute '{name}'.") from None
-
-
-def tool_calls_of(result: CompletionResult) -> list[dict[str, Any]]:
-    """The calls that a reply asks for, as the chat API gives them."""
-    return (result.data.get("tool_calls") or []) if isinstance(result, Reply) else []
 
 
 class DummyCompletionFn(CompletionFn):
     """Gives one reply to everything, with no key and no network."""
 
     reply = "This reply comes from the dummy model."
+    is_free = True
 
-    def __init__(self, reply: object = None, **kwargs: Any) -> None:
+    def __init__(self, reply: object = None, **kwargs: object) -> None:
         if reply is not None:
             self.reply = str(reply)
 
-    def __call__(self, prompt: Any, **kwargs: Any) -> CompletionResult:
-        return Reply({"sampled": [self.reply] * kwargs.get("n", 1)})
+    def __call__(self, prompt: object, n: int = 1, **kwargs: object) -> CompletionResult:
+        return Completion(Reply([self.reply] * n))
 
 
 def record_and_check_match(
-    prompt: Any,
+    prompt: object,
     sampled: str,
     expected: str | Sequence[str],
     separator: Callable[[str], bool] | None = None,

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import abc
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from evals.api import CompletionFn
 from evals.core.errors import InputError
-from evals.core.spec import DEFAULT_SEED, CommonArgs
+from evals.core.request import JsonObject
+from evals.core.spec import DEFAULT_SEED, CommonArgs, validated
 from evals.data.files import active_files
 from evals.data.samples import Samples
-from evals.engine.context import RunContext, current_run
-from evals.engine.loop import SampleLoop
+from evals.engine.loop import SampleLoop, Work
+from evals.engine.run_state import RunState
+from evals.engine.scope import current_options, current_scope
 from evals.record.base import RecorderBase
 from evals.solvers.adapters import as_completion_fn, as_solver
+from evals.util.classes import parameters
 
 __all__ = ["Eval", "SolverEval"]
+
+#: What the runner gives to every eval.
+RUNNER_ARGS = ("completion_fns", "eval_registry_path", "seed", "name", "registry")
 
 
 class Eval(abc.ABC):
@@ -26,6 +32,14 @@ class Eval(abc.ABC):
 
     #: True if the last of `completion_fns` is always a judge.
     uses_judge: ClassVar[bool] = False
+    #: True if it is handed the judge whenever one is named.
+    takes_judge: ClassVar[bool] = True
+    Args: ClassVar[type[CommonArgs]] = CommonArgs
+    #: Args that take text or a file. The saved config holds the text.
+    from_files: ClassVar[tuple[str, ...]] = ()
+    #: The bounds of each score that does not lie between 0 and 1.
+    score_ranges: Mapping[str, tuple[float, float]] = {}
+    lower_is_better: Sequence[str] = ()
 
     def __init__(
         self,
@@ -43,8 +57,31 @@ class Eval(abc.ABC):
         self.seed, self.name, self.registry = seed, name, registry
         self.samples_jsonl = samples_jsonl
 
+    @classmethod
+    def is_declarative(cls) -> bool:
+        """True if it only asks and grades. It then copes with an empty reply, keeps nothing of a
+        sample but its scores, and need not run a finished sample again."""
+        return False
+
+    @classmethod
+    def complete_args(cls, args: JsonObject) -> JsonObject:
+        """With the defaults filled in, as a run's config is to hold them."""
+        named = parameters(cls)
+        common = {k: args[k] for k in CommonArgs.model_fields if k in args and k not in named}
+        shared = validated(CommonArgs, common, "eval.args").model_dump(exclude=set(named))
+        defaults = {name: p.default for name, p in named.items() if name not in RUNNER_ARGS}
+        return (
+            shared
+            | {k: v for k, v in defaults.items() if type(v) in (str, int, float, bool)}
+            | args
+        )
+
     def _adapt(self, fn: Any) -> Any:
         return as_completion_fn(fn)
+
+    def _answer_fields(self) -> Collection[str]:
+        """The fields of a row that may hold a reply."""
+        return ("completion",)
 
     @property
     def completion_fn(self) -> CompletionFn:
@@ -59,27 +96,23 @@ class Eval(abc.ABC):
     def eval_sample(self, sample: Any, rng: random.Random) -> Any: ...
 
     @abc.abstractmethod
-    def run(self, recorder: RecorderBase) -> dict[str, Any]: ...
+    def run(self, recorder: RecorderBase) -> JsonObject: ...
 
     def eval_all_samples(
-        self, recorder: RecorderBase, samples: Any, show_progress: bool = True, **kwargs: Any
+        self, recorder: RecorderBase, samples: Any, show_progress: bool = True, **kwargs: object
     ) -> list[Any]:
         """What `eval_sample` returned, in index order. Samples with an error are left out."""
-        run = current_run() or RunContext(recorder)
-        needs_results = getattr(recorder, "keeps_events", True)
-        evaluate: Callable[[Any, random.Random], Any] = self._evaluate
-        if not hasattr(samples, "__getitem__"):
-            samples = list(samples)
-        return SampleLoop(
-            run, recorder, samples, self.name, self.seed, evaluate, needs_results=needs_results
-        )()
+        run = current_scope().run or RunState(log=recorder)
+        samples = samples if hasattr(samples, "__getitem__") else list(samples)
+        answers = [*self._answer_fields(), *filter(None, [run.reply_field])]
+        work = Work(self.name, self.seed, samples, self._evaluate, answers)
+        return SampleLoop(run, recorder, work)()
 
-    def _evaluate(self, sample: Any, rng: random.Random) -> Any:
+    def _evaluate(self, sample: object, rng: random.Random) -> object:
         return self.eval_sample(sample, rng)
 
     def get_samples(self) -> list[Any]:
-        run = current_run()
-        return list(self._open_samples(run.args if run else CommonArgs(), ("input", "ideal")))
+        return list(self._open_samples(current_options().args, ("input", "ideal")))
 
     def _open_samples(self, args: CommonArgs, wanted: Sequence[str]) -> Samples:
         if not self.samples_jsonl:
@@ -88,7 +121,7 @@ class Eval(abc.ABC):
 
     def _data_name(self, path: str | Path) -> str:
         """A run looks in the registry by itself, and saves the name as it was written."""
-        if current_run() or active_files().exists(str(path)):
+        if current_scope().run or active_files().exists(str(path)):
             return str(path)
         return str(self.eval_registry_path / "data" / path)
 
@@ -116,5 +149,5 @@ class SolverEval(Eval):
     def eval_sample(self, solver: Any, sample: Any, rng: random.Random) -> Any:  # type: ignore[override]
         ...
 
-    def _evaluate(self, sample: Any, rng: random.Random) -> Any:
+    def _evaluate(self, sample: object, rng: random.Random) -> object:
         return self.eval_sample(self._solver.copy(), sample, rng)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from evals.store.events import Event
+from evals.record import Event
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -10,10 +10,11 @@ from evals.analysis.compare import Criteria, compare
 from evals.analysis.results import Results
 from evals.analysis.transcripts import transcripts
 from evals.analysis.wording import as_data
+from evals.checks.reading.choice import contains_whole, starts_whole
 from evals.checks.reading.number import last_number
 from evals.checks.reading.verdict import read_verdict
 from evals.core.errors import InputError
-from evals.elsuite.strictness import contains_whole, starts_whole
+from evals.core.sample_key import SampleKey
 from tests.support.workspace import read_jsonl
 
 NOISE = [*"0123456789 .,/-+%$eE{}\\*_'\"\n\tAaB", "\\frac{", "\u2212", "٣", "²", "\ud83d", "は"]
@@ -97,7 +98,7 @@ def test_a_damaged_log_is_read_or_refused(evals, is_ours):
         try:
             run = Results(evals.write("log.jsonl", changed))
             json.dumps([run.report, as_data(compare(whole, run, Criteria()))], allow_nan=False)
-            for sample in transcripts(run, {"match.dev.0", "match.dev.1"}):
+            for sample in transcripts(run, {SampleKey("match.dev.0"), SampleKey("match.dev.1")}):
                 assert isinstance(sample.reply, str)
             opened += 1
         except InputError as error:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from evals.analysis.pairing import Pairing, Scored, pair
 from evals.analysis.results import Results
-from evals.analysis.stats.intervals import Interval, Z
+from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, Difference, paired_difference, samples_to_detect
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.errors import InputError, closest
+from evals.core.report import Interval
 
 DEFAULT_MARGIN = 0.02
+MAX_UNPAIRED = 0.05
 
 Pair = tuple[Scored, Scored]
 
@@ -30,6 +31,8 @@ class Criteria:
     margin: float = DEFAULT_MARGIN
     #: A share of the metric's range, rather than a number in its units.
     margin_is_share: bool = True
+    #: With a larger share of the samples left out, the runs are never equivalent.
+    max_unpaired: float = MAX_UNPAIRED
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Comparison:
     paired: int
     difference: Difference
     left_out: dict[str, int]
+    max_unpaired: float
     fixed: list[Pair]
     broken: list[Pair]
     #: With B's errors and all invalid verdicts as the worst score; None if B had none that matter.
@@ -74,16 +78,24 @@ class Comparison:
         invalid = any(sample.invalid for sample in self.pairing.b)
         return "errors" + " and all invalid verdicts" * invalid
 
+    @property
+    def too_many_unpaired(self) -> float | None:
+        """The share of the samples that were left out, if it is past the limit."""
+        left_out = sum(self.left_out.values())
+        share = left_out / (left_out + self.paired)
+        return share if share > self.max_unpaired else None
+
     def _verdict(self, difference: Difference, p_value: float) -> str:
         if p_value < ALPHA:
             return "better" if (difference.mean > 0) == self.higher_is_better else "worse"
         low, high = difference.interval
-        return "equivalent" if -self.margin <= low and high <= self.margin else "undecided"
+        is_close = -self.margin <= low and high <= self.margin
+        return "equivalent" if is_close and not self.too_many_unpaired else "undecided"
 
     @property
     def samples_needed(self) -> int | None:
         """About how many pairs would settle an undecided comparison."""
-        if self.verdict != "undecided":
+        if self.verdict != "undecided" or self.too_many_unpaired:
             return None
         size, span = abs(self.difference.mean), self.bounds[1] - self.bounds[0]
         if not (target := max(size, self.margin)):
@@ -96,7 +108,7 @@ class Comparison:
             needed, math.ceil(self.paired * 1.25), math.ceil(6 * span / target) if size else 0
         )
 
-    def changes(self) -> dict[str, tuple[Any, Any]]:
+    def changes(self) -> dict[str, tuple[object, object]]:
         """What differs in config, data and served model, as (A's, B's)."""
         changed = {}
         if self.a.is_foreign == self.b.is_foreign:
@@ -111,7 +123,7 @@ class Comparison:
         return changed | differences(_circumstances(self.a), _circumstances(self.b))
 
 
-def _circumstances(run: Results) -> dict[str, Any]:
+def _circumstances(run: Results) -> dict[str, str | None]:
     facts = {"data": ", ".join(digest[:8] for digest in run.data_hashes[:6]) or None}
     for role, spend in run.tally.spend.items():
         facts[f"served {role}"] = ", ".join(sorted(spend.served))
@@ -145,6 +157,7 @@ def compare(a: Results, b: Results, criteria: Criteria) -> Comparison:
         paired=len(pairs),
         difference=paired_difference(before, after, _clusters(pairs), bounds),
         left_out=left_out,
+        max_unpaired=criteria.max_unpaired,
         fixed=[p for p, x, y in zip(pairs, before, after, strict=True) if sign * (y - x) > 1e-9],
         broken=[p for p, x, y in zip(pairs, before, after, strict=True) if sign * (y - x) < -1e-9],
         worst_case=_worst_case(pairing, bounds, bounds[0] if higher else bounds[1]),
@@ -152,7 +165,9 @@ def compare(a: Results, b: Results, criteria: Criteria) -> Comparison:
 
 
 def _declared_direction(run: Results, metric: str) -> bool:
-    if run.report["higher_is_better"]:
+    if metric in run.report.get("lower_is_better", ()):
+        return False
+    if run.report["higher_is_better"] or run.report.get("lower_is_better"):
         return True
     primary = run.report["primary_metric"]
     if metric != per_sample_metric(primary, run.tally):
@@ -201,7 +216,7 @@ def _left_out(pairing: Pairing) -> dict[str, int]:
     return counts
 
 
-def _clusters(pairs: Sequence[Pair]) -> list[Any] | None:
+def _clusters(pairs: Sequence[Pair]) -> list[Hashable] | None:
     for side in 0, 1:
         if all("cluster" in both[side].first.facts for both in pairs):
             return [both[side].first.facts["cluster"] for both in pairs]

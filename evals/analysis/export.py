@@ -6,7 +6,7 @@ import csv
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
 import jsonlines
 
@@ -25,25 +25,25 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[Any]]]:
+def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     scores = list(dict.fromkeys(name for run in runs for name in run.tally.score_counts))
     header = [*_COLUMNS, *(f"scores.{name}" if name in _COLUMNS else name for name in scores)]
     return header, (row for run in runs for row in _rows(run, scores))
 
 
-def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[Any]]:
+def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[object]]:
     about = run.run_id, run.label or None, run.report["eval"], run.report["model"]
-    placed = [(sample.place, _cells(sample, scores)) for sample in transcripts(run)]
+    placed = [(sample.key.place, _cells(sample, scores)) for sample in transcripts(run)]
     placed.sort(key=lambda row: row[0])
     return ([*about, *cells] for _, cells in placed)
 
 
-def _cells(sample: Transcript, scores: Sequence[str]) -> list[Any]:
+def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
     asked, scored = sample.calls(by_judge=False), sample.scores
     facts = {"truncated": False} | sample.outcome
     return [
-        sample.sample_id,
-        sample.repeat,
+        sample.key.sample_id,
+        sample.key.repeat,
         sample.question,
         as_text(asked[0].get("prompt", "")) if asked else None,
         sample.expected,
@@ -67,7 +67,7 @@ def write_csv(runs: Sequence[Results], file: TextIO) -> None:
     writer.writerows(map(_inert, row) for row in rows)
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe goes first."""
     if not isinstance(cell, str):
         return cell

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
-from evals.store.events import sample_index
+from evals.core.sample_key import SampleKey
 from evals.store.tally import INVALID, Outcome, by_sample, sample_mean
+
+Key = Callable[[Outcome], Hashable]
 
 
 @dataclass(slots=True)
@@ -24,12 +25,14 @@ class Scored:
     invalid: float
 
     @property
-    def sample_id(self) -> str:
-        return self.first.sample_id
+    def key(self) -> SampleKey:
+        return self.first.key.sample
 
 
 @dataclass
 class Pairing:
+    """The samples that two runs share, and counts of the rest."""
+
     #: a[i] and b[i] are one sample.
     a: list[Scored] = field(default_factory=list)
     b: list[Scored] = field(default_factory=list)
@@ -43,13 +46,7 @@ def scored_samples(results: Results, metric: str) -> list[Scored]:
     for repeats in by_sample(results.tally.outcomes):
         having = [outcome for outcome in repeats if metric in outcome.scores]
         errors = sum(outcome.error is not None for outcome in repeats)
-        value = (
-            None
-            if not having
-            else having[0].scores[metric]
-            if len(having) == 1
-            else sample_mean(having, metric)
-        )
+        value = sample_mean(having, metric) if having else None
         invalid = sum(o.facts.get("choice") == INVALID and metric not in o.scores for o in repeats)
         shares = (count and count / len(repeats) for count in (errors, invalid))
         samples.append(Scored(repeats[0], value, *shares))
@@ -59,67 +56,67 @@ def scored_samples(results: Results, metric: str) -> list[Scored]:
 def pair(a: Results, b: Results, metric: str) -> Pairing:
     left, right, pairing = scored_samples(a, metric), scored_samples(b, metric), Pairing()
 
-    def match(key: Callable[[Outcome], Hashable], same: Callable[[Outcome, Outcome], bool]) -> None:
-        """Take out those whose key is unique on both sides."""
+    def match(key: Key, same: Callable[[list[Scored], list[Scored]], bool | None]) -> None:
+        """Pair by occurrence those that share a key. If not `same`, they were edited; if None,
+        it cannot be told."""
         nonlocal left, right
-        ours, theirs = _by_unique(left, key), _by_unique(right, key)
-        for name in ours:
-            if name in theirs and same(ours[name].first, theirs[name].first):
-                pairing.a.append(ours[name])
-                pairing.b.append(theirs[name])
-            elif name in theirs:
-                pairing.edited += 1
-        left, right = (
-            [s for s in side if key(s.first) not in ours or key(s.first) not in theirs]
-            for side in (left, right)
-        )
+        theirs, taken = _grouped(right, key), set[int]()
+        for name, ours in _grouped(left, key).items():
+            if name in theirs and (is_same := same(ours, theirs[name])) is not None:
+                for x, y in zip(ours, theirs[name], strict=False):
+                    taken.update((id(x), id(y)))
+                    pairing.edited += not is_same
+                    pairing.a += [x] * is_same
+                    pairing.b += [y] * is_same
+        left, right = ([s for s in side if id(s) not in taken] for side in (left, right))
 
+    def are_repeats(ours: list[Scored], theirs: list[Scored]) -> bool | None:
+        """Different rows that end in one question, as "Is that so?", cannot be told apart."""
+        alike = all(len({s.first.row_hash for s in side}) == 1 for side in (ours, theirs))
+        return True if alike or (holds_replies and len(ours) == len(theirs)) else None
+
+    def always(ours: list[Scored], theirs: list[Scored]) -> bool:
+        return True
+
+    holds_replies = _holds_replies(a) or _holds_replies(b)
     if a.is_foreign or b.is_foreign:
-        match(lambda outcome: outcome.sample_id, lambda x, y: True)
+        match(lambda o: o.sample_id, always)
     else:
-        match(lambda outcome: outcome.row_id, _same_question)
-        match(lambda outcome: outcome.row_hash, lambda x, y: True)
-        left, right = _match_duplicates(left, right, pairing)
-        match(lambda outcome: outcome.question_hash, lambda x, y: True)
+        match(lambda o: o.row_id, _same_question)
+        if all(sample.first.sample_hash for sample in (*left[:1], *right[:1])):
+            match(lambda o: o.sample_hash, always)
+        elif not holds_replies:  # A log without `sample_hash` has only the whole row's.
+            match(lambda o: o.row_hash, always)
+        match(lambda o: o.question_hash and (o.row_id, o.question_hash), are_repeats)
+        match(lambda o: o.question_hash, are_repeats)
+        match(lambda o: o.row_hash, always)
         # What is left in the same place on both sides was edited there.
-        match(lambda o: None if o.row_id else sample_index(o.sample_id), lambda x, y: False)
+        match(lambda o: None if o.row_id else o.key.row, lambda ours, theirs: False)
     pairing.removed, pairing.added = len(left), len(right)
     return pairing
 
 
-def _by_unique(samples: list[Scored], key: Callable[[Outcome], Hashable]) -> dict[Hashable, Scored]:
-    found: dict[Hashable, Scored] = {}
-    repeated: set[Hashable] = {None}
+def _grouped(samples: list[Scored], key: Key) -> dict[Hashable, list[Scored]]:
+    groups: dict[Hashable, list[Scored]] = {}
     for sample in samples:
-        name = key(sample.first)
-        if found.setdefault(name, sample) is not sample:
-            repeated.add(name)
-    for name in repeated:
-        found.pop(name, None)
-    return found
+        if (name := key(sample.first)) is not None:
+            loop = sample.first.loop
+            groups.setdefault((loop, name) if loop else name, []).append(sample)
+    return groups
 
 
-def _match_duplicates(
-    left: list[Scored], right: list[Scored], pairing: Pairing
-) -> tuple[list[Scored], list[Scored]]:
-    """Identical rows pair by which occurrence they are."""
-
-    def numbered(samples: list[Scored]) -> dict[tuple[str | None, int], Scored]:
-        seen: Counter[str | None] = Counter()
-        keyed = {}
-        for sample in samples:
-            seen[sample.first.row_hash] += 1
-            keyed[sample.first.row_hash, seen[sample.first.row_hash]] = sample
-        return keyed
-
-    ours, theirs = numbered(left), numbered(right)
-    for key in [key for key in ours if key in theirs]:
-        pairing.a.append(ours.pop(key))
-        pairing.b.append(theirs.pop(key))
-    return list(ours.values()), list(theirs.values())
+def _same_question(ours: list[Scored], theirs: list[Scored]) -> bool | None:
+    """For an id. One that several rows have says nothing."""
+    if len(ours) + len(theirs) > 2:
+        return None
+    a, b = ours[0].first, theirs[0].first
+    hashes = "row_hash", "sample_hash", "question_hash"
+    return any(getattr(a, name) and getattr(a, name) == getattr(b, name) for name in hashes)
 
 
-def _same_question(a: Outcome, b: Outcome) -> bool:
-    return a.row_hash == b.row_hash or (
-        a.question_hash is not None and a.question_hash == b.question_hash
-    )
+def _holds_replies(run: Results) -> bool:
+    """True if what was graded is in the rows. Without `sample_hash`, only the calls can say."""
+    outcomes, asked = run.tally.outcomes, run.tally.spend.get("model")
+    if outcomes and outcomes[0].sample_hash:
+        return any(outcome.sample_hash != outcome.row_hash for outcome in outcomes)
+    return asked is None or "recorded" in asked.served

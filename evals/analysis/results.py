@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from evals.analysis.summary import REPORT_FORMAT, Ending, Report, build_report
+from evals.analysis.summary import Ending, build_report
 from evals.core.errors import InputError
-from evals.store.events import OUTCOME, Line, check_format, read_log
-from evals.store.folder import LOG_FILE, REPORT_FILE, SWEEP_FILE, locate
+from evals.core.report import Report
+from evals.core.request import JsonObject
+from evals.store.events import OUTCOME, Line, read_log
+from evals.store.folder import LOG_FILE, SWEEP_FILE, job_folders, locate, read_report
 from evals.store.tally import INVALID, Tally, scores_and_facts
-
-SWEEP_FORMAT = 1
 
 _SIGNS_OF_DAMAGE = (LookupError, TypeError, AttributeError, ValueError)
 
 
-@dataclass
-class _Contents:
-    tally: Tally
-    closing: Line | None
-
-
 class Results:
+    """A saved run, read from its log when something is first asked of it."""
+
     def __init__(self, path: Path, label: str = "") -> None:
         """`label` is what sets the run apart in its sweep."""
         self.log = path / LOG_FILE if path.is_dir() else path
@@ -36,10 +29,10 @@ class Results:
         first = next(read_log(self.log), None)
         if first is None or "spec" not in first[2]:
             raise InputError(f"{self.log} is not an eval log: its first line has no spec.")
-        self.spec: dict[str, Any] = first[2]["spec"]
+        self.spec: JsonObject = first[2]["spec"]
         self.is_foreign = "format" not in self.spec
         self.run_id = str(self.spec.get("run_id"))
-        self.config: dict[str, Any] = self.spec.get("run_config") or {}
+        self.config: JsonObject = self.spec.get("run_config") or {}
         try:
             files = (self.config.get("provenance") or {}).get("data") or []
             self.data_hashes = [str(file["sha256"]) for file in files]
@@ -56,27 +49,27 @@ class Results:
         return _with_outcomes(lines) if self.is_foreign else lines
 
     @functools.cached_property
-    def _contents(self) -> _Contents:
-        contents = _Contents(Tally(for_pairing=True), None)
+    def _contents(self) -> tuple[Tally, Line | None]:
+        """The tally, and the line that closes the log."""
+        tally, closing = Tally(for_pairing=True), None
         for line in self.lines():
             if "final_report" in line:
-                contents.closing = line
+                closing = line
             try:
-                contents.tally.add(line)
+                tally.add(line)
             except _SIGNS_OF_DAMAGE as error:
                 raise InputError(f"{self.log}: event {line.get('event_id')} is damaged.") from error
-        return contents
+        return tally, closing
 
     @property
     def tally(self) -> Tally:
-        return self._contents.tally
+        return self._contents[0]
 
     @functools.cached_property
     def report(self) -> Report:
-        saved = self.log.with_name(REPORT_FILE)
-        if self.log.name == LOG_FILE and saved.is_file():
-            return read_versioned(saved, REPORT_FORMAT)
-        tally, closing = self.tally, self._contents.closing
+        if self.log.name == LOG_FILE and (saved := read_report(self.log.parent)):
+            return saved
+        tally, closing = self._contents
         try:
             return self._rebuilt_report(tally, closing)
         except _SIGNS_OF_DAMAGE as error:
@@ -91,13 +84,13 @@ class Results:
         }
         if closing and "ending" in closing:
             return build_report(self.spec, tally, metrics, Ending(**closing["ending"]))
+        unclosed = "The log ends without a report: it was killed, or still runs."
         ending = Ending(
             status="complete" if closing else "incomplete",
-            stopped=None
-            if closing
-            else "The log ends without a report: it was killed, or still runs.",
+            stopped=None if closing else unclosed,
             planned=self.spec.get("planned") or len(tally.outcomes),
             ranges=self.spec.get("ranges") or {},
+            lower_is_better=self.spec.get("lower_is_better") or [],
         )
         return build_report(self.spec, tally, metrics, ending)
 
@@ -123,28 +116,12 @@ def _with_outcomes(lines: Iterator[Line]) -> Iterator[Line]:
             yield {"sample_id": sample_id, "type": OUTCOME, "data": data}
 
 
-def read_versioned(path: Path, known_format: int) -> dict[str, Any]:
-    try:
-        content = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    check_format(content.get("format"), known_format, path)
-    return content
-
-
-def _jobs(sweep: Path) -> list[tuple[str, Path | None]]:
-    """Each job's label, and its folder if it left a log."""
-    jobs = read_versioned(sweep / SWEEP_FILE, SWEEP_FORMAT)["jobs"]
-    folders = [(job["label"], job["folder"] and sweep / job["folder"]) for job in jobs]
-    return [(label, f if f and (f / LOG_FILE).is_file() else None) for label, f in folders]
-
-
 def open_runs(reference: str, output_dir: str = "outputs") -> list[Results]:
     """The run that `reference` names, or each run of the sweep."""
     path = locate(reference, output_dir)
     if not (path / SWEEP_FILE).is_file():
         return [Results(path)]
-    if not (runs := [Results(folder, label) for label, folder in _jobs(path) if folder]):
+    if not (runs := [Results(folder, label) for label, folder in job_folders(path) if folder]):
         raise InputError(f"No job of the sweep {path} has started.")
     return runs
 
@@ -152,5 +129,5 @@ def open_runs(reference: str, output_dir: str = "outputs") -> list[Results]:
 def jobs_not_run(reference: str, output_dir: str = "outputs") -> list[str]:
     """The labels of a sweep's jobs that left no log."""
     path = locate(reference, output_dir)
-    jobs = _jobs(path) if (path / SWEEP_FILE).is_file() else []
+    jobs = job_folders(path) if (path / SWEEP_FILE).is_file() else []
     return [label for label, folder in jobs if not folder]

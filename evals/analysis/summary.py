@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import cast
 
 from pydantic import BaseModel
 
-from evals.analysis.stats.intervals import Estimate, Interval, estimate, pass_at
+from evals.analysis.stats.intervals import Estimate, estimate, pass_at
+from evals.core.report import REPORT_FORMAT, Interval, Report
+from evals.core.request import JsonObject
 from evals.store.tally import Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
-
-REPORT_FORMAT = 1
-
-Report = dict[str, Any]
 
 _STANDS_IN_FOR = {"score": "score_of_valid", "sacrebleu_score": "sacrebleu_sentence_score"}
 _USUAL_PRIMARIES = ("accuracy", "metascore", "score")
@@ -30,6 +28,7 @@ class Ending(BaseModel, defer_build=True):
     planned: int = 0
     stopped: str | None = None
     ranges: dict[str, tuple[float, float]] = {}
+    lower_is_better: list[str] = []
     warnings: list[str] = []
 
 
@@ -53,7 +52,7 @@ def shown_metric(primary: str | None, tally: Tally) -> str | None:
     return per_sample_metric(primary, tally) or primary_metric([], tally.score_counts)
 
 
-def bounds_of(metric: str, tally: Tally, ranges: Mapping[str, Sequence[float]]) -> Interval | None:
+def bounds_of(metric: str, tally: Tally, ranges: Mapping[str, Interval | None]) -> Interval | None:
     if known := ranges.get(metric):
         return known[0], known[1]
     in_unit = all(0 <= outcome.scores.get(metric, 0) <= 1 for outcome in tally.outcomes)
@@ -61,13 +60,13 @@ def bounds_of(metric: str, tally: Tally, ranges: Mapping[str, Sequence[float]]) 
 
 
 def build_report(
-    spec: Mapping[str, Any], tally: Tally, returned: Mapping[str, Any], ending: Ending
+    spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: Ending
 ) -> Report:
     """`spec` is the log's first line."""
     config = spec.get("run_config") or {}
     about = config.get("eval") or {}
     results = jsonio.plain(returned)
-    metrics: dict[str, Any] = {
+    metrics: JsonObject = {
         k: v + 0 if v is not None else v
         for k, v in results.items()
         if isinstance(v, int | float | None)
@@ -97,8 +96,8 @@ def build_report(
         "model": spec.get("label") or ",".join(spec.get("completion_fns") or []),
         "primary_metric": primary,
         # The direction belongs to the declared metric, not to one that stands in for it.
-        "higher_is_better": about.get("higher_is_better", True)
-        or declared[:1] not in ([], [primary]),
+        "higher_is_better": primary not in ending.lower_is_better
+        and (about.get("higher_is_better", True) or declared[:1] not in ([], [primary])),
         "metrics": metrics,
         "intervals": {name: found.interval for name, found in estimates.items()},
         "n": {name: found.n for name, found in estimates.items()},
@@ -130,11 +129,12 @@ def build_report(
         "confusion": _confusion(tally),
         "other_results": {name: value for name, value in results.items() if name not in metrics},
         "disclaimer": about.get("disclaimer"),
+        "lower_is_better": ending.lower_is_better,
     }
-    return dict(jsonio.plain(report | {name: part for name, part in optional.items() if part}))
+    return cast(Report, jsonio.plain(report | {k: part for k, part in optional.items() if part}))
 
 
-def final_report(report: Report) -> dict[str, Any]:
+def final_report(report: Report) -> dict[str, object]:
     """The flat form that readers of openai/evals logs expect."""
     flat = {**report["metrics"], **report.get("other_results", {})}
     if "bootstrap_std" in flat:
@@ -142,7 +142,7 @@ def final_report(report: Report) -> dict[str, Any]:
     return flat | {f"usage_{name}": n for name, n in report["usage"].items() if n is not None}
 
 
-def _clusters(samples: Iterable[list[Outcome]]) -> list[Any] | None:
+def _clusters(samples: Iterable[list[Outcome]]) -> list[Hashable] | None:
     clusters = [repeats[0].facts.get("cluster") for repeats in samples]
     return clusters if any(cluster is not None for cluster in clusters) else None
 
@@ -168,12 +168,12 @@ def _pass_at_k(tally: Tally, metric: str | None, repeats: int) -> dict[str, Esti
     return estimates
 
 
-def _groups(tally: Tally, bounds: Mapping[str, Interval | None]) -> dict[str, Any]:
+def _groups(tally: Tally, bounds: Mapping[str, Interval | None]) -> dict[str, object]:
     members: dict[str, list[Outcome]] = {}
     for outcome in tally.scored():
         if "group" in outcome.facts:
             members.setdefault(outcome.facts["group"], []).append(outcome)
-    groups = {}
+    groups: dict[str, object] = {}
     for group, outcomes in sorted(members.items()):
         found = {name: e for name in bounds if (e := _estimate(outcomes, name, bounds[name]))}
         groups[group] = {
@@ -199,7 +199,7 @@ def _usage(spends: Iterable[Spend]) -> dict[str, int | None]:
     return {**dict.fromkeys(_TOKEN_TOTALS), **dict(sorted(total.items()))}
 
 
-def _role(spend: Spend) -> dict[str, Any]:
+def _role(spend: Spend) -> dict[str, object]:
     latencies = sorted(spend.latencies)
     latency = latencies and {
         "median": round(statistics.median(latencies), 4),

@@ -4,41 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from evals.analysis.results import Results
 from evals.core.errors import excerpt
+from evals.core.request import JsonObject
+from evals.core.sample_key import SampleKey
 from evals.prompt.base import as_text, content_text, is_chat_prompt
-from evals.store.events import Line, is_outcome, key_of, sample_index
+from evals.store.events import Line, is_outcome, key_of
 
 CALLS = ("sampling", "completion")
 
 
 @dataclass
 class Transcript:
-    sample_id: str
-    repeat: int
+    """One repeat of one sample, as the log has it."""
+
+    key: SampleKey
     #: The data of its outcome event: scores and facts, or error and message.
-    outcome: dict[str, Any]
+    outcome: JsonObject
     #: Every other event of the sample, in order.
     events: list[Line]
-    loop: int = 0
-
-    @property
-    def place(self) -> tuple[int, int, str, int]:
-        """Sorts samples as the data has them."""
-        return self.loop, sample_index(self.sample_id), self.sample_id, self.repeat
 
     @property
     def scores(self) -> dict[str, float]:
         return dict(self.outcome.get("scores", {}))
 
-    def data_of(self, *types: str) -> list[dict[str, Any]]:
+    def data_of(self, *types: str) -> list[JsonObject]:
         return [
             e["data"] for e in self.events if e["type"] in types and isinstance(e["data"], dict)
         ]
 
-    def calls(self, *, by_judge: bool) -> list[dict[str, Any]]:
+    def calls(self, *, by_judge: bool) -> list[JsonObject]:
         """The data of each call to the judge, or to any other model."""
         calls = (e for e in self.events if e["type"] in CALLS)
         return [
@@ -64,6 +60,13 @@ class Transcript:
         return "\n".join(next(filter(None, map(replies, reversed(sources))), []))
 
     @property
+    def reason(self) -> str | None:
+        """Why the check did not give the best score."""
+        return next(
+            (str(d["reason"]) for d in self.data_of("match", "judged") if "reason" in d), None
+        )
+
+    @property
     def judge_reply(self) -> str | None:
         judged = self.calls(by_judge=True)
         return "\n".join(replies(judged[-1])) if judged else None
@@ -75,31 +78,30 @@ class Transcript:
         return " | ".join(as_text(option) for option in options if option is not None)
 
 
-def replies(call: dict[str, Any]) -> list[str]:
+def replies(call: JsonObject) -> list[str]:
     """A custom eval may log one text where we log a list."""
     sampled = call.get("sampled")
     texts = sampled if isinstance(sampled, list) else [sampled]
     return [str(text) for text in texts if text is not None]
 
 
-def transcripts(results: Results, only: Container[str] | None = None) -> Iterator[Transcript]:
-    """In the order in which they finished. `only` holds the sample ids that are wanted."""
-    unfinished: dict[str, list[Line]] = {}
+def transcripts(results: Results, only: Container[SampleKey] | None = None) -> Iterator[Transcript]:
+    """In the order in which they finished. `only` holds the `sample` of each key that is wanted."""
+    unfinished: dict[SampleKey, list[Line]] = {}
     for line in results.lines():
-        sample_id = line.get("sample_id")
-        if sample_id is None or (only is not None and sample_id not in only):
+        key = key_of(line)
+        if key.sample_id is None or (only is not None and key.sample not in only):
             continue
         if is_outcome(line):
-            events = unfinished.pop(key_of(line), [])
+            events = unfinished.pop(key, [])
             if results.is_foreign and "choice" in line["data"]:
                 _name_the_judge(events)
-            repeat, loop = line.get("repeat", 0), line.get("loop", 0)
-            yield Transcript(sample_id, repeat, line["data"], events, loop)
+            yield Transcript(key, line["data"], events)
         else:
-            unfinished.setdefault(key_of(line), []).append(line)
+            unfinished.setdefault(key, []).append(line)
     # An openai/evals log does not mark a sample's end, and a custom eval may record no score.
-    for events in unfinished.values() if results.is_foreign else ():
-        yield Transcript(events[0]["sample_id"], 0, {}, events)
+    for key, events in unfinished.items() if results.is_foreign else ():
+        yield Transcript(key, {}, events)
 
 
 def _name_the_judge(events: list[Line]) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from evals.analysis.compare import Comparison, Pair
 from evals.analysis.transcripts import transcripts
 from evals.core.errors import excerpt
+from evals.core.request import JsonObject
+from evals.core.sample_key import SampleKey
 
 
 def number(value: float | None, *, signed: bool = False) -> str:
@@ -35,12 +36,17 @@ def p_value(value: float) -> str:
 
 
 def headline(c: Comparison) -> str:
-    return {
+    said = {
         "better": "B is better than A.",
         "worse": "B is worse than A.",
         "equivalent": f"B and A are equivalent, within {c.margin:.3g}.",
         "undecided": "Undecided: the difference could be chance.",
     }[c.verdict]
+    if not (share := c.too_many_unpaired):
+        return said
+    lead = "Undecided:" if c.verdict == "undecided" else f"{said} But"
+    limit = f"--max-unpaired allows {100 * c.max_unpaired:g}%"
+    return f"{lead} {100 * share:.3g}% of the samples were left out, and {limit}."
 
 
 def findings(c: Comparison) -> list[str]:
@@ -70,7 +76,7 @@ def findings(c: Comparison) -> list[str]:
     return lines
 
 
-def changed_value(value: Any, other: Any, limit: int = 60) -> str:
+def changed_value(value: object, other: object, limit: int = 60) -> str:
     """Of two long texts, the part where they begin to differ."""
     if value is None:
         return "(none)"
@@ -84,24 +90,23 @@ def changed_value(value: Any, other: Any, limit: int = 60) -> str:
     return excerpt(value, limit)
 
 
-def flips(c: Comparison, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
+def flips(c: Comparison, pairs: Sequence[Pair]) -> list[JsonObject]:
     """Each pair with both replies. Of a sample's repeats, the one nearest to its mean is shown."""
-    rows: list[dict[str, Any]] = [
-        {"sample_id": b.sample_id, "sample_id_a": a.sample_id} for a, b in pairs
+    rows: list[JsonObject] = [
+        {"sample_id": b.key.sample_id, "sample_id_a": a.key.sample_id} for a, b in pairs
     ]
     for side, letter in enumerate("ab" if pairs else ""):
         wanted = {
-            both[side].sample_id: (row, both[side].value)
-            for row, both in zip(rows, pairs, strict=True)
+            both[side].key: (row, both[side].value) for row, both in zip(rows, pairs, strict=True)
         }
-        distances: dict[str, tuple[float, int]] = {}
+        distances: dict[SampleKey, tuple[float, int]] = {}
         for shown in transcripts((c.a, c.b)[side], wanted):
-            row, value = wanted[shown.sample_id]
+            row, value = wanted[key := shown.key.sample]
             if c.metric not in shown.scores or value is None:
                 continue
-            distance = abs(shown.scores[c.metric] - value), shown.repeat
-            if distance <= distances.setdefault(shown.sample_id, distance):
-                distances[shown.sample_id] = distance
+            distance = abs(shown.scores[c.metric] - value), shown.key.repeat
+            if distance <= distances.setdefault(key, distance):
+                distances[key] = distance
                 row |= {"input": shown.question, "expected": shown.expected}
                 row |= {f"reply_{letter}": shown.reply, f"score_{letter}": value}
     return rows
@@ -109,13 +114,13 @@ def flips(c: Comparison, pairs: Sequence[Pair]) -> list[dict[str, Any]]:
 
 def fixed_and_broken(
     c: Comparison, limit: int | None = None
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+) -> tuple[list[JsonObject], list[JsonObject]]:
     fixed = c.fixed[:limit]
     rows = flips(c, fixed + c.broken[:limit])
     return rows[: len(fixed)], rows[len(fixed) :]
 
 
-def as_data(c: Comparison) -> dict[str, Any]:
+def as_data(c: Comparison) -> JsonObject:
     fixed, broken = fixed_and_broken(c)
     worst = c.worst_case and {
         "difference": c.worst_case.mean,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from evals.core.errors import InputError
@@ -47,6 +48,8 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--metric", help="the score to compare (default: the primary metric)")
         margin = "the largest difference that counts as none (default: 2%% of the metric's range)"
         self.add_argument("--margin", type=amount, help=margin)
+        unpaired = "with more of the samples left out, runs are never equivalent (default: 5%%)"
+        self.add_argument("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
         self.add_argument(
             "--better", choices=["higher", "lower"], help="which scores (default: as the eval says)"
         )
@@ -56,7 +59,9 @@ def criteria(options: argparse.Namespace) -> Criteria:
     from evals.analysis.compare import Criteria
 
     higher = options.better and options.better == "higher"
-    return Criteria(options.metric, higher, *options.margin or ())
+    chosen = Criteria(options.metric, higher, *options.margin or ())
+    limit = options.max_unpaired
+    return chosen if limit is None else replace(chosen, max_unpaired=limit)
 
 
 def names_a_sweep(options: argparse.Namespace, runs: list[Results]) -> bool:

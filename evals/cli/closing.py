@@ -6,9 +6,9 @@ from pathlib import Path
 
 from evals.analysis import wording
 from evals.cli import terminal
-from evals.cli.summary import how_to_resume, show_report
+from evals.cli.summary import how_to_finish, show_report
 from evals.runner.entry import Finished
-from evals.runner.result import COMPLETE, INCOMPLETE, INTERRUPTED, JobResult
+from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
 from evals.runner.unit import NOT_RUN
 from evals.util.shell import command_line
 
@@ -29,13 +29,14 @@ def show(finished: Finished, *, as_json: bool) -> None:
             (terminal.warn if first.exit_code == COMPLETE else terminal.error)(first.problem)
     folder = finished.sweep_folder if finished.is_sweep else first.folder
     if folder and finished.exit_code in (INCOMPLETE, INTERRUPTED):
-        terminal.note(how_to_resume(folder))
+        left = [r.report for r in results if r.exit_code not in (COMPLETE, GATE_FAILED)]
+        terminal.note(how_to_finish(folder, left))
 
 
 def _table(finished: Finished) -> None:
     results = finished.results
     verdicts = {} if finished.exit_code == INTERRUPTED else _verdicts(results)
-    metrics = {r.report["primary_metric"] for r in results if r.report} - {None}
+    metrics = {name for r in results if r.report and (name := r.report["primary_metric"])}
     priced = any(r.report and r.report["cost_usd"] for r in results)
     rows = [_row(result, verdicts.get(result.folder), len(metrics) > 1) for result in results]
     header = [
@@ -57,7 +58,7 @@ def _table(finished: Finished) -> None:
 def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str]:
     if not (report := result.report):
         return [result.label, "-", "", "", "not run" if result.problem == NOT_RUN else "failed", ""]
-    name, samples = report["primary_metric"], report["samples"]
+    name, samples = report["primary_metric"] or "", report["samples"]
     states = [verdict if report["status"] == "complete" else "incomplete"]
     states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
     return [

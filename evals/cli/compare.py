@@ -7,11 +7,11 @@ from pathlib import Path
 
 from evals.analysis import ci_formats, wording
 from evals.analysis.compare import Comparison
-from evals.analysis.gate import FAILED, INCOMPLETE, MAX_UNPAIRED, Gate
+from evals.analysis.gate import FAILED, INCOMPLETE, Gate
 from evals.analysis.lineup import Contender, line_up
 from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
-from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep, non_negative
+from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
 from evals.cli.outfiles import target
 from evals.core.errors import InputError, excerpt
 from evals.util.paths import write_text
@@ -32,12 +32,6 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help="exit with 3 if worse; with strict, also if undecided or too many are unpaired",
     )
     add(
-        "--max-unpaired",
-        type=non_negative,
-        metavar="SHARE",
-        help=f"for --gate strict (default {MAX_UNPAIRED})",
-    )
-    add(
         "--limit",
         type=int,
         default=5,
@@ -54,8 +48,6 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         for word, following in zip(argv, followers, strict=False)
     ]
     options = parser.parse_intermixed_args(words)
-    if options.max_unpaired is not None and options.gate != "strict":
-        raise InputError("--max-unpaired goes with --gate strict.")
     if [options.markdown, options.junit].count("-") + options.json > 1:
         raise InputError("Only one format can be printed. Give --markdown or --junit a FILE.")
     return options
@@ -67,8 +59,7 @@ def main(argv: list[str]) -> int:
     for name in options.markdown, options.junit:
         if name not in (None, "-"):
             target(name, runs)
-    unpaired = MAX_UNPAIRED if options.max_unpaired is None else options.max_unpaired
-    gate = Gate(options.gate == "strict", unpaired) if options.gate else None
+    gate = Gate(options.gate == "strict") if options.gate else None
     unfinished = [run.run_id for run in runs if run.report["status"] != "complete"]
     unfinished += [
         label for name in options.runs for label in jobs_not_run(name, options.output_dir)

@@ -138,12 +138,13 @@ def _setting(key: str, value: str) -> str:
 
 def _unfinished_sweep(arguments: list[str]) -> Path | None:
     """The latest sweep that this command started, if a job of it is still to be finished."""
-    from evals.analysis.results import SWEEP_FORMAT, Results, read_versioned
+    from evals.analysis.results import Results
+    from evals.store.folder import read_manifest
 
     for manifest in sorted(
         Path("outputs/sweeps").glob("*/sweep.json"), key=lambda p: -p.stat().st_mtime
     ):
-        jobs = [job for job in read_versioned(manifest, SWEEP_FORMAT)["jobs"] if job["config"]]
+        jobs = [job for job in read_manifest(manifest.parent)["jobs"] if job["config"]]
         if jobs and jobs[0]["config"]["provenance"]["command"] == command_line(arguments):
             folders = [manifest.parent / job["folder"] for job in jobs]
             done = all(

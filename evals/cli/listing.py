@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import argparse
 import fnmatch
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.core.errors import InputError, closest, excerpt
+from evals.core.request import JsonObject
 from evals.util.terminal_text import printable
 
 _TITLES = {"eval": "Evals", "eval_set": "Eval sets", "model": "Models"}
+_RUN_KEYS = ("run_id", "eval", "model", "status", "primary_metric")
 _KEYS = ("registry", "catalog", "output_dir")
 
 
@@ -48,7 +50,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _settings(overrides: list[str]) -> dict[str, Any]:
+def _settings(overrides: list[str]) -> JsonObject:
     if not overrides:
         return {}
     from evals.config import overrides as grammar
@@ -60,7 +62,10 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
 
 
 def _list_names(
-    options: Any, settings: dict[str, Any], wanted: Callable[[str], bool], everything: bool
+    options: argparse.Namespace,
+    settings: JsonObject,
+    wanted: Callable[[str], bool],
+    everything: bool,
 ) -> None:
     from evals.registry.inventory import inventory
     from evals.registry.library import Library, existing_registries
@@ -106,7 +111,7 @@ def _list_runs(folder: Path, wanted: Callable[[str], bool], as_json: bool) -> No
     from evals.analysis import wording
     from evals.analysis.results import Results
 
-    rows = []
+    rows: list[JsonObject] = []
     for log in sorted(folder.glob("*/events.jsonl")):
         try:
             run = Results(log.parent)
@@ -114,15 +119,10 @@ def _list_runs(folder: Path, wanted: Callable[[str], bool], as_json: bool) -> No
         except InputError as error:
             terminal.warn(str(error))
             continue
-        if any(wanted(str(report[key])) for key in ("run_id", "eval", "model")):
-            keys = "run_id", "eval", "model", "status", "primary_metric"
-            score = report["metrics"].get(report["primary_metric"])
-            about = {
-                "score": score,
-                "created_at": run.spec.get("created_at"),
-                "folder": str(log.parent),
-            }
-            rows.append({key: report[key] for key in keys} | about)
+        row: JsonObject = {key: report.get(key) for key in _RUN_KEYS}
+        if any(wanted(str(row[key])) for key in ("run_id", "eval", "model")):
+            row["score"] = report["metrics"].get(row["primary_metric"])
+            rows.append(row | {"created_at": run.spec.get("created_at"), "folder": str(log.parent)})
     rows.sort(key=lambda row: str(row["created_at"]))
     if as_json:
         terminal.out_json(rows)

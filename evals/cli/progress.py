@@ -12,7 +12,7 @@ from evals.analysis import wording
 from evals.analysis.summary import primary_metric
 from evals.cli import terminal
 from evals.core.spec import RunSpec
-from evals.engine.context import RunContext
+from evals.engine.run_state import RunState
 from evals.runner.result import JobResult, Observer
 
 _SECONDS_BETWEEN_LINES = 5
@@ -36,8 +36,8 @@ class Progress(Observer):
         self._declared, self._last_run_id = spec.eval.metrics, spec.run_id
         self._last_line, self._told_of_halt = time.monotonic(), False
 
-    def progress(self, run: RunContext) -> None:
-        tally = run.recorder.tally
+    def progress(self, run: RunState) -> None:
+        tally = run.log.tally
         done, counts = len(tally.outcomes), dict(tally.score_counts)
         metric = primary_metric(self._declared, counts)
         score = f"{metric} {tally.score_sums[metric] / counts[metric]:.3f}, " if metric else ""

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from evals.analysis import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
 from evals.analysis.transcripts import transcripts
 from evals.cli import terminal
 from evals.cli.arguments import Parser, named_runs
-from evals.cli.summary import how_to_resume, show_report
+from evals.cli.summary import how_to_finish, show_report
 from evals.core.errors import excerpt
-from evals.store.events import sample_index
+from evals.core.request import JsonObject
+from evals.core.sample_key import SampleKey
 from evals.store.tally import INVALID, Outcome
 
 
@@ -26,7 +25,7 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     runs = named_runs(options)
     if options.json:
-        reports = [run.report | {"wrong": _wrong(run, options.limit)[1]} for run in runs]
+        reports = [{**run.report, "wrong": _wrong(run, options.limit)[1]} for run in runs]
         terminal.out_json(reports[0] if len(runs) == 1 else reports)
         return 0
     for run in runs:
@@ -50,11 +49,11 @@ def _show(run: Results, limit: int) -> None:
     if run.report["stopped"]:
         terminal.note(f"Stopped: {run.report['stopped']}")
     if run.report["status"] != "complete" and not run.is_foreign:
-        terminal.note(how_to_resume(run.log.parent))
+        terminal.note(how_to_finish(run.log.parent, [run.report]))
     terminal.out()
 
 
-def _wrong(run: Results, limit: int | None) -> tuple[int, list[dict[str, Any]]]:
+def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
     tally = run.tally
     metric = shown_metric(run.report["primary_metric"], tally) or ""
     scores = [outcome.scores[metric] for outcome in tally.outcomes if metric in outcome.scores]
@@ -62,22 +61,20 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[dict[str, Any]]]:
     best = bounds[1] if run.report["higher_is_better"] else bounds[0]
 
     def shortfall(outcome: Outcome) -> float:
-        if outcome.error or outcome.facts.get("choice") == INVALID:
+        if outcome.error or outcome.facts.get("choice") == INVALID or "unscored" in outcome.facts:
             return float("inf")
         return abs(best - outcome.scores.get(metric, best))
 
     wrong = [outcome for outcome in tally.outcomes if shortfall(outcome)]
-    wrong.sort(
-        key=lambda outcome: (-shortfall(outcome), sample_index(outcome.sample_id), outcome.repeat)
-    )
-    rows: dict[tuple[str, int], dict[str, Any]] = {
-        (o.sample_id, o.repeat): {} for o in wrong[:limit]
-    }
-    for sample in transcripts(run, {sample_id for sample_id, _ in rows}):
-        if (row := rows.get((sample.sample_id, sample.repeat))) is None:
+    wrong.sort(key=lambda outcome: (-shortfall(outcome), outcome.key.place))
+    rows: dict[SampleKey, JsonObject] = {outcome.key: {} for outcome in wrong[:limit]}
+    for sample in transcripts(run, {key.sample for key in rows}):
+        if (row := rows.get(key := sample.key)) is None:
             continue
-        row |= {"sample_id": sample.sample_id, "repeat": sample.repeat, "input": sample.question}
+        row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
         row |= {"expected": sample.expected, "reply": sample.reply}
+        if sample.reason:
+            row["reason"] = sample.reason
         if (verdict := sample.judge_reply) is not None:
             row["judge"] = verdict
         if "choice" in sample.outcome:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from evals.analysis import wording
-from evals.analysis.summary import Report
 from evals.cli import terminal
+from evals.core.report import Estimates, Report
+from evals.store.folder import SWEEPS
 from evals.util.shell import command_line
 
 
@@ -20,7 +22,7 @@ def show_report(report: Report, folder: Path | None) -> None:
         )
     for name, value in report.get("other_results", {}).items():
         terminal.out(f"{name}: {value}")
-    primary = report["primary_metric"]
+    primary = report["primary_metric"] or ""
     if groups := {
         name: g for name, g in report.get("groups", {}).items() if primary in g["metrics"]
     }:
@@ -41,7 +43,7 @@ def show_report(report: Report, folder: Path | None) -> None:
     terminal.out(f"Run: {folder or report['run_id']}")
 
 
-def _row(title: str, part: Report, metric: str) -> list[str]:
+def _row(title: str, part: Estimates, metric: str) -> list[str]:
     if metric not in part["n"]:
         return [title, wording.number(part["metrics"][metric]), "", ""]
     value = wording.number(part["metrics"][metric])
@@ -86,5 +88,18 @@ def _remarks(report: Report) -> list[str]:
     return lines + [f"Disclaimer: {text}" for text in filter(None, [report.get("disclaimer")])]
 
 
-def how_to_resume(folder: Path) -> str:
-    return f"To finish it:\n  {command_line([f'resume={folder}'])}"
+def how_to_finish(folder: Path, reports: Sequence[Report | None]) -> str:
+    """`reports` are those of the jobs in `folder` that are incomplete; None for one with none."""
+    stuck = [report for report in reports if report and _lacks_only_replies(report)]
+    if not stuck or len(stuck) < len(reports):
+        return f"To finish it:\n  {command_line([f'resume={folder}'])}"
+    runs = folder.parent.parent if folder.parent.name == SWEEPS else None
+    lines = (command_line([f"rerun={runs / r['run_id'] if runs else folder}"]) for r in stuck)
+    return (
+        "A resume would find the same replies missing. Ask again in a new run; for recorded "
+        "replies, first fill in the rows and add allow_changed_data=true:\n  " + "\n  ".join(lines)
+    )
+
+
+def _lacks_only_replies(report: Report) -> bool:
+    return not report["stopped"] and report["errors"].keys() == {"no_saved_reply"}

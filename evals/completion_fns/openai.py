@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from evals.completion_fns.adapters import LanguageModelFn
 from evals.core.spec import ModelSpec, validated
-from evals.models.model import Model
 
 __all__ = ["OpenAIChatCompletionFn", "OpenAICompletionFn"]
 
 
-class _ByName(Model):
+class _ByName(LanguageModelFn):
+    """A model that is set up by arguments rather than by a config."""
+
     _api: ClassVar[str]
 
     def __init__(
@@ -19,8 +21,8 @@ class _ByName(Model):
         api_base: str | None = None,
         api_key: str | None = None,
         n_ctx: int | None = None,
-        extra_options: dict[str, Any] | None = None,
-        **kwargs: Any,
+        extra_options: dict[str, object] | None = None,
+        **kwargs: object,
     ) -> None:
         self.api_base, self.n_ctx, self.extra_options = api_base, n_ctx, extra_options or {}
         settings = {"name": model, "api": self._api, "base_url": api_base, "context_window": n_ctx}
@@ -29,8 +31,12 @@ class _ByName(Model):
 
 
 class OpenAIChatCompletionFn(_ByName):
+    """A model behind the chat API."""
+
     _api = "chat"
 
 
 class OpenAICompletionFn(_ByName):
+    """A model behind the completions API, which takes text."""
+
     _api = "completions"

@@ -8,23 +8,24 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from evals.config.composer import Composer
 from evals.core.errors import InputError, closest
-from evals.core.spec import CommonArgs, EvalSpec, Provenance, RunSpec, validated
+from evals.core.request import JsonObject
+from evals.core.spec import EvalSpec, Provenance, RunSpec, validated
+from evals.eval import RUNNER_ARGS, Eval
 from evals.models.backends.http.backend import default_base_url
 from evals.models.keys import keep_key_at_home
 from evals.store.events import new_run_id
 from evals.util import redaction
 from evals.util.classes import load_class, parameters
+from evals.util.paths import BUNDLED_CONF
+from evals.util.yamlio import read_yaml
 
 _LOOKS_LIKE_A_FILE = re.compile(r"\S+\.(txt|md|json|j2|jinja2?|prompt|tmpl)")
-#: What the runner gives to every eval.
-RUNNER_ARGS = ("completion_fns", "eval_registry_path", "seed", "name", "registry")
 
 
-def freeze(values: dict[str, Any], composer: Composer, provenance: Provenance) -> RunSpec:
+def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> RunSpec:
     library = composer.library
     values = {
         key: value
@@ -55,7 +56,7 @@ def extend_import_path(registries: Iterable[str], config_dirs: Iterable[str]) ->
             sys.path.append(folder)
 
 
-def _with_rubric(values: dict[str, Any], spec: EvalSpec, composer: Composer) -> dict[str, Any]:
+def _with_rubric(values: JsonObject, spec: EvalSpec, composer: Composer) -> JsonObject:
     rubric, named = values.get("modelgraded") or {}, spec.args.get("modelgraded_spec")
     if "name" not in rubric and named:
         near = composer.library.folder_at(spec.registry)
@@ -64,40 +65,31 @@ def _with_rubric(values: dict[str, Any], spec: EvalSpec, composer: Composer) -> 
         except InputError as error:
             raise InputError(f"{spec.name}: {error}") from None
     values["modelgraded"] = {"name": "custom", **rubric} if rubric else None
-    takes_rubric = "modelgraded_spec" in arg_names(load_class(spec.class_)) or named
+    takes_rubric = "modelgraded_spec" in arg_names(load_eval(spec.class_)) or named
     if rubric and not takes_rubric:
         raise InputError(f"{spec.name} has no judge, so it takes no rubric. Try eval=classify.")
     return spec.args | ({"modelgraded_spec": values["modelgraded"]["name"]} if rubric else {})
 
 
-def arg_names(eval_class: Any) -> set[str]:
-    schema = getattr(eval_class, "Args", CommonArgs)
-    fields = {field.alias or name for name, field in schema.model_fields.items()}
+def arg_names(eval_class: type[Eval]) -> set[str]:
+    fields = {field.alias or name for name, field in eval_class.Args.model_fields.items()}
     return (fields | parameters(eval_class).keys()) - set(RUNNER_ARGS)
 
 
-def _complete_args(spec: EvalSpec, args: dict[str, Any], composer: Composer) -> dict[str, Any]:
+def load_eval(path: str) -> type[Eval]:
+    if not (isinstance(found := load_class(path), type) and issubclass(found, Eval)):
+        raise InputError(f"{path} is not a subclass of evals.Eval.")
+    return found
+
+
+def _complete_args(spec: EvalSpec, args: JsonObject, composer: Composer) -> JsonObject:
     """With every default filled in, and text in place of each file of text."""
-    eval_class = load_class(spec.class_)
-    if not all(hasattr(eval_class, method) for method in ("run", "eval_all_samples")):
-        raise InputError(f"{spec.class_} is not a subclass of evals.Eval.")
-    schema = getattr(eval_class, "Args", CommonArgs)
+    eval_class = load_eval(spec.class_)
     saved = ((composer.saved or {}).get("eval") or {}).get("args", {})
-    for name in getattr(schema, "from_files", ()):
+    for name in eval_class.from_files:
         if isinstance(args.get(name), str) and args[name] != saved.get(name):
             args[name] = _text_or_file(name, args[name], spec)
-    if eval_class.__init__.__module__.startswith("evals.") and schema is not CommonArgs:
-        return dict(validated(schema, args, "eval.args").model_dump())
-    named = parameters(eval_class)
-    common = {key: args[key] for key in CommonArgs.model_fields if key in args and key not in named}
-    defaults = {
-        name: parameter.default
-        for name, parameter in named.items()
-        if name not in RUNNER_ARGS and type(parameter.default) in (str, int, float, bool)
-    }
-    return (
-        validated(CommonArgs, common, "eval.args").model_dump(exclude=set(named)) | defaults | args
-    )
+    return eval_class.complete_args(args)
 
 
 def _text_or_file(name: str, value: str, spec: EvalSpec) -> str:
@@ -119,8 +111,11 @@ def _text_or_file(name: str, value: str, spec: EvalSpec) -> str:
     return value
 
 
-def _complete_models(values: dict[str, Any], composer: Composer) -> None:
+def _complete_models(values: JsonObject, composer: Composer) -> None:
     model, judge, rivals = values.get("model"), values.get("judge"), values.get("rivals") or []
+    for group in "model", "judge":
+        if isinstance(values.get(group), dict):
+            _name_after_class(values[group], (composer.saved or {}).get(group) or {})
     if isinstance(model, dict) and isinstance(judge, dict) and "name" not in judge:
         ours, own = model.get("params") or {}, judge.get("params") or {}
         can_merge = isinstance(ours, dict) and isinstance(own, dict)  # else the schema objects
@@ -134,13 +129,28 @@ def _complete_models(values: dict[str, Any], composer: Composer) -> None:
             _complete_model(section)
 
 
+def _name_after_class(section: JsonObject, saved: JsonObject) -> None:
+    """`model.class=` lands on the settings of the default or the saved model, but is another."""
+    path, name = section.get("_target_") or section.get("class"), section.get("name")
+    if name in ("dummy", "recorded"):
+        # Format 1 saved prices of 0 with these two, which would make any class round them free.
+        if section.get("prices") == saved.get("prices"):
+            section.pop("prices", None)
+        stock = read_yaml(BUNDLED_CONF / f"model/{name}.yaml")
+        is_another = path not in (None, stock["class"])
+    else:
+        is_another = bool(path) and name == saved.get("class")
+    if is_another or (path and name is None):
+        section["name"] = path
+
+
 def _is_a_key(variable: str) -> bool:
     """Some keys, such as Groq's and Hugging Face's, would also pass for a variable's name."""
     is_random = any(len(part) >= 20 and not part.isupper() for part in variable.split("_"))
     return not re.fullmatch(r"[A-Za-z_]\w*", variable) or (is_random and variable not in os.environ)
 
 
-def _complete_model(section: dict[str, Any]) -> None:
+def _complete_model(section: JsonObject) -> None:
     variable = section.get("api_key_env", "OPENAI_API_KEY")
     if variable is not None and _is_a_key(str(variable)):
         redaction.register_key(str(variable))

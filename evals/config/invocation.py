@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +37,7 @@ class Invocation:
         self._typed = list(self.overrides)
         # These are paths that Hydra never sees, so they need none of its quotes.
         modes = [line for line in self.overrides if line.partition("=")[0] in MODES]
-        self.overrides = [line for line in self.overrides if line not in modes]
+        self.overrides = [_as_typed(line) for line in self.overrides if line not in modes]
         if len(modes) > 1:
             raise InputError("Give only one of rerun=, resume= and rescore=.")
         self.parsed = grammar.parse(self.overrides, context=["-m"] * self.multirun + modes)
@@ -99,5 +100,12 @@ class Invocation:
             config_dirs=list(map(str, library.config_dirs)),
             rerun_of=saved.run_id if saved and self.mode == "rerun" else None,
             rescore_of=str(self.source.resolve()) if self.mode == "rescore" else None,
+            rescore_of_id=saved.run_id if saved and self.mode == "rescore" else None,
             data=saved.provenance.data if saved else [],
         )
+
+
+def _as_typed(override: str) -> str:
+    """As a number, version 1.10 would be 1.1, and would get that version's cached replies."""
+    is_version = re.fullmatch(r"\+*(model|judge)\.version=[\d.,]+", override)
+    return re.sub(r"\d[\d.]*", r"'\g<0>'", override) if is_version else override

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Glob, Override
@@ -17,7 +18,7 @@ from evals.config.invocation import Invocation
 from evals.config.source import name_of
 from evals.core.errors import InputError, UnknownName, closest
 from evals.core.spec import RunSpec
-from evals.store.folder import read_spec
+from evals.store.folder import read_spec, relocated
 from evals.util import redaction
 
 
@@ -187,6 +188,10 @@ def _shown(override: str) -> str:
 
 def resumed(invocation: Invocation, saved: RunSpec) -> tuple[RunSpec, Any]:
     """The saved spec with the overrides, if those leave its results alone; and the launcher."""
+    if source := saved.provenance.rescore_of:
+        found = relocated(Path(source), saved.provenance.rescore_of_id, invocation.source)
+        provenance = saved.provenance.model_copy(update={"rescore_of": str(found)})
+        saved = saved.model_copy(update={"provenance": provenance})
     if not invocation.overrides:
         return saved, None
     if invocation.multirun or "eval_set" in invocation.keys:

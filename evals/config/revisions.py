@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from evals.config.freeze import arg_names
+from evals.config.freeze import arg_names, load_eval
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.errors import InputError
 from evals.core.spec import RunSpec
-from evals.util.classes import load_class
 
 _SHAPE_THE_PROMPT = (
     "system_prompt",
@@ -19,10 +18,14 @@ _SHAPE_THE_PROMPT = (
     "few_shot_jsonl",
     "text_role",
     "task_description",
+    "instructions",
     "max_tokens",
     "sample_kwargs",
 )
-_DESCRIBE_THE_DATA = ("samples_jsonl", "encoding", "fields", "cluster_by", "group_by")
+_KEPT_UNLESS_GIVEN = (
+    *("samples_jsonl", "dataset", "encoding", "fields", "cluster_by", "group_by"),
+    *("shuffle", "n_samples", "multicomp_n"),
+)
 # A server may move, and a limit that only made errors may be raised.
 _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|timeout)")
 
@@ -53,9 +56,10 @@ def keep_prompts(values: dict[str, Any], saved: RunSpec) -> None:
     """Another template grades the same data, asked in the same way."""
     section = values["eval"]
     args = section["args"] = section.get("args") or {}
-    known = arg_names(load_class(section.get("class") or section.get("_target_") or ""))
+    known = arg_names(load_eval(section.get("class") or section.get("_target_") or ""))
     if not args.get("samples_jsonl"):
         section |= {"name": saved.eval.name, "registry": saved.eval.registry}
     for name in known & saved.eval.args.keys():
-        if name in _SHAPE_THE_PROMPT or (name in _DESCRIBE_THE_DATA and not args.get(name)):
+        is_open = name in _KEPT_UNLESS_GIVEN and args.get(name) in (None, "", {})
+        if name in _SHAPE_THE_PROMPT or is_open:
             args[name] = saved.eval.args[name]

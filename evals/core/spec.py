@@ -76,10 +76,16 @@ class ModelSpec(Settings):
     batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
     class_: str | None = _class_setting(None, "A completion function or solver to use instead.")
     args: dict[str, Any] = setting({}, "That class's arguments.")
+    version: str | None = setting(None, "Part of the cache's key. A class is cached only with one.")
 
     @property
     def label(self) -> str:
         return f"{self.provider}/{self.name}" if self.provider else self.name
+
+
+def section_of(role: str) -> str:
+    """The config section that holds a role's settings."""
+    return "judge" if role == "judge" else "model"
 
 
 class SolverSpec(Settings):
@@ -168,6 +174,7 @@ class Provenance(Settings):
     config_dirs: list[str] = Field(default_factory=list)
     rerun_of: str | None = None
     rescore_of: str | None = None
+    rescore_of_id: str | None = None
     data: list[DataFile] = Field(default_factory=list)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -32,6 +33,8 @@ class Source:
 
 @dataclass
 class DataFiles:
+    """Where a run's data is looked for, and the files that it has read."""
+
     #: Where a relative name is looked for after the current folder.
     folders: Sequence[Path] = ()
     encoding: str = "utf-8"
@@ -164,11 +167,21 @@ class DataFiles:
         return Source(location, path, name.suffix, self.encoding)
 
 
-ACTIVE_FILES: ContextVar[DataFiles | None] = ContextVar("data_files", default=None)
+_ACTIVE: ContextVar[DataFiles | None] = ContextVar("data_files", default=None)
 
 
 def active_files() -> DataFiles:
-    return ACTIVE_FILES.get() or DataFiles()
+    return _ACTIVE.get() or DataFiles()
+
+
+@contextmanager
+def reading(files: DataFiles) -> Iterator[None]:
+    """`get_jsonl` and its like are global, so this is how they find the run's files."""
+    token = _ACTIVE.set(files)
+    try:
+        yield
+    finally:
+        _ACTIVE.reset(token)
 
 
 def hash_file(path: Path) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from evals.core.errors import InputError, excerpt
@@ -12,17 +12,24 @@ from evals.core.spec import Fields
 from evals.data.rows import WrittenNumber, open_rows
 from evals.data.tables import column_key
 
+#: A sample's fields by name.
+Row = Mapping[str, Any]
+
 
 class Sample(dict[str, Any]):
+    """A row that knows where it came from."""
+
     #: The row as the file has it.
-    raw: dict[str, Any]
+    raw: Row
     #: The file and line, for messages.
     where: str
     #: The file, which images are relative to.
     location: str
 
 
-class Samples:
+class Samples(Sequence[Any]):
+    """The samples of a data file, each read when it is needed."""
+
     def __init__(
         self, name: str, fields: Fields, wanted: Sequence[str] = (), *, strict: bool = True
     ) -> None:
@@ -44,7 +51,7 @@ class Samples:
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> Any:  # type: ignore[override]
         row = self._rows[index]
         if not isinstance(row, dict):
             return row
@@ -62,28 +69,28 @@ class Samples:
         return self._rows.where(index)
 
 
-def find_key(row: dict[str, Any], name: str) -> str | None:
+def find_key(row: Row, name: str) -> str | None:
     wanted = column_key(name)
     return next((key for key in row if column_key(key) == wanted), None)
 
 
-def missing_field(row: dict[str, Any], name: str) -> str:
+def missing_field(row: Row, name: str) -> str:
     hint = f" Name it with eval.args.fields.{name}=COLUMN." if name in Fields.model_fields else ""
     return f"no column or field '{name}'; it has: {excerpt(', '.join(row), 200) or 'none'}.{hint}"
 
 
-def is_null(value: Any) -> bool:
+def is_null(value: object) -> bool:
     """pandas writes a missing value as NaN."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def required(sample: dict[str, Any], name: str) -> Any:
+def required(sample: Row, name: str) -> Any:
     if is_null(sample.get(name)):
         raise InputError(f"'{name}' is null." if name in sample else missing_field(sample, name))
     return sample[name]
 
 
-def written(value: Any) -> str:
+def written(value: object) -> str:
     """Text as it is, and any other value as JSON spells it."""
     if isinstance(value, str):
         return value

@@ -1,17 +1,14 @@
-from __future__ import annotations
-
 import itertools
 import random
 import string
-from typing import Any, ClassVar
+from collections.abc import Sequence
 
+from evals.checks.starts_with import StartsWith
 from evals.core.errors import InputError
+from evals.core.request import Chat, Prompt
 from evals.core.spec import setting
-from evals.data.samples import Sample as Row
-from evals.data.samples import find_key, missing_field, written
-from evals.elsuite.prompting import Messages
-from evals.elsuite.strictness import StrictArgs, grade_start
-from evals.elsuite.template import Grade, Sample, Template
+from evals.data.samples import Row, Sample, find_key, missing_field, written
+from evals.elsuite.template import Template, TemplateArgs
 from evals.formatting import make_abc
 from evals.prompt.base import as_chat, content_text
 from evals.util import jsonio
@@ -20,7 +17,9 @@ _LETTERS = string.ascii_uppercase
 _REQUEST = "Reply with the letter of the right option, and nothing else."
 
 
-class MultipleChoiceArgs(StrictArgs):
+class MultipleChoiceArgs(TemplateArgs):
+    """Where the questions are, and what goes before each."""
+
     dataset: str | None = setting(None, "`hf://NAME?split=...` or a file, for `samples_jsonl`.")
     instructions: str = setting("", "Go before each question.")
 
@@ -29,20 +28,21 @@ class MultipleChoice(Template):
     """The reply starts with the letter that the right option got when they were shuffled."""
 
     Args = MultipleChoiceArgs
-    request_defaults: ClassVar[dict[str, Any]] = {"temperature": 0.0}
+    Check = StartsWith
+    request_defaults = {"temperature": 0.0}
     graded_fields = ("choices", "ideal")
 
-    def load_samples(self) -> Any:
+    def load_samples(self) -> Sequence[Row]:
         self.samples_jsonl = self.samples_jsonl or self.args.dataset
         return super().load_samples()
 
-    def _posed(self, sample: Sample, rng: random.Random) -> tuple[str | Messages, str]:
+    def _posed(self, sample: Row, rng: random.Random) -> tuple[Prompt, str]:
         options = _options(sample)
         right = _right_index(sample, options)
         # A recorded reply names a letter in the order that the file has.
         shuffle = self._run.reply_field is None
         lines, letter = make_abc(options, correct_idx=right, shuffle=shuffle, rng=rng)
-        named = Row(sample, input=_first_of(sample, "input", "question", default=""))
+        named = Sample(sample, input=_first_of(sample, "input", "question", default=""))
         named.location = getattr(sample, "location", "./.")
         question = self.question(named)
         last = as_chat(question, "user")[-1]
@@ -52,32 +52,27 @@ class MultipleChoice(Template):
             return text, letter
         if isinstance(last["content"], list):
             images = [part for part in last["content"] if part["type"] != "text"]
-            return [
-                *question[:-1],
-                {**last, "content": [*images, {"type": "text", "text": text}]},
-            ], letter
+            parts_sent = [*images, {"type": "text", "text": text}]
+            return [*question[:-1], {**last, "content": parts_sent}], letter
         return [*question[:-1], {**last, "content": text}], letter
 
-    def example(self, row: Sample) -> Messages:
+    def example(self, row: Row) -> Chat:
         question, letter = self._posed(row, random.Random(jsonio.digest(row)))
         asked = as_chat(question, "user")[-1]["content"]
         return [{"role": "user", "content": asked}, {"role": "assistant", "content": letter}]
 
-    def identity(self, sample: Sample) -> Any:
+    def identity(self, sample: Row) -> object:
         return _first_of(sample, "input", "question", default=None), _options(sample)
 
-    def check(self, sample: Sample) -> None:
+    def check(self, sample: Row) -> None:
         self.framed(self._posed(sample, random.Random(0))[0], sample)
 
-    def eval_sample(self, sample: Any, rng: random.Random) -> Any:
+    def eval_sample(self, sample: Row, rng: random.Random) -> None:
         question, letter = self._posed(sample, rng)
         self.record_grade({"ideal": letter}, self.ask(self.framed(question, sample)))
 
-    def grade(self, sample: Sample, answer: str) -> Grade:
-        return grade_start(answer, self.ideals(sample), self.args.strict)
 
-
-def _first_of(sample: Sample, *names: str, default: Any = ...) -> Any:
+def _first_of(sample: Row, *names: str, default: object = ...) -> object:
     for name in names:
         if (key := find_key(sample, name)) is not None:
             return sample[key]
@@ -86,11 +81,11 @@ def _first_of(sample: Sample, *names: str, default: Any = ...) -> Any:
     return default
 
 
-def _listed_options(sample: Sample) -> Any:
+def _listed_options(sample: Row) -> object:
     return _first_of(sample, "choices", "answers", "options", default=None)
 
 
-def _options(sample: Sample) -> list[str]:
+def _options(sample: Row) -> list[str]:
     options = _listed_options(sample)
     if options is None:
         keys = (find_key(sample, letter) for letter in _LETTERS)
@@ -109,7 +104,7 @@ def _options(sample: Sample) -> list[str]:
     return [written(option) for option in options]
 
 
-def _right_index(sample: Sample, options: list[str]) -> int:
+def _right_index(sample: Row, options: list[str]) -> int:
     ideal = _first_of(sample, "ideal", "answer", "label")
     text = written(ideal).strip()
     readings = {index for index, option in enumerate(options) if option.strip() == text}

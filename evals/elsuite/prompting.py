@@ -1,21 +1,19 @@
-"""From a sample's input to a prompt: checks, the system prompt and few-shot examples."""
+"""From a sample's input to a prompt: its validation, the system prompt and few-shot examples."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evals.core.errors import InputError, excerpt
+from evals.core.request import Chat, Prompt, Warn
 from evals.core.spec import Fields
 from evals.data.images import with_images
-from evals.data.samples import Samples, required, written
-from evals.engine.context import RunContext
+from evals.data.samples import Row, Samples, required, written
 from evals.prompt.base import as_chat
 
-Messages = list[dict[str, Any]]
 
-
-def input_of(sample: dict[str, Any], name: str) -> str | Messages:
+def input_of(sample: Row, name: str) -> Prompt:
     value = required(sample, name)
     if isinstance(value, str | int | float):
         if not written(value).strip():
@@ -29,7 +27,7 @@ def input_of(sample: dict[str, Any], name: str) -> str | Messages:
     return with_images(value, getattr(sample, "location", "./."))
 
 
-def _is_message(message: Any) -> bool:
+def _is_message(message: object) -> bool:
     if not isinstance(message, dict) or not isinstance(message.get("role"), str):
         return False
     content = message.get("content")
@@ -38,7 +36,7 @@ def _is_message(message: Any) -> bool:
     return isinstance(content, str) or "tool_calls" in message
 
 
-def with_system_prompt(chat: Messages, text: str) -> Messages:
+def with_system_prompt(chat: Chat, text: str) -> Chat:
     """An empty text removes the system message."""
     first = chat[0]
     # A lone system message is the question itself, and a named one is an example.
@@ -47,19 +45,23 @@ def with_system_prompt(chat: Messages, text: str) -> Messages:
 
 
 class _Example(NamedTuple):
-    messages: Messages
+    """One row of the pool, as it goes into a prompt."""
+
+    messages: Chat
     #: None for a row that has its messages written out.
-    identity: Any
+    identity: object
 
 
 class FewShot:
+    """Puts the first examples of a pool before a question, but never the sample itself."""
+
     def __init__(
         self,
         pool: str | None,
         count: int,
         fields: Fields,
-        messages_of: Callable[[Any], Messages],
-        identity_of: Callable[[Any], Any],
+        messages_of: Callable[[Row], Chat],
+        identity_of: Callable[[Row], object],
     ) -> None:
         if not pool:
             raise InputError(
@@ -88,7 +90,7 @@ class FewShot:
             self._examples[index] = example
         return self._examples[index]
 
-    def add_to(self, chat: Messages, sample: dict[str, Any], run: RunContext) -> Messages:
+    def add_to(self, chat: Chat, sample: Row, warn: Warn) -> Chat:
         chosen = []
         for index in range(len(self._rows)):
             messages, identity = self._example(index)
@@ -98,7 +100,7 @@ class FewShot:
                     message.get("content") == chat[-1].get("content") for message in messages[:-1]
                 ):
                     where = self._rows.where(index)
-                    run.warn(f"The example at {where} leaks a sample's own answer.", "leak")
+                    warn(f"The example at {where} leaks a sample's own answer.", "leak")
             elif identity == self._identity_of(sample):
                 continue
             chosen.append(messages)

@@ -1,36 +1,38 @@
-"""What the templates share: check the samples, ask the model, grade the reply, add up."""
-
-from __future__ import annotations
+"""A template is a prompt and a check: validate the samples, ask the model, grade, add up."""
 
 import random
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import field_validator
+from pydantic import create_model, field_validator
 
+from evals.api import CompletionFn
+from evals.checks import base
+from evals.checks.reading.choice import extracted
 from evals.core.errors import InputError, excerpt
+from evals.core.reply import Reply
+from evals.core.request import Chat, JsonObject, Params, Prompt
+from evals.core.score import Score
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
-from evals.data.samples import required, written
-from evals.elsuite.prompting import FewShot, Messages, input_of, with_system_prompt
-from evals.engine.context import RunContext, current_run
-from evals.engine.loop import chosen_indices
+from evals.data.samples import Row, written
+from evals.elsuite.prompting import FewShot, input_of, with_system_prompt
+from evals.engine.loop import own_indices
+from evals.engine.run_state import RunState
+from evals.engine.scope import current_scope
 from evals.eval import Eval
 from evals.metrics import half_sample_std
+from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import fill, placeholders
-from evals.record import RecorderBase, record_match, record_metrics
+from evals.record import RecorderBase, record_event, record_match, record_metrics
 from evals.store.tally import by_sample, sample_mean
-
-Sample = dict[str, Any]
 
 
 class TemplateArgs(CommonArgs):
-    #: Args that take text or a file. The saved config holds the text.
-    from_files: ClassVar[tuple[str, ...]] = ("system_prompt", "prompt_template")
+    """The arguments that every template takes. Its check's fields are added to them."""
 
     samples_jsonl: str | None = setting(None, "The data: a file, a folder or a URL.")
     system_prompt: str | None = setting(None, "Text or a file; replaces the system message.")
@@ -54,43 +56,62 @@ class TemplateArgs(CommonArgs):
         return pattern
 
 
-@dataclass
-class Grade:
-    correct: bool
-    picked: Any = None
-    #: Correct, but wrong under `strict`.
-    loose: bool = False
-    metrics: dict[str, float] = field(default_factory=dict)
+class _Answer(str):
+    """A reply's text that keeps the reply, since a subclass's `ask` and `grade` deal in text."""
+
+    reply: Reply
+
+    def __new__(cls, text: str, reply: Reply | None = None) -> Self:
+        answer = super().__new__(cls, text)
+        reply = reply or Reply([text])
+        answer.reply = reply if text == reply.text else replace(reply, texts=[text])
+        return answer
+
+
+def Grade(
+    correct: bool, picked: object = None, loose: bool = False, metrics: JsonObject | None = None
+) -> Score:
+    """A pass or a fail, for a subclass that overrides `grade`."""
+    return Score("accuracy", float(correct), picked=picked, loose=loose, metrics=metrics or {})
 
 
 class Template(Eval):
+    """An eval that needs only data. A class that names a `Check` is a template of its own."""
+
     Args: ClassVar[type[TemplateArgs]] = TemplateArgs
-    request_defaults: ClassVar[dict[str, Any]] = {}
+    Check: ClassVar[type[base.Check]] = base.Check
+    request_defaults: ClassVar[Params] = {}
     reports_bootstrap_std: ClassVar[bool] = False
-    minds_white_space: ClassVar[bool] = False
-    #: The fields that a sample needs besides its input.
+    #: The fields that a sample needs besides its input. By default, those that the check reads.
     graded_fields: ClassVar[tuple[str, ...]] = ("ideal",)
-    #: The bounds of each score that does not lie between 0 and 1.
-    score_ranges: dict[str, tuple[float, float]]
+    from_files: ClassVar[tuple[str, ...]] = ("system_prompt", "prompt_template")
+    takes_judge = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "Check" in vars(cls):
+            fields = cls.Check.model_fields.items()
+            keys: JsonObject = {name: (f.annotation, f) for name, f in fields if f.description}
+            cls.Args = create_model(f"{cls.__name__}Args", __base__=cls.Args, **keys)
+            cls.graded_fields = vars(cls).get("graded_fields", cls.Check.needs)
 
     def __init__(
         self,
-        completion_fns: Sequence[Any],
+        completion_fns: Sequence[CompletionFn],
         samples_jsonl: str | None = None,
         *,
         eval_registry_path: Path | None = None,
         seed: int = DEFAULT_SEED,
         name: str = "no_name_eval.default",
-        registry: Any = None,
-        **args: Any,
+        registry: object = None,
+        **args: object,
     ) -> None:
         data = samples_jsonl and str(samples_jsonl)
         super().__init__(completion_fns, eval_registry_path, seed, name, registry, data)
-        self._run = current_run() or RunContext()
+        self._run = (run := current_scope().run) or RunState()
         # The run holds these for every eval, and a subclass need not pass them on.
-        common = self._run.args.model_dump() if current_run() else {}
+        common = run.options.args.model_dump() if run else {}
         self.args: Any = validated(self.Args, common | args | {"samples_jsonl": data}, "eval.args")
-        self.score_ranges = {}
         self._params = dict(self.request_defaults)
         if self.args.max_tokens:
             self._choose_params("model", self._params, {"max_tokens": self.args.max_tokens})
@@ -98,84 +119,85 @@ class Template(Eval):
         if count := self.args.num_few_shot:
             pool = self.args.few_shot_jsonl and self._data_name(self.args.few_shot_jsonl)
             self._few_shot = FewShot(pool, count, self.args.fields, self.example, self.identity)
-        if len(self.completion_fns) > 1 and not self.uses_judge and self.is_stock():
+        if len(self.completion_fns) > 1 and not self.uses_judge and self.is_declarative():
             raise InputError(f"{type(self).__name__} takes one model. Compare several with -m.")
+        self.checker = self._make_check(
+            **self.args.model_dump(include=set(self.Check.model_fields))
+        )
+        scales = self.checker.scales.items()
+        self.score_ranges = {name: (scale.low, scale.high) for name, scale in scales}
+        self.lower_is_better = [name for name, scale in scales if not scale.higher_is_better]
 
     def __getattr__(self, name: str) -> Any:
         """Subclasses written for openai/evals read args as attributes: `self.max_tokens`."""
         if name in self.Args.model_fields and "args" in vars(self):
-            value = getattr(self.args, name)
-            return self._params.get(name) if name == "max_tokens" else value
+            return self._params.get(name) if name == "max_tokens" else getattr(self.args, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @classmethod
-    def is_stock(cls) -> bool:
-        """True unless a subclass took over the loop, which may then need results and events."""
-        methods = cls.run, cls.eval_sample, cls.get_samples, cls.aggregate
-        return all(method.__module__.startswith("evals.") for method in methods)
+    def _inherits(cls, *methods: str) -> bool:
+        """True if these are still the methods of the class that named the check."""
+        template = next(each for each in cls.__mro__ if "Check" in vars(each))
+        return all(getattr(cls, method) is getattr(template, method) for method in methods)
 
-    def _choose_params(self, role: str, params: dict[str, Any], chosen: dict[str, Any]) -> None:
-        params |= chosen
-        self._run.chosen_params.setdefault(role, set()).update(chosen)
+    @classmethod
+    def is_declarative(cls) -> bool:
+        return cls._inherits("run", "eval_sample", "get_samples", "aggregate")
+
+    @classmethod
+    def complete_args(cls, args: JsonObject) -> JsonObject:
+        if not cls._inherits("__init__"):
+            return super().complete_args(args)
+        return validated(cls.Args, args, "eval.args").model_dump()
+
+    def _make_check(self, **given: object) -> base.Check:
+        return validated(self.Check, given, "eval.args")
+
+    def _choose_params(self, role: str, params: JsonObject, chosen: Params) -> None:
+        params.update(chosen)
+        self._run.chosen_params[role] = self._run.chosen_params.get(role, frozenset()).union(chosen)
 
     # Before anything is sent
 
     def wanted_fields(self) -> list[str]:
         template = self.args.prompt_template
-        reads = placeholders(template) if template else ["input"]
-        return [*reads, *self.graded_fields]
+        return [*(placeholders(template) if template else ["input"]), *self.graded_fields]
 
-    def load_samples(self) -> Any:
+    def _answer_fields(self) -> Collection[str]:
+        return () if self.is_declarative() else super()._answer_fields()
+
+    def load_samples(self) -> Sequence[Row]:
         """A sequence that reads each sample when it is needed."""
         return self._open_samples(self.args, self.wanted_fields())
 
-    def get_samples(self) -> list[Any]:
+    def get_samples(self) -> list[Row]:
         return list(self.load_samples())
 
-    def check(self, sample: Sample) -> None:
+    def check(self, sample: Row) -> None:
         """Raise InputError if the sample cannot be asked or graded."""
         self.prompt(sample)
-        if "ideal" in self.graded_fields:
-            self._check_ideals(sample)
+        if "ideal" in self.graded_fields or "ideal" not in self.checker.needs:
+            self.checker.validate_sample(self._with_ideals(sample), self._run.warn)
 
-    def _check_ideals(self, sample: Sample) -> None:
-        ideals, where = self.ideals(sample), getattr(sample, "where", "A sample")
-        minds_spaces = self.minds_white_space and not getattr(self.args, "strict", False)
-        if not all(map(str.strip, ideals)):
-            if getattr(sample, "location", "").lower().endswith(".xlsx"):
-                raise InputError(
-                    "the ideal is empty. If the cell looks filled, it is merged with another, or "
-                    "holds a formula whose result was never saved."
-                )
-            self._run.warn(
-                f"{where} has an empty ideal, as may others. "
-                "Under Match and Includes, that passes any reply.",
-                "empty ideal",
-            )
-        elif minds_spaces and any(ideal != ideal.strip() for ideal in ideals):
-            self._run.warn(
-                f"{where} has white space round its ideal, as may others. A reply must have "
-                "it too, unless eval.args.strict=true.",
-                "spaced ideal",
-            )
-
-    def _check_all(self, samples: Any) -> None:
-        check_for_model = getattr(self.completion_fn, "check_sample", None)
-        shard, shards = self._run.shard
-        for index in sorted(chosen_indices(len(samples), self._run.max_samples)[shard::shards]):
+    def _validate(self, samples: Sequence[Row]) -> None:
+        backends = [model.backend for model in self._run.participants]
+        for index in sorted(own_indices(len(samples), self._run.options)):
             sample = samples[index]
-            with located(samples, sample, index):
+            try:
                 if not isinstance(sample, dict):
-                    raise InputError(
-                        f"a sample is a JSON object, not {excerpt(written(sample), 40)}"
-                    )
+                    shown = excerpt(written(sample), 40)
+                    raise InputError(f"a sample is a JSON object, not {shown}")
                 self.check(sample)
-                if check_for_model:
-                    check_for_model(sample)
+                for backend in backends:
+                    backend.validate_sample(sample, self._run.warn)
+            except InputError as error:
+                where = getattr(sample, "where", f"Sample {index}")
+                where = samples.where(index) if hasattr(samples, "where") else where
+                raise InputError(f"{where}: {error}") from None
 
     # Ask
 
-    def question(self, sample: Sample, name: str = "input") -> str | Messages:
+    def question(self, sample: Row, name: str = "input") -> Prompt:
         """The sample's own part of the prompt."""
         if not (template := self.args.prompt_template):
             return input_of(sample, name)
@@ -191,102 +213,107 @@ class Template(Eval):
         filled = [{"type": "text", "text": text}, *images] if images else text
         return [*chat[:-1], {"role": "user", "content": filled}]
 
-    def prompt(self, sample: Sample, name: str = "input") -> str | Messages:
+    def prompt(self, sample: Row, name: str = "input") -> Prompt:
         return self.framed(self.question(sample, name), sample)
 
-    def framed(self, question: str | Messages, sample: Sample) -> str | Messages:
+    def framed(self, question: Prompt, sample: Row) -> Prompt:
         """The question, with the system prompt and the examples."""
         if self.args.system_prompt is None and not self._few_shot:
             return question
         chat = as_chat(question, self.args.text_role)
         if self.args.system_prompt is not None:
             chat = with_system_prompt(chat, self.args.system_prompt)
-        return self._few_shot.add_to(chat, sample, self._run) if self._few_shot else chat
+        return self._few_shot.add_to(chat, sample, self._run.warn) if self._few_shot else chat
 
-    def example(self, row: Sample) -> Messages:
+    def example(self, row: Row) -> Chat:
         """A plain row of the few-shot pool, as a question and its answer."""
         asked = as_chat(self.question(row), "user")[-1]["content"]
         answer = self.ideals(row)[0]
         return [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]
 
-    def identity(self, sample: Sample) -> Any:
+    def identity(self, sample: Row) -> object:
         """Equal for two rows that ask the same thing, so that neither is the other's example."""
         return as_chat(self.question(sample), "user")[-1]["content"]
 
-    def ask(self, prompt: str | Messages, fn: Any = None) -> str:
-        return str((fn or self.completion_fn)(prompt, **self._params).get_completions()[0])
+    def ask(self, prompt: Prompt, fn: CompletionFn | None = None) -> str:
+        reply = reply_in((fn or self.completion_fn)(prompt, **self._params))
+        return _Answer(str(reply.text), reply)
+
+    def eval_sample(self, sample: Row, rng: random.Random) -> object:
+        self.record_grade(sample, self.ask(self.prompt(sample)))
+        return None
 
     # Grade
 
-    def ideals(self, sample: Sample) -> list[str]:
-        ideal = required(sample, "ideal")
-        ideals = ideal if isinstance(ideal, list) else [ideal]
-        if not ideals or not all(isinstance(each, str | int | float) for each in ideals):
-            raise InputError(
-                f"'ideal' must be text or a list of texts, not {excerpt(written(ideal))}"
-            )
-        return [written(each) for each in ideals]
+    def ideals(self, sample: Row) -> list[str]:
+        return self.checker.ideals(sample)
+
+    def _with_ideals(self, sample: Row) -> Row:
+        """A subclass may find the ideals elsewhere than the check looks."""
+        return (
+            sample
+            if type(self).ideals is Template.ideals
+            else {**sample, "ideal": self.ideals(sample)}
+        )
+
+    def expected(self, sample: Row) -> object:
+        return (
+            self.checker.expected(self._with_ideals(sample))
+            if "ideal" in self.graded_fields
+            else None
+        )
 
     def extracted(self, reply: str) -> str | None:
-        if self.args.extract is None:
-            return reply
-        # A pattern such as `(.*)$` also matches the nothing at the end.
-        matches = [m for m in re.finditer(self.args.extract, reply) if m[0] or any(m.groups())]
-        if not matches:
-            return None
-        return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])
+        return reply if self.args.extract is None else extracted(reply, self.args.extract)
 
-    def grade(self, sample: Sample, answer: str) -> Grade:
-        raise NotImplementedError
+    def grade(self, sample: Row, answer: str) -> Score:
+        reply = answer.reply if isinstance(answer, _Answer) else Reply([answer])
+        return self.checker(self._with_ideals(sample), reply)
 
-    def record_grade(self, sample: Sample, reply: str) -> None:
+    def record_grade(self, sample: Row, reply: str) -> None:
         answer = self.extracted(reply)
-        grade = self.grade(sample, answer or "")
-        details: dict[str, Any] = {"sampled": reply}
-        if self.args.extract is not None:
-            details["extracted"] = answer
-        correct = grade.correct and answer is not None
-        if grade.loose and correct:
-            details["loose"] = True
-        record_match(correct, expected=self.expected(sample), picked=grade.picked, **details)
-        if grade.metrics:
-            record_metrics(**grade.metrics)
+        graded = answer or ""
+        if isinstance(reply, _Answer):
+            graded = reply if answer is reply else _Answer(graded, reply.reply)
+        score = self.grade(sample, graded)
+        if answer is None:
+            score.value = score.scale.low if score.scale.higher_is_better else score.scale.high
+            score.reason = "eval.args.extract matches nothing in the reply."
+        found = {"extracted": answer} if self.args.extract is not None else {}
+        self._record(score, self.expected(sample), sampled=str(reply), **found)
 
-    def expected(self, sample: Sample) -> Any:
-        return self.ideals(sample) if "ideal" in self.graded_fields else None
-
-    def eval_sample(self, sample: Any, rng: random.Random) -> Any:
-        self.record_grade(sample, self.ask(self.prompt(sample)))
+    def _record(self, score: Score, expected: object, **shown: object) -> None:
+        """Log a score as the events that openai/evals has."""
+        shown |= {"reason": score.reason} if score.reason else {}
+        metrics: dict[str, object] = dict(score.metrics)
+        if score.name == "accuracy" and score.value in (0, 1):
+            shown |= {"loose": True} if score.loose and score.correct else {}
+            record_match(score.correct, expected=expected, picked=score.picked, **shown)
+        else:
+            record_event("judged", {"expected": expected, "picked": score.picked, **shown})
+            metrics |= (
+                {"unscored": score.name} if score.value is None else {score.name: score.value}
+            )
+        if metrics:
+            record_metrics(**metrics)
 
     # Add up
 
-    def aggregate(self, recorder: RecorderBase) -> dict[str, Any]:
+    def aggregate(self, recorder: RecorderBase) -> JsonObject:
         tally = recorder.tally
-        metrics: dict[str, Any] = dict(tally.means())
+        metrics: JsonObject = dict(tally.means())
         if self.reports_bootstrap_std and "accuracy" in metrics:
-            scores = [
-                sample_mean(each, "accuracy") for each in by_sample(tally.outcomes, "accuracy")
-            ]
-            metrics["bootstrap_std"] = half_sample_std(scores)
-        if metrics and not getattr(self.args, "strict", True):
-            metrics["loose_passes"] = tally.count("loose")
-        return metrics
+            samples = by_sample(tally.outcomes, "accuracy")
+            metrics["bootstrap_std"] = half_sample_std(
+                [sample_mean(s, "accuracy") for s in samples]
+            )
+        return metrics | self.checker.summary(recorder) if any(tally.scored()) else metrics
 
-    def run(self, recorder: RecorderBase) -> dict[str, Any]:
+    def run(self, recorder: RecorderBase) -> JsonObject:
         own_samples = type(self).get_samples is not Template.get_samples
         samples = self.get_samples() if own_samples else self.load_samples()
-        if type(self).eval_sample.__module__.startswith("evals."):
-            self._check_all(samples)
+        # Another `eval_sample` may read samples of another shape.
+        if self._inherits("eval_sample"):
+            self._validate(samples)
         self.eval_all_samples(recorder, samples)
         return self.aggregate(recorder)
-
-
-@contextmanager
-def located(samples: Any, sample: Any, index: int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        where = (
-            samples.where(index) if hasattr(samples, "where") else getattr(sample, "where", None)
-        )
-        raise InputError(f"{where or f'Sample {index}'}: {error}") from None

@@ -9,14 +9,17 @@ import itertools
 import random
 import threading
 from array import array
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
-from evals.core.errors import Halt, InputError, SampleError
+from evals.core.errors import Halt, InputError
+from evals.core.sample_key import SampleKey
 from evals.engine import outcome
-from evals.engine.context import RunContext, in_run
-from evals.record.base import RecorderBase, Trial, in_trial
-from evals.store.events import Line, is_outcome, is_paid, trial_key
+from evals.engine.run_state import RunOptions, RunState
+from evals.engine.scope import Scope, entering
+from evals.engine.trial import Trial
+from evals.store.events import Line, is_outcome, is_paid
+from evals.store.log import EventLog
 from evals.util import jsonio
 
 # openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
@@ -24,85 +27,80 @@ _ORDER_SEED = 123
 _ALIKE_FAILURES = 10
 _OWN_TO_A_SAMPLE = ("context_length", "content_filter", "no_saved_reply")
 
-Evaluate = Callable[[Any, random.Random], Any]
 
-
-@functools.lru_cache(maxsize=1)  # once for the checks and once for the loop
+@functools.lru_cache(maxsize=1)  # It is asked for to validate the samples, then to run them.
 def chosen_indices(count: int, max_samples: int | None) -> Sequence[int]:
     indices = array("I", range(count))
     random.Random(_ORDER_SEED).shuffle(indices)
     return indices[:max_samples]
 
 
-def sample_id(eval_name: str, index: int) -> str:
-    return ".".join([*eval_name.split(".")[:2], str(index)])
+def own_indices(count: int, options: RunOptions) -> Sequence[int]:
+    """The chosen samples that are this process's to run."""
+    return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
 
 
-def sample_rng(sample_id: str, seed: int) -> random.Random:
-    return random.Random(f"{sample_id}:{seed}".encode())
+@dataclass(frozen=True)
+class Work:
+    """What an eval hands to the sample loop."""
+
+    name: str
+    seed: int
+    samples: Sequence[object]
+    evaluate: Callable[[object, random.Random], object]
+    #: The fields of a row that hold a reply, and so are no part of what the sample is.
+    answer_fields: Collection[str]
 
 
 class SampleLoop:
-    def __init__(
-        self,
-        run: RunContext,
-        recorder: RecorderBase,
-        samples: Any,
-        name: str,
-        seed: int,
-        evaluate: Evaluate,
-        *,
-        needs_results: bool,
-    ) -> None:
-        """Without `needs_results`, a sample that the log has finished does not run again."""
-        self._run, self._recorder, self._samples = run, recorder, samples
-        self._name, self._seed, self._evaluate = name, seed, evaluate
-        self._needs_results = needs_results
-        self._number, run.loops = run.loops, run.loops + 1
-        shard, shards = run.shard
-        self._indices = chosen_indices(len(samples), run.max_samples)[shard::shards]
-        self._total = len(self._indices) * run.repeats
+    """One call of `eval_all_samples`. It returns what each sample gave, if the log keeps events."""
+
+    def __init__(self, run: RunState, log: EventLog, work: Work) -> None:
+        self._run, self._log, self._work = run, log, work
+        self._options, self._number = run.options, len(run.loops)
+        self._indices = own_indices(len(work.samples), run.options)
+        self._total = len(self._indices) * run.options.repeats
+        self._describe = outcome.Describer(run.options.args, work.answer_fields)
         self._positions = itertools.count()
-        self._results: dict[tuple[int, int], Any] = {}
+        self._results: dict[tuple[int, int], object] = {}
         self._first_failures: list[str] = []
         self._lock = threading.Lock()
         self._active = 0
         self._exhausted = False
         self._idle = threading.Event()
 
-    def __call__(self) -> list[Any]:
-        run = self._run
-        run.planned += self._total
-        self._check_fields()
-        if run.check_only:
-            raise Halt("checked")
-        self._recorder.start()
+    def __call__(self) -> list[object]:
+        run, part = self._run, self._options.part
+        run.loops.append(self._total)
+        self._validate_fields()
+        if part.stage == "validate":
+            raise Halt("validated")
+        self._log.start()
         try:
             self._supervise()
         except KeyboardInterrupt:
             run.halt("Interrupted.", interrupted=True)
-        if run.stopped_in_shard:
-            run.halt(run.stopped_in_shard)
-        if run.is_shard:
+        if part.stopped:
+            run.halt(part.stopped)
+        if part.stage == "shard":
             raise Halt(run.halted or "")
         with self._lock:
-            return [result for _, result in sorted(self._results.items())]
+            return [self._results[place] for place in sorted(self._results)]
 
-    def _check_fields(self) -> None:
-        args = self._run.args
+    def _validate_fields(self) -> None:
+        args = self._options.args
         for index in self._indices if args.cluster_by or args.group_by else ():
-            sample = self._samples[index]
+            sample = self._work.samples[index]
             try:
-                outcome.describe(sample, args)
+                self._describe(sample, "")
             except InputError as error:
-                raise InputError(
-                    f"{getattr(sample, 'where', f'Sample {index}')}: {error}"
-                ) from None
+                where = getattr(sample, "where", f"Sample {index}")
+                raise InputError(f"{where}: {error}") from None
 
     def _supervise(self) -> None:
         run, started = self._run, 0
         while started == 0 or not self._idle.wait(0.1):
-            wanted = 1 if run.preview else max(1, min(run.width(), self._total))
+            wanted = 1 if run.guards.preview else max(1, min(run.width(), self._total))
             if wanted > started and not self._exhausted:
                 self._start_workers(wanted - started)
                 started = wanted
@@ -118,18 +116,17 @@ class SampleLoop:
         try:
             for _ in range(count):
                 context = contextvars.copy_context()
-                threading.Thread(target=context.run, args=(self._work, go), daemon=True).start()
+                threading.Thread(target=context.run, args=(self._worker, go), daemon=True).start()
         finally:
             go.set()
 
-    def _work(self, go: threading.Event) -> None:
+    def _worker(self, go: threading.Event) -> None:
         go.wait()
         run = self._run
         try:
-            with in_run(run):
-                while not run.halted and (position := next(self._positions)) < self._total:
-                    place, repeat = divmod(position, run.repeats)
-                    self._trial(self._indices[place], repeat, place)
+            while not run.halted and (position := next(self._positions)) < self._total:
+                place, repeat = divmod(position, self._options.repeats)
+                self._trial(self._indices[place], repeat, place)
         except Halt as halt:
             run.halt(str(halt))
         except BaseException as error:
@@ -142,73 +139,78 @@ class SampleLoop:
                     self._idle.set()
 
     def _trial(self, index: int, repeat: int, place: int) -> None:
-        run, name = self._run, sample_id(self._name, index)
-        key = trial_key(name, repeat, self._number)
-        finished = key in run.replay.finished
-        if finished and key not in run.replay.offsets:
+        run, work, replay = self._run, self._work, self._run.guards.replay
+        key = SampleKey(".".join([*work.name.split(".")[:2], str(index)]), repeat, self._number)
+        finished = key in replay.finished
+        if finished and key not in replay.offsets:
             return
-        if not finished and run.is_merge and self._number == 0:
+        if not finished and self._options.part.stage == "merge" and self._number == 0:
             return
-        sample = self._samples[index]
-        if run.repeats > 1 and isinstance(self._samples, list):
+        sample = work.samples[index]
+        if self._options.repeats > 1 and isinstance(work.samples, list):
             sample = copy.deepcopy(sample)
         row_hash = jsonio.digest(getattr(sample, "raw", sample))
-        about = outcome.describe(sample, run.args, run.reply_field)
-        trial = Trial(self._recorder, name, repeat, self._number, row_hash, sample, [])
-        trial.finished = finished
+        about = self._describe(sample, row_hash)
+        trial = Trial(self._log, key, row_hash, sample, [], finished)
         result, error = self._evaluated(trial)
-        if run.interrupted or run.preview:
+        if run.interrupted or run.guards.preview:
             return
         if finished:
             self._confirm(trial, error)
         elif error:
-            events = outcome.errored(trial, about, error)
-            self._recorder.commit(trial, events)
+            trial.commit(events := outcome.errored(trial, about, error))
             if place < _ALIKE_FAILURES and not repeat:
                 self._stop_if_all_fail(events[-1])
         else:
-            self._recorder.commit(trial, outcome.scored(trial, about, result))
-        if self._needs_results and not error:
+            trial.commit(outcome.scored(trial, about, result))
+        if self._log.keeps_events and not error:
             with self._lock:
                 self._results[index, repeat] = result
 
-    def _evaluated(self, trial: Trial) -> tuple[Any, BaseException | None]:
-        result, error = None, None
+    def _evaluated(self, trial: Trial) -> tuple[object, BaseException | None]:
+        run, result, error = self._run, None, None
+        rng = random.Random(f"{trial.key.sample_id}:{self._work.seed}".encode())
+        run.running.add(trial)
         try:
-            with in_trial(trial):
-                result = self._evaluate(trial.sample, sample_rng(str(trial.sample_id), self._seed))
+            with entering(Scope(run, trial)):
+                result = self._work.evaluate(trial.sample, rng)
         except (Exception, SystemExit) as raised:
             error = raised
-        failure: SampleError | None = next(iter(trial.failures.values()), None)
-        if error and self._run.preview and not failure:
-            self._run.warn(f"{trial.sample_id}: {type(error).__name__}: {error}", "preview")
-        return result, failure or error
+        finally:
+            run.running.remove(trial)
+        failures = list(trial.failures.values())
+        for failure in failures:
+            if isinstance(failure, Halt):  # The eval caught it, so its result is not to be trusted.
+                raise failure
+        if error and run.guards.preview and not failures:
+            run.warn(f"{trial.key.sample_id}: {type(error).__name__}: {error}", "preview")
+        return result, failures[0] if failures else error
 
     def _confirm(self, trial: Trial, error: BaseException | None) -> None:
         if error:
             raise Halt(
-                f"{trial.sample_id} was scored before, but fails on its saved replies: "
+                f"{trial.key.sample_id} was scored before, but fails on its saved replies: "
                 f"{type(error).__name__}: {error}"
             )
-        events = trial.held or []
+        events = trial.lines(trial.held or [])
         if trial.inexact_replay:
-            logged = self._run.replay.events(trial.key)
+            logged = self._run.guards.replay.events(trial.key)
             events = [line for line in logged if not is_paid(line) and not is_outcome(line)]
             self._run.warn(
                 "This eval's prompts change from run to run. Finished samples keep their events, "
                 "but what eval_sample returned for them may differ: draw only from its `rng`."
             )
-        self._recorder.recall(trial, events)
+        self._log.recall(events)
 
     def _stop_if_all_fail(self, ending: Line) -> None:
         """Judged on the first samples started: quick failures arrive before slow answers."""
         kind, message = ending["data"]["error"], ending["data"]["message"]
         if kind in _OWN_TO_A_SAMPLE:
             return
-        tally = self._recorder.tally
+        tally = self._log.tally
         with self._lock:
             self._first_failures.append(f"{kind} {message.partition(':')[0]}")
             all_alike = self._first_failures == self._first_failures[:1] * _ALIKE_FAILURES
         none_scored = len(tally.outcomes) == tally.errors.total()
-        if all_alike and none_scored and self._run.tolerate_errors < 0.5:
+        if all_alike and none_scored and self._options.tolerate_errors < 0.5:
             raise Halt(f"The first {_ALIKE_FAILURES} samples all failed alike. {message}")

@@ -1,23 +1,23 @@
 """Answering calls from a log: the one mechanism behind resume, rescore and merging shards."""
 
-from __future__ import annotations
-
 import json
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evals.record.base import Trial
-from evals.record.local import LocalRecorder
-from evals.store.events import Line, is_outcome, is_paid, key_of, read_log, sample_index
-from evals.util import jsonio
-from evals.util.paths import replacing
+from evals.core.request import TOKEN_LIMITS, JsonObject, Params
+from evals.core.sample_key import SampleKey
+from evals.engine.trial import Call, CallId, Trial, bookkeeping
+from evals.store.events import Line, is_paid, key_of, read_log
+from evals.util import jsonio, redaction
 
-
-def _read_at(path: Path, offsets: Iterable[int]) -> list[Line]:
-    with path.open("rb") as file:
-        return [json.loads(file.readline()) for offset in offsets if file.seek(offset) >= 0]
+#: The parameters that templates give defaults for.
+TEMPLATE_DEFAULTS = frozenset({"temperature", "max_tokens"})
+# Servers refuse these, and a request then goes without them.
+_MAY_BE_DROPPED = TEMPLATE_DEFAULTS | {
+    *("top_p", "n", "stop", "seed", "logprobs", "top_logprobs", "logit_bias"),
+    *("presence_penalty", "frequency_penalty"),
+}
 
 
 @dataclass
@@ -25,108 +25,140 @@ class Replay:
     """What this run's own log holds already."""
 
     path: Path = Path()
-    finished: set[str] = field(default_factory=set)
-    offsets: dict[str, list[int]] = field(default_factory=dict)
+    finished: set[SampleKey] = field(default_factory=set)
+    #: Where each sample's lines start, for the samples that have to run again.
+    offsets: dict[SampleKey, list[int]] = field(default_factory=dict)
 
-    def events(self, key: str) -> list[Line]:
-        return _read_at(self.path, self.offsets[key]) if key in self.offsets else []
+    def events(self, key: SampleKey) -> list[Line]:
+        return _read_at(self.path, self.offsets.get(key, []))
 
-    def calls(self, key: str) -> list[Line]:
-        """A solver's call that a resume made again has the same `nth`, and the later stands."""
-        latest = {
-            (line["role"], line["call"], line["data"].get("nth", -1 - place)): line
-            for place, line in enumerate(filter(is_paid, self.events(key)))
-        }
-        return list(latest.values())
+    def take(self, call: Call, overlooked: Set[str]) -> Line | None:
+        """The logged answer, which no later call gets."""
+        trial, (role, name, _) = call.trial, call.id
+        if trial.key not in self.offsets:
+            return None
+        with bookkeeping:
+            if None not in trial.unreplayed:
+                trial.unreplayed[None] = _standing(filter(is_paid, self.events(trial.key)))
+            lines = trial.unreplayed[None]
+            own = [line for line in lines if line["role"] == role]
+            line = _answer([line for line in own if line["call"] == name], call, overlooked)
+            # A prompt with the time or an unseeded draw in it changes; a finished sample stands.
+            if line is None and trial.finished:
+                kind = f"{call.request.kind}:"
+                line = next((line for line in own if line["call"].startswith(kind)), None)
+                trial.inexact_replay |= line is not None
+            if line:
+                lines.remove(line)
+            return line
 
-
-class Standing:
-    """Given a log's outcomes in order, says which a resume keeps.
-
-    Errors are tried again, and a later sample loop may have been built on their absence.
-    """
-
-    def __init__(self) -> None:
-        self._last_loop = math.inf
-
-    def __call__(self, outcome: Line) -> bool:
-        loop, errored = outcome.get("loop", 0), "error" in outcome["data"]
-        if errored:
-            self._last_loop = min(self._last_loop, loop)
-        return not errored and loop <= self._last_loop
-
-
-def rebuild_log(recorder: LocalRecorder, lines: Iterable[Line], *, merging: bool) -> Replay:
-    """Write the log afresh, with every paid event and the outcomes that still stand.
-
-    A resume drops errors, to try those samples again. A merge keeps them; its lines come numbered.
-    """
-    replay, stands = Replay(recorder.path), Standing()
-    # A sample's derived events are written together, just before its outcome.
-    waiting: list[Line] = []
-    last_id = -1
-    with replacing(recorder.path) as file:
-        file.write(f"{jsonio.dumps(recorder.header)}\n".encode())
-
-        def keep(line: Line) -> None:
-            replay.offsets.setdefault(key_of(line), []).append(file.tell())
-            file.write(f"{jsonio.dumps(line)}\n".encode())
-            recorder.tally.add(line)
-
-        for line in lines:
-            if "type" not in line:
-                continue
-            last_id = max(last_id, line["event_id"])
-            if is_paid(line):
-                keep(line)
-            elif not is_outcome(line):
-                waiting.append(line)
-            else:
-                key = key_of(line)
-                if key not in replay.finished and (merging or stands(line)):
-                    for event in *(e for e in waiting if key_of(e) == key), line:
-                        keep(event)
-                    replay.finished.add(key)
-                    if not recorder.keeps_events or "error" in line["data"]:
-                        del replay.offsets[key]
-                waiting.clear()
-    if not merging:
-        # A receiver may have got the earlier final report under the next number.
-        recorder.next_event_id = last_id + 2
-    return replay
+    def pass_over_inner(self, trial: Trial, outer: Line) -> None:
+        """Count the calls that a replayed answer was made from, so that no other gets theirs."""
+        for inner in (CallId(*names) for names in outer.get("inner", ())):
+            trial.count(inner)
+            with bookkeeping:
+                lines = trial.unreplayed[None]
+                if line := next((line for line in lines if _id_of(line) == inner), None):
+                    lines.remove(line)
 
 
 class SavedReplies:
     """Another run's calls, for a rescore."""
 
-    def __init__(self, path: Path, *, with_judge: bool) -> None:
+    def __init__(self, path: Path, *, with_judge: bool, overlooked: Set[str]) -> None:
         self._path = path
-        self._kinds: set[str] = set()
-        #: By request, then by sample, then by which of its identical calls it was.
-        self._offsets: dict[str, dict[int, dict[int, int]]] = {}
-        self._rows: dict[tuple[int, int], str | None] = {}
+        #: Parameters in which a request may differ from the one that was answered.
+        self.overlooked = set(overlooked)
+        #: The kinds of the calls that were logged without `params_hash`.
+        self._old_kinds: set[str] = set()
+        #: By role, call, repeat and loop; then by the sample's row.
+        self._offsets: dict[str, dict[int, list[int]]] = {}
+        self._row_hashes: dict[tuple[int, int], str | None] = {}
+        #: Without `params_hash`, a wrapper's tool calls are only in its model's event.
+        self._tool_calls: dict[int, list[JsonObject]] = {}
+        calling: dict[SampleKey, JsonObject] = {}
         for offset, _, line in read_log(path):
-            loop, index = line.get("loop", 0), sample_index(line.get("sample_id"))
-            self._rows[loop, index] = line.get("row_hash") or self._rows.get((loop, index))
-            if line.get("call") and (with_judge or line["role"] != "judge"):
-                self._kinds.add(line["call"].partition(":")[0])
-                name = _name(line["role"], line["call"], line["repeat"], loop)
-                offsets = self._offsets.setdefault(name, {}).setdefault(index, {})
-                offsets[line["data"].get("nth", len(offsets))] = offset
+            key = key_of(line)
+            place = key.loop, key.row
+            self._row_hashes[place] = line.get("row_hash") or self._row_hashes.get(place)
+            if not line.get("call") or (line["role"] == "judge" and not with_judge):
+                continue
+            by_row = self._offsets.setdefault(_name(_id_of(line), key), {})
+            by_row.setdefault(key.row, []).append(offset)
+            if "params_hash" not in line:
+                self._old_kinds.add(line["call"].partition(":")[0])
+                inner, data = calling.pop(key, {}), line["data"]
+                if line.get("inner") and inner.get("sampled") == data.get("sampled", []):
+                    self._tool_calls[offset] = inner["tool_calls"]
+                calling |= {key: data} if data.get("tool_calls") else {}
 
-    def find(self, role: str, call: str, trial: Trial, nth: int) -> Line | None:
-        samples = self._offsets.get(_name(role, call, trial.repeat, trial.loop), {})
-        index = sample_index(trial.sample_id)
-        if self._rows.get((trial.loop, index)) != trial.row_hash:
+    def predates(self, kind: str) -> bool:
+        """True if the log is from when a solver that asked only models was not itself logged."""
+        is_solver = kind.startswith("solver.")
+        return is_solver and bool(self._old_kinds) and kind not in self._old_kinds
+
+    def take(self, call: Call) -> Line | None:
+        """The saved answer, which no later call of this trial gets."""
+        trial, prompt = call.trial, CallId(call.id.role, call.id.call)
+        with bookkeeping:
+            if prompt not in trial.unreplayed:
+                trial.unreplayed[prompt] = self._lines(_name(prompt, trial.key), trial)
+            if line := _answer(trial.unreplayed[prompt], call, self.overlooked):
+                trial.unreplayed[prompt].remove(line)
+            return line
+
+    def _lines(self, name: str, trial: Trial) -> list[Line]:
+        by_row, row, loop = self._offsets.get(name, {}), trial.key.row, trial.key.loop
+        if self._row_hashes.get((loop, row)) != trial.row_hash:
             # The rows were reordered or edited, so the request may be under another sample's id.
-            moved = (n for n in samples if self._rows[trial.loop, n] == trial.row_hash)
-            index = next(moved, index if index in samples else next(iter(samples), index))
-        offsets = [offset for _, offset in sorted(samples.get(index, {}).items())]
-        return _read_at(self._path, [offsets[nth]])[0] if nth < len(offsets) else None
+            moved = (n for n in by_row if self._row_hashes[loop, n] == trial.row_hash)
+            row = next(moved, row if row in by_row else next(iter(by_row), row))
+        lines = _read_at(self._path, offsets := by_row.get(row, []))
+        for offset, line in zip(offsets, lines, strict=True):
+            if offset in self._tool_calls:
+                line["data"]["tool_calls"] = self._tool_calls[offset]
+        return _standing(lines)
 
-    def has_kind(self, kind: str) -> bool:
-        return kind in self._kinds
+
+def _name(call: CallId, key: SampleKey) -> str:
+    return f"{call.role} {call.call} {key.repeat} {key.loop}"
 
 
-def _name(role: str, call: str, repeat: int, loop: int) -> str:
-    return f"{role} {call} {repeat} {loop}"
+def _id_of(line: Line) -> CallId:
+    return CallId(line["role"], line["call"], line.get("params_hash"))
+
+
+def _read_at(path: Path, offsets: list[int]) -> list[Line]:
+    with path.open("rb") as file:
+        return [json.loads(file.readline()) for offset in offsets if file.seek(offset) >= 0]
+
+
+def _standing(lines: Iterable[Line]) -> list[Line]:
+    """A solver's call that a resume made again has the same `nth`, and the later stands."""
+    latest = {(_id_of(e), e["data"].get("nth", -1 - place)): e for place, e in enumerate(lines)}
+    return list(latest.values())
+
+
+def _answer(lines: list[Line], call: Call, overlooked: Set[str]) -> Line | None:
+    """Of the lines that have the call's prompt, the first that was asked in the same way."""
+    if same := [line for line in lines if line.get("params_hash") == call.id.params_hash]:
+        return same[0]
+    fitting = []
+    for line in (line for line in lines if overlooked or "params_hash" not in line):
+        if "params" not in line["data"]:
+            return line
+        # A rescore's copy has the parameters of the template that first asked.
+        ignored = overlooked | (
+            TEMPLATE_DEFAULTS if line["data"].get("source") == "rescore" else set()
+        )
+        sent, wanted = (_without(p, ignored) for p in (line["data"]["params"], call.request.params))
+        dropped = (wanted.keys() - sent.keys()) & _MAY_BE_DROPPED
+        if jsonio.digest(sent) == jsonio.digest(_without(wanted, dropped)):
+            fitting.append((len(dropped), line))
+    return min(fitting, key=lambda fit: fit[0], default=(0, None))[1]
+
+
+def _without(params: Params, names: Set[str]) -> JsonObject:
+    """Also without secrets, and with the token limit under one name."""
+    renamed = {"max_tokens" if k in TOKEN_LIMITS else k: v for k, v in params.items()}
+    return redaction.conceal_params({k: v for k, v in renamed.items() if k not in names})

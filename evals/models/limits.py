@@ -10,7 +10,9 @@ import time
 from collections import deque
 from typing import Literal
 
-from evals.engine.context import AUTO_CEILING, AUTO_START
+from evals.engine.run_state import AUTO_START
+
+AUTO_CEILING = 128
 
 AttemptResult = Literal["answered", "refused", "timed_out", "failed"]
 
@@ -59,6 +61,8 @@ class Pace:
 
 
 class Throttle:
+    """Admits requests up to a limit, which it lowers under overload and raises again."""
+
     def __init__(self, concurrency: int | Literal["auto"], per_minute: float | None) -> None:
         self._auto = concurrency == "auto"
         self.limit = AUTO_START if concurrency == "auto" else concurrency

@@ -1,122 +1,100 @@
-"""A ModelSpec as a completion function."""
+"""A model: its settings, and the back end that answers for it."""
 
-from __future__ import annotations
-
-from contextvars import ContextVar
-from typing import Any, Protocol, Self
-
-from evals.api import CompletionFn, Reply
-from evals.core.errors import InputError, SampleError
-from evals.core.spec import ModelSpec
-from evals.engine.calls import Call, is_under_test
-from evals.engine.context import Participant, RunContext, current_role, current_run
-from evals.models.backends.faults import Fault
-from evals.models.backends.http.apis import APIS
-from evals.models.backends.http.backend import Remote
+from evals.core.backend import Backend
+from evals.core.errors import InputError
+from evals.core.reply import Reply
+from evals.core.request import TOKEN_LIMITS, Params, Prompt, Request, is_under_test
+from evals.core.spec import ModelSpec, section_of
+from evals.engine.perform import perform
+from evals.engine.run_state import RunState
+from evals.engine.scope import caller
+from evals.models.backends.http.backend import HttpBackend, default_base_url
 from evals.models.conversation import adapted
-from evals.models.params import Params
 from evals.models.prices import Pricing
 from evals.prompt.base import CompletionPrompt, as_chat
 
-#: Settings given for a class-based model, which reach the models that the class makes.
-INHERITED: ContextVar[dict[str, Any] | None] = ContextVar("inherited", default=None)
 
+class Model:
+    """Makes a `Request` of each prompt, and has it performed. The prompt goes as it was given."""
 
-class Backend(Participant, Protocol):
-    address: str
+    kind = "function"
 
-    def check(self) -> None: ...
-
-    def connect(self) -> None: ...
-
-    def complete(self, body: dict[str, Any], billed: list[Fault]) -> dict[str, Any]: ...
-
-
-class Model(CompletionFn):
-    def __init__(self, spec: ModelSpec, api_key: str | None = None) -> None:
-        if inherited := INHERITED.get():
-            params = spec.params | inherited.get("params", {})
-            spec = spec.model_copy(update={**inherited, "params": params})
-        self.spec, self.model, self.role = spec, spec.name, current_role()
-        self.pricing = Pricing(spec)
-        self._run = run = current_run() or RunContext()
-        self._params = Params(spec, self.role)
-        self._backend = self._make_backend(api_key)
-        self.address = self._backend.address
+    def __init__(self, spec: ModelSpec, backend: Backend, role: str, run: RunState) -> None:
+        self.spec, self.backend, self.role, self._run = spec, backend, role, run
+        self.pricing = None if backend.is_free else Pricing(spec)
+        self._name: str | None = None
+        self._cache_scope = code_cache_scope(spec) if backend.cacheable else None
         run.participants.append(self)
-        if run.saved_replies and is_under_test(self.role):
+        if run.options.is_rescore and is_under_test(role):
             return
         try:
-            self._backend.check()
+            backend.validate()
         except InputError as error:
-            if not run.preview:
+            if run.options.part.stage != "preview":
                 raise
             run.warn(str(error))
 
-    def _make_backend(self, api_key: str | None) -> Backend:
-        if self.spec.api == "local":
-            from evals.models.backends.local import Local
+    def ask(self, prompt: Prompt, defaults: Params) -> Reply:
+        """The model's own parameters beat `defaults`."""
+        own = self.spec.params
+        if any(name in own for name in TOKEN_LIMITS):
+            defaults = {k: v for k, v in defaults.items() if k not in TOKEN_LIMITS}
+        return self._reply(prompt, {k: v for k, v in {**defaults, **own}.items() if v is not None})
 
-            return Local(self.spec)
-        return Remote(self.spec, "judge" if self.role == "judge" else "model", self._run, api_key)
+    def _reply(self, prompt: Prompt, params: Params) -> Reply:
+        run, trial, outer = caller(self._run)
+        chosen = run.chosen_params.get("model" if self.role.startswith("rival") else self.role)
+        request = Request(
+            self.role,
+            self.kind,
+            self._shaped(prompt, run.options.args.text_role),
+            params,
+            self._name,
+            self._cache_scope,
+            frozenset(self.spec.params).union(chosen or ()),
+            trial.sample,
+            run.warn,
+        )
+        return perform(request, self.backend, self.pricing, run, trial, outer)
 
-    def connect(self) -> None:
-        """Do the slow imports and loading now, rather than in the first sample's thread."""
-        self._backend.connect()
+    def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
+        return prompt
 
-    def width(self) -> int:
-        return self._backend.width()
 
-    def stop(self, abandon: bool) -> None:
-        self._backend.stop(abandon)
+class LanguageModel(Model):
+    """A model that is named by its id, behind an address or in this process."""
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        """A solver is copied for each sample, and the copies share the model and its limits."""
-        return self
+    kind = "model"
 
-    def __call__(self, prompt: Any, **kwargs: Any) -> Reply:
-        run = current_run() or self._run
-        if self.spec.api == "completions":
-            prompt = CompletionPrompt(getattr(prompt, "raw_prompt", prompt)).to_formatted_prompt()
+    def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None = None) -> None:
+        backend: Backend
+        if spec.api == "local":
+            from evals.models.backends.local import LocalBackend
+
+            backend = LocalBackend(spec, section_of(role))
         else:
-            prompt = adapted(as_chat(prompt, run.args.text_role), self.spec.conversation)
-        requested = self._params.requested(kwargs)
-        if run.preview:
-            run.preview(self, self._body(prompt, self._params.to_send(requested, run)))
-            return Reply({"sampled": [""] * requested.get("n", 1)})
-        data = self._call(prompt, requested, run)
+            backend = HttpBackend(spec, section_of(role), run.options, key)
+        super().__init__(spec, backend, role, run)
+        self._name = spec.name
+        self._cache_scope = [backend.address, spec.api, spec.name, *filter(None, [spec.version])]
+
+    def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
+        if self.spec.api != "completions":
+            return adapted(as_chat(prompt, text_role), self.spec.conversation)
+        text: str = CompletionPrompt(getattr(prompt, "raw_prompt", prompt)).to_formatted_prompt()
+        return text
+
+    def _reply(self, prompt: Prompt, params: Params) -> Reply:
+        reply = super()._reply(prompt, params)
         # A server that ignores or refuses `n` is asked again for the rest.
-        while (missing := requested.get("n", 1) - len(data["sampled"])) > 0:
-            more = self._call(prompt, requested | {"n": missing}, run)
-            data = data | {"sampled": data["sampled"] + more["sampled"]}
-        return Reply(data)
+        while (missing := params.get("n", 1) - len(reply.texts)) > 0:
+            reply = reply.joined(super()._reply(prompt, {**params, "n": missing}))
+        return reply
 
-    def _body(self, prompt: Any, params: dict[str, Any]) -> dict[str, Any]:
-        return {"model": self.spec.name, **APIS[self.spec.api].request(prompt, params)}
 
-    def _call(self, prompt: Any, requested: dict[str, Any], run: RunContext) -> dict[str, Any]:
-        call = Call(self.role, "model", [self.spec.name, prompt], run)
-        cache_key = [self.address, self.spec.api, self.spec.name, prompt, requested]
-        return call.answer(cache_key, lambda: self._ask(call, prompt, requested))
-
-    def _ask(self, call: Call, prompt: Any, requested: dict[str, Any]) -> dict[str, Any]:
-        run = call.run
-        while True:
-            params = self._params.to_send(requested, run)
-            billed: list[Fault] = []
-            try:
-                reply = self._backend.complete(self._body(prompt, params), billed)
-                break
-            except Fault as fault:
-                if not self._params.adapt(fault, params, run):
-                    raise SampleError(fault.kind, fault.message) from None
-            finally:
-                for attempt in billed:
-                    cost = self.pricing.cost(attempt.usage)
-                    spent = {"kind": attempt.kind, "usage": attempt.usage, "cost_usd": cost}
-                    call.log_spend("failed_attempt", spent)
-        cost = self.pricing.cost(reply["usage"])
-        data = call.log("sampling", {"prompt": prompt, **reply, "params": params, "cost_usd": cost})
-        if run.budget and not run.budget.can_count(data):
-            run.halt(f"{self.spec.label} reports no token usage, so the budget cannot be kept.")
-        return data
+def code_cache_scope(spec: ModelSpec) -> list[object] | None:
+    """Nothing tells when a user's code has changed, so it is cached only under a version."""
+    if spec.version is None:
+        return None
+    bearing = {"class_", "args", "version", "name", "api", "params", "conversation"}
+    return [spec.model_dump(include=bearing), spec.base_url or default_base_url()]

@@ -12,8 +12,11 @@ from evals.store.tally import token_counts
 
 
 class Pricing:
+    """One model's prices."""
+
     def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
+        self._spec, self.label = spec, spec.label
+        self.is_metered = not (spec.class_ and self.free)
         self._listed_cost = functools.lru_cache(maxsize=10_000)(self._look_up_cost)
 
     @property
@@ -30,7 +33,7 @@ class Pricing:
         listed = self._listed
         return self._spec.context_window or (listed.model.context_window if listed else None)
 
-    def cost(self, usage: Any) -> float | None:
+    def cost(self, usage: object) -> float | None:
         if self.free:
             return 0.0
         counts = token_counts(usage)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
-from evals.record.base import DummyRecorder, RecorderBase, current_trial
+from evals.engine.scope import current_scope
+from evals.record.base import DummyRecorder, Event, LocalRecorder, RecorderBase
 from evals.record.http import HttpRecorder
-from evals.record.local import LocalRecorder
-from evals.store.events import Event
 
 __all__ = [
     "DummyRecorder",
@@ -35,17 +33,17 @@ __all__ = [
 
 
 def default_recorder() -> RecorderBase | None:
-    trial = current_trial()
-    return trial.recorder if trial else None
+    trial = current_scope().trial
+    return trial.log if trial and isinstance(trial.log, RecorderBase) else None
 
 
 def current_sample_id() -> str | None:
-    trial = current_trial()
-    return trial.sample_id if trial else None
+    trial = current_scope().trial
+    return trial.key.sample_id if trial else None
 
 
 def _on_current(method: Callable[..., None]) -> Callable[..., None]:
-    def function(*args: Any, **kwargs: Any) -> None:
+    def function(*args: object, **kwargs: object) -> None:
         if recorder := default_recorder():
             getattr(recorder, method.__name__)(*args, **kwargs)
 

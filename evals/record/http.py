@@ -8,8 +8,8 @@ from os import PathLike
 from typing import Any
 
 from evals.core.errors import InputError, excerpt
+from evals.record.base import LocalRecorder
 from evals.record.forward import Forwarder, checked_batch_size
-from evals.record.local import LocalRecorder
 from evals.store.events import Line
 from evals.util import jsonio
 
@@ -46,7 +46,7 @@ class HttpRecorder(LocalRecorder):
     def __init__(
         self,
         url: str,
-        run_spec: Any,
+        run_spec: object,
         local_fallback_path: str | PathLike[str],
         fail_percent_threshold: float = 5,
         batch_size: int = 100,
@@ -59,7 +59,7 @@ class HttpRecorder(LocalRecorder):
         super()._open()
         self._forwarder.start()
 
-    def record_final_report(self, final_report: Any, **extra: Any) -> None:
+    def record_final_report(self, final_report: object, **extra: object) -> None:
         super().record_final_report(final_report, **extra)
         if undelivered := self._forwarder.close():
             message = f"{undelivered} events are only in {self.path}: {self._forwarder.error}"

@@ -19,7 +19,6 @@ from evals.util.classes import not_shipped
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 _EXTRAS = {"evals.elsuite.translate:Translate": ("sacrebleu", "translate")}
 
 
@@ -102,13 +101,10 @@ def _class_paths(body: Any) -> Iterator[str]:
 @functools.cache
 def _missing_class(path: str, roots: tuple[str, ...]) -> str | None:
     module = translated(path).partition(":")[0]
-    top, *rest = module.split(".")
-    if top == "evals":
-        return None if _PACKAGE.joinpath(*rest).with_suffix(".py").is_file() else not_shipped(path)
+    top = module.partition(".")[0]
     found = importlib.machinery.PathFinder.find_spec(top, [*sys.path, *roots])
-    return (
-        None if found or (top and importlib.util.find_spec(top)) else f"Needs the module {module}."
-    )
+    is_there = found or (top and importlib.util.find_spec(top))
+    return not_shipped(translated(path)) if is_there else f"Needs the module {module}."
 
 
 def _missing_extra(body: dict[str, Any]) -> str | None:

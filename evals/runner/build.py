@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
+from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path
 from evals.core.errors import InputError
-from evals.core.spec import CommonArgs, ModelSpec, RunSpec, validated
+from evals.core.spec import CommonArgs, ModelSpec, RunSpec, section_of, validated
 from evals.data.files import DataFiles
-from evals.engine.context import RunContext, in_role
+from evals.engine.run_state import Participant, RunState
+from evals.engine.scope import current_scope, entering
 from evals.eval import Eval
-from evals.models.model import Model
+from evals.models.backends.function import is_free
+from evals.models.model import LanguageModel, Model
 from evals.models.prices import Pricing
 from evals.registry.facade import Registry
 from evals.registry.library import Library
 from evals.solvers.adapters import as_completion_fn
 from evals.solvers.models import make_model
+from evals.solvers.solver import Solver
 from evals.solvers.translation import build, translated
 from evals.util import redaction
 from evals.util.classes import construct, load_class, parameters
@@ -57,7 +60,7 @@ def data_files(spec: RunSpec, library: Library, encoding: str, remedy: str | Non
     )
 
 
-def build_eval(spec: RunSpec, run: RunContext, library: Library, files: DataFiles) -> Eval:
+def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles) -> Eval:
     eval_class = load_class(spec.eval.class_)
     registry = Registry._for_run(library, spec.modelgraded, spec.eval.registry)
     _check_pin(spec, files)
@@ -97,42 +100,53 @@ def _check_pin(spec: RunSpec, files: DataFiles) -> None:
         )
 
 
-def _models(spec: RunSpec, run: RunContext, registry: Registry, eval_class: Any) -> list[Any]:
-    def made(role: str, model: ModelSpec) -> Any:
+def models_by_role(spec: RunSpec) -> dict[str, ModelSpec]:
+    """With a solver, the code in the model's role is the solver's, round that model."""
+    model, rivals = spec.model, {f"rival{n}": rival for n, rival in enumerate(spec.rivals, 1)}
+    if solver := spec.solver:
+        args = {"solver": solver.args, "model": [model.class_, model.args]}
+        own = {"name": solver.name, "provider": None, "class_": solver.class_, "args": args}
+        model = model.model_copy(update=own)
+    return {"model": model, **rivals, "judge": spec.judge or spec.model}
+
+
+def _models(
+    spec: RunSpec, run: RunState, registry: Registry, eval_class: type[Eval]
+) -> list[CompletionFn | Solver]:
+    def made(role: str, model: ModelSpec) -> CompletionFn | Solver:
         before = len(run.participants)
-        with in_role(role):
+        with entering(current_scope()._replace(role=role)):
             fn = make_model(model, registry)
-        if spec.budget.usd:
+        if spec.budget.usd and not is_free(fn):
             _require_prices(role, model, run.participants[before:])
         return fn
 
     model = made("model", spec.model)
     if solver := spec.solver:
-        with in_role("model"):
+        with entering(current_scope()._replace(role="model")):
             entry = {"class": solver.class_, "args": solver.args}
             model = build(entry, registry, "solver.args", as_completion_fn(model))
-        if spec.model.name != "dummy" and "model" not in parameters(
-            load_class(translated(solver.class_))
-        ):
+        takes_model = "model" in parameters(load_class(translated(solver.class_)))
+        if spec.model.name != "dummy" and not takes_model:
             run.warn(f"solver={solver.name} answers by itself; it does not ask {spec.model.label}.")
     fns = [model, *(made(f"rival{n}", rival) for n, rival in enumerate(spec.rivals, 1))]
-    is_template = hasattr(eval_class, "Args")
     if eval_class.uses_judge and not spec.judge:
         run.warn(f"{spec.model.label} is judging its own answers. Name another with judge=MODEL.")
-    if eval_class.uses_judge or (spec.judge and not is_template):
+    if eval_class.uses_judge or (spec.judge and eval_class.takes_judge):
         fns.append(made("judge", spec.judge or spec.model))
     elif spec.judge:
         run.warn(f"{spec.eval.name} grades by a rule, so it does not ask the judge.")
     return fns
 
 
-def _require_prices(role: str, spec: ModelSpec, inside: list[Any]) -> None:
-    models = [each.spec for each in inside if isinstance(each, Model)] or [spec]
-    section = "judge" if role == "judge" else "model"
-    for model in models:
-        if not Pricing(model).known:
+def _require_prices(role: str, spec: ModelSpec, inside: list[Participant]) -> None:
+    """A class that holds models is priced by them."""
+    models, section = [each for each in inside if isinstance(each, Model)], section_of(role)
+    paid = [m for m in models if isinstance(m, LanguageModel)] or models[:1]
+    for pricing in [model.pricing for model in paid] or [Pricing(spec)]:
+        if pricing and not pricing.known:
             raise InputError(
-                f"budget.usd needs the price of {model.label}, which is not known. Add "
+                f"budget.usd needs the price of {pricing.label}, which is not known. Add "
                 f"{section}.prices.input=USD {section}.prices.output=USD (for a million tokens), "
                 "or use budget.tokens."
             )

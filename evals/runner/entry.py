@@ -14,7 +14,6 @@ from evals.config.invocation import Invocation
 from evals.config.plan import Planner, resumed
 from evals.core.errors import InputError
 from evals.runner.ending import below_floor
-from evals.runner.folder import holding
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards
 from evals.runner.result import (
@@ -28,12 +27,14 @@ from evals.runner.result import (
 )
 from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit
-from evals.store.folder import LOG_FILE, REPORT_FILE, SWEEP_FILE, read_spec
+from evals.store.folder import LOG_FILE, SWEEP_FILE, holding, read_report, read_spec
 from evals.util import redaction
 
 
 @dataclass
 class Finished:
+    """How each job of an invocation ended."""
+
     results: list[JobResult]
     is_sweep: bool = False
     sweep_folder: Path | None = None
@@ -71,7 +72,7 @@ def run(
         )
     if finished.exit_code == INTERRUPTED:
         raise KeyboardInterrupt
-    reports = [
+    reports: list[object] = [
         result.report or {"status": "incomplete", "stopped": result.problem, "metrics": {}}
         for result in finished.results
     ]
@@ -122,9 +123,9 @@ def _sweep(sweep: Sweep, observer: Observer) -> Finished:
 
 
 def _leaves_nothing_to_do(result: JobResult) -> bool:
-    report = result.report or {}
-    left = report.get("errors") or report.get("undelivered_events")
-    return report.get("status") == "complete" and not left
+    if not (report := result.report) or report["status"] != "complete":
+        return False
+    return not (report["errors"] or report.get("undelivered_events"))
 
 
 def _finish(
@@ -168,9 +169,8 @@ def _with_what_it_wrote(result: JobResult, unit: Unit) -> JobResult:
 
 
 def _from_disk(unit: Unit) -> JobResult | None:
-    if unit.folder is None or not (unit.folder / REPORT_FILE).exists():
+    if unit.folder is None or not (report := read_report(unit.folder)):
         return None
-    report = Results(unit.folder).report
     if report["status"] != "complete":
         return JobResult(report, unit.folder, label=unit.label)
     problem = below_floor(report, unit.spec.min_score)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
+from evals.core.backend import Backend, Tariff
 from evals.core.errors import InputError, SampleError
+from evals.core.reply import Reply
+from evals.core.request import TOKEN_LIMITS, JsonObject, Request
 from evals.core.spec import RunSpec
-from evals.models.model import Model
-from evals.models.params import TOKEN_LIMITS
-from evals.record.base import Trial, current_trial
+from evals.engine.run_state import Part
+from evals.engine.trial import Trial
 from evals.runner.result import Observer
 from evals.runner.run import Run
 from evals.util import jsonio
+from evals.util.classes import load_class
 
 _BYTES_A_TOKEN = 4
 _TOKENS_A_MESSAGE = 4
@@ -24,6 +26,8 @@ _USUAL_REPLY_TOKENS = 100
 
 @dataclass
 class Preview:
+    """What a run would send, and roughly what that would cost."""
+
     eval: str
     model: str
     samples: int = 0
@@ -31,95 +35,97 @@ class Preview:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = 0.0
-    first_requests: list[dict[str, Any]] = field(default_factory=list)
+    first_requests: list[JsonObject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 class _Listener:
+    """Takes each request in place of its back end, and adds it to the estimate."""
+
     def __init__(self, preview: Preview, spec: RunSpec, shown: int) -> None:
         self._preview, self._repeats, self._shown = preview, spec.repeats, shown
-        # Only our templates are known to cope with an empty reply, and to end.
-        self.follows_through = spec.eval.class_.startswith("evals.")
+        # Other code may not cope with an empty reply, and may never end.
+        self.follows_through: bool = load_class(spec.eval.class_).is_declarative()
         self._latest: Trial | None = None
         #: By the hash of a row or of a first request, the first sample that had it.
         self._first_with: dict[str, str | None] = {}
         self.duplicates: list[tuple[str | None, str | None]] = []
         self.too_long: Counter[str] = Counter()
 
-    def __call__(self, asker: Any, body: dict[str, Any]) -> None:
-        preview, trial = self._preview, current_trial()
-        sample_id = trial.sample_id if trial else None
+    def __call__(
+        self, request: Request, backend: Backend, tariff: Tariff | None, trial: Trial
+    ) -> Reply:
+        preview, sample_id, body = self._preview, trial.key.sample_id, backend.body(request)
         if trial is not self._latest:
             self._latest = trial
             # The row counts too: multiple choice shuffles the options of two equal rows apart.
-            marks = filter(None, [jsonio.digest(body), trial.row_hash if trial else None])
+            marks = filter(None, [jsonio.digest(body), trial.row_hash])
             firsts = [self._first_with.setdefault(mark, sample_id) for mark in marks]
             if first := next((first for first in firsts if first != sample_id), None):
                 self.duplicates.append((first, sample_id))
         if len(preview.first_requests) < self._shown:
-            where = {"sample_id": sample_id, "role": getattr(asker, "role", "model")}
-            preview.first_requests.append({**where, "body": body})
+            shown = {"sample_id": sample_id, "role": request.role, "body": body}
+            preview.first_requests.append(shown)
         read = _tokens([body.get(key) for key in ("messages", "prompt", "input", "tools")])
         limit = next((body[name] for name in TOKEN_LIMITS if name in body), math.inf)
         wrote = int(min(limit, _USUAL_REPLY_TOKENS)) * body.get("n", 1)
         preview.requests += self._repeats
         preview.input_tokens += read * self._repeats
         preview.output_tokens += wrote * self._repeats
-        pricing = getattr(asker, "pricing", None)
-        cost = pricing and pricing.cost({"prompt_tokens": read, "completion_tokens": wrote})
+        cost = tariff.cost({"prompt_tokens": read, "completion_tokens": wrote}) if tariff else 0
         if cost is None or preview.cost_usd is None:
             preview.cost_usd = None
         else:
             preview.cost_usd += cost * self._repeats
-        if isinstance(asker, Model) and read > (window := asker.pricing.context_window or math.inf):
-            self.too_long[f"{asker.spec.label}'s context window of {window:,} tokens"] += 1
+        if tariff and read > (window := tariff.context_window or math.inf):
+            self.too_long[f"{tariff.label}'s context window of {window:,} tokens"] += 1
         if not self.follows_through:
-            stop = SampleError("preview", "validate goes as far as a sample's first request.")
-            if trial:
-                trial.failures["", ""] = stop
-            raise stop
+            trial.failures[None] = SampleError("preview", "validate stops at the first request.")
+            raise trial.failures[None]
+        return Reply([""] * request.params.get("n", 1))
 
 
 def preview(spec: RunSpec, shown: int) -> Preview:
     found = Preview(spec.eval.name, spec.model_label)
     listener = _Listener(found, spec, shown)
-    run = Run(spec.model_copy(update={"repeats": 1}), None, Observer(), preview=listener)
+    run = Run(spec.model_copy(update={"repeats": 1}), None, Observer(), Part("preview"))
+    run.state.guards.preview = listener
     _walk(run, listener.follows_through, found)
-    context = run.context
+    state = run.state
     if pairs := listener.duplicates:
-        context.warn(
+        state.warn(
             f"Duplicate samples: {len(pairs):,}, such as {pairs[0][1]}, "
             f"which asks the same as {pairs[0][0]}."
         )
     for limit, count in listener.too_long.items():
-        context.warn(f"Prompts that look longer than {limit}: {count:,}.")
+        state.warn(f"Prompts that look longer than {limit}: {count:,}.")
     if not listener.follows_through:
-        context.warn(
+        state.warn(
             f"{spec.eval.class_} may ask more: the estimate has only each sample's first request."
         )
-    found.samples, found.warnings = context.planned, list(context.warnings.values())
+    found.samples, found.warnings = state.planned, list(state.warnings.values())
     return found
 
 
 def _walk(run: Run, follows_through: bool, found: Preview) -> None:
-    context, failure = run.context, None
+    state, failure = run.state, None
     try:
         run()
     except InputError as error:
         failure = error
-    if context.interrupted:
+    if state.interrupted:
         raise KeyboardInterrupt
-    if context.halted:
-        raise InputError(context.halted)
-    if "preview" in context.warnings and not found.requests:
-        raise InputError(f"No sample got as far as a request. {context.warnings['preview']}")
+    if state.halted:
+        raise InputError(state.halted)
+    if "preview" in state.warnings and not found.requests:
+        raise InputError(f"No sample got as far as a request. {state.warnings['preview']}")
     # Someone's own `run` may fail to add up the results, of which there are none here.
     may_lack_replies = found.requests and not follows_through
     if failure and (not may_lack_replies or isinstance(failure.__cause__, InputError)):
         raise failure
 
 
-def _tokens(value: Any) -> int:
+def _tokens(value: object) -> int:
     """A rough count: no tokenizer fits every model, and fetching one needs the network."""
     if isinstance(value, list):
         return sum(map(_tokens, value))

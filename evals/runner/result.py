@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from evals.core.report import Report
 from evals.core.spec import RunSpec
-from evals.engine.context import RunContext
+from evals.engine.run_state import RunState
 
 COMPLETE, INCOMPLETE, BAD_INPUT, GATE_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 @dataclass
 class JobResult:
-    report: dict[str, Any] | None = None
+    """How a run or a shard ended."""
+
+    report: Report | None = None
     #: None if nothing was written.
     folder: Path | None = None
     #: Why there is no report, or what else went wrong.
@@ -29,9 +31,9 @@ class Observer:
     """Hears nothing; the command line's prints."""
 
     def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
-        """The checks are over, and requests are about to go to `addresses`."""
+        """The input is valid, and requests are about to go to `addresses`."""
 
-    def progress(self, run: RunContext) -> None:
+    def progress(self, run: RunState) -> None:
         """Called several times a second."""
 
     def progress_of_workers(self, done: int, planned: int, errors: int, running: int) -> None:

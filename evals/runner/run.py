@@ -6,54 +6,54 @@ import contextlib
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
-from evals.analysis.summary import Report, build_report, final_report
-from evals.core.differences import HOW_IT_RAN, differences
+from evals.analysis.summary import build_report, final_report
 from evals.core.errors import Halt, InputError, SampleError
+from evals.core.report import Report
+from evals.core.request import is_under_test
 from evals.core.spec import RunSpec
-from evals.data.files import ACTIVE_FILES
+from evals.data.files import reading
 from evals.engine.budget import Budget
-from evals.engine.context import RunContext, in_run, setting
-from evals.engine.replay import SavedReplies, rebuild_log
+from evals.engine.rebuild import rebuild_log
+from evals.engine.run_state import Part, RunOptions, RunState
+from evals.engine.scope import Scope, entering, in_run
 from evals.models.model import Model
 from evals.record import DummyRecorder, LocalRecorder, RecorderBase
-from evals.record.base import in_trial
 from evals.runner import build, delivery
 from evals.runner.ending import below_floor, ending_of, exit_code
-from evals.runner.folder import holding
+from evals.runner.rescore import saved_replies
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.store.cache import Cache
 from evals.store.events import Line, read_log
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, read_spec, write_spec
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, holding, write_spec
+from evals.store.log import LogFile
 from evals.util import jsonio, redaction
 from evals.util.paths import default_cache, write_text
 
 
 class Run:
-    def __init__(self, spec: RunSpec, folder: Path | None, observer: Observer, **mode: Any) -> None:
-        """`mode` holds RunContext fields. With no folder, nothing is written."""
-        self.spec, self.folder, self._observer = spec, folder, observer
+    """Builds the eval of a RunSpec, runs it and writes its report."""
+
+    def __init__(self, spec: RunSpec, folder: Path | None, observer: Observer, part: Part) -> None:
+        """With no folder, nothing is written."""
+        self.spec, self.folder, self._observer, self._stage = spec, folder, observer, part.stage
+        self._sends_nothing = part.stage in ("validate", "preview")
         self._resuming = folder is not None and (folder / CONFIG_FILE).exists()
-        self.recorder = self._make_recorder(prints=not mode)
+        self.recorder = self._make_recorder()
         self._library = build.library_of(spec)
-        settings: dict[str, Any] = {
-            "concurrency": spec.concurrency,
-            "on_progress": observer.progress,
-            **mode,
-        }
-        self.context = RunContext(
-            self.recorder,
+        options = RunOptions(
             build.common_args(spec),
-            max_samples=spec.max_samples,
-            repeats=spec.repeats,
-            tolerate_errors=spec.tolerate_errors,
-            **settings,
+            spec.max_samples,
+            spec.repeats,
+            "auto" if spec.concurrency == "auto" else max(1, spec.concurrency // part.peers),
+            spec.tolerate_errors,
+            build.models_by_role(spec),
+            spec.provenance.rescore_of is not None,
+            part,
         )
-        self.files = build.data_files(
-            spec, self._library, self.context.args.encoding, self._remedy()
-        )
-        self._ranges: dict[str, tuple[float, float]] = {}
+        self.state = RunState(options, self.recorder)
+        self.state.on_progress = observer.progress
+        self.files = build.data_files(spec, self._library, options.args.encoding, self._remedy())
         self._started = False
         #: For a merge: the shards' events.
         self.merged_lines: Iterable[Line] | None = None
@@ -62,7 +62,7 @@ class Run:
         self._resuming = True
         self.files.remedy = self._remedy()
 
-    def _make_recorder(self, prints: bool) -> RecorderBase:
+    def _make_recorder(self) -> RecorderBase:
         spec = self.spec
         models = [spec.model, *spec.rivals, *filter(None, [spec.judge])]
         header = {
@@ -76,16 +76,14 @@ class Run:
             "created_at": spec.provenance.created_at,
             "label": spec.model_label,
         }
-        recorder = (
-            LocalRecorder(self.folder / LOG_FILE, header)
-            if self.folder
-            else DummyRecorder(header, prints)
-        )
+        recorder: RecorderBase = DummyRecorder(header, log=not self._sends_nothing)
+        if self.folder:
+            recorder = LocalRecorder(self.folder / LOG_FILE, header)
         recorder.prepare = self._prepare
         return recorder
 
     def _remedy(self) -> str | None:
-        if self._resuming or self.context.is_shard:
+        if self._resuming or self._stage == "shard":
             return (
                 "Put the old data back to resume, or start a new run with rerun= and "
                 "allow_changed_data=true."
@@ -96,13 +94,13 @@ class Run:
 
     def __call__(self) -> JobResult:
         """Raises InputError if the run cannot start; once it has, it ends in a report."""
-        run = self.context
-        with run.resources, in_run(run), setting(ACTIVE_FILES, self.files):
-            if self.folder and self.folder.exists() and not run.is_merge:
+        run = self.state
+        with run.resources, in_run(run), reading(self.files):
+            if self.folder and self.folder.exists() and self._stage != "merge":
                 run.resources.enter_context(holding(self.folder))
             self._equip()
             returned = self._guarded(self._evaluate)
-            if run.check_only or run.preview:
+            if self._sends_nothing:
                 return JobResult(exit_code=COMPLETE)
             if not self._started and run.halted:
                 return JobResult(
@@ -111,33 +109,32 @@ class Run:
             return self._conclude(returned)
 
     def _equip(self) -> None:
-        spec, run = self.spec, self.context
-        self._forwarder = (
-            None if run.is_shard else delivery.forwarder_for(spec, self.folder or Path())
-        )
+        spec, run, guards = self.spec, self.state, self.state.guards
+        is_shard = self._stage == "shard"
+        self._forwarder = None if is_shard else delivery.forwarder_for(spec, self.folder or Path())
         if spec.cache and self.folder:
-            run.cache = Cache(Path(spec.cache_path or default_cache()).expanduser())
-            run.resources.callback(run.cache.close)
+            guards.cache = Cache(Path(spec.cache_path or default_cache()).expanduser(), run.warn)
+            run.resources.callback(guards.cache.close)
         if spec.budget.usd or spec.budget.tokens:
-            run.budget = Budget(spec.budget, run.shard[1], lambda: self.recorder.tally)
-        if source := spec.provenance.rescore_of:
-            run.saved_replies = _saved_replies(Path(source), spec)
+            guards.budget = Budget(spec.budget, run.options.part.shards, run.log.tally)
+        guards.saved_replies = saved_replies(spec)
 
-    def _evaluate(self) -> Any:
-        evaluation = build.build_eval(self.spec, self.context, self._library, self.files)
-        self._ranges = getattr(evaluation, "score_ranges", {})
-        if isinstance(self.recorder, LocalRecorder):
-            self.recorder.keeps_events = not getattr(evaluation, "is_stock", bool)()
-        with in_trial(self.recorder.trial_named(None)):
-            return evaluation.run(self.recorder)
+    def _evaluate(self) -> object:
+        run, recorder = self.state, self.recorder
+        evaluation = build.build_eval(self.spec, run, self._library, self.files)
+        recorder.spec["ranges"] = evaluation.score_ranges
+        recorder.spec["lower_is_better"] = evaluation.lower_is_better
+        recorder.keeps_events = not (recorder.file and evaluation.is_declarative())
+        with entering(Scope(run, run.outside)):
+            return evaluation.run(recorder)
 
-    def _guarded(self, evaluate: Callable[[], Any]) -> Any:
-        run = self.context
+    def _guarded(self, evaluate: Callable[[], object]) -> object:
+        run = self.state
         try:
             return evaluate()
         except KeyboardInterrupt:
             run.halt("Interrupted.", interrupted=True)
-            if run.check_only or run.preview:
+            if self._sends_nothing:
                 raise
         except Halt as halt:
             if str(halt):
@@ -154,39 +151,38 @@ class Run:
         return None
 
     def _prepare(self) -> None:
-        """Runs once, when the checks are over and before the first request."""
-        run, recorder = self.context, self.recorder
-        if run.check_only or run.preview:
+        """Runs once, when the input has been validated and before the first request."""
+        if self._sends_nothing:
             return
+        run, recorder = self.state, self.recorder
         models = [each for each in run.participants if isinstance(each, Model)]
-        asked = [
-            m for m in models if not run.is_merge and (m.role == "judge" or not run.saved_replies)
-        ]
+        asked = [m for m in models if not (run.options.is_rescore and is_under_test(m.role))]
+        asked = [] if self._stage == "merge" else asked
         for model in asked:
-            model.connect()
-        recorder.spec |= {"planned": run.planned, "ranges": self._ranges}
-        if self.folder and isinstance(recorder, LocalRecorder):
-            self._prepare_folder(self.folder, recorder)
+            model.backend.connect()
+        recorder.spec["planned"] = run.planned
+        if self.folder and recorder.file:
+            self._prepare_folder(self.folder, recorder.file)
         self._started = True
-        addresses = [f"{m.role} {m.spec.label} at {m.address}, {_key_use(m)}" for m in asked]
+        addresses = [_whereabouts(model) for model in asked if model.backend.address]
         self._observer.starting(self.spec, self.folder, list(dict.fromkeys(addresses)))
         if self._forwarder:
             recorder.next_event_id = max(recorder.next_event_id, self._forwarder.start())
 
-    def _prepare_folder(self, folder: Path, recorder: LocalRecorder) -> None:
-        run = self.context
+    def _prepare_folder(self, folder: Path, file: LogFile) -> None:
+        run = self.state
         if not folder.exists():
             run.resources.enter_context(holding(folder))
-        if run.is_shard:
-            recorder.images = folder.parent.parent / "images"
+        if self._stage == "shard":
+            file.images = folder.parent.parent / "images"
         else:
             self.save_config(folder)
-            recorder.spec["run_config"] = jsonio.plain(self.spec.model_dump())
+            run.log.spec["run_config"] = jsonio.plain(self.spec.model_dump())
         lines = self.merged_lines
-        if lines is None and recorder.path.exists():
-            lines = (line for _, _, line in read_log(recorder.path))
+        if lines is None and file.path.exists():
+            lines = (line for _, _, line in read_log(file.path))
         if lines is not None:
-            run.replay = rebuild_log(recorder, lines, merging=run.is_merge)
+            run.guards.replay = rebuild_log(run.log, file, lines, merging=self._stage == "merge")
         (folder / REPORT_FILE).unlink(missing_ok=True)
 
     def save_config(self, folder: Path) -> None:
@@ -197,15 +193,17 @@ class Run:
         self.spec = self.spec.model_copy(update={"provenance": provenance})
         write_spec(self.spec, folder)
 
-    def _conclude(self, returned: Any) -> JobResult:
-        run, recorder = self.context, self.recorder
+    def _conclude(self, returned: object) -> JobResult:
+        run, recorder = self.state, self.recorder
         recorder.start()
-        if run.stopped_in_shard:
-            run.halt(run.stopped_in_shard)
+        if stopped := run.options.part.stopped:
+            run.halt(stopped)
+        for failure in *run.outside.failures.values(), *recorder.failures_outside_samples():
+            run.halt(f"A request outside the sample loop failed: {failure}")
         with recorder.sealed():
             if not isinstance(returned, Mapping):
                 returned = recorder.tally.means()
-            ending = ending_of(run, self.spec, self._ranges)
+            ending = ending_of(run, self.spec)
             report = build_report(recorder.spec, recorder.tally, returned, ending)
             result = JobResult(
                 report, self.folder, exit_code=exit_code(run, report, self.spec.min_score)
@@ -213,7 +211,7 @@ class Run:
             try:
                 recorder.record_final_report(final_report(report), ending=ending.model_dump())
             except Halt as halt:
-                report |= {"status": "incomplete", "stopped": str(halt)}
+                report["status"], report["stopped"] = "incomplete", str(halt)
                 result.exit_code = INCOMPLETE
         if result.exit_code == GATE_FAILED:
             result.problem = below_floor(report, self.spec.min_score)
@@ -224,7 +222,7 @@ class Run:
     def _hand_over(self, folder: Path, report: Report, result: JobResult) -> None:
         problems = []
         if self._forwarder:
-            patience = 0.5 if self.context.interrupted else None
+            patience = 0.5 if self.state.interrupted else None
             report["undelivered_events"] = undelivered = self._forwarder.close(patience)
             if undelivered:
                 cause = f" ({self._forwarder.error})" if self._forwarder.error else ""
@@ -236,7 +234,7 @@ class Run:
                 if allowed is not None and undelivered > allowed * total:
                     result.exit_code = result.exit_code or INCOMPLETE
         try:
-            if not self.context.is_shard:
+            if self._stage != "shard":
                 if len(self.files.read) > len(self.spec.provenance.data):
                     self.save_config(folder)
                 problems += filter(None, [delivery.copy_log(self.spec, folder)])
@@ -247,20 +245,10 @@ class Run:
         result.problem = "\n".join(filter(None, [result.problem, *problems])) or None
 
 
-def _saved_replies(source: Path, spec: RunSpec) -> SavedReplies:
-    if not (source / LOG_FILE).is_file():
-        raise InputError(f"The run to rescore, {source}, has no {LOG_FILE}.")
-    judges = (
-        {"judge": (s.judge or s.model).model_dump(), "asked": s.eval.args.get("eval_kwargs") or {}}
-        for s in (read_spec(source), spec)
-    )
-    same_judge = all(map(HOW_IT_RAN.fullmatch, differences(*judges)))
-    return SavedReplies(source / LOG_FILE, with_judge=same_judge)
-
-
-def _key_use(model: Model) -> str:
+def _whereabouts(model: Model) -> str:
     variable = model.spec.api_key_env
-    return f"key from {variable}" if variable else "no key"
+    key = f"key from {variable}" if variable else "no key"
+    return f"{model.role} {model.spec.label} at {model.backend.address}, {key}"
 
 
 def _explained(error: Exception, spec: RunSpec) -> str:

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
-from evals.analysis.results import SWEEP_FORMAT, read_versioned
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan, Planner, resumed
 from evals.core.errors import InputError
-from evals.runner.folder import folder_of
+from evals.core.request import JsonObject
 from evals.store.events import new_run_id
-from evals.store.folder import CONFIG_FILE, SWEEP_FILE, SWEEPS, read_spec, spec_from
-from evals.util import jsonio, redaction
-from evals.util.paths import write_text
+from evals.store.folder import (
+    CONFIG_FILE,
+    SWEEP_FILE,
+    SWEEPS,
+    folder_of,
+    read_manifest,
+    read_spec,
+    spec_from,
+    write_manifest,
+)
+from evals.util import redaction
 
 
 class Sweep:
-    def __init__(self, folder: Path | None, plan: Plan, origin: dict[str, Any]) -> None:
+    """A plan of several jobs, with the folder that lists them."""
+
+    def __init__(self, folder: Path | None, plan: Plan, origin: JsonObject) -> None:
         """`origin` is what it takes to compose a job again, besides its overrides."""
         self.folder, self.plan, self._origin = folder, plan, origin
         #: Each job's run folder; None if it has no spec or writes no files.
@@ -44,7 +52,7 @@ class Sweep:
     @classmethod
     def reopen(cls, invocation: Invocation) -> Sweep:
         folder = invocation.source
-        manifest = read_versioned(folder / SWEEP_FILE, SWEEP_FORMAT)
+        manifest = read_manifest(folder)
         origin = {key: value for key, value in manifest.items() if key not in ("format", "jobs")}
         sweep = cls(folder, Plan(is_sweep=True), origin)
         for saved in manifest["jobs"]:
@@ -54,7 +62,7 @@ class Sweep:
         return sweep
 
     def _reopened(
-        self, saved: dict[str, Any], folder: Path, invocation: Invocation
+        self, saved: JsonObject, folder: Path, invocation: Invocation
     ) -> tuple[Job, Path | None]:
         job = Job(saved["overrides"], label=saved["label"])
         if saved["config"] is None:
@@ -95,8 +103,7 @@ class Sweep:
             }
             for job, run_folder in zip(self.plan.jobs, self.run_folders, strict=True)
         ]
-        manifest = {"format": SWEEP_FORMAT, **self._origin, "jobs": jobs}
-        write_text(self.folder / SWEEP_FILE, jsonio.dumps(manifest) + "\n")
+        write_manifest(self.folder, {**self._origin, "jobs": jobs})
 
 
 def _relative(path: Path, start: Path) -> str:

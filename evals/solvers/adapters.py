@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from evals.api import CompletionFn, Reply, tool_calls_of
+from evals.api import Completion, CompletionFn
 from evals.core.errors import InputError
-from evals.engine.context import current_run
+from evals.core.reply import Reply
+from evals.core.request import JsonObject, Params, Prompt
+from evals.engine.scope import caller, current_scope
+from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat
-from evals.record.base import current_trial
-from evals.solvers.solver import NestedSolver, Solver, SolverResult
+from evals.solvers.solver import NestedSolver, PostProcessors, Solver, SolverResult
 from evals.task_state import TaskState
+
+#: A solver, `{class, args}` for one, or None for the run's model.
+Step = Solver | JsonObject | None
 
 
 class DirectSolver(Solver):
@@ -20,15 +24,15 @@ class DirectSolver(Solver):
     asks_through_models = True
 
     def __init__(
-        self, model: CompletionFn, postprocessors: Sequence[Any] = (), registry: Any = None
+        self, model: CompletionFn, postprocessors: PostProcessors = (), registry: object = None
     ) -> None:
         super().__init__(postprocessors, registry)
         self.model = as_completion_fn(model)
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
-        reply = self.model(task_state.to_chat(), **kwargs)
-        calls = {"tool_calls": tool_calls_of(reply)} if tool_calls_of(reply) else {}
-        return SolverResult(reply.get_completions()[0], **calls)
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
+        reply = reply_in(self.model(task_state.to_chat(), **kwargs))
+        calls = {"tool_calls": reply.tool_calls} if reply.tool_calls else {}
+        return SolverResult(reply.text, **calls)
 
     @property
     def model_version(self) -> Any:
@@ -41,47 +45,50 @@ class Recipe(NestedSolver):
     asks_through_models = True
 
     def __init__(
-        self, model: Any, postprocessors: Sequence[Any], registry: Any, **steps: Any
+        self,
+        model: CompletionFn | None,
+        postprocessors: PostProcessors,
+        registry: object,
+        **steps: Step,
     ) -> None:
         if model is None and (missing := [name for name, step in steps.items() if step is None]):
             raise InputError(f"{type(self).__name__} needs the argument {missing[0]}.")
-        steps = {name: as_solver(model) if step is None else step for name, step in steps.items()}
+        direct = None if model is None else as_solver(model)
+        steps = {name: direct if step is None else step for name, step in steps.items()}
         super().__init__(postprocessors=postprocessors, registry=registry, **steps)
         self._solvers = {name: as_solver(solver) for name, solver in self._solvers.items()}
 
 
 class SolverFn(CompletionFn):
+    """A solver as a completion function. Each sample talks to a copy of its own."""
+
     def __init__(self, solver: Solver) -> None:
         self.solver = solver
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __call__(self, prompt: Any, **kwargs: Any) -> Reply:
-        run, trial = current_run(), current_trial()
-        state = TaskState.from_chat(as_chat(prompt, run.args.text_role if run else "system"))
-        copies = trial.copies if trial else {}
-        if id(self) not in copies:
-            copies[id(self)] = self.solver.copy()
-        count = kwargs.pop("n", 1)
-        results = [copies[id(self)](state, **kwargs) for _ in range(count)]
+    def __call__(self, prompt: Prompt, n: int = 1, **kwargs: object) -> Completion:
+        run, trial, _ = caller()
+        state = TaskState.from_chat(as_chat(prompt, run.options.args.text_role))
+        if id(self) not in trial.memory:
+            trial.memory[id(self)] = self.solver.copy()
+        results = [cast(Solver, trial.memory[id(self)])(state, **kwargs) for _ in range(n)]
         calls = results[0].metadata.get("tool_calls")
-        return Reply({"sampled": [result.output for result in results], "tool_calls": calls})
+        return Completion(Reply([result.output for result in results], tool_calls=calls))
 
 
-def chosen_by_user(params: dict[str, Any], role: str) -> dict[str, Any]:
+def chosen_by_user(params: Params, role: str) -> dict[str, object]:
     """Those that the eval's args set. A strategy may overrule only a template's defaults."""
-    run = current_run()
-    chosen = run.chosen_params.get(role, set()) if run else set()
+    chosen = run.chosen_params.get(role, ()) if (run := current_scope().run) else ()
     return {name: value for name, value in params.items() if name in chosen}
 
 
-def as_solver(fn: Any) -> Solver:
+def as_solver(fn: CompletionFn | Solver) -> Solver:
     if isinstance(fn, SolverFn):
         return fn.solver
     return fn if isinstance(fn, Solver) else DirectSolver(fn)
 
 
-def as_completion_fn(fn: Any) -> CompletionFn:
-    adapted: CompletionFn = SolverFn(fn) if isinstance(fn, Solver) else fn
-    return adapted
+def as_completion_fn(fn: CompletionFn | Solver) -> CompletionFn:
+    return SolverFn(fn) if isinstance(fn, Solver) else fn

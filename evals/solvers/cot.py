@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
+from evals.api import CompletionFn
 from evals.prompt.reasoning import ANSWER, THINK, for_reasoning
-from evals.solvers.adapters import Recipe
-from evals.solvers.solver import SolverResult
+from evals.solvers.adapters import Recipe, Step
+from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
 
 
 class CoTSolver(Recipe):
     def __init__(
         self,
-        cot_solver: Any = None,
-        extract_solver: Any = None,
+        cot_solver: Step = None,
+        extract_solver: Step = None,
         cot_template: str = THINK,
         extract_template: str = ANSWER,
         persistent_memory: bool = True,
-        model: Any = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        model: CompletionFn | None = None,
+        postprocessors: PostProcessors = (),
+        registry: object = None,
     ) -> None:
         steps = {"cot_solver": cot_solver, "extract_solver": extract_solver or cot_solver}
         super().__init__(model, postprocessors, registry, **steps)
@@ -29,7 +27,7 @@ class CoTSolver(Recipe):
         self.persistent_memory = persistent_memory
         self._memory: list[tuple[list[Message], list[Message]]] = []
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         public = task_state.messages
         task_state.messages = self._with_memory(public)
         remembered = len(task_state.messages)

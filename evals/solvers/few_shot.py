@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Self
 
+from evals.api import CompletionFn
 from evals.core.errors import InputError
-from evals.core.spec import Fields
 from evals.data.samples import Samples, required, written
-from evals.engine.context import current_run
+from evals.engine.scope import current_options, current_scope
 from evals.prompt.base import as_chat, is_chat_prompt
-from evals.record.base import current_trial
-from evals.solvers.adapters import Recipe
-from evals.solvers.solver import SolverResult
+from evals.solvers.adapters import Recipe, Step
+from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
 
 
 class _Examples(list[list[Message]]):
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
@@ -27,19 +26,18 @@ class FewShotSolver(Recipe):
         self,
         train_jsonl: str | None = None,
         n_shots: int = 4,
-        base_solver: Any = None,
+        base_solver: Step = None,
         seed: int = 0,
-        model: Any = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        model: CompletionFn | None = None,
+        postprocessors: PostProcessors = (),
+        registry: object = None,
     ) -> None:
         super().__init__(model, postprocessors, registry, base_solver=base_solver)
         if not train_jsonl:
             raise InputError("solver=few_shot needs solver.args.train_jsonl=FILE.")
         # The public registry writes these paths from the root of its repository.
         path = train_jsonl.removeprefix("evals/registry/data/")
-        fields = run.args.fields if (run := current_run()) else Fields()
-        rows = Samples(path, fields, ("input", "ideal"), strict=False)
+        rows = Samples(path, current_options().args.fields, ("input", "ideal"), strict=False)
         if not 0 <= n_shots <= len(rows):
             raise InputError(f"n_shots is {n_shots}, but {train_jsonl} has {len(rows)} examples.")
         self.n_shots = n_shots
@@ -56,10 +54,10 @@ class FewShotSolver(Recipe):
             answer = written(ideal[0] if isinstance(ideal, list) else ideal)
             self._examples.append([*asked, Message("assistant", answer)])
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         asked = [message.content for message in task_state.messages]
         # A prompt template may have wrapped the question; the row still has it as it was.
-        sample = trial.sample if (trial := current_trial()) else None
+        sample = trial.sample if (trial := current_scope().trial) else None
         question = sample.get("input") if isinstance(sample, Mapping) else None
         if question and (isinstance(question, str) or is_chat_prompt(question)):
             asked.append(as_chat(question, "user")[-1].get("content"))

@@ -2,40 +2,45 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from evals.api import CompletionFn, ModelSource
+from evals.checks.reading.choice import opening_option
 from evals.completion_fns.openai import OpenAIChatCompletionFn
-from evals.engine.context import setting
-from evals.models.model import INHERITED
+from evals.core.errors import InputError
+from evals.core.request import JsonObject, Params
+from evals.engine.scope import current_scope, entering
 from evals.solvers.adapters import DirectSolver
-from evals.solvers.solver import SolverResult
+from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
+from evals.util import redaction
 
 
-def _from_preset(registry: Any, name: str, params: dict[str, Any] | None) -> Any:
-    inherited = INHERITED.get() or {}
-    merged = (params or {}) | inherited.get("params", {})
-    with setting(INHERITED, inherited | {"params": merged}):
+def _from_preset(registry: ModelSource | None, name: str, params: Params | None) -> CompletionFn:
+    if registry is None:
+        raise InputError(f"A solver for {name} needs the argument registry.")
+    scope = current_scope()
+    merged = redaction.conceal_params(params or {}) | scope.inherited.get("params", {})
+    with entering(scope._replace(inherited={**scope.inherited, "params": merged})):
         return registry.make_completion_fn(name)
 
 
 class OpenAISolver(DirectSolver):
     def __init__(
         self,
-        completion_fn_options: dict[str, Any],
+        completion_fn_options: JsonObject,
         valid_answers: Sequence[str] | None = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        postprocessors: PostProcessors = (),
+        registry: ModelSource | None = None,
     ) -> None:
         super().__init__(self._model(completion_fn_options, registry), postprocessors, registry)
         self.valid_answers = [str(answer) for answer in valid_answers or ()]
 
-    def _model(self, options: dict[str, Any], registry: Any) -> Any:
+    def _model(self, options: JsonObject, registry: ModelSource | None) -> CompletionFn:
         return OpenAIChatCompletionFn(**options)
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         if not self.valid_answers:
             return super()._solve(task_state, **kwargs)
         # Biasing tokens would need each model's tokenizer, so the model is told in words.
@@ -44,14 +49,12 @@ class OpenAISolver(DirectSolver):
         )
         task_state.messages.append(Message("user", demand))
         result = super()._solve(task_state, **kwargs)
-        for answer in sorted(self.valid_answers, key=len, reverse=True):
-            if re.match(rf"\W*{re.escape(answer)}(?!\w)", result.output):
-                return SolverResult(answer, **result.metadata)
-        return result
+        answer = opening_option(result.output, self.valid_answers)
+        return result if answer is None else SolverResult(answer, **result.metadata)
 
 
 class TogetherSolver(OpenAISolver):
-    def _model(self, options: dict[str, Any], registry: Any) -> Any:
+    def _model(self, options: JsonObject, registry: ModelSource | None) -> CompletionFn:
         return _from_preset(registry, f"together/{options['model']}", options.get("extra_options"))
 
 
@@ -61,9 +64,9 @@ class _ByModelName(DirectSolver):
     def __init__(
         self,
         model_name: str,
-        extra_options: dict[str, Any] | None = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        extra_options: JsonObject | None = None,
+        postprocessors: PostProcessors = (),
+        registry: ModelSource | None = None,
     ) -> None:
         model = _from_preset(registry, f"{self._provider}/{model_name}", extra_options)
         super().__init__(model, postprocessors, registry)

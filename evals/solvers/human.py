@@ -1,42 +1,31 @@
 """A person answers at the terminal, one sample at a time."""
 
-from __future__ import annotations
-
 import sys
 import threading
-from collections.abc import Sequence
-from typing import Any
 
+from evals.core.backend import Backend
 from evals.core.errors import Halt
-from evals.engine.calls import Call
-from evals.engine.context import current_run
-from evals.prompt.base import content_text
-from evals.solvers.solver import Solver, SolverResult
+from evals.core.reply import Reply
+from evals.core.request import JsonObject, Request
+from evals.engine.perform import perform
+from evals.engine.scope import caller, current_scope
+from evals.prompt.base import as_chat, content_text
+from evals.solvers.solver import PostProcessors, Solver, SolverResult
 from evals.task_state import TaskState
 from evals.util.terminal_text import printable
 
 _terminal = threading.Lock()
 
 
-class HumanSolver(Solver):
-    asks_through_models = True
+class _Terminal(Backend):
+    """Shows the conversation, and reads one line."""
 
-    def __init__(self, postprocessors: Sequence[Any] = (), registry: Any = None) -> None:
-        super().__init__(postprocessors, registry)
-        if run := current_run():
-            run.concurrency, run.on_progress = 1, lambda run: None
+    def body(self, request: Request) -> JsonObject:
+        return {"messages": request.prompt}
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
-        chat = task_state.to_chat()
-        call = Call(self._role, "human", chat)
-        if call.run.preview:
-            call.run.preview(self, {"messages": chat})
-            return SolverResult("")
-        return SolverResult(call.answer(None, lambda: self._ask(call, chat))["sampled"][0])
-
-    def _ask(self, call: Call, chat: list[dict[str, Any]]) -> dict[str, Any]:
+    def send(self, request: Request) -> Reply:
         with _terminal:
-            for message in chat:
+            for message in as_chat(request.prompt, "user"):
                 text = f"{message['role']}: {content_text(message['content'])}"
                 print(printable(text), file=sys.stderr)
             print("you: ", end="", file=sys.stderr, flush=True)
@@ -45,5 +34,19 @@ class HumanSolver(Solver):
                 line = keyboard.readline().decode(sys.stdin.encoding, "replace")
         if not line:
             raise Halt("The input ended before every question was answered.")
-        data = {"prompt": chat, "sampled": [line.rstrip("\r\n")], "model": "human", "cost_usd": 0.0}
-        return call.log("sampling", data)
+        return Reply([line.rstrip("\r\n")], model="human")
+
+
+class HumanSolver(Solver):
+    """Asks the person who started the run."""
+
+    asks_through_models = True
+
+    def __init__(self, postprocessors: PostProcessors = (), registry: object = None) -> None:
+        super().__init__(postprocessors, registry)
+        if run := current_scope().run:
+            run.is_interactive, run.on_progress = True, lambda run: None
+
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
+        request = Request(self._role, "human", task_state.to_chat())
+        return SolverResult(perform(request, _Terminal(), None, *caller()).text)

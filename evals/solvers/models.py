@@ -1,29 +1,32 @@
 """From a ModelSpec to the thing that answers: a model, a completion function or a solver."""
 
-from __future__ import annotations
-
-from typing import Any
-
+from evals.api import CompletionFn
+from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn
+from evals.core.backend import Backend
 from evals.core.errors import InputError
-from evals.core.spec import ModelSpec
-from evals.engine.context import current_role, setting
-from evals.models.backends.function import Logged
-from evals.models.model import INHERITED, Model
+from evals.core.spec import ModelSpec, section_of
+from evals.engine.run_state import RunState
+from evals.engine.scope import current_scope, entering
+from evals.models.backends.function import FunctionBackend
+from evals.models.model import Model
 from evals.solvers.solver import Solver
 from evals.solvers.translation import build
 
 
-def make_model(spec: ModelSpec, registry: Any) -> Any:
-    where = "judge.args" if current_role() == "judge" else "model.args"
+def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
+    scope = current_scope()
+    where = f"{section_of(scope.role)}.args"
     if spec.class_ is None:
         if spec.args:
             raise InputError(f"{where} are for a class. Request parameters go in .params instead.")
-        return Model(spec)
-    given = spec.model_dump(exclude_defaults=True, exclude={"name", "class_", "args"})
-    inherited = {name: getattr(spec, name) for name in given} | (INHERITED.get() or {})
-    with setting(INHERITED, inherited):
+        return LanguageModelFn(spec)
+    given = spec.model_dump(exclude_defaults=True, exclude={"name", "class_", "args", "version"})
+    inherited = {**{name: getattr(spec, name) for name in given}, **scope.inherited}
+    with entering(scope._replace(inherited=inherited)):
         made = build({"class": spec.class_, "args": spec.args}, registry, where)
-    if not callable(made):
+    if not (callable(made) or isinstance(made, Backend)):
         raise InputError(f"{spec.class_} is neither a completion function nor a solver.")
-    logs_itself = isinstance(made, Solver) or type(made).__call__ is Model.__call__
-    return made if logs_itself else Logged(made, spec)
+    if isinstance(made, Solver) or type(made).__call__ is ModelFn.__call__:
+        return made  # type: ignore[no-any-return]  # Its calls are requests already.
+    backend = made if isinstance(made, Backend) else FunctionBackend(made, spec.name, spec.params)
+    return ClassFn(Model(spec, backend, scope.role, scope.run or RunState()), made)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-from evals.solvers.adapters import Recipe
-from evals.solvers.solver import SolverResult
+from evals.api import CompletionFn
+from evals.solvers.adapters import Recipe, Step
+from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
 
 _SETTING = (
@@ -24,14 +22,14 @@ _OPENING = (
 class PreambleSolver(Recipe):
     def __init__(
         self,
-        solver: Any = None,
-        model: Any = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        solver: Step = None,
+        model: CompletionFn | None = None,
+        postprocessors: PostProcessors = (),
+        registry: object = None,
     ) -> None:
         super().__init__(model, postprocessors, registry, solver=solver)
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         task = map(Message.from_dict, task_state.to_chat())
         messages = [*(Message(*turn) for turn in _OPENING), *task]
         state = TaskState(_SETTING, messages, task_state.current_state)

@@ -5,21 +5,26 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from evals.api import CompletionResult
-from evals.engine.calls import Call
-from evals.engine.context import current_role, current_run, in_role
+from evals.engine.scope import current_scope
 from evals.record import record_event
+from evals.solvers.postprocessors.base import PostProcessor
+from evals.solvers.requests import ask_solver
 from evals.solvers.translation import build
 from evals.task_state import TaskState
-from evals.util import jsonio
 from evals.util.classes import load_class
 
 __all__ = ["DummySolver", "NestedSolver", "Solver", "SolverResult"]
 
+#: Each is an instance, or the path of a class.
+PostProcessors = Sequence[PostProcessor | str]
+
 
 class SolverResult(CompletionResult):
+    """A solver's answer, with whatever else it wants the eval to have."""
+
     def __init__(self, output: str, **metadata: Any) -> None:
         self._output, self._metadata = output, metadata
 
@@ -36,51 +41,34 @@ class SolverResult(CompletionResult):
 
 
 class Solver(ABC):
-    """Override `_solve`."""
+    """A strategy between an eval and a model. Override `_solve`."""
 
-    postprocessors: Sequence[Any] = ()
-    #: True if every model that it asks logs its own calls, so that it need not be logged itself.
+    postprocessors: Sequence[PostProcessor] = ()
+    #: True if it pays only through the models that it holds. Any other solver is a request itself.
     asks_through_models: ClassVar[bool] = False
     _role = "model"
 
-    def __init__(self, postprocessors: Sequence[Any] = (), registry: Any = None) -> None:
-        self._role = current_role()
+    def __init__(self, postprocessors: PostProcessors = (), registry: object = None) -> None:
+        self._role = current_scope().role
         self.postprocessors = [load_class(p)() if isinstance(p, str) else p for p in postprocessors]
 
     @abstractmethod
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult: ...
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult: ...
 
-    def __call__(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
-        solve = self._solve if self.asks_through_models or not current_run() else self._logged
+    def __call__(self, task_state: TaskState, **kwargs: object) -> SolverResult:
+        solve = self._solve if self.asks_through_models else self._requested
         result = solve(copy.deepcopy(task_state), **kwargs)
         for postprocessor in self.postprocessors:
             before, result = result.output, postprocessor(result)
-            change = {
-                "name": type(postprocessor).__name__,
-                "input": before,
-                "output": result.output,
-            }
-            record_event("postprocessor", change)
+            name = type(postprocessor).__name__
+            record_event("postprocessor", {"name": name, "input": before, "output": result.output})
         return result
 
-    def _logged(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
-        """A solver that reaches a model by its own means is logged as one call."""
-        chat = task_state.to_chat()
-        call = Call(self._role, f"solver.{self.name}", chat)
-        if call.run.preview:
-            call.run.preview(self, {"messages": chat})
-            return SolverResult("")
-        # Replay skips `_solve` and so whatever it remembers; a sample that goes on needs that.
-        is_over = call.trial.finished or call.run.saved_replies
-        if is_over and (saved := call.replayed(required=False)) is not None:
-            return SolverResult(saved["sampled"][0], **saved["metadata"])
-        call.run.check()
-        with in_role(self._role), call.enclosing():
-            result = self._solve(task_state, **kwargs)
-        if not call.inner:
-            data = {"prompt": chat, "sampled": [result.output], "model": self.name, "nth": call.nth}
-            call.log("completion", data | {"metadata": jsonio.plain(result.metadata)})
-        return result
+    def _requested(self, task_state: TaskState, **kwargs: object) -> SolverResult:
+        reply = ask_solver(self, self._role, task_state, kwargs)
+        if reply.original is not None:
+            return cast(SolverResult, reply.original)
+        return SolverResult(reply.text, **reply.details.get("metadata", {}))
 
     @property
     def name(self) -> str:
@@ -95,7 +83,11 @@ class Solver(ABC):
 
 
 class DummySolver(Solver):
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    """Gives one answer to everything, and asks no model."""
+
+    is_free = True
+
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         return SolverResult("This reply comes from the dummy solver.")
 
 
@@ -103,7 +95,7 @@ class NestedSolver(Solver):
     """Each further argument is a solver, or `{class, args}` for one."""
 
     def __init__(
-        self, *, postprocessors: Sequence[Any] = (), registry: Any = None, **solver_specs: Any
+        self, *, postprocessors: PostProcessors = (), registry: object = None, **solver_specs: Any
     ) -> None:
         super().__init__(postprocessors, registry)
         self.solver_specs = solver_specs

@@ -30,7 +30,7 @@ def translated(path: str) -> str:
 
 
 def build(
-    entry: Mapping[str, Any], registry: Any, where: str = "model.args", model: Any = None
+    entry: Mapping[str, Any], registry: object, where: str = "model.args", model: Any = None
 ) -> Any:
     """`model` goes to a class that names it as an argument."""
     if not isinstance(entry.get("class"), str):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
+from evals.api import CompletionFn
+from evals.checks.reading.choice import marked_answer
 from evals.core.errors import Halt, InputError
-from evals.solvers.adapters import Recipe, chosen_by_user
-from evals.solvers.solver import SolverResult
+from evals.solvers.adapters import Recipe, Step, chosen_by_user
+from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
 
 _THINK = 'Work through this step by step. End with a line of the form "{prefix} ...".'
@@ -25,13 +24,13 @@ _TEMPERATURE = 0.7
 class SelfConsistencySolver(Recipe):
     def __init__(
         self,
-        solver: Any = None,
+        solver: Step = None,
         num_generations: int = 5,
         answer_prefix: str = "The answer is",
         mode: str = "count",
-        model: Any = None,
-        postprocessors: Sequence[Any] = (),
-        registry: Any = None,
+        model: CompletionFn | None = None,
+        postprocessors: PostProcessors = (),
+        registry: object = None,
     ) -> None:
         if mode not in ("count", "judge"):
             raise InputError(f"Self-consistency's mode is count or judge, not {mode}.")
@@ -40,7 +39,7 @@ class SelfConsistencySolver(Recipe):
         super().__init__(model, postprocessors, registry, solver=solver)
         self.num_generations, self.answer_prefix, self.mode = num_generations, answer_prefix, mode
 
-    def _solve(self, task_state: TaskState, **kwargs: Any) -> SolverResult:
+    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         if kwargs.get("tools"):
             raise Halt("Self-consistency votes on text, and this eval grades tool calls.")
         chosen = chosen_by_user(kwargs, self._role)
@@ -53,16 +52,12 @@ class SelfConsistencySolver(Recipe):
             judge = _JUDGE.format(attempts=listed, prefix=self.answer_prefix)
             deciding = [self._ask(task_state, judge, chosen | {"temperature": 0})]
         # If no attempt took the form that was asked for, their last lines have to serve.
-        answers = [answer for text in deciding if (answer := self._answer(text))]
+        answers = [found for text in deciding if (found := marked_answer(text, self.answer_prefix))]
         answers = answers or [text.strip().rpartition("\n")[2] for text in deciding]
         votes = Counter(answer.casefold() for answer in answers)
         winner = max(answers, key=lambda answer: votes[answer.casefold()])
         return SolverResult(winner, reasoning_completions=attempts)
 
-    def _ask(self, state: TaskState, request: str, params: dict[str, Any]) -> str:
+    def _ask(self, state: TaskState, request: str, params: dict[str, object]) -> str:
         asked = replace(state, messages=[*state.messages, Message("user", request)])
         return self.get_solver("solver")(asked, **params).output
-
-    def _answer(self, text: str) -> str:
-        found = re.findall(rf"(?i){re.escape(self.answer_prefix)}[\s:*]*(.*)", text)
-        return str(found[-1]).strip().rstrip(".*").strip() if found else ""

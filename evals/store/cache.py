@@ -6,20 +6,34 @@ import json
 import sqlite3
 import threading
 from pathlib import Path
-from typing import Any
+
+from pydantic import BaseModel, Field
 
 from evals.core.errors import InputError
+from evals.core.reply import Reply
+from evals.core.request import JsonObject, Warn
 from evals.store.events import check_format
 from evals.util import jsonio
 
 CACHE_FORMAT = 1
 
 
+class _Row(BaseModel, defer_build=True):
+    """What a run relies on in a cached reply."""
+
+    texts: list[str] = Field(min_length=1)
+    latency: float | None = None
+    tool_calls: list[dict[str, object]] | None = None
+    metadata: dict[str, object] | None = None
+
+
 class Cache:
-    def __init__(self, path: Path) -> None:
+    """Replies by the digest of their request. If it fails, the run goes on without it."""
+
+    def __init__(self, path: Path, warn: Warn) -> None:
         import filelock
 
-        self.path, self._lock = path, threading.Lock()
+        self._warn, self._lock = warn, threading.Lock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             # Switching to WAL does not wait for other processes as other statements do.
@@ -39,14 +53,26 @@ class Cache:
                 f"Cannot open the cache {path}: {error}. Move it away, or set cache_path."
             ) from error
 
-    def get(self, key: str) -> dict[str, Any] | None:
-        with self._lock:
-            row = self._db.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else None
+    def get(self, key: str) -> JsonObject | None:
+        """A damaged row is a miss, and the next reply takes its place."""
+        rows = self._execute("SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?", key)
+        try:
+            data: JsonObject = json.loads(rows[0][0])
+            _Row.model_validate({**data, "texts": Reply.from_data(data).texts}, strict=True)
+        except (LookupError, TypeError, ValueError, RecursionError):
+            return None
+        return data
 
-    def put(self, key: str, reply: dict[str, Any]) -> None:
-        with self._lock:
-            self._db.execute("REPLACE INTO replies VALUES (?, ?)", (key, jsonio.dumps(reply)))
+    def put(self, key: str, data: JsonObject) -> None:
+        self._execute("REPLACE INTO replies VALUES (?, ?)", key, jsonio.dumps(data))
+
+    def _execute(self, statement: str, *values: str) -> list[tuple[bytes]]:
+        try:
+            with self._lock:
+                return self._db.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            self._warn(f"The cache failed, and the run goes on without it: {error}.", "cache")
+            return []
 
     def close(self) -> None:
         with self._lock:

@@ -3,42 +3,28 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import json
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from evals.core.errors import InputError
+from evals.core.sample_key import SampleKey
 
 LOG_FORMAT = 1
 OUTCOME = "sample_outcome"
 
+#: One line of a log: its header, an event or its final report.
 Line = dict[str, Any]
 
-_KINDS: dict[str, Any] = {
-    **dict.fromkeys(("type", "role", "call"), str),
+_KINDS: dict[str, type | UnionType] = {
+    **dict.fromkeys(("type", "role", "call", "params_hash"), str),
     **dict.fromkeys(("event_id", "repeat", "loop"), int),
     **dict.fromkeys(("sample_id", "row_hash"), str | None),
 }
-
-
-@dataclasses.dataclass
-class Event:
-    run_id: str
-    event_id: int
-    sample_id: str | None
-    type: str
-    data: Any
-    created_by: str
-    created_at: str
-    repeat: int = 0
-
-    @classmethod
-    def from_line(cls, line: Line) -> Event:
-        return cls(**{f.name: line[f.name] for f in dataclasses.fields(cls) if f.name in line})
 
 
 def now() -> str:
@@ -49,12 +35,8 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%y%m%d%H%M%S}{base64.b32encode(os.urandom(5)).decode()}"
 
 
-def trial_key(sample_id: str | None, repeat: int = 0, loop: int = 0) -> str:
-    return f"{sample_id}#{repeat}#{loop}"
-
-
-def key_of(line: Line) -> str:
-    return trial_key(line.get("sample_id"), line.get("repeat", 0), line.get("loop", 0))
+def key_of(line: Line) -> SampleKey:
+    return SampleKey(line.get("sample_id"), line.get("repeat", 0), line.get("loop", 0))
 
 
 def is_paid(line: Line) -> bool:
@@ -66,12 +48,7 @@ def is_outcome(line: Line) -> bool:
     return line.get("type") == OUTCOME
 
 
-def sample_index(sample_id: str | None) -> int:
-    index = (sample_id or "").rpartition(".")[2]
-    return int(index) if index.isdecimal() else -1
-
-
-def check_format(found: Any, known: int, path: Path) -> None:
+def check_format(found: object, known: int, path: Path) -> None:
     if not isinstance(found, int) or found > known:
         raise InputError(
             f"{path} has format {found}; this version of evals reads up to {known}. Upgrade it."
@@ -98,7 +75,7 @@ def read_log(path: Path) -> Iterator[tuple[int, bytes, Line]]:
                 raise InputError(f"{path}, line {number}: not an event of an eval log.")
 
 
-def _is_well_formed(line: Any) -> bool:
+def _is_well_formed(line: object) -> bool:
     if not isinstance(line, dict):
         return False
     if "type" not in line:

@@ -1,13 +1,19 @@
-"""A run's config.yaml, and finding a run by its folder or its id."""
+"""The folders of runs and sweeps: finding one, holding it, and the files beside its log."""
 
 from __future__ import annotations
 
+import contextlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from evals.core.errors import InputError
+from evals.core.report import REPORT_FORMAT, Report
+from evals.core.request import JsonObject
 from evals.core.spec import CONFIG_FORMAT, RunSpec, validated
 from evals.store.events import check_format
+from evals.util import jsonio
 from evals.util.paths import write_text
 from evals.util.yamlio import read_yaml, to_yaml
 
@@ -16,6 +22,7 @@ LOG_FILE = "events.jsonl"
 REPORT_FILE = "report.json"
 SWEEP_FILE = "sweep.json"
 SWEEPS = "sweeps"
+SWEEP_FORMAT = 1
 
 
 def write_spec(spec: RunSpec, folder: Path) -> None:
@@ -29,7 +36,7 @@ def read_spec(folder: Path) -> RunSpec:
     return spec_from(read_yaml(path, fast=False), path)
 
 
-def spec_from(values: Any, path: Path) -> RunSpec:
+def spec_from(values: object, path: Path) -> RunSpec:
     if not isinstance(values, dict) or not isinstance(values.get("provenance"), dict):
         raise InputError(f"{path} is not a saved run's config.")
     check_format(values["provenance"].get("format"), CONFIG_FORMAT, path)
@@ -53,3 +60,72 @@ def locate(reference: str, output_dir: str) -> Path:
         names = ", ".join(folder.name for folder in found[:5])
         raise InputError(f"{reference} is the start of {len(found)} ids: {names}. Give more of it.")
     return found[0]
+
+
+def is_run(folder: Path, run_id: str | None) -> bool:
+    """True if it holds that run's log; without an id, any run's."""
+    return (folder / LOG_FILE).is_file() and run_id in (None, read_spec(folder).run_id)
+
+
+def relocated(folder: Path, run_id: str | None, near: Path) -> Path:
+    """Where a run's folder is now, if it has moved together with `near`."""
+    tails = [Path(*folder.parts[start:]) for start in range(1, len(folder.parts))]
+    moved = (root / tail for root in near.resolve().parents for tail in tails)
+    return next((place for place in (folder, *moved) if is_run(place, run_id)), folder)
+
+
+def folder_of(spec: RunSpec) -> Path:
+    return Path(spec.output_dir).expanduser() / spec.run_id
+
+
+def shard_folder(folder: Path, number: int) -> Path:
+    return folder / "shards" / str(number)
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """The operating system frees the lock when its process dies, so none is ever stale."""
+    import filelock
+
+    lock = filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another process is writing {folder}. Let it end, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def read_versioned(path: Path, known_format: int) -> JsonObject:
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    check_format(content.get("format"), known_format, path)
+    return content
+
+
+def read_report(folder: Path) -> Report | None:
+    path = folder / REPORT_FILE
+    return cast(Report, read_versioned(path, REPORT_FORMAT)) if path.is_file() else None
+
+
+def read_manifest(sweep: Path) -> JsonObject:
+    """A sweep's `jobs`, and what it takes to compose them again."""
+    return read_versioned(sweep / SWEEP_FILE, SWEEP_FORMAT)
+
+
+def write_manifest(sweep: Path, manifest: JsonObject) -> None:
+    write_text(sweep / SWEEP_FILE, jsonio.dumps({"format": SWEEP_FORMAT, **manifest}) + "\n")
+
+
+def job_folders(sweep: Path) -> list[tuple[str, Path | None]]:
+    """Each job's label, and its folder if it left a log."""
+    jobs = read_manifest(sweep)["jobs"]
+    folders = [(job["label"], job["folder"] and sweep / job["folder"]) for job in jobs]
+    return [(label, f if f and (f / LOG_FILE).is_file() else None) for label, f in folders]

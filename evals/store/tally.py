@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from evals.core.request import JsonObject
+from evals.core.sample_key import SampleKey
 from evals.store.events import Line, is_outcome, is_paid
 
 INVALID = "__invalid__"
@@ -23,12 +25,17 @@ class Outcome:
     repeat: int
     loop: int
     scores: Mapping[str, float]
-    #: Any of error (its kind), truncated, loose, choice, label, group and cluster.
+    #: Any of error (its kind), truncated, loose, unscored, choice, label, group and cluster.
     facts: Mapping[str, Any]
-    #: What a comparison pairs on.
+    #: What a comparison pairs on. `sample_hash` is `row_hash` without any reply in the row.
     row_id: str | None = None
     row_hash: str | None = None
+    sample_hash: str | None = None
     question_hash: str | None = None
+
+    @property
+    def key(self) -> SampleKey:
+        return SampleKey(self.sample_id, self.repeat, self.loop)
 
     @property
     def error(self) -> str | None:
@@ -37,6 +44,8 @@ class Outcome:
 
 @dataclass
 class Spend:
+    """What one role's calls used."""
+
     calls: int = 0
     cache_hits: int = 0
     retries: int = 0
@@ -54,6 +63,8 @@ class Spend:
 
 
 class Tally:
+    """A log's outcomes and spending, added up line by line."""
+
     def __init__(self, *, for_pairing: bool = False) -> None:
         self.outcomes: list[Outcome] = []
         self.errors: Counter[str] = Counter()
@@ -66,11 +77,11 @@ class Tally:
 
     def add(self, line: Line) -> None:
         if is_paid(line):
-            self.add_call(line["role"], line["type"], line["data"])
+            self._add_call(line["role"], line["type"], line["data"])
         elif is_outcome(line):
             self._add_outcome(line)
 
-    def add_call(self, role: str, kind: str, data: Mapping[str, Any]) -> None:
+    def _add_call(self, role: str, kind: str, data: JsonObject) -> None:
         if kind not in ("sampling", "failed_attempt"):
             return
         spend = self.spend[role]
@@ -99,7 +110,7 @@ class Tally:
         scores = facts.pop("scores", {})
         message = facts.pop("message", "")
         facts.pop("question", None)
-        identity = facts.pop("id", None), line.get("row_hash"), facts.pop("question_hash", None)
+        identity = [facts.pop(name, None) for name in ("id", "sample_hash", "question_hash")]
         outcome = Outcome(
             sys.intern(line["sample_id"]),
             line.get("repeat", 0),
@@ -108,8 +119,8 @@ class Tally:
             self._share(facts),
         )
         if self._for_pairing:
-            interned = (part and sys.intern(part) for part in identity)
-            outcome.row_id, outcome.row_hash, outcome.question_hash = interned
+            interned = (part and sys.intern(part) for part in (*identity, line.get("row_hash")))
+            outcome.row_id, outcome.sample_hash, outcome.question_hash, outcome.row_hash = interned
         self.outcomes.append(outcome)
         if kind := outcome.error:
             self.errors[kind] += 1
@@ -169,7 +180,7 @@ def sample_mean(repeats: list[Outcome], metric: str) -> float:
     return math.fsum(outcome.scores[metric] for outcome in repeats) / len(repeats)
 
 
-def token_counts(usage: Any) -> dict[str, int]:
+def token_counts(usage: object) -> dict[str, int]:
     """The whole numbers in a `usage` object, under one set of flat names."""
     counts: dict[str, int] = {}
     for name, value in usage.items() if isinstance(usage, dict) else ():
@@ -186,10 +197,10 @@ def token_counts(usage: Any) -> dict[str, int]:
 _SYNONYMS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
 
 
-def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str, Any]]:
+def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str, object]]:
     """What a sample's `match` and `metrics` events say of it."""
     values: dict[str, list[float]] = {}
-    facts: dict[str, Any] = {}
+    facts: dict[str, object] = {}
     measured: list[tuple[str, Any]] = []
     for event in events:
         data = event["data"]
@@ -202,7 +213,7 @@ def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str
     matched = "accuracy" in values
     for name, value in measured:
         value = value.item() if getattr(value, "shape", None) == () else value
-        if name in ("choice", "label") and isinstance(value, str):
+        if name in ("choice", "label", "unscored") and isinstance(value, str):
             facts[name] = value
         elif matched and name == "accuracy":
             continue

@@ -9,33 +9,40 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from evals.core.errors import InputError, closest, excerpt
+from evals.util.paths import PACKAGE
 
 
 def load_class(path: str) -> Any:
     try:
         return pkgutil.resolve_name(path)
     except ModuleNotFoundError as error:
-        if path.startswith("evals."):
-            raise InputError(not_shipped(path)) from error
-        raise InputError(
-            f"Cannot load {path}: {error}. Install it, or put it in the current folder, "
-            "the registry's folder or PYTHONPATH."
-        ) from error
+        advice = "Install it, or put it in the current folder, the registry's folder or PYTHONPATH."
+        message = not_shipped(path) or f"Cannot load {path}: {error}. {advice}"
+        raise InputError(message) from error
     except Exception as error:
         raise InputError(f"Cannot load {path}: {type(error).__name__}: {error}") from error
 
 
-def not_shipped(path: str) -> str:
+def not_shipped(path: str) -> str | None:
+    """What to say of a path that leads into this package's folder and finds no file there."""
+    top, *rest = path.partition(":")[0].split(".")
+    if top != PACKAGE.name or PACKAGE.joinpath(*rest).with_suffix(".py").is_file():
+        return None
     return f"Needs the class {path}, which openai/evals has and this package does not."
 
 
-def parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+def _constructors(factory: Callable[..., object]) -> list[Callable[..., object]]:
+    """Each `__init__`, the class's own first. A Protocol's only stands in for a missing one."""
+    if not isinstance(factory, type):
+        return [factory]
+    bases = (vars(cls) for cls in factory.__mro__[:-1])
+    return [own["__init__"] for own in bases if "__init__" in own and not own.get("_is_protocol")]
+
+
+def parameters(factory: Callable[..., object]) -> dict[str, inspect.Parameter]:
     """The arguments that a class names, with those that it passes on to its bases."""
-    chain = [factory]
-    if isinstance(factory, type):
-        chain = [vars(cls)["__init__"] for cls in factory.__mro__[:-1] if "__init__" in vars(cls)]
     named: dict[str, inspect.Parameter] = {}
-    for function in chain:
+    for function in _constructors(factory):
         own = inspect.signature(function).parameters.values()
         for parameter in own:
             variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
@@ -47,12 +54,18 @@ def parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def construct(
-    factory: Any, args: Mapping[str, Any], where: str, offered: Mapping[str, Any] | None = None
+    factory: Any,
+    args: Mapping[str, object],
+    where: str,
+    offered: Mapping[str, object] | None = None,
 ) -> Any:
     """Call `factory` with `args`, and with those of `offered` that it can take."""
     named = parameters(factory)
-    kinds = [parameter.kind for parameter in inspect.signature(factory).parameters.values()]
-    takes_any = inspect.Parameter.VAR_KEYWORD in kinds
+    takes_any = any(
+        parameter.kind == parameter.VAR_KEYWORD
+        for init in _constructors(factory)[:1]
+        for parameter in inspect.signature(init).parameters.values()
+    )
     taken = {name: value for name, value in (offered or {}).items() if takes_any or name in named}
     try:
         return factory(**{**args, **taken})

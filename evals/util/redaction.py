@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from evals.core.errors import InputError
@@ -49,6 +49,16 @@ def reveal(config: Any) -> Any:
     return _map_text(config, "", _reveal_text)
 
 
+def conceal_params(params: Mapping[str, object]) -> dict[str, object]:
+    """A tool's schema may describe a password, and holds none."""
+    return {k: v if k == "tools" else _map_text(v, k, _conceal_text) for k, v in params.items()}
+
+
+def secrets_in(params: Mapping[str, object]) -> dict[str, object]:
+    """The whole value of each parameter that a config holds with a stand-in."""
+    return {k: whole for k, v in params.items() if (whole := _map_text(v, k, _reveal_text)) != v}
+
+
 def _mask_url(text: str) -> str:
     for pattern in _PASSWORD, _QUERY_SECRET:
         text = pattern.sub(rf"\1{_MASK}\2", text)
@@ -83,6 +93,8 @@ def _reveal_text(name: str, text: str) -> str:
     ours_first = sorted(os.environ, key=lambda variable: not variable.startswith("EVALS_SECRET_"))
     for value in map(os.environ.__getitem__, ours_first):
         if value != text and hide(value) == text:
+            if hide is _stand_in:
+                register_key(value)
             return value
     raise InputError(
         f"{name or 'A setting'} was saved without its secret ({text}). "

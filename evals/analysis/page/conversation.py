@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evals.analysis.transcripts import CALLS, Transcript, replies
+from evals.core.request import JsonObject
 from evals.prompt.base import content_text, is_chat_prompt
 from evals.store.events import Line
 from evals.util import jsonio
@@ -46,7 +47,8 @@ def conversation(sample: Transcript) -> list[Turn]:
 
 
 def _wraps_other_calls(event: Line) -> bool:
-    return event["type"] == "completion" and str(event.get("call")).startswith("function:")
+    is_function = str(event.get("call")).startswith("function:")
+    return event["type"] == "completion" and (is_function or "inner" in event)
 
 
 def _with_graded_reply(turns: list[Turn], sample: Transcript) -> list[Turn]:
@@ -89,24 +91,24 @@ def _answer(event: Line) -> Iterator[Turn]:
     yield from _calls(data.get("tool_calls"))
 
 
-def _judging(data: dict[str, Any]) -> Iterator[Turn]:
+def _judging(data: JsonObject) -> Iterator[Turn]:
     asked = [turn.text for turn in _prompt(data.get("prompt")) if turn.kind != "image"]
     yield Turn("aside", "judge's prompt", "\n\n".join(asked))
     yield from _thoughts(data, "judge's hidden reasoning")
     yield Turn("judge", "judge" + _remarks(data), "\n".join(replies(data)))
 
 
-def _thoughts(data: dict[str, Any], title: str) -> Iterator[Turn]:
+def _thoughts(data: JsonObject, title: str) -> Iterator[Turn]:
     if thoughts := data.get("reasoning"):
         each = thoughts if isinstance(thoughts, list) else [thoughts]
         yield Turn("aside", title, content_text([text for text in each if text]))
 
 
-def _remarks(data: dict[str, Any]) -> str:
+def _remarks(data: JsonObject) -> str:
     return " · cut short by the token limit" * (data.get("finish_reason") == "length")
 
 
-def _calls(calls: Any) -> Iterator[Turn]:
+def _calls(calls: object) -> Iterator[Turn]:
     for call in calls if isinstance(calls, list) else ():
         function = call.get("function") if isinstance(call, dict) else None
         if isinstance(function, dict):
@@ -132,5 +134,5 @@ def _other(event: Line) -> Iterator[Turn]:
         yield Turn("aside", kind.replace("_", " "), jsonio.dumps(data, indent=2))
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     return "" if value is None else value if isinstance(value, str) else jsonio.dumps(value)

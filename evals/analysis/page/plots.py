@@ -50,7 +50,7 @@ class ScorePlot:
     @property
     def axis(self) -> Axis:
         marks = [x for s in self.scores for x in (s.value, *(s.interval or ())) if x is not None]
-        ranges = [s.run.report["ranges"].get(self.metric) or [0] for s in self.scores]
+        ranges = [s.run.report["ranges"].get(self.metric or "") or [0] for s in self.scores]
         return Axis([*marks, *(end for ends in ranges for end in ends)])
 
 
@@ -61,7 +61,12 @@ def scores(views: Sequence[View]) -> list[ScorePlot]:
         for run in view.runs:
             report = run.report
             metric = view.plotted if view.plotted in report["metrics"] else report["primary_metric"]
-            found = (report[part].get(metric) for part in ("metrics", "intervals", "n"))
+            name = metric or ""
+            found = (
+                report["metrics"].get(name),
+                report["intervals"].get(name),
+                report["n"].get(name),
+            )
             baseline = view.comparison.a if view.comparison else None
             plots.setdefault((baseline, metric), {})[run] = PlottedScore(run, *found)
     return [

@@ -8,30 +8,29 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from evals.analysis import wording
 from evals.analysis.compare import Comparison
 from evals.analysis.page.conversation import Turn, conversation
 from evals.analysis.page.images import Images
 from evals.analysis.page.views import View
-from evals.analysis.pairing import Scored
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, per_sample_metric
 from evals.analysis.transcripts import Transcript, transcripts
+from evals.core.request import JsonObject
+from evals.core.sample_key import SampleKey
 from evals.store.tally import INVALID
 from evals.util.terminal_text import printable
 
-Json = dict[str, Any]
-#: A sample's id and loop.
-Key = tuple[str, int]
+T = TypeVar("T")
 
 # The list starts with what most needs a look.
 _ORDER = ("broken", "fixed", "errors", "invalid", "wrong", "unpaired")
 
 
-def browser_data(views: Sequence[View]) -> Json:
+def browser_data(views: Sequence[View]) -> JsonObject:
     store = _Store()
     listed = [_view(view, store) for view in views]
     return {
@@ -43,7 +42,7 @@ def browser_data(views: Sequence[View]) -> Json:
     }
 
 
-class _Scale:
+class _Meaning:
     """What a run's score means: right at the best end of its range, wrong at the other."""
 
     def __init__(self, run: Results, metric: str | None) -> None:
@@ -55,7 +54,7 @@ class _Scale:
         self._best, self._worst = (high, low) if rises else (low, high)
         self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
 
-    def grade(self, repeats: Sequence[Transcript]) -> Json:
+    def grade(self, repeats: Sequence[Transcript]) -> JsonObject:
         scores = [each.scores[self.metric] for each in repeats if self.metric in each.scores]
         if not scores:
             if any("error" in each.outcome for each in repeats):
@@ -80,45 +79,50 @@ class _Scale:
 
 
 class _Store:
+    """The page's texts, turns, images and samples, each held once."""
+
     def __init__(self) -> None:
         self.texts: dict[str, int] = {}
         self.turns: dict[tuple[str, int, int], int] = {}
         self.images = Images()
-        self.samples: list[Json] = []
-        self._runs: dict[tuple[Results, str | None], dict[Key, int]] = {}
+        self.samples: list[JsonObject] = []
+        self._runs: dict[tuple[Results, str | None], dict[SampleKey, int]] = {}
 
-    def samples_of(self, run: Results, metric: str | None) -> dict[Key, int]:
+    def samples_of(self, run: Results, metric: str | None) -> dict[SampleKey, int]:
         """Their places in `samples`. A baseline is read once for all its comparisons."""
         if (run, metric) not in self._runs:
             places = self._runs[run, metric] = {}
-            scale, ordered = _Scale(run, metric), sorted(transcripts(run), key=lambda t: t.place)
-            for key, group in itertools.groupby(ordered, lambda t: (t.sample_id, t.loop)):
+            meaning, ordered = (
+                _Meaning(run, metric),
+                sorted(transcripts(run), key=lambda t: t.key.place),
+            )
+            for key, group in itertools.groupby(ordered, lambda t: t.key.sample):
                 places[key] = len(self.samples)
-                self.samples.append(self._sample(run, scale, list(group)))
+                self.samples.append(self._sample(run, meaning, list(group)))
         return self._runs[run, metric]
 
-    def _sample(self, run: Results, scale: _Scale, repeats: list[Transcript]) -> Json:
-        typical = scale.typical(repeats)
+    def _sample(self, run: Results, meaning: _Meaning, repeats: list[Transcript]) -> JsonObject:
+        typical = meaning.typical(repeats)
         shown = repeats[typical]
-        return self._graded(scale, repeats) | {
-            "id": self._text(shown.sample_id),
+        return self._graded(meaning, repeats) | {
+            "id": self._text(str(shown.key.sample_id)),
             "input": self._text(shown.question),
             "expected": self._text(shown.expected),
             "typical": typical,
-            "repeats": [self._repeat(run, scale, each) for each in repeats],
+            "repeats": [self._repeat(run, meaning, each) for each in repeats],
         }
 
-    def _repeat(self, run: Results, scale: _Scale, sample: Transcript) -> Json:
+    def _repeat(self, run: Results, meaning: _Meaning, sample: Transcript) -> JsonObject:
         failed = "error" in sample.outcome
-        return self._graded(scale, [sample]) | {
-            "number": sample.repeat + 1,
+        return self._graded(meaning, [sample]) | {
+            "number": sample.key.repeat + 1,
             "reply": self._text(str(sample.outcome.get("message")) if failed else sample.reply),
             "facts": [self._text(f"{name}: {value}") for name, value in _facts(sample)],
             "turns": [self._turn(turn, run) for turn in conversation(sample)],
         }
 
-    def _graded(self, scale: _Scale, repeats: Sequence[Transcript]) -> Json:
-        graded = scale.grade(repeats)
+    def _graded(self, meaning: _Meaning, repeats: Sequence[Transcript]) -> JsonObject:
+        graded = meaning.grade(repeats)
         return graded | {"grade": self._text(graded["grade"])}
 
     def _turn(self, turn: Turn, run: Results) -> int:
@@ -132,11 +136,11 @@ class _Store:
         return _place(self.texts, text)
 
 
-def _place(table: dict[Any, int], item: Hashable) -> int:
+def _place(table: dict[T, int], item: T) -> int:
     return table.setdefault(item, len(table))
 
 
-def _facts(sample: Transcript) -> Iterator[tuple[str, Any]]:
+def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
     for name, score in sample.scores.items():
         yield name, f"{score:g}"
     for name in "choice", "label", "id", "group", "cluster":
@@ -145,18 +149,20 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, Any]]:
     for match in sample.data_of("match"):
         if "extracted" in match:
             yield "extracted", "(nothing)" if match["extracted"] is None else match["extracted"]
+    if sample.reason:
+        yield "reason", sample.reason
     if sample.outcome.get("loose"):
         yield "match", "loose"
 
 
-def _view(view: View, store: _Store) -> list[Json]:
+def _view(view: View, store: _Store) -> list[JsonObject]:
     """Its rows. Each has a sample for each run, or None, and the filters that it passes."""
     places = [store.samples_of(run, view.metric) for run in view.runs]
     if view.comparison:
         lined_up = _lined_up(view.comparison, *places)
     else:
         lined_up = (([place], []) for place in places[0].values())
-    rows: list[Json] = []
+    rows: list[JsonObject] = []
     for sides, tags in lined_up:
         samples = [None if place is None else store.samples[place] for place in sides]
         states = {each["state"] for sample in samples if sample for each in sample["repeats"]}
@@ -168,10 +174,10 @@ def _view(view: View, store: _Store) -> list[Json]:
 
 
 def _lined_up(
-    c: Comparison, in_a: dict[Key, int], in_b: dict[Key, int]
+    c: Comparison, in_a: dict[SampleKey, int], in_b: dict[SampleKey, int]
 ) -> Iterator[tuple[list[int | None], list[str]]]:
-    partners = {_key(b): _key(a) for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
-    flips = {_key(b): "fixed" for _, b in c.fixed} | {_key(b): "broken" for _, b in c.broken}
+    partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
+    flips = {b.key: "fixed" for _, b in c.fixed} | {b.key: "broken" for _, b in c.broken}
     for key, place in in_b.items():
         if key in partners:
             yield [in_a[partners[key]], place], [flips[key]] if key in flips else []
@@ -179,7 +185,3 @@ def _lined_up(
             yield [None, place], ["unpaired"]
     paired = set(partners.values())
     yield from (([place, None], ["unpaired"]) for key, place in in_a.items() if key not in paired)
-
-
-def _key(sample: Scored) -> Key:
-    return sample.sample_id, sample.first.loop

@@ -38,7 +38,9 @@ def arrange(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
         raise InputError(f"No run has {metric} for each sample.{closest(metric, known)}")
     contenders = line_up(runs, criteria, by_eval=by_eval)
     if criteria != Criteria(metric) and not any(e.comparison or e.obstacle for e in contenders):
-        raise InputError("--margin and --better are for a comparison of two runs of one eval.")
+        raise InputError(
+            "--margin, --max-unpaired and --better are for a comparison of two runs of one eval."
+        )
     views = []
     for contender in contenders:
         if c := contender.comparison:

@@ -6,9 +6,9 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-Z = 1.959963984540054
+from evals.core.report import Interval
 
-Interval = tuple[float, float]
+Z = 1.959963984540054
 
 
 @dataclass

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from evals.analysis.stats.intervals import (
-    Interval,
     Z,
     allowing_for_unseen,
     cluster_sums,
     standard_error,
     t_quantile,
 )
+from evals.core.report import Interval
 
 ALPHA = 0.05
 

@@ -1,18 +1,21 @@
-from __future__ import annotations
-
 import random
-from typing import Any
+from collections.abc import Sequence
 
+from evals.checks.starts_with import StartsWith
+from evals.core.reply import Reply
+from evals.core.request import Chat
+from evals.core.score import Score
 from evals.core.spec import setting
-from evals.elsuite.strictness import StrictArgs, grade_start
-from evals.elsuite.template import Grade, Sample, Template
+from evals.data.samples import Row
+from evals.elsuite.template import Template, TemplateArgs
 from evals.eval import SolverEval
 from evals.prompt.base import as_chat
+from evals.solvers.solver import Solver
 from evals.task_state import TaskState
 
 
-class MatchWithSolversArgs(StrictArgs):
-    from_files = (*StrictArgs.from_files, "task_description")
+class MatchWithSolversArgs(TemplateArgs):
+    """The task's description, and which rows are run."""
 
     task_description: str = setting("", "Text or a file; goes first, as a system message.")
     shuffle: bool = setting(True, "Shuffle the rows by the seed.")
@@ -23,9 +26,11 @@ class MatchWithSolvers(Template, SolverEval):
     """A solver's output starts with the first ideal, as it is or capitalised."""
 
     Args = MatchWithSolversArgs
+    Check = StartsWith
+    from_files = (*Template.from_files, "task_description")
     reports_bootstrap_std = True
 
-    def load_samples(self) -> Any:
+    def load_samples(self) -> Sequence[Row]:
         import numpy as np
 
         rows = super().load_samples()
@@ -34,15 +39,15 @@ class MatchWithSolvers(Template, SolverEval):
             np.random.RandomState(self.seed).shuffle(order)
         return [rows[index] for index in order[: self.args.n_samples]]
 
-    def question(self, sample: Sample, name: str = "input") -> Any:
+    def question(self, sample: Row, name: str = "input") -> Chat:
         chat = as_chat(super().question(sample, name), self.args.text_role)
         description = self.args.task_description
         return [{"role": "system", "content": description}] * bool(description) + chat
 
-    def eval_sample(self, solver: Any, sample: Any, rng: random.Random) -> Any:  # type: ignore[override]
+    def eval_sample(self, solver: Solver, sample: Row, rng: random.Random) -> None:  # type: ignore[override]
         state = TaskState.from_chat(as_chat(self.prompt(sample), self.args.text_role))
         self.record_grade(sample, solver(state, **self._params).output)
 
-    def grade(self, sample: Sample, answer: str) -> Grade:
+    def grade(self, sample: Row, answer: str) -> Score:
         ideal = self.ideals(sample)[0]
-        return grade_start(answer, [ideal, ideal.capitalize()], self.args.strict)
+        return self.checker({"ideal": [ideal, ideal.capitalize()]}, Reply([answer]))

@@ -1,49 +1,49 @@
-from __future__ import annotations
-
 import random
 import string
-from collections import Counter
-from typing import Any, ClassVar, Literal
+from collections.abc import Collection
+from typing import Literal
 
 from pydantic import PositiveInt
 
-from evals.checks.reading.verdict import MatchFn, instruction, read_verdict
+from evals.api import CompletionFn
+from evals.checks.judged import Judged
 from evals.core.errors import InputError
-from evals.core.spec import EvalType, Rubric, setting
-from evals.data.samples import required, written
-from evals.elsuite.prompting import Messages
-from evals.elsuite.template import Sample, Template, TemplateArgs
+from evals.core.reply import Reply
+from evals.core.request import Chat, JsonObject
+from evals.core.spec import Rubric, setting
+from evals.data.samples import Row, required, written
+from evals.elsuite.template import Template, TemplateArgs
+from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
-from evals.record import RecorderBase, record_event, record_metrics
+from evals.record import record_event, record_metrics
 from evals.store.tally import INVALID
 
 _DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
 
 
 class ClassifyArgs(TemplateArgs):
+    """The rubric, and how the model and the judge are asked."""
+
     modelgraded_spec: str | None = setting(None, "The rubric's name; `modelgraded=` sets it.")
-    modelgraded_spec_args: dict[str, Any] = setting({}, "Values for the rubric's placeholders.")
-    eval_type: EvalType | None = setting(None, "Append an instruction on how to answer.")
-    match_fn: MatchFn = setting("starts_or_endswith", "Where in a line the choice may stand.")
     multicomp_n: PositiveInt | Literal["from_models"] = setting(
         1, "How many answers the judge sees."
     )
     metaeval: bool = setting(False, "Score the judge against each sample's `choice`.")
-    sample_kwargs: dict[str, Any] = setting({}, "Request parameters for the model.")
-    eval_kwargs: dict[str, Any] = setting({}, "Request parameters for the judge.")
+    sample_kwargs: JsonObject = setting({}, "Request parameters for the model.")
+    eval_kwargs: JsonObject = setting({}, "Request parameters for the judge.")
 
 
 class ModelBasedClassify(Template):
     """A judge reads the answer against a rubric, and picks one of its choices."""
 
     Args = ClassifyArgs
-    request_defaults: ClassVar[dict[str, Any]] = _DEFAULTS
+    Check = Judged
+    checker: Judged
+    request_defaults = _DEFAULTS
     uses_judge = True
-    graded_fields = ()
 
-    def __init__(self, completion_fns: Any, *args: Any, **kwargs: Any) -> None:
-        super().__init__(completion_fns, *args, **kwargs)
+    def _make_check(self, **given: object) -> Judged:
         self.eval_completion_fn = self.completion_fns[-1]
         self.completion_fns = self.completion_fns[:-1] or self.completion_fns
         if not self.args.modelgraded_spec:
@@ -53,13 +53,13 @@ class ModelBasedClassify(Template):
         self._choose_params("model", self._params, self.args.sample_kwargs)
         self._choose_params("judge", self._judge_params, self.args.eval_kwargs)
         self._answerers = self._choose_answerers()
-        self._choices = _choices(self.mg, len(self._answerers))
-        self._scores = _scores(self.mg, self._choices)
-        if self._scores:
-            bounds = min(self._scores.values()), max(self._scores.values())
-            self.score_ranges = {"score": bounds, "score_of_valid": bounds}
+        given |= {"rubric": self.mg, "judge": self._ask_judge, "answers": len(self._answerers)}
+        return Judged.model_validate(given)
 
-    def _choose_answerers(self) -> list[Any]:
+    def _ask_judge(self, prompt: Chat) -> str:
+        return reply_in(self.eval_completion_fn(prompt, **self._judge_params)).text
+
+    def _choose_answerers(self) -> list[CompletionFn]:
         models, count = self.completion_fns, self.args.multicomp_n
         if count == "from_models" and len(models) < 2:
             raise InputError("This eval compares several models' answers: add rivals=[MODEL,...].")
@@ -78,7 +78,11 @@ class ModelBasedClassify(Template):
         from_template = placeholders(self.args.prompt_template or "")
         return [*self.mg.input_outputs, *named, *from_template, *["choice"] * self.args.metaeval]
 
-    def check(self, sample: Sample) -> None:
+    def _answer_fields(self) -> Collection[str]:
+        """In a metaeval the judge is under test, and the answers are part of the question."""
+        return () if self.args.metaeval else self.mg.input_outputs.values()
+
+    def check(self, sample: Row) -> None:
         for asked, answer in self.mg.input_outputs.items():
             if not self._has_answer(sample, answer):
                 self.prompt(sample, asked)
@@ -87,34 +91,28 @@ class ModelBasedClassify(Template):
                     f"The judge grades the data's own '{answer}' field; the model is not asked for "
                     "it. Remove the field to grade the model, or say so with model=recorded."
                 )
-        try:
-            self._judge_prompt(sample, dict.fromkeys(self.mg.input_outputs.values(), ""))
-        except InputError as error:
-            raise InputError(
-                f"in the rubric {self.mg.name}, {error} Add it as a field, "
-                "or as eval.args.modelgraded_spec_args.NAME=TEXT."
-            ) from None
-        if self.args.metaeval and (label := _label(sample)) not in self._choices:
+        self.checker.validate_sample(self._as_asked(sample), self._run.warn)
+        if self.args.metaeval and (label := _label(sample)) not in self.checker.choices:
             # Not refused, since an eval of the catalog has such labels.
             self._run.warn(
                 f"The label {label!r} is none of the rubric's choices "
-                f"({', '.join(self._choices)}), so the judge can never agree with it.",
+                f"({', '.join(self.checker.choices)}), so the judge can never agree with it.",
                 "unknown label",
             )
 
-    def _has_answer(self, sample: Sample, field: str) -> bool:
+    def _has_answer(self, sample: Row, field: str) -> bool:
         # `model=recorded` knows which column it means, and what a missing reply is.
         is_recorded = self._run.reply_field and len(self.mg.input_outputs) == 1
         return field in sample and not (is_recorded and self._is_askable(sample))
 
-    def _is_askable(self, sample: Sample) -> bool:
+    def _is_askable(self, sample: Row) -> bool:
         return bool(self.args.prompt_template) or all(n in sample for n in self.mg.input_outputs)
 
-    def _given(self, answer: Any) -> Any:
+    def _given(self, answer: object) -> object:
         answer = getattr(answer, "text", answer)
         return self.extracted(answer) or "" if isinstance(answer, str) else answer
 
-    def _answer(self, sample: Sample, name: str) -> str:
+    def _answer(self, sample: Row, name: str) -> str:
         prompt = self.prompt(sample, name)
         answers = [self.extracted(self.ask(prompt, fn)) or "" for fn in self._answerers]
         if len(answers) == 1:
@@ -126,92 +124,32 @@ class ModelBasedClassify(Template):
             laid_out += fill(self.mg.output_template or "", values | {"output": answer})
         return laid_out.strip()
 
-    def _judge_prompt(self, sample: Sample, answers: dict[str, str]) -> Messages:
-        fields = {name: getattr(value, "text", value) for name, value in sample.items()}
-        for name in self.mg.input_outputs if self.args.prompt_template else ():
-            fields[name] = self.question(sample, name)
-        values = {**fields, **answers, **self.args.modelgraded_spec_args, "n": len(self._answerers)}
-        chat = [
-            {**m, "content": fill(m["content"], values)} for m in as_chat(self.mg.prompt, "user")
-        ]
-        if self.args.eval_type or self.mg.answer_instruction:
-            eval_type = self.args.eval_type or self._reading
-            chat[-1]["content"] += "\n\n" + instruction(eval_type, self._choices)
-        return chat
+    def _as_asked(self, sample: Row) -> Row:
+        """The judge sees each question as the prompt template made it."""
+        asked = self.mg.input_outputs if self.args.prompt_template else ()
+        return {**sample, **{name: self.question(sample, name) for name in asked}}
 
-    @property
-    def _reading(self) -> EvalType:
-        return self.mg.eval_type or self.args.eval_type or "cot_classify"
-
-    def eval_sample(self, sample: Any, rng: random.Random) -> Any:
+    def eval_sample(self, sample: Row, rng: random.Random) -> str:
         answers = {
             answer: self._given(sample[answer])
             if self._has_answer(sample, answer)
             else self._answer(sample, asked)
             for asked, answer in self.mg.input_outputs.items()
         }
-        prompt = self._judge_prompt(sample, answers)
-        reply = self.eval_completion_fn(prompt, **self._judge_params).get_completions()[0]
-        choice = read_verdict(reply, self._choices, self._reading, self.args.match_fn)
-        metrics: dict[str, Any] = {"choice": choice or INVALID, "score": None}
-        if self._scores:
-            metrics["score"] = self._scores[choice] if choice else min(self._scores.values())
-            if choice:
-                metrics["score_of_valid"] = metrics["score"]
+        texts = list(map(as_text, answers.values()))
+        score = self.checker({**self._as_asked(sample), **answers}, Reply(texts[:1] or [""]))
+        choice = INVALID if score.picked is None else str(score.picked)
+        metrics: dict[str, object] = {"choice": choice, "score": score.value}
+        if score.value is not None:
+            metrics["score_of_valid"] = score.value
+        elif self.checker.scales:  # openai/evals counts an invalid verdict as the lowest.
+            metrics["score"] = score.scale.low
         if self.args.metaeval:
-            label = _label(sample)
-            metrics |= {"metascore": choice == label, "label": label}
-        shown = {
-            "sampled": "\n\n".join(map(as_text, answers.values())),
-            "expected": sample.get("ideal"),
-        }
-        record_event("judged", shown)
+            metrics |= {"metascore": score.picked == _label(sample), "label": _label(sample)}
+        record_event("judged", {"sampled": "\n\n".join(texts), "expected": sample.get("ideal")})
         record_metrics(**metrics)
-        return metrics["choice"]
-
-    def aggregate(self, recorder: RecorderBase) -> dict[str, Any]:
-        facts = [outcome.facts for outcome in recorder.tally.scored() if "choice" in outcome.facts]
-        counts = Counter(fact["choice"] for fact in facts)
-        metrics = super().aggregate(recorder)
-        if self.args.metaeval and facts:
-            metrics["cohen_kappa"] = cohen_kappa([(f.get("label"), f["choice"]) for f in facts])
-        return metrics | {f"counts/{choice}": counts[choice] for choice in sorted(counts)}
+        return choice
 
 
-def _label(sample: Sample) -> str:
+def _label(sample: Row) -> str:
     return written(required(sample, "choice")).strip()
-
-
-def cohen_kappa(pairs: list[tuple[Any, Any]]) -> float | None:
-    labels, choices = (Counter(side) for side in zip(*pairs, strict=True))
-    agreed = sum(label == choice for label, choice in pairs) / len(pairs)
-    by_chance = sum(labels[label] * choices[label] for label in labels) / len(pairs) ** 2
-    return (agreed - by_chance) / (1 - by_chance) if by_chance < 1 else None
-
-
-def _choices(rubric: Rubric, answers: int) -> list[str]:
-    given = rubric.choice_strings
-    generated = {
-        "from_n": [str(number + 1) for number in range(answers)],
-        "from_n_abc": list(string.ascii_lowercase[:answers]),
-        "from_n_ABC": list(string.ascii_uppercase[:answers]),
-    }
-    choices = generated.get(given, list(given)) if isinstance(given, str) else given
-    if len(choices) < 2:
-        raise InputError(
-            f"The rubric {rubric.name} leaves the judge no choice. "
-            "If it compares answers, set eval.args.multicomp_n."
-        )
-    return choices
-
-
-def _scores(rubric: Rubric, choices: list[str]) -> dict[str, float]:
-    if rubric.choice_scores is None:
-        return {}
-    given: Any = (
-        {c: c for c in choices} if rubric.choice_scores == "from_strings" else rubric.choice_scores
-    )
-    try:
-        return {choice: float(given[choice]) for choice in choices}
-    except (KeyError, ValueError) as error:
-        raise InputError(f"The rubric {rubric.name} lacks a score for a choice: {error}") from None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import time
 from dataclasses import dataclass, field
-from typing import Any
 
+from evals.core.reply import Reply
+from evals.core.request import JsonObject
 from evals.models.backends.faults import Fault
 from evals.util import jsonio
 
@@ -19,19 +21,21 @@ _FILTERED = re.compile(r"(?i)content_filter|safety|recitation|blocklist|prohibit
 
 @dataclass
 class Choice:
+    """One of the completions in a response."""
+
     text: str
     finish_reason: str | None
     reasoning: str | None = None
-    tool_calls: list[dict[str, Any]] = field(default_factory=list)
-    logprobs: Any = None
+    tool_calls: list[JsonObject] = field(default_factory=list)
+    logprobs: object = None
 
 
 def is_filtered(finish_reason: str | None) -> bool:
     return bool(_FILTERED.match(str(finish_reason)))
 
 
-def sampling_data(choices: list[Choice], usage: Any) -> dict[str, Any]:
-    """The reply's part of a `sampling` event. Raises a Fault if there is no answer to score."""
+def reply_of(choices: list[Choice], usage: object, model: str, started: float) -> Reply:
+    """Raises a Fault if there is no answer to score."""
     for choice in choices:
         thought_through = _split_reasoning(choice)
         if str(choice.finish_reason).lower() in _CUT:
@@ -40,18 +44,18 @@ def sampling_data(choices: list[Choice], usage: Any) -> dict[str, Any]:
             fault.usage = usage
             raise fault
     was_cut = any(choice.finish_reason == "length" for choice in choices)
-    data: dict[str, Any] = {
+    reasoning, logprobs = [c.reasoning for c in choices], [c.logprobs for c in choices]
+    return Reply(
         # As the log will hold it, so that a replayed reply scores the same.
-        "sampled": [jsonio.whole_characters(choice.text) for choice in choices],
-        "finish_reason": "length" if was_cut else choices[0].finish_reason,
-        "usage": usage if isinstance(usage, dict) else None,
-    }
-    for name in "reasoning", "logprobs":
-        if any(getattr(choice, name) for choice in choices):
-            data[name] = [getattr(choice, name) for choice in choices]
-    if choices[0].tool_calls:
-        data["tool_calls"] = choices[0].tool_calls
-    return data
+        [jsonio.whole_characters(choice.text) for choice in choices],
+        "length" if was_cut else choices[0].finish_reason,
+        usage if isinstance(usage, dict) else None,
+        model,
+        round(time.monotonic() - started, 4),
+        choices[0].tool_calls or None,
+        reasoning if any(reasoning) else None,
+        logprobs if any(logprobs) else None,
+    )
 
 
 def _fault_in(choice: Choice, thought_through: bool) -> Fault | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evals.core.errors import excerpt
+from evals.core.request import Charge
 from evals.util import jsonio, redaction
 
 _BILLING_CODES = re.compile(
@@ -28,6 +29,8 @@ _UNSUPPORTED = ("unsupported_parameter", "unsupported_value")
 
 @dataclass
 class Fault(Exception):
+    """An attempt that gave no answer, and what to do about it."""
+
     kind: str
     message: str
     action: Literal["retry", "fail", "halt"] = "retry"
@@ -35,7 +38,12 @@ class Fault(Exception):
     #: The request parameter that the server does not take.
     param: str | None = None
     #: What the attempt was billed for, if the server said.
-    usage: Any = None
+    usage: object = None
+
+    def charges(self) -> list[Charge]:
+        return [Charge("failed_attempt", {"kind": self.kind, "usage": self.usage})] * bool(
+            self.usage
+        )
 
 
 def from_status(status: int, text: str, headers: Mapping[str, str]) -> Fault:

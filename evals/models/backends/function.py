@@ -1,107 +1,106 @@
-"""A completion function that someone else wrote, with its calls logged like any model's."""
-
-from __future__ import annotations
+"""A user's own code as a back end."""
 
 import json
 import time
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 
-from evals.api import CompletionFn, CompletionResult, Reply
-from evals.core.errors import SampleError
-from evals.core.spec import ModelSpec
-from evals.engine.calls import Call
-from evals.engine.context import current_role, current_run, in_role
-from evals.models.prices import Pricing
-from evals.record.base import in_trial
+from evals.core.backend import Backend
+from evals.core.reply import Reply
+from evals.core.request import Charge, JsonObject, Params, Request
+from evals.engine.scope import current_scope, entering
 from evals.util import jsonio, redaction
 
 
-class Logged:
-    def __init__(self, fn: CompletionFn, spec: ModelSpec) -> None:
-        self._fn, self._spec, self.role = fn, spec, current_role()
-        self._run, self.pricing = current_run(), Pricing(spec)
+class CodeBackend(Backend):
+    """Runs code that may ask models, and may record the usage of what it pays for by itself."""
 
-    # Evals written for openai/evals look at the function that they are given.
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._fn, name)
+    def __init__(self, name: str) -> None:
+        self._name = name
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._fn)
+    @abstractmethod
+    def _run(self, request: Request) -> Reply: ...
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def __call__(self, prompt: Any, **kwargs: Any) -> CompletionResult:
-        kwargs = {k: v for k, v in (kwargs | self._spec.params).items() if v is not None}
-        call = Call(self.role, "function", prompt, self._run)
-        if call.run.preview:
-            call.run.preview(self, {"prompt": prompt, **kwargs})
-            return Reply({"sampled": [""] * kwargs.get("n", 1)})
-        live: list[CompletionResult] = []
-
-        def ask() -> dict[str, Any]:
-            result, data = self._ask(call, prompt, kwargs)
-            live.append(result)
-            return data
-
-        request = [self._spec.class_, self._spec.args, prompt, kwargs]
-        cache_key = request if getattr(self._fn, "cacheable", True) else None
-        # It may call a model itself, which would wait for ever behind its own reservation.
-        data = call.answer(cache_key, ask, reserve=False)
-        return live[0] if live else Reply(data)
-
-    def _ask(
-        self, call: Call, prompt: Any, kwargs: dict[str, Any]
-    ) -> tuple[CompletionResult, dict[str, Any]]:
-        trial, started = call.trial, time.monotonic()
-        held_before = len(trial.held or [])
+    def send(self, request: Request) -> Reply:
+        scope, started = current_scope(), time.monotonic()
+        call = scope.call
+        assert call
+        call.recorded = []
+        call.trial.open_calls.append(call)
         try:
-            with in_role(self.role), in_trial(trial):
-                result = self._fn(prompt, **kwargs)
-            completions = list(result.get_completions())
-            if not completions or not all(isinstance(text, str) for text in completions):
-                raise TypeError(f"get_completions() must return texts, not {completions!r}")
-        except SampleError:
-            raise
-        except Exception as error:
-            raise SampleError("exception", f"{type(error).__name__}: {error}") from error
-        own = [event for event in (trial.held or [])[held_before:] if event["type"] == "sampling"]
-        for event in own:
-            (trial.held or []).remove(event)
-        data = {"prompt": prompt, "sampled": completions, **_attributes(result, prompt)}
-        if call.inner:
-            return result, call.log("completion", data)
-        # Its own sampling events become the logged ones, so that they survive a resume.
-        recorded = [jsonio.plain(event["data"]) for event in own] or [{}]
-        for earlier in recorded[:-1]:
-            call.log_spend(
-                "sampling", earlier | {"cost_usd": self.pricing.cost(earlier.get("usage"))}
-            )
-        data |= {"model": self._spec.name, "usage": None} | recorded[-1]
-        if data["sampled"] != completions:
-            data["completions"] = completions
-        data["cost_usd"] = self.pricing.cost(data["usage"])
+            with entering(scope._replace(role=request.role)):
+                reply = self._run(request)
+        finally:
+            call.trial.open_calls.remove(call)
+            # Round a model's call, an event with no usage only repeats what that model logged.
+            own = [data for data in call.recorded if data.get("usage") or not call.inner]
+            request.charges.extend(Charge("sampling", jsonio.plain(data)) for data in own)
+        # Its last event becomes the reply's, so that one call has one event.
+        data = reply.to_data() | {"model": self._name} | (request.charges.pop().data if own else {})
+        if data["sampled"] != reply.texts:
+            data["completions"] = reply.texts
         data["latency"] = round(time.monotonic() - started, 4)
-        if call.run.budget and not (self.pricing.free or call.run.budget.can_count(data)):
-            call.run.halt(
-                f"{self._spec.name} records no token usage, so the budget cannot be kept."
-            )
-        return result, call.log("sampling", data)
+        return Reply.from_data(data, reply.original)
 
 
-def _attributes(result: CompletionResult, prompt: Any) -> dict[str, Any]:
+class FunctionBackend(CodeBackend):
+    """Calls a completion function. It is not retried."""
+
+    def __init__(self, function: Callable[..., object], name: str, params: Params) -> None:
+        super().__init__(name)
+        self._function, self._params = function, params
+        self.is_free = is_free(function)
+        self.cacheable = bool(getattr(function, "cacheable", True))
+
+    def validate(self) -> None:
+        redaction.secrets_in(self._params)
+
+    def _run(self, request: Request) -> Reply:
+        params = {**request.params, **redaction.secrets_in(self._params)}
+        result = self._function(request.prompt, **params)
+        reply = reply_in(result)
+        # What a model used is in that model's own event.
+        return Reply(
+            reply.texts,
+            reply.finish_reason,
+            tool_calls=reply.tool_calls,
+            reasoning=reply.reasoning,
+            logprobs=reply.logprobs,
+            details=_attributes(result, reply, request.prompt),
+            original=reply.original,
+        )
+
+
+def is_free(code: object) -> bool:
+    """A class says so itself. It is not inherited, since a subclass may pay."""
+    return vars(type(code)).get("is_free") is True
+
+
+def reply_in(result: object) -> Reply:
+    """What a completion function returned, as a `Reply`."""
+    given = result.get_completions()  # type: ignore[attr-defined]
+    texts = [given] if isinstance(given, str) else list(given)
+    behind = getattr(result, "_reply", None)
+    if isinstance(behind, Reply) and behind.texts == texts:
+        return replace(behind, original=result)
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"get_completions() must return texts, not {texts!r}")
+    # An eval is handed the result itself only if that gives it the same texts.
+    return Reply(texts, original=result if isinstance(given, list | tuple) else None)
+
+
+def _attributes(result: object, reply: Reply, prompt: object) -> JsonObject:
     """What else an eval may read of a result, as far as a log can hold it."""
-    own = {} if isinstance(result, Reply) else getattr(result, "__dict__", {})
-    kept = {
+    kept = reply.details.get("attributes", {}) | {
         name: value
-        for name, value in own.items()
+        for name, value in getattr(result, "__dict__", {}).items()
         if not name.startswith("_") and value is not prompt and _can_be_logged({name: value})
     }
     return {"attributes": kept} if kept else {}
 
 
-def _can_be_logged(attribute: dict[str, Any]) -> bool:
+def _can_be_logged(attribute: JsonObject) -> bool:
     try:
         json.dumps(attribute)
     except (TypeError, ValueError):

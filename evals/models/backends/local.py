@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from evals.core.errors import Halt, InputError, excerpt, extra_needed
+from evals.core.reply import Reply
+from evals.core.request import Charge, Chat, JsonObject
 from evals.core.spec import ModelSpec, validated
-from evals.engine.context import current_role
-from evals.models.backends.answers import sampling_data
+from evals.models.backends.answers import reply_of
 from evals.models.backends.decoding import Generation, decode
 from evals.models.backends.faults import Fault
+from evals.models.backends.language import LanguageBackend
 from evals.prompt.base import content_text
 
 _GATHER_SECONDS = 0.02
@@ -26,10 +28,12 @@ _THINK = "<think>"
 
 
 @dataclass
-class _Request:
-    messages: list[dict[str, Any]]
+class _Waiting:
+    """A request that waits for its batch."""
+
+    messages: Chat
     params: Generation
-    reply: Future[dict[str, Any]] = field(default_factory=Future)
+    reply: Future[Reply] = field(default_factory=Future)
     ids: list[int] = field(default_factory=list)
     #: The most tokens that the limit and the context window leave for the reply.
     room: int = 0
@@ -63,20 +67,20 @@ def _load(name: str) -> tuple[Any, Any]:
         raise InputError(f"Cannot load the model {name}: {excerpt(error, 300)}") from error
 
 
-class Local:
+class LocalBackend(LanguageBackend):
+    """Generates with transformers."""
+
     address = "this process"
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
-        self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
+    def __init__(self, spec: ModelSpec, section: str) -> None:
+        super().__init__(spec, section)
+        self._requests: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
         self._generating = threading.Lock()
         self._stopped = self._abandoned = False
 
-    def check(self) -> None:
+    def validate(self) -> None:
         given = {name: value for name, value in self._spec.params.items() if value is not None}
-        validated(
-            Generation, given, "judge.params" if current_role() == "judge" else "model.params"
-        )
+        validated(Generation, given, f"{self._section}.params")
         if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
             raise extra_needed(f"model={self._spec.label}", "local")
 
@@ -92,13 +96,13 @@ class Local:
         if abandon and self._generating.acquire(timeout=1.5):
             self._generating.release()
 
-    def complete(self, body: dict[str, Any], billed: list[Fault]) -> dict[str, Any]:
+    def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         params = {k: v for k, v in body.items() if k not in ("model", "messages")}
         if "tools" in params or any(_has_image(message) for message in body["messages"]):
             raise Halt("A model in this process takes no tools or images; use a server for it.")
         for name in params.keys() - Generation.model_fields.keys():
             raise Fault("unsupported_parameter", f"No parameter {name}.", "fail", param=name)
-        request = _Request(body["messages"], validated(Generation, params))
+        request = _Waiting(body["messages"], validated(Generation, params))
         self._requests.put(request)
         # Whichever waiting sample gets the model generates for all the others too.
         while not request.reply.done():
@@ -110,14 +114,14 @@ class Local:
         try:
             return request.reply.result()
         except Fault as fault:
-            billed += [fault] if fault.usage else []
+            charges += fault.charges()
             raise
 
-    def _serve_waiting(self, own: _Request) -> None:
+    def _serve_waiting(self, own: _Waiting) -> None:
         if own.reply.done():
             return
         time.sleep(_GATHER_SECONDS if self._spec.batch_size > 1 else 0)
-        waiting: list[_Request] = []
+        waiting: list[_Waiting] = []
         with contextlib.suppress(queue.Empty):
             while len(waiting) < self._spec.batch_size:
                 waiting.append(self._requests.get_nowait())
@@ -135,9 +139,9 @@ class Local:
             if not request.reply.done():
                 request.reply.set_exception(failure)
 
-    def _batches(self, requests: list[_Request]) -> list[list[_Request]]:
+    def _batches(self, requests: list[_Waiting]) -> list[list[_Waiting]]:
         """Grouped so that no reply depends on which other requests were waiting."""
-        batches: dict[object, list[_Request]] = {}
+        batches: dict[object, list[_Waiting]] = {}
         for request in requests:
             try:
                 _encode(request, *_load(self._spec.name))
@@ -151,7 +155,7 @@ class Local:
             batches.setdefault(key, []).append(request)
         return list(batches.values())
 
-    def _generate(self, batch: list[_Request]) -> None:
+    def _generate(self, batch: list[_Waiting]) -> None:
         tokenizer, model = _load(self._spec.name)
         started = time.monotonic()
         prompts = [request.ids for request in batch]
@@ -162,14 +166,13 @@ class Local:
             request = batch[row]
             choice.text = _THINK * request.opens_thought + choice.text
             usage = {"prompt_tokens": len(request.ids), "completion_tokens": count}
-            about = {"model": self._spec.name, "latency": round(time.monotonic() - started, 4)}
             try:
-                request.reply.set_result(sampling_data([choice], usage) | about)
+                request.reply.set_result(reply_of([choice], usage, self._spec.name, started))
             except Fault as fault:
                 request.reply.set_exception(fault)
 
 
-def _encode(request: _Request, tokenizer: Any, model: Any) -> None:
+def _encode(request: _Waiting, tokenizer: Any, model: Any) -> None:
     chat = [{**m, "content": content_text(m.get("content"))} for m in request.messages]
     try:
         text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
@@ -185,6 +188,6 @@ def _encode(request: _Request, tokenizer: Any, model: Any) -> None:
         )
 
 
-def _has_image(message: dict[str, Any]) -> bool:
+def _has_image(message: JsonObject) -> bool:
     content = message.get("content")
     return isinstance(content, list) and any(part.get("type") != "text" for part in content)

@@ -8,17 +8,22 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evals.analysis.results import read_versioned
-from evals.analysis.summary import REPORT_FORMAT, Report
 from evals.core.errors import InputError
-from evals.engine.replay import Standing
+from evals.core.sample_key import SampleKey
+from evals.engine.rebuild import Standing
+from evals.engine.run_state import Part
 from evals.record import RecorderBase
-from evals.runner.folder import holding, shard_folder
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
 from evals.runner.run import Run
 from evals.runner.unit import NOT_RUN, Unit
 from evals.store.events import Line, is_outcome, is_paid, key_of, read_log
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE
+from evals.store.folder import (
+    CONFIG_FILE,
+    LOG_FILE,
+    holding,
+    read_report,
+    shard_folder,
+)
 from evals.util import jsonio, redaction
 
 logger = logging.getLogger("evals")
@@ -32,29 +37,31 @@ def runs_in_shards(unit: Unit) -> bool:
 
 
 class Sharded:
+    """A run that is split: its shards' units of work, and their merging."""
+
     def __init__(self, unit: Unit, resources: contextlib.ExitStack, *, parallel: bool) -> None:
-        """Checks the run and saves its config, so that no job is launched for bad input."""
+        """Validates the run and saves its config, so that no job is launched for bad input."""
         if unit.folder is None:
             raise InputError(
                 "Shards meet in the run's folder, so recorder=console cannot have them."
             )
         self._label, self._folder = unit.label, unit.folder
         self._is_new = not self._folder.exists()
-        check = Run(unit.spec, None, Observer(), check_only=True)
+        trial_run = Run(unit.spec, None, Observer(), Part("validate"))
         if not self._is_new:
             resources.enter_context(holding(self._folder))
-            check.treat_as_resumed()
-        check()
-        if not check.context.loops:
+            trial_run.treat_as_resumed()
+        trial_run()
+        if not trial_run.state.loops:
             raise InputError(
                 f"{unit.spec.eval.name} cannot have shards: it asks a model before it calls "
                 "eval_all_samples, or never calls it, and each shard would repeat that work."
             )
         if self._is_new:
             resources.enter_context(holding(self._folder))
-        check.save_config(self._folder)
-        self._spec, self._warnings = check.spec, check.context.warnings
-        count = max(1, min(self._spec.shards, check.context.planned // self._spec.repeats))
+        trial_run.save_config(self._folder)
+        self._spec, self._warnings = trial_run.spec, trial_run.state.warnings
+        count = max(1, min(self._spec.shards, trial_run.state.planned // self._spec.repeats))
         self._folders = [shard_folder(self._folder, number) for number in range(count)]
         left = [number for number, folder in enumerate(self._folders) if not _is_done(folder)]
         self._peers = len(left) if parallel else 1
@@ -70,7 +77,9 @@ class Sharded:
         count = len(self._folders)
         label = f"{self._label} shard {number + 1} of {count}".strip()
         folder = self._folders[number]
-        return Unit(self._spec, folder, label, (number, count), self._peers, self._warnings)
+        return Unit(
+            self._spec, folder, label, Part("shard", number, count, self._peers), self._warnings
+        )
 
     def merge(self, results: Sequence[JobResult]) -> JobResult:
         """`results` are those of `units`."""
@@ -104,22 +113,17 @@ class Sharded:
         with contextlib.ExitStack() as held:
             for folder in self._folders:
                 held.enter_context(holding(folder))
-            said = [w for folder in self._folders for w in _report(folder).get("warnings", [])]
+            reports = filter(None, map(read_report, self._folders))
+            said = [warning for report in reports for warning in report["warnings"]]
+            run = Run(self._spec, self._folder, Observer(), Part("merge", stopped=stopped))
             fresh = {text: text for text in said if text not in self._warnings.values()}
-            run = Run(
-                self._spec,
-                self._folder,
-                Observer(),
-                is_merge=True,
-                stopped_in_shard=stopped,
-                warnings=self._warnings | fresh,
-            )
+            run.state.warnings |= self._warnings | fresh
             run.merged_lines = self._lines(run.recorder)
             return run()
 
     def _lines(self, recorder: RecorderBase) -> Iterator[Line]:
         """An earlier merge's events keep their numbers, by which a receiver knows them."""
-        scored: set[str] = set()
+        scored: set[SampleKey] = set()
         stands = Standing()
         for line in _events(self._folder):
             # The next number was the earlier final report's.
@@ -149,14 +153,9 @@ def _events(folder: Path) -> Iterator[Line]:
         yield from (line for _, _, line in read_log(log) if "type" in line)
 
 
-def _report(folder: Path) -> Report:
-    path = folder / REPORT_FILE
-    return read_versioned(path, REPORT_FORMAT) if path.exists() else {}
-
-
 def _is_done(folder: Path) -> bool:
-    report = _report(folder)
-    return report.get("status") == "complete" and not report["errors"]
+    report = read_report(folder)
+    return report is not None and report["status"] == "complete" and not report["errors"]
 
 
 def _why_unfinished(results: Sequence[JobResult]) -> str | None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from evals.core.spec import RunSpec
-from evals.engine.context import RunContext
+from evals.engine.run_state import RunState
 from evals.runner.parallel.mailbox import Mailbox
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
 from evals.util import redaction
@@ -68,7 +68,7 @@ class _Reporter(Observer, logging.Handler):
     def __init__(self, mailbox: Mailbox, number: int) -> None:
         super().__init__()
         self._mailbox, self._number = mailbox, number
-        self._run: RunContext | None = None
+        self._run: RunState | None = None
         self._next_count = 0.0
 
     @contextlib.contextmanager
@@ -89,14 +89,14 @@ class _Reporter(Observer, logging.Handler):
     def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
         self._mailbox.send(self._number, "starting", list(map(redaction.scrub, addresses)))
 
-    def progress(self, run: RunContext) -> None:
+    def progress(self, run: RunState) -> None:
         self._run = run
         if time.monotonic() >= self._next_count:
             self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
             self._count(run)
 
-    def _count(self, run: RunContext) -> None:
-        tally = run.recorder.tally
+    def _count(self, run: RunState) -> None:
+        tally = run.log.tally
         errors = sum(list(tally.errors.values()))
         self._mailbox.send(self._number, "count", len(tally.outcomes), run.planned, errors)
 

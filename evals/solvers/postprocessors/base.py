@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from evals.solvers.solver import SolverResult
@@ -11,4 +11,4 @@ __all__ = ["PostProcessor"]
 
 class PostProcessor(ABC):
     @abstractmethod
-    def __call__(self, result: SolverResult, *args: Any, **kwargs: Any) -> SolverResult: ...
+    def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult: ...

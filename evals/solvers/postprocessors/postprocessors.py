@@ -1,25 +1,23 @@
 from __future__ import annotations
 
-from typing import Any
-
 from evals.solvers.postprocessors.base import PostProcessor
 from evals.solvers.solver import SolverResult
 
 
 class Strip(PostProcessor):
-    def __call__(self, result: SolverResult, *args: Any, **kwargs: Any) -> SolverResult:
+    def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult:
         return SolverResult(result.output.strip(), **result.metadata)
 
 
 class RemoveQuotes(PostProcessor):
     """Removes one pair of matching quotes from round the output."""
 
-    def __call__(self, result: SolverResult, *args: Any, **kwargs: Any) -> SolverResult:
+    def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult:
         text = result.output
         quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "\"'"
         return SolverResult(text[1:-1] if quoted else text, **result.metadata)
 
 
 class RemovePeriod(PostProcessor):
-    def __call__(self, result: SolverResult, *args: Any, **kwargs: Any) -> SolverResult:
+    def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult:
         return SolverResult(result.output.rstrip("."), **result.metadata)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
+import functools
 import inspect
 import threading
 from collections.abc import Sequence
@@ -43,9 +45,9 @@ class FunctionTools:
 
     def _run(self, name: str, arguments: dict[str, Any], timeout: float) -> ToolResult:
         results: list[ToolResult] = []
-        thread = threading.Thread(
-            target=lambda: results.append(self._call(name, arguments)), daemon=True
-        )
+        # In the sample's context, so that a model that the tool asks is logged for that sample.
+        call = functools.partial(contextvars.copy_context().run, self._call, name, arguments)
+        thread = threading.Thread(target=lambda: results.append(call()), daemon=True)
         thread.start()
         thread.join(timeout)
         if not results:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 import os
 import random
-import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from evals.core.errors import Halt, InputError, excerpt
+from evals.core.reply import Reply
+from evals.core.request import Charge, JsonObject
 from evals.core.spec import ModelSpec
-from evals.engine.context import RunContext, logger
-from evals.models.backends.answers import sampling_data
+from evals.engine.run_state import RunOptions, logger
+from evals.models.backends.answers import reply_of
 from evals.models.backends.faults import Fault
-from evals.models.backends.http.apis import APIS
+from evals.models.backends.language import LanguageBackend
 from evals.models.keys import keep_key_at_home
 from evals.models.limits import AttemptResult, Throttle
 from evals.util import redaction
@@ -34,21 +35,25 @@ def default_base_url() -> str:
     return os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
 
 
-class Remote:
-    def __init__(self, spec: ModelSpec, section: str, run: RunContext, key: str | None) -> None:
-        self._spec, self._section, self._api = spec, section, APIS[spec.api]
+class HttpBackend(LanguageBackend):
+    """Posts to a server, within its rate, and tries again where that can help."""
+
+    address: str
+
+    def __init__(self, spec: ModelSpec, section: str, options: RunOptions, key: str | None) -> None:
+        super().__init__(spec, section)
         self.address = redaction.conceal(spec.base_url or default_base_url())
-        if not key:  # a key that code passes was chosen for this address
+        if not key:  # A key that code passes was chosen for this address.
             keep_key_at_home(self.address, spec.api_key_env)
         self._key = key or os.environ.get(spec.api_key_env or "", "").strip() or None
         redaction.register_key(self._key or "")
-        per_minute = spec.requests_per_minute and spec.requests_per_minute / run.peers
-        self._throttle = Throttle(run.concurrency, per_minute)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        per_minute = spec.requests_per_minute and spec.requests_per_minute / options.part.peers
+        self._throttle = Throttle(options.concurrency, per_minute)
+        self._tasks: set[asyncio.Task[Reply]] = set()
         self._endpoint: Endpoint | None = None
 
-    def check(self) -> None:
-        """What can be known to be wrong without sending anything."""
+    def validate(self) -> None:
+        super().validate()
         spec, section = self._spec, self._section
         url = redaction.reveal({f"{section}.base_url": self.address}).popitem()[1]
         try:
@@ -91,14 +96,13 @@ class Remote:
         for task in self._tasks if abandon else ():
             task.cancel()
 
-    def complete(self, body: dict[str, Any], billed: list[Fault]) -> dict[str, Any]:
-        """The reply's data, or the last Fault. `billed` gets failed attempts that had usage."""
+    def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         try:
-            return self._connected().loop.run(self._retrying(body, billed))
+            return self._connected().loop.run(self._retrying(body, charges))
         except asyncio.CancelledError:
             raise Halt("Interrupted.") from None
 
-    async def _retrying(self, body: dict[str, Any], billed: list[Fault]) -> dict[str, Any]:
+    async def _retrying(self, body: JsonObject, charges: list[Charge]) -> Reply:
         if task := asyncio.current_task():
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -106,18 +110,17 @@ class Remote:
         while True:
             attempt += 1
             try:
-                return await self._attempt(body) | {"attempts": attempt}
+                reply = await self._attempt(body)
+                reply.details["attempts"] = attempt
+                return reply
             except Fault as fault:
-                if fault.usage:
-                    billed.append(fault)
+                charges += fault.charges()
                 logger.debug(f"Attempt {attempt} failed: {fault.kind}: {fault.message}")
                 unreached = unreached + 1 if fault.kind == "unreachable" else 0
                 self._give_up_if_due(fault, attempt, unreached)
-                backoff = min(_LONGEST_BACKOFF, 2.0 ** min(attempt - 2, 10)) * random.uniform(
-                    0.5, 1
-                )
+                backoff = min(_LONGEST_BACKOFF, 2.0 ** min(attempt - 2, 10))
                 asked = fault.retry_after and fault.retry_after * random.uniform(1, 1.1)
-                await self._throttle.sleep(max(asked or 0, backoff))
+                await self._throttle.sleep(max(asked or 0, backoff * random.uniform(0.5, 1)))
 
     def _give_up_if_due(self, fault: Fault, attempt: int, unreached: int) -> None:
         spec = self._spec
@@ -146,7 +149,7 @@ class Remote:
             "If its signer is your own, name that one's file in SSL_CERT_FILE.",
         }[kind]
 
-    async def _attempt(self, body: dict[str, Any]) -> dict[str, Any]:
+    async def _attempt(self, body: JsonObject) -> Reply:
         started = await self._throttle.enter()
         result: AttemptResult = "failed"
         try:
@@ -165,8 +168,7 @@ class Remote:
             choices = []
         if not choices:
             raise Fault("bad_reply", f"No answer in: {excerpt(reply)}", usage=reply.get("usage"))
-        data = sampling_data(choices, reply.get("usage"))
-        data["model"] = reply.get("model") or self._spec.name
+        made = reply_of(choices, reply.get("usage"), reply.get("model") or self._spec.name, started)
         if fingerprint := reply.get("system_fingerprint"):
-            data["system_fingerprint"] = fingerprint
-        return data | {"latency": round(time.monotonic() - started, 4)}
+            made.details["system_fingerprint"] = fingerprint
+        return made

@@ -1,19 +1,11 @@
-"""Whether an ideal stands whole in a reply, which is what `strict` asks."""
-
-from __future__ import annotations
+"""Reading which of several options a reply gives."""
 
 import re
-
-from evals.core.spec import setting
-from evals.elsuite.template import Grade, TemplateArgs
+from collections.abc import Sequence
 
 _NUMBER_GOES_ON = re.compile(r"[.,/]\d")
 # A minus sign that is no hyphen, a decimal point that is no full stop, or more of the number.
 _NUMBER_BEGAN = re.compile(r"(?:(?<![^\W_])[-\u2212]|(?<![^\W\d]|\.)\.|\d[,/])$")
-
-
-class StrictArgs(TemplateArgs):
-    strict: bool = setting(False, "The ideal must stand whole: `42` no longer passes for `4`.")
 
 
 def starts_whole(reply: str, ideal: str) -> bool:
@@ -39,14 +31,21 @@ def _is_whole(reply: str, start: int, ideal: str) -> bool:
     )
 
 
-def graded(loosely: str | None, strictly: str | None, strict: bool) -> Grade:
-    """From the ideal that each rule picks, if any."""
-    if strict:
-        return Grade(strictly is not None, strictly)
-    return Grade(loosely is not None, loosely, loose=strictly is None)
+def opening_option(reply: str, options: Sequence[str]) -> str | None:
+    """The longest option that the reply opens with, as a word and after any punctuation."""
+    found = (option for option in options if re.match(rf"\W*{re.escape(option)}(?!\w)", reply))
+    return max(found, key=len, default=None)
 
 
-def grade_start(reply: str, ideals: list[str], strict: bool) -> Grade:
-    loosely = next((ideal for ideal in ideals if reply.startswith(ideal)), None)
-    strictly = next((ideal for ideal in ideals if starts_whole(reply, ideal)), None)
-    return graded(loosely, strictly, strict)
+def marked_answer(reply: str, marker: str) -> str | None:
+    """The rest of the line after the last `marker`, such as "The answer is"."""
+    found: list[str] = re.findall(rf"(?i){re.escape(marker)}[\s:*]*(.*)", reply)
+    return found[-1].strip().rstrip(".*").strip() or None if found else None
+
+
+def extracted(reply: str, pattern: str) -> str | None:
+    """The pattern's last match, or that match's first group."""
+    # A pattern such as `(.*)$` also matches the nothing at the end.
+    if not (matches := [m for m in re.finditer(pattern, reply) if m[0] or any(m.groups())]):
+        return None
+    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])

@@ -1,0 +1,65 @@
+"""What every check is."""
+
+from typing import ClassVar
+
+from evals.core.errors import InputError, excerpt
+from evals.core.reply import Reply
+from evals.core.request import Warn
+from evals.core.score import Scale, Score
+from evals.core.spec import Settings
+from evals.data.samples import Row, required, written
+from evals.store.log import EventLog
+
+
+class Check(Settings):
+    """Turns a sample and a `Reply` into a `Score`. Each field made by `setting` is a config key.
+
+    Only `__call__` is needed, and many threads call it at once.
+    """
+
+    #: The fields that it reads in a sample.
+    needs: ClassVar[tuple[str, ...]] = ("ideal",)
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        raise NotImplementedError
+
+    @property
+    def scales(self) -> dict[str, Scale]:
+        """By name, the scale of each of its scores that does not rise from 0 to 1."""
+        return {}
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        """Before anything is sent, raise InputError if the sample cannot be graded."""
+        if "ideal" not in self.needs or all(map(str.strip, self.ideals(sample))):
+            return
+        if getattr(sample, "location", "").lower().endswith(".xlsx"):
+            raise InputError(
+                "the ideal is empty. If the cell looks filled, it is merged with another, or "
+                "holds a formula whose result was never saved."
+            )
+        warn(
+            f"{getattr(sample, 'where', 'A sample')} has an empty ideal, as may others. "
+            "Under Match and Includes, that passes any reply.",
+            "empty ideal",
+        )
+
+    def ideals(self, sample: Row) -> list[str]:
+        ideals = ideal if isinstance(ideal := required(sample, "ideal"), list) else [ideal]
+        if not ideals or not all(isinstance(each, str | int | float) for each in ideals):
+            raise InputError(
+                f"'ideal' must be text or a list of texts, not {excerpt(written(ideal))}"
+            )
+        return [written(each) for each in ideals]
+
+    def expected(self, sample: Row) -> object:
+        """What a report shows as the right answer."""
+        return self.ideals(sample) if "ideal" in self.needs else None
+
+    def summary(self, log: EventLog) -> dict[str, float | None]:
+        """Its metrics that are no mean over samples."""
+        return {}
+
+
+def pass_or_fail(passed: bool, reason: str | None, picked: object = None) -> Score:
+    """`reason` is kept if it failed."""
+    return Score("accuracy", float(passed), reason=None if passed else reason, picked=picked)

@@ -1,0 +1,46 @@
+import re
+import string
+from collections import Counter
+
+from evals.checks.reading.choice import contains_whole
+from evals.checks.text import TextCheck
+from evals.core.reply import Reply
+from evals.core.score import Score
+from evals.data.samples import Row
+
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_PUNCTUATION_OUTSIDE_NUMBERS = re.compile(rf"(?![-./]\d|-\.\d){_PUNCTUATION.pattern}")
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+class Fuzzy(TextCheck):
+    """Once normalised, the reply contains an ideal or an ideal contains the reply."""
+
+    minds_white_space = False
+    miss = "Neither the reply nor an ideal holds the other."
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        score = super().__call__(sample, reply)
+        score.metrics["f1_score"] = max(token_f1(reply.text, i) for i in self.ideals(sample))
+        return score
+
+    def fits_loosely(self, text: str, ideal: str) -> bool:
+        text, ideal = normalise(text), normalise(ideal)
+        return (text in ideal or ideal in text) if text and ideal else text == ideal
+
+    def fits_strictly(self, text: str, ideal: str) -> bool:
+        if wanted := normalise(ideal, _PUNCTUATION_OUTSIDE_NUMBERS):
+            return contains_whole(normalise(text, _PUNCTUATION_OUTSIDE_NUMBERS), wanted)
+        # Normalising leaves nothing of an ideal such as "A" or "+", so it must be the whole reply.
+        said, wanted = (each.lower().strip(" \n.()*") for each in (text, ideal))
+        return bool(text.strip()) and said == wanted
+
+
+def normalise(text: str, punctuation: re.Pattern[str] = _PUNCTUATION) -> str:
+    return " ".join(_ARTICLES.sub(" ", punctuation.sub("", text.lower())).split())
+
+
+def token_f1(reply: str, ideal: str) -> float:
+    said, wanted = Counter(normalise(reply).split()), Counter(normalise(ideal).split())
+    shared = (said & wanted).total()
+    return 2 * shared / (said.total() + wanted.total()) if shared else 0.0

@@ -1,0 +1,113 @@
+import string
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+from evals.checks.base import Check
+from evals.checks.reading.verdict import MatchFn, instruction, read_verdict
+from evals.core.errors import InputError
+from evals.core.reply import Reply
+from evals.core.request import Chat, JsonObject, Warn
+from evals.core.score import Scale, Score
+from evals.core.spec import EvalType, Rubric, setting
+from evals.data.samples import Row
+from evals.prompt.base import as_chat
+from evals.prompt.placeholders import fill
+from evals.store.log import EventLog
+
+
+class Judged(Check):
+    """A judge reads the reply against a rubric, and picks one of its choices."""
+
+    needs = ()
+
+    modelgraded_spec_args: JsonObject = setting({}, "Values for the rubric's placeholders.")
+    eval_type: EvalType | None = setting(None, "Append an instruction on how to answer.")
+    match_fn: MatchFn = setting("starts_or_endswith", "Where in a line the choice may stand.")
+
+    rubric: Rubric
+    judge: Callable[[Chat], str]
+    #: How many answers are laid out in the reply.
+    answers: int = 1
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        said = self.judge(self._prompt(sample, reply.text))
+        choice = read_verdict(said, self.choices, self._reading, self.match_fn)
+        value = None if choice is None else self._values.get(choice)
+        reason = "The judge named no choice." if choice is None else f"The judge chose {choice}."
+        return Score("score", value, self.scales.get("score", Scale()), reason, choice)
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        values = self._values.values()
+        return (
+            dict.fromkeys(("score", "score_of_valid"), Scale(min(values), max(values)))
+            if values
+            else {}
+        )
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        try:
+            self._prompt({**sample, **dict.fromkeys(self.rubric.input_outputs.values(), "")}, "")
+        except InputError as error:
+            raise InputError(
+                f"in the rubric {self.rubric.name}, {error} Add it as a field, "
+                "or as eval.args.modelgraded_spec_args.NAME=TEXT."
+            ) from None
+
+    def summary(self, log: EventLog) -> dict[str, float | None]:
+        facts = [outcome.facts for outcome in log.tally.scored() if "choice" in outcome.facts]
+        counts = Counter(fact["choice"] for fact in facts)
+        labelled = [(fact["label"], fact["choice"]) for fact in facts if "label" in fact]
+        kappa = {"cohen_kappa": cohen_kappa(labelled)} if labelled else {}
+        return kappa | {f"counts/{choice}": counts[choice] for choice in sorted(counts)}
+
+    def _prompt(self, sample: Row, answer: str) -> Chat:
+        """The reply is the rubric's first answer. The sample holds any others."""
+        fields = {name: getattr(value, "text", value) for name, value in sample.items()}
+        fields |= dict(zip(self.rubric.input_outputs.values(), [answer], strict=False))
+        values = {**fields, **self.modelgraded_spec_args, "n": self.answers}
+        messages = as_chat(self.rubric.prompt, "user")
+        chat = [{**message, "content": fill(message["content"], values)} for message in messages]
+        if self.eval_type or self.rubric.answer_instruction:
+            chat[-1]["content"] += "\n\n" + instruction(
+                self.eval_type or self._reading, self.choices
+            )
+        return chat
+
+    @property
+    def _reading(self) -> EvalType:
+        return self.rubric.eval_type or self.eval_type or "cot_classify"
+
+    @cached_property
+    def choices(self) -> list[str]:
+        given = self.rubric.choice_strings
+        generated = {
+            "from_n": [str(number + 1) for number in range(self.answers)],
+            "from_n_abc": list(string.ascii_lowercase[: self.answers]),
+            "from_n_ABC": list(string.ascii_uppercase[: self.answers]),
+        }
+        choices = generated.get(given, list(given)) if isinstance(given, str) else given
+        if len(choices) < 2:
+            raise InputError(
+                f"The rubric {self.rubric.name} leaves the judge no choice. "
+                "If it compares answers, set eval.args.multicomp_n."
+            )
+        return choices
+
+    @cached_property
+    def _values(self) -> dict[str, float]:
+        choices, given, name = self.choices, self.rubric.choice_scores, self.rubric.name
+        if given is None:
+            return {}
+        try:
+            return {c: float(c if given == "from_strings" else given[c]) for c in choices}
+        except (KeyError, ValueError) as error:
+            raise InputError(f"The rubric {name} lacks a score for a choice: {error}") from None
+
+
+def cohen_kappa(pairs: list[tuple[str, str]]) -> float | None:
+    labels, choices = (Counter(side) for side in zip(*pairs, strict=True))
+    agreed = sum(label == choice for label, choice in pairs) / len(pairs)
+    by_chance = sum(labels[label] * choices[label] for label in labels) / len(pairs) ** 2
+    return (agreed - by_chance) / (1 - by_chance) if by_chance < 1 else None

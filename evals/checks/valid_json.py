@@ -1,0 +1,63 @@
+from typing import Any
+
+from evals.checks.base import Check, pass_or_fail
+from evals.checks.reading.json_values import parse_json
+from evals.core.errors import InputError, excerpt
+from evals.core.reply import Reply
+from evals.core.request import JsonObject
+from evals.core.score import Score
+from evals.core.spec import setting
+from evals.data.samples import Row
+
+
+class ValidJson(Check):
+    """The reply parses as JSON, and meets the schema if there is one."""
+
+    needs = ()
+
+    schema_: JsonObject | str | None = setting(
+        None,
+        "A JSON Schema that the reply must meet: a mapping, JSON text or a file.",
+        alias="schema",
+    )
+    _validator: Any = None
+
+    def model_post_init(self, context: object) -> None:
+        self._validator = None if self.schema_ is None else _validator(self.schema_)
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        try:
+            value = parse_json(reply.text)
+        except ValueError as error:
+            return pass_or_fail(False, f"The reply is not JSON: {error}.")
+        problem = next(self._validator.iter_errors(value), None) if self._validator else None
+        fault = problem and f"{problem.json_path}: {excerpt(problem.message)}"
+        return pass_or_fail(problem is None, fault, fault)
+
+
+def _validator(schema: JsonObject | str) -> Any:
+    import jsonschema
+    import referencing.exceptions
+    import referencing.jsonschema
+    from jsonschema_specifications import REGISTRY
+
+    try:
+        schema = parse_json(schema) if isinstance(schema, str) else schema
+        validator = jsonschema.validators.validator_for(schema)
+        validator.check_schema(schema)
+        root = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
+        _follow_references(root, REGISTRY.resolver_with_root(root))
+    except referencing.exceptions.Unresolvable as error:
+        raise InputError(f"eval.args.schema has a $ref that leads nowhere: {error.ref}") from error
+    except (ValueError, TypeError, jsonschema.SchemaError) as error:
+        reason = excerpt(getattr(error, "message", error))
+        raise InputError(f"eval.args.schema is not a JSON Schema: {reason}") from error
+    # With an empty registry, a $ref never makes it fetch a URL.
+    return validator(schema, registry=referencing.Registry())
+
+
+def _follow_references(resource: Any, resolver: Any) -> None:
+    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+        resolver.lookup(resource.contents["$ref"])
+    for part in resource.subresources():
+        _follow_references(part, resolver.in_subresource(part))

@@ -1,0 +1,63 @@
+"""What answers a request, and what prices the answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Protocol
+
+from evals.core.reply import Reply
+from evals.core.request import JsonObject, Request, Warn
+
+
+class Backend(ABC):
+    """Turns a `Request` into a `Reply`. It knows nothing of logs, the cache or budgets.
+
+    Only `send` is needed, and many threads call it at once. The rest have defaults.
+    """
+
+    #: Where requests go, for a run to print.
+    address: str | None = None
+    #: True if it costs nothing and uses no tokens, so that no budget needs its usage.
+    is_free = False
+    #: False if one request may have several right replies, as when they come from the rows.
+    cacheable = True
+    #: True if a reply may depend on the sample's earlier requests.
+    has_memory = False
+    #: The column that holds its replies, if they are in the data.
+    reply_field: str | None = None
+
+    @abstractmethod
+    def send(self, request: Request) -> Reply:
+        """An exception fails the sample, under its kind if a SampleError; Halt stops the run."""
+
+    def body(self, request: Request) -> JsonObject:
+        """What `evals validate` shows in place of sending."""
+        return {"prompt": request.prompt, **request.params}
+
+    def validate(self) -> None:
+        """Raise InputError for what can be known to be wrong without sending anything."""
+
+    def validate_sample(self, sample: Mapping[str, object], warn: Warn) -> None:
+        """The same for a sample. A template calls it for each before the run starts."""
+
+    def connect(self) -> None:
+        """Do the slow imports and loading now, rather than in the first sample's thread."""
+
+    def width(self) -> int | None:
+        """How many samples it could serve at once right now, if it can tell."""
+
+    def stop(self, abandon: bool) -> None:
+        """Send nothing more; with `abandon`, give up what is in flight too."""
+
+
+class Tariff(Protocol):
+    """A model's prices, as `perform` needs them."""
+
+    label: str
+    #: False for a user's code that is free, and so need not report its usage to a budget.
+    is_metered: bool
+
+    @property
+    def context_window(self) -> int | None: ...
+
+    def cost(self, usage: object) -> float | None:
+        """In dollars, or None if the usage or the price is not known."""

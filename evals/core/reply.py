@@ -1,0 +1,59 @@
+"""What a back end answers, and how a log or the cache holds it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from evals.core.request import JsonObject
+
+_NAMED = ("finish_reason", "usage", "model", "latency", "tool_calls", "reasoning", "logprobs")
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """The answer to a `Request`: the same whether it is live, cached or replayed from a log."""
+
+    #: One text for each completion that was asked for.
+    texts: list[str]
+    finish_reason: str | None = None
+    #: The token counts, as the server gave them. None means unknown, and never 0.
+    usage: JsonObject | None = None
+    #: The model that the server says it used.
+    model: str | None = None
+    latency: float | None = None
+    #: The first completion's, as the chat API gives them.
+    tool_calls: list[JsonObject] | None = None
+    #: These two have an item for each text.
+    reasoning: list[str | None] | None = None
+    logprobs: list[object] | None = None
+    #: Whatever else the log holds of it, such as `params`, `cost_usd` and `attributes`.
+    details: JsonObject = field(default_factory=dict)
+    #: The object that a user's code returned. Only a live reply has it.
+    original: object = None
+
+    @property
+    def text(self) -> str:
+        return self.texts[0]
+
+    def joined(self, more: "Reply") -> "Reply":
+        """This reply, followed by the completions of another to the same prompt."""
+
+        def both(name: str) -> list[Any] | None:
+            if not (getattr(self, name) or getattr(more, name)):
+                return None
+            return [x for r in (self, more) for x in getattr(r, name) or [None] * len(r.texts)]
+
+        texts = self.texts + more.texts
+        return replace(self, texts=texts, reasoning=both("reasoning"), logprobs=both("logprobs"))
+
+    def to_data(self) -> JsonObject:
+        """The data of a `sampling` event."""
+        named = {name: value for name in _NAMED if (value := getattr(self, name)) is not None}
+        return {"sampled": self.texts, "usage": None, **named, **self.details}
+
+    @classmethod
+    def from_data(cls, data: JsonObject, original: object = None) -> Self:
+        details = dict(data)
+        named = {name: details.pop(name) for name in _NAMED if name in details}
+        # Where a user's code recorded its own `sampled`, `completions` is what it returned.
+        texts = details["completions"] if "completions" in details else details.pop("sampled", [])
+        return cls(texts, **named, details=details, original=original)

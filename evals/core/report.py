@@ -1,0 +1,46 @@
+"""The shape of report.json. docs/runs.md says what each field means."""
+
+from typing import NotRequired, TypedDict
+
+from evals.core.request import JsonObject
+
+REPORT_FORMAT = 1
+
+Interval = tuple[float, float]
+
+
+class Estimates(TypedDict):
+    """Metrics by name, with an interval and a count for each that is a mean."""
+
+    metrics: dict[str, float | None]
+    intervals: dict[str, Interval | None]
+    n: dict[str, int]
+
+
+class Report(Estimates):
+    """What a run came to."""
+
+    format: int
+    run_id: str
+    status: str
+    stopped: str | None
+    eval: str
+    model: str
+    primary_metric: str | None
+    higher_is_better: bool
+    standard_errors: dict[str, float | None]
+    ranges: dict[str, Interval | None]
+    samples: dict[str, int]
+    errors: dict[str, JsonObject]
+    usage: dict[str, int | None]
+    cost_usd: float | None
+    cache_hits: int
+    roles: dict[str, JsonObject]
+    warnings: list[str]
+    worst_case: NotRequired[float]
+    groups: NotRequired[dict[str, Estimates]]
+    confusion: NotRequired[dict[str, dict[str, int]]]
+    other_results: NotRequired[JsonObject]
+    disclaimer: NotRequired[str]
+    lower_is_better: NotRequired[list[str]]
+    undelivered_events: NotRequired[int]

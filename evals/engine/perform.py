@@ -1,0 +1,149 @@
+"""The one way to make a call that costs money or has effects."""
+
+from contextlib import nullcontext
+
+from evals.core.backend import Backend, Tariff
+from evals.core.errors import Halt, SampleError
+from evals.core.reply import Reply
+from evals.core.request import JsonObject, Request, is_under_test
+from evals.engine.run_state import RunState
+from evals.engine.scope import current_scope, entering
+from evals.engine.trial import Call, Trial
+from evals.store.events import Line
+from evals.util import jsonio, redaction
+
+
+def perform(
+    request: Request,
+    backend: Backend,
+    tariff: Tariff | None,
+    run: RunState,
+    trial: Trial,
+    outer: Call | None,
+) -> Reply:
+    """The reply from a log, from the cache or, within the budget, from the back end.
+
+    It is in the log before it is returned. Without a `tariff`, the call is free. `outer` is the
+    call of a user's code that makes this one.
+    """
+    if run.options.part.stage == "validate":
+        raise Halt("validated")
+    if run.guards.preview:
+        return run.guards.preview(request, backend, tariff, trial)
+    trial.log.start()
+    call = Call(request, trial, outer)
+    try:
+        reply = _replayed(call, backend, run) or _fresh(call, backend, tariff, run)
+    except (Exception, Halt) as error:
+        if isinstance(error, Halt):
+            run.halt(str(error))
+        elif isinstance(error, SampleError):
+            error.args = (redaction.scrub(str(error)),)
+        trial.failures[call.id] = error
+        for enclosing in call.outer:
+            enclosing.failed.append(call.id)
+        raise
+    trial.failures.pop(call.id, None)
+    trial.truncated |= (was_cut := reply.finish_reason == "length")
+    for enclosing in call.outer:
+        enclosing.inner.append(call.id)
+        enclosing.truncated |= was_cut
+    return reply
+
+
+def _replayed(call: Call, backend: Backend, run: RunState) -> Reply | None:
+    saved, request = run.guards.saved_replies, call.request
+    # Replay skips a solver's code, and so what it remembers; a sample that goes on needs that.
+    if backend.has_memory and not (call.trial.finished or saved):
+        return None
+    own = run.guards.replay.take(call, saved.overlooked if saved else set())
+    other = saved.take(call) if saved else None
+    if not (line := own or other):
+        if saved and is_under_test(request.role) and not saved.predates(request.kind):
+            raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
+        return None
+    if backend.has_memory and line["type"] == "completion" and line.get("inner"):
+        return None  # It pays only through its models, which are replayed as it runs again.
+    if own:
+        run.guards.replay.pass_over_inner(call.trial, own)
+    else:
+        _log(call, line["type"], line["data"] | {"source": "rescore"})
+    return Reply.from_data(line["data"])
+
+
+def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
+    run.raise_if_halted()
+    trial, cache, budget = call.trial, run.guards.cache, run.guards.budget
+    keys = _cache_keys(call) if cache and not trial.finished else []
+    for key in keys:
+        if cache and (data := cache.get(key)):
+            trial.cache_keys.add(key)
+            _log(call, "sampling", data | {"source": "cache"}, numbered=backend.has_memory)
+            return Reply.from_data(data)
+    with budget.reserving(call) if budget and tariff and not trial.finished else nullcontext():
+        run.raise_if_halted()
+        reply = _sent(call, backend, tariff, run)
+        data = _settle(call, reply, backend, tariff, run)
+    if cache and keys:
+        trial.cache_keys.add(keys[0])
+        cache.put(keys[0], data)
+    return Reply.from_data(data, reply.original)
+
+
+def _cache_keys(call: Call) -> list[str]:
+    """The first is its own. Format 1 numbered a prompt's calls together, whatever the params."""
+    request, trial = call.request, call.trial
+    if request.cache_scope is None:
+        return []
+    asked = [*request.cache_scope, request.prompt, request.params]
+    numbers = dict.fromkeys([call.nth, call.nth_of_prompt])
+    keys = (jsonio.digest([asked, trial.key.repeat, nth], 64) for nth in numbers)
+    return [key for key in keys if key not in trial.cache_keys]
+
+
+def _sent(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
+    try:
+        with entering(current_scope()._replace(run=run, trial=call.trial, call=call)):
+            return backend.send(call.request)
+    finally:
+        for event_type, data in call.request.charges:
+            _log(call, event_type, _priced(data, tariff), replayable=False)
+
+
+def _settle(
+    call: Call, reply: Reply, backend: Backend, tariff: Tariff | None, run: RunState
+) -> JsonObject:
+    """Price and log a live reply, and return the data that the log holds."""
+    request, failures, budget = call.request, call.trial.failures, run.guards.budget
+    # An answer that hides a failed request must not be replayed, or a resume would score it.
+    failure = next((failures[inner] for inner in call.failed if inner in failures), None)
+    data = {"prompt": request.prompt, "params": request.params, **reply.to_data()}
+    data["params"] = redaction.conceal_params(data["params"])
+    data |= {"finish_reason": "length"} if call.truncated else {}
+    if request.kind == "tool":
+        event_type, data = "tool_call", reply.details
+    elif (call.inner or call.failed) and not reply.usage:
+        event_type = "completion"  # Code that only asks models is paid for through them.
+    else:
+        event_type, data = "sampling", _priced(data, tariff)
+    if event_type != "completion" or not (failure or call.trial.finished):
+        _log(call, event_type, data, numbered=backend.has_memory, replayable=not failure)
+    if failure:
+        raise failure
+    is_metered = event_type == "sampling" and tariff and tariff.is_metered
+    if budget and tariff and is_metered and (lack := budget.lacks(data)):
+        run.halt(f"{tariff.label} {lack}, so the budget cannot be kept.")
+    return data
+
+
+def _priced(data: JsonObject, tariff: Tariff | None) -> JsonObject:
+    return data | {"cost_usd": tariff.cost(data.get("usage")) if tariff else 0.0}
+
+
+def _log(
+    call: Call, type: str, data: JsonObject, *, numbered: bool = False, replayable: bool = True
+) -> None:
+    # A resume asks a solver again, and by its number the later answer replaces the earlier.
+    event: Line = {"type": type, "data": data | {"nth": call.nth} if numbered else data}
+    event |= call.id._asdict() if replayable else {"role": call.id.role, "call": ""}
+    call.trial.commit([event | {"inner": call.inner} if call.inner else event])

@@ -1,0 +1,64 @@
+"""Writing a log afresh, for a resume or for the merging of shards."""
+
+import math
+from collections.abc import Iterable
+
+from evals.engine.replay import Replay
+from evals.store.events import Line, is_outcome, is_paid, key_of
+from evals.store.log import EventLog, LogFile
+from evals.util import jsonio
+from evals.util.paths import replacing
+
+
+class Standing:
+    """Given a log's outcomes in order, says which a resume keeps.
+
+    Errors are tried again, and a later sample loop may have been built on their absence.
+    """
+
+    def __init__(self) -> None:
+        self._last_loop = math.inf
+
+    def __call__(self, outcome: Line) -> bool:
+        loop, errored = outcome.get("loop", 0), "error" in outcome["data"]
+        if errored:
+            self._last_loop = min(self._last_loop, loop)
+        return not errored and loop <= self._last_loop
+
+
+def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, merging: bool) -> Replay:
+    """Keep every paid event, and the outcomes that still stand.
+
+    A resume drops errors, to try those samples again. A merge keeps them; its lines come numbered.
+    """
+    replay, stands = Replay(target.path), Standing()
+    # A sample's derived events are written together, just before its outcome.
+    waiting: list[Line] = []
+    last_id = -1
+    with replacing(target.path) as file:
+        file.write(f"{jsonio.dumps(log.header)}\n".encode())
+
+        def keep(line: Line) -> None:
+            replay.offsets.setdefault(key_of(line), []).append(file.tell())
+            file.write(f"{jsonio.dumps(line)}\n".encode())
+            log.tally.add(line)
+
+        for line in (line for line in lines if "type" in line):
+            last_id = max(last_id, line["event_id"])
+            if is_paid(line):
+                keep(line)
+            elif not is_outcome(line):
+                waiting.append(line)
+            else:
+                key = key_of(line)
+                if key not in replay.finished and (merging or stands(line)):
+                    for event in *(e for e in waiting if key_of(e) == key), line:
+                        keep(event)
+                    replay.finished.add(key)
+                    if not log.keeps_events or "error" in line["data"]:
+                        del replay.offsets[key]
+                waiting.clear()
+    if not merging:
+        # A receiver may have got the earlier final report under the next number.
+        log.next_event_id = last_id + 2
+    return replay

@@ -1,0 +1,133 @@
+"""A run in progress: what was decided before it began, and the little that changes."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from evals.core.backend import Backend, Tariff
+from evals.core.errors import Halt
+from evals.core.reply import Reply
+from evals.core.request import Request, is_under_test
+from evals.core.sample_key import SampleKey
+from evals.core.spec import CommonArgs, ModelSpec
+from evals.engine.budget import Budget
+from evals.engine.replay import Replay, SavedReplies
+from evals.engine.trial import Trial
+from evals.store.cache import Cache
+from evals.store.log import EventLog
+
+logger = logging.getLogger("evals")
+
+AUTO_START = 10
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which part of a run's work this process does."""
+
+    #: `validate` ends before the first request, and `preview` goes on with empty replies. A
+    #: `shard` ends with the first sample loop, which a `merge` then runs from the shards' logs.
+    stage: Literal["whole", "validate", "preview", "shard", "merge"] = "whole"
+    shard: int = 0
+    shards: int = 1
+    #: How many shards share the rate limit at the same time.
+    peers: int = 1
+    #: For a merge: why a shard did not finish. Later sample loops would build on a part.
+    stopped: str | None = None
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The settings that the engine reads. The defaults are for an eval that has no runner."""
+
+    args: CommonArgs = field(default_factory=lambda: CommonArgs(text_role="system"))
+    max_samples: int | None = None
+    repeats: int = 1
+    concurrency: int | Literal["auto"] = "auto"
+    tolerate_errors: float = 0.0
+    #: For each role, the settings that a user's solver in that role is priced and cached by.
+    models: Mapping[str, ModelSpec] = field(default_factory=dict)
+    is_rescore: bool = False
+    part: Part = Part()
+
+
+@dataclass
+class Guards:
+    """What `perform` consults before it pays."""
+
+    #: Takes each request in place of its back end.
+    preview: Callable[[Request, Backend, Tariff | None, Trial], Reply] | None = None
+    replay: Replay = field(default_factory=Replay)
+    saved_replies: SavedReplies | None = None
+    cache: Cache | None = None
+    budget: Budget | None = None
+
+
+class Participant(Protocol):
+    """A model, as the engine sees it."""
+
+    role: str
+    backend: Backend
+
+
+class RunState:
+    """What the samples of a run share."""
+
+    def __init__(self, options: RunOptions | None = None, log: EventLog | None = None) -> None:
+        self.options, self.log, self.guards = options or RunOptions(), log or EventLog(), Guards()
+        self.participants: list[Participant] = []
+        #: For each role, the request parameters that the eval's own args set.
+        self.chosen_params: dict[str, frozenset[str]] = {}
+        #: Closed when the run ends, however it ends.
+        self.resources = ExitStack()
+        #: For each sample loop so far, how many trials it has.
+        self.loops: list[int] = []
+        self.running: set[Trial] = set()
+        #: Stands for whatever the eval does outside its sample loops.
+        self.outside = Trial(self.log, SampleKey(None))
+        self.on_progress: Callable[[RunState], None] = lambda run: None
+        #: A person answers, so samples go one at a time.
+        self.is_interactive = False
+        self.interrupted = False
+        self.halted: str | None = None
+        self.warnings: dict[str, str] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def planned(self) -> int:
+        return sum(self.loops)
+
+    @property
+    def reply_field(self) -> str | None:
+        """The column that holds the replies, if the model under test is `recorded`."""
+        tested = (model.backend for model in self.participants if is_under_test(model.role))
+        return next((backend.reply_field for backend in tested if backend.reply_field), None)
+
+    def width(self) -> int:
+        """How many samples should be running now."""
+        if (fixed := 1 if self.is_interactive else self.options.concurrency) != "auto":
+            return fixed
+        widths = (model.backend.width() for model in self.participants)
+        return max(filter(None, widths), default=AUTO_START)
+
+    def warn(self, message: str, topic: str | None = None) -> None:
+        with self._lock:
+            if (topic or message) not in self.warnings:
+                self.warnings[topic or message] = message
+                logger.warning(message)
+
+    def halt(self, reason: str, *, interrupted: bool = False) -> None:
+        with self._lock:
+            self.halted = self.halted or reason
+            self.interrupted |= interrupted
+        for model in self.participants:
+            model.backend.stop(abandon=interrupted)
+
+    def raise_if_halted(self) -> None:
+        if self.halted:
+            raise Halt(self.halted)

@@ -1,0 +1,86 @@
+"""One sample while it runs, and the calls that it makes."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evals.core.request import JsonObject, Request
+from evals.core.sample_key import SampleKey
+from evals.store.events import Line
+from evals.store.log import EventLog
+from evals.util import jsonio
+
+#: An eval may ask from several threads within one sample.
+bookkeeping = threading.Lock()
+
+
+class CallId(NamedTuple):
+    """A request's identity, under the names of the log's fields."""
+
+    role: str
+    #: The kind, and a digest of the name and the prompt.
+    call: str
+    params_hash: str | None = None
+
+
+@dataclass(eq=False)
+class Trial:
+    """One repeat of one sample, while it runs."""
+
+    log: EventLog
+    key: SampleKey
+    row_hash: str | None = None
+    sample: object = None
+    #: Events that wait to be written with the outcome, so that a log never has half a sample.
+    held: list[Line] | None = None
+    #: True if the log has this trial's outcome already, and it runs only for what it returns.
+    finished: bool = False
+    paused: bool = False
+    inexact_replay: bool = False
+    #: How often each request has been made.
+    asked: Counter[CallId] = field(default_factory=Counter)
+    #: Requests that failed. They fail the sample even if the eval catches the exception.
+    failures: dict[CallId | None, BaseException] = field(default_factory=dict)
+    truncated: bool = False
+    #: Logged calls that are still to be replayed: under None its own log's, else a rescore's.
+    unreplayed: dict[CallId | None, list[Line]] = field(default_factory=dict)
+    cache_keys: set[str] = field(default_factory=set)
+    #: The calls of users' code that are under way, the innermost last.
+    open_calls: list[Call] = field(default_factory=list)
+    #: What solvers keep for this trial alone, by the id of its owner.
+    memory: dict[int, object] = field(default_factory=dict)
+
+    def lines(self, events: list[Line]) -> list[Line]:
+        return [self.log.line(self.key, self.row_hash, event) for event in events]
+
+    def commit(self, events: list[Line]) -> None:
+        self.log.commit(self.lines(events))
+
+    def count(self, identity: CallId) -> tuple[int, int]:
+        """How often it was asked before: with these parameters, and with any."""
+        counted = identity, CallId(identity.role, identity.call)
+        with bookkeeping:
+            before = self.asked[counted[0]], self.asked[counted[1]]
+            self.asked.update(set(counted))
+        return before
+
+
+class Call:
+    """A request as one of its trial's calls."""
+
+    def __init__(self, request: Request, trial: Trial, outer: Call | None) -> None:
+        self.request, self.trial = request, trial
+        subject = request.prompt if request.name is None else [request.name, request.prompt]
+        name = f"{request.kind}:{jsonio.digest(subject)}"
+        self.id = CallId(request.role, name, jsonio.digest(request.params))
+        self.nth, self.nth_of_prompt = trial.count(self.id)
+        #: The calls that this one is made on the way to, and those made on the way to this one.
+        self.outer: list[Call] = [*outer.outer, outer] if outer and outer.trial is trial else []
+        self.inner: list[CallId] = []
+        self.failed: list[CallId] = []
+        self.truncated = False
+        #: The data of the `sampling` events that a user's code recorded while it answered.
+        self.recorded: list[JsonObject] | None = None

@@ -1,0 +1,40 @@
+"""`model=recorded`: the replies are in the data file already."""
+
+from evals.core.backend import Backend
+from evals.core.errors import InputError, SampleError
+from evals.core.reply import Reply
+from evals.core.request import Request, Warn
+from evals.data.samples import Row, find_key, is_null, missing_field, written
+
+
+class RecordedBackend(Backend):
+    """Answers with a column of the sample's own row."""
+
+    is_free, cacheable = True, False
+    reply_field: str
+
+    def __init__(self, field: str = "completion") -> None:
+        self.reply_field = field
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        if self._cell(sample) == "":
+            warn(
+                f"{getattr(sample, 'where', 'A sample')} has an empty {self.reply_field}, as may "
+                "others. It is graded as an answer; if a request failed there, remove the row.",
+                "empty reply",
+            )
+
+    def send(self, request: Request) -> Reply:
+        sample = request.sample if isinstance(request.sample, dict) else {}
+        self.validate_sample(sample, request.warn)
+        if is_null(cell := self._cell(sample)):
+            raise SampleError("no_saved_reply", f"The row's {self.reply_field} is null.")
+        return Reply([written(cell)], model="recorded")
+
+    def _cell(self, sample: Row) -> object:
+        field = self.reply_field
+        if (key := field if field in sample else find_key(sample, field)) is None:
+            raise InputError(
+                f"{missing_field(sample, field)} Name it with model.args.field=COLUMN."
+            )
+        return sample[key]
