@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         record_and_check_match,
     )
     from evals.completion_fns.openai import OpenAIChatCompletionFn, OpenAICompletionFn
-    from evals.core.errors import InputError
+    from evals.core import InputError
     from evals.data import get_csv, get_json, get_jsonl, get_lines
     from evals.eval import Eval
     from evals.runner.entry import run

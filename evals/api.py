@@ -1,13 +1,10 @@
 """What stands between an eval and a model."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from evals.core.reply import Reply
-from evals.core.request import JsonObject
+from evals.core import JsonObject, Reply
 from evals.record import record_match
 
 __all__ = ["CompletionFn", "CompletionResult", "DummyCompletionFn", "record_and_check_match"]

@@ -1,7 +1,5 @@
 """The base classes of an eval."""
 
-from __future__ import annotations
-
 import abc
 import random
 from collections.abc import Collection, Mapping, Sequence
@@ -9,8 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from evals.api import CompletionFn
-from evals.core.errors import InputError
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject
 from evals.core.spec import DEFAULT_SEED, CommonArgs, validated
 from evals.data.files import active_files
 from evals.data.samples import Samples

@@ -1,7 +1,5 @@
 """Laying out the options of a multiple-choice question."""
 
-from __future__ import annotations
-
 import random
 import string
 from collections.abc import Sequence

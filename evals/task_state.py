@@ -10,6 +10,8 @@ __all__ = ["Message", "TaskState"]
 
 @dataclass
 class Message:
+    """One turn of a conversation."""
+
     role: str
     content: Any
     #: The message's other keys, such as `name`, which go out with it.
@@ -26,6 +28,8 @@ class Message:
 
 @dataclass
 class TaskState:
+    """A task as a solver sees it: its description and the conversation so far."""
+
     task_description: str
     messages: list[Message] = field(default_factory=list)
     current_state: Any = None

@@ -40,6 +40,11 @@ def test_any_text_gives_a_number_or_none():
     for text in [noise(rng) for _ in range(5000)] + ["9" * 10_000, "1/0", "1," * 10_000]:
         found = last_number(text)
         assert found is None or any(map(str.isdigit, found.text)), text
+        # Whatever came before it, a number that ends the text is the one that is read.
+        number = rng.randint(-999, 999)
+        assert last_number(f"{text} so it is {number}.").value == number, text
+        without_digits = "".join(character for character in text if not character.isdigit())
+        assert last_number(without_digits) is None, text
 
 
 def test_a_verdict_is_found_through_any_decoration():
@@ -58,11 +63,20 @@ def test_a_verdict_is_found_through_any_decoration():
 
 
 def test_any_text_gives_a_choice_that_it_holds_or_none():
-    rng = random.Random(3)
+    rng, choices = random.Random(3), ["A", "B", "1", "10"]
     for _ in range(3000):
         reply, match_fn = noise(rng), rng.choice(["exact", "include", "starts_or_endswith"])
-        found = read_verdict(reply, ["A", "B", "1", "10"], "classify", match_fn)
+        found = read_verdict(reply, choices, "classify", match_fn)
         assert found is None or found in reply
+        # A choice counts only as a whole word, and only where `match_fn` allows it.
+        words = rng.choices([*choices, "AB", "Ba", "110", "1.5", "A/B", "so"], k=rng.randint(1, 4))
+        allowed = {
+            "exact": words[:1] * (len(words) == 1),
+            "include": words,
+            "starts_or_endswith": [words[0], words[-1]],
+        }[match_fn]
+        wanted = next((word for word in allowed if word in choices), None)
+        assert read_verdict(" ".join(words), choices, "classify", match_fn) == wanted, words
 
 
 def test_strict_takes_no_other_number():

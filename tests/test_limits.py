@@ -105,10 +105,31 @@ def test_a_limit_that_refusals_lowered_rises_again(monkeypatch):
     assert (min(limits) < 10, limits[-1], max(limits)) == (True, 32, 32)
 
 
+NOTES_ITS_START = """
+import time
+import evals
+
+class Clocked(evals.Eval):
+    starts = []
+
+    def eval_sample(self, sample, rng):
+        self.starts.append(time.monotonic())
+        self.completion_fn(sample["input"])
+
+    def run(self, recorder):
+        self.eval_all_samples(recorder, self.get_samples())
+        return {"began": min(self.starts)}
+"""
+
+
 def test_requests_per_minute_caps_the_rate(evals, server):
-    began = time.monotonic()
-    evals(evals.samples(7) + " model.requests_per_minute=300")
-    assert time.monotonic() - began >= 6 * 0.2
+    """No delay can make a request come early, so a slow machine cannot fail this."""
+    arrivals = []
+    server.respond = lambda request: arrivals.append(time.monotonic()) or echo(request)
+    line = own_eval(evals, 7, NOTES_ITS_START, "Clocked")
+    began = evals(f"{line} model.requests_per_minute=300").run.metrics["began"]
+    assert len(arrivals) == 7
+    assert all(arrival - began >= 0.2 * n for n, arrival in enumerate(sorted(arrivals)))
 
 
 def test_the_cache_is_off_unless_asked_for(evals, server):

@@ -1,7 +1,5 @@
 """Comparisons as Markdown for a pull request, and as JUnit XML."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
@@ -9,7 +7,7 @@ from xml.etree import ElementTree
 from evals.analysis import wording
 from evals.analysis.compare import Comparison
 from evals.analysis.gate import INCOMPLETE, Gate
-from evals.core.errors import excerpt
+from evals.core import excerpt
 from evals.util.terminal_text import printable
 
 

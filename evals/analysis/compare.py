@@ -1,7 +1,5 @@
 """Did it get better or worse?"""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +9,8 @@ from evals.analysis.results import Results
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, Difference, paired_difference, samples_to_detect
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
+from evals.core import InputError, Interval, closest
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.errors import InputError, closest
-from evals.core.report import Interval
 
 DEFAULT_MARGIN = 0.02
 MAX_UNPAIRED = 0.05

@@ -1,7 +1,5 @@
 """A row for each sample and repeat, as CSV or JSONL."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re

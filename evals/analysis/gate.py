@@ -1,7 +1,5 @@
 """Whether a comparison should fail a build."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from evals.analysis.compare import Comparison

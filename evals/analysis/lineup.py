@@ -1,18 +1,18 @@
 """Which of several runs is compared with which."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evals.analysis.compare import Comparison, Criteria, compare
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import holm
-from evals.core.errors import InputError
+from evals.core import InputError
 
 
 @dataclass
 class Contender:
+    """One of several runs, and how it stands against its baseline."""
+
     run: Results
     #: With the run as B.
     comparison: Comparison | None = None

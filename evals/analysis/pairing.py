@@ -1,12 +1,10 @@
 """Which sample of one run is which sample of another."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
-from evals.core.sample_key import SampleKey
+from evals.core import SampleKey
 from evals.store.tally import INVALID, Outcome, by_sample, sample_mean
 
 Key = Callable[[Outcome], Hashable]

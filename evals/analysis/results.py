@@ -1,15 +1,11 @@
 """Opening a run: a folder of ours, or a log that openai/evals wrote."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 from evals.analysis.summary import Ending, build_report
-from evals.core.errors import InputError
-from evals.core.report import Report
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject, Report
 from evals.store.events import OUTCOME, Line, read_log
 from evals.store.folder import LOG_FILE, SWEEP_FILE, job_folders, locate, read_report
 from evals.store.tally import INVALID, Tally, scores_and_facts

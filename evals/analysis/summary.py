@@ -1,7 +1,5 @@
 """report.json, from a log's tally and the metrics that the eval returned."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter
@@ -11,8 +9,7 @@ from typing import cast
 from pydantic import BaseModel
 
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
-from evals.core.report import REPORT_FORMAT, Interval, Report
-from evals.core.request import JsonObject
+from evals.core import REPORT_FORMAT, Interval, JsonObject, Report
 from evals.store.tally import Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
 

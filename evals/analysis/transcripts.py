@@ -1,14 +1,10 @@
 """What was asked and answered for each sample, read from the log one sample at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from evals.analysis.results import Results
-from evals.core.errors import excerpt
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey, excerpt
 from evals.prompt.base import as_text, content_text, is_chat_prompt
 from evals.store.events import Line, is_outcome, key_of
 

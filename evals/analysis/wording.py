@@ -1,14 +1,10 @@
 """A comparison in words and as data, the same for the terminal, Markdown, JUnit and the page."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from evals.analysis.compare import Comparison, Pair
 from evals.analysis.transcripts import transcripts
-from evals.core.errors import excerpt
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey, excerpt
 
 
 def number(value: float | None, *, signed: bool = False) -> str:

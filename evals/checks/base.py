@@ -2,10 +2,7 @@
 
 from typing import ClassVar
 
-from evals.core.errors import InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import Warn
-from evals.core.score import Scale, Score
+from evals.core import InputError, Reply, Scale, Score, Warn, excerpt
 from evals.core.spec import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog

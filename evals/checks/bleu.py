@@ -2,9 +2,7 @@ import itertools
 from typing import Any
 
 from evals.checks.base import Check, pass_or_fail
-from evals.core.errors import import_extra
-from evals.core.reply import Reply
-from evals.core.score import Scale, Score
+from evals.core import Reply, Scale, Score, import_extra
 from evals.data.samples import Row
 from evals.store.log import EventLog
 

@@ -4,8 +4,7 @@ from collections import Counter
 
 from evals.checks.reading.choice import contains_whole
 from evals.checks.text import TextCheck
-from evals.core.reply import Reply
-from evals.core.score import Score
+from evals.core import Reply, Score
 from evals.data.samples import Row
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")

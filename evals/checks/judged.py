@@ -5,10 +5,7 @@ from functools import cached_property
 
 from evals.checks.base import Check
 from evals.checks.reading.verdict import MatchFn, instruction, read_verdict
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import Chat, JsonObject, Warn
-from evals.core.score import Scale, Score
+from evals.core import Chat, InputError, JsonObject, Reply, Scale, Score, Warn
 from evals.core.spec import EvalType, Rubric, setting
 from evals.data.samples import Row
 from evals.prompt.base import as_chat

@@ -2,10 +2,7 @@ from fractions import Fraction
 
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.reading.number import Number, last_number, only_number
-from evals.core.errors import InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import Warn
-from evals.core.score import Score
+from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
 

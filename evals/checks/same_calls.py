@@ -1,10 +1,7 @@
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.reading.json_values import same_json
 from evals.checks.reading.tool_calls import listed, read_calls
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Warn
-from evals.core.score import Score
+from evals.core import InputError, JsonObject, Reply, Score, Warn
 from evals.data.samples import Row, required
 
 _CALL_KEYS = {"name", "arguments", "id", "type"}

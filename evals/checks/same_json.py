@@ -1,9 +1,6 @@
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.reading.json_values import parse_json, same_json
-from evals.core.errors import InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import Warn
-from evals.core.score import Score
+from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.data.samples import Row, required, written
 
 

@@ -4,9 +4,7 @@ from abc import abstractmethod
 from typing import ClassVar
 
 from evals.checks.base import Check, pass_or_fail
-from evals.core.reply import Reply
-from evals.core.request import Warn
-from evals.core.score import Score
+from evals.core import Reply, Score, Warn
 from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog

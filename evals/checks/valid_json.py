@@ -2,10 +2,7 @@ from typing import Any
 
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.reading.json_values import parse_json
-from evals.core.errors import InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import JsonObject
-from evals.core.score import Score
+from evals.core import InputError, JsonObject, Reply, Score, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
 

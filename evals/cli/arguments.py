@@ -1,12 +1,10 @@
-"""The flags that several commands share."""
-
 from __future__ import annotations
 
 import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from evals.core.errors import InputError
+from evals.core import InputError
 
 if TYPE_CHECKING:
     from evals.analysis.compare import Criteria
@@ -14,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Parser(argparse.ArgumentParser):
+    """A parser with the flags that several commands share. Its errors are InputErrors."""
+
     def __init__(self, prog: str, description: str, *, add_help: bool = True) -> None:
         super().__init__(prog, description=description, add_help=add_help, allow_abbrev=False)
 

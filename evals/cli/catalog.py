@@ -1,7 +1,5 @@
 """`evals catalog install [SOURCE]`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from evals.cli import terminal

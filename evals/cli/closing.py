@@ -1,7 +1,5 @@
 """What is printed when a run or a sweep is over."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from evals.analysis import wording

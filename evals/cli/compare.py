@@ -1,7 +1,5 @@
 """`evals compare A B [C...]`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
 from evals.cli.outfiles import target
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.util.paths import write_text
 
 

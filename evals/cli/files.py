@@ -1,7 +1,5 @@
 """`evals report` and `evals export`: runs as files to pass on."""
 
-from __future__ import annotations
-
 import io
 import sys
 from pathlib import Path
@@ -10,7 +8,7 @@ from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
 from evals.cli.outfiles import target
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.util.paths import replacing, write_text
 
 

@@ -1,7 +1,5 @@
 """`oaieval` and `oaievalset`: translate to overrides, print that command, and run it."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from pathlib import Path
@@ -11,7 +9,7 @@ from evals.cli import running, terminal
 from evals.cli.arguments import Parser
 from evals.cli.main import enter
 from evals.config.overrides import assignment
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.registry.folder import Entry
 from evals.registry.library import Library
 from evals.util.shell import command_line

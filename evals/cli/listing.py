@@ -1,7 +1,5 @@
 """`evals list [PATTERN]` and `evals list runs [PATTERN]`."""
 
-from __future__ import annotations
-
 import argparse
 import fnmatch
 import sys
@@ -10,8 +8,7 @@ from pathlib import Path
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
-from evals.core.errors import InputError, closest, excerpt
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject, closest, excerpt
 from evals.util.terminal_text import printable
 
 _TITLES = {"eval": "Evals", "eval_set": "Eval sets", "model": "Models"}

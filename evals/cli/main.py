@@ -1,7 +1,5 @@
 """`evals`: sets up the process, picks the command, and turns failures into short messages."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import importlib
@@ -13,7 +11,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from evals.cli import terminal
-from evals.core.errors import InputError
+from evals.core import InputError
 
 _COMMANDS = {
     "list": "listing:main",

@@ -1,12 +1,10 @@
 """Where a command may write what it made from runs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
 from evals.analysis.results import Results
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE
 
 

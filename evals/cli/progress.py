@@ -1,7 +1,3 @@
-"""What a run says while it goes: a live bar on a terminal, and plain lines elsewhere."""
-
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +15,8 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 class Progress(Observer):
+    """What a run says while it goes: a live bar on a terminal, and plain lines elsewhere."""
+
     def __init__(self) -> None:
         self._bar: Any = None
         self._declared: list[str] = []

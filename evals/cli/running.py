@@ -1,14 +1,12 @@
 """`evals [overrides]`: a run, a sweep, or one of Hydra's flags."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 from pathlib import Path
 
 from evals.cli import terminal
 from evals.cli.arguments import Parser
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.util.paths import BUNDLED_CONF
 from evals.version import __version__
 

@@ -1,7 +1,5 @@
 """`evals show RUN`: a run's report and its wrong answers."""
 
-from __future__ import annotations
-
 from evals.analysis import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
@@ -9,9 +7,7 @@ from evals.analysis.transcripts import transcripts
 from evals.cli import terminal
 from evals.cli.arguments import Parser, named_runs
 from evals.cli.summary import how_to_finish, show_report
-from evals.core.errors import excerpt
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey, excerpt
 from evals.store.tally import INVALID, Outcome
 
 

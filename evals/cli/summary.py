@@ -1,13 +1,11 @@
 """A run's report on the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
 from evals.analysis import wording
 from evals.cli import terminal
-from evals.core.report import Estimates, Report
+from evals.core import Estimates, Report
 from evals.store.folder import SWEEPS
 from evals.util.shell import command_line
 

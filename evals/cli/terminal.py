@@ -1,7 +1,5 @@
 """All printing. Results go to stdout and all else to stderr; nothing in a text is markup."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
@@ -18,6 +16,8 @@ logger = logging.getLogger("evals")
 
 
 class _Handler(logging.Handler):
+    """Prints the package's log messages as notes and warnings."""
+
     def emit(self, record: logging.LogRecord) -> None:
         (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
 

@@ -1,7 +1,5 @@
 """`evals validate [overrides]`."""
 
-from __future__ import annotations
-
 import json
 import re
 
@@ -10,7 +8,7 @@ from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.config.invocation import Invocation
 from evals.config.plan import Planner
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.runner.preview import Preview, preview
 
 

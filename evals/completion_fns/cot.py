@@ -1,9 +1,7 @@
 """Chain of thought over two named models, as registries written for openai/evals have it."""
 
-from __future__ import annotations
-
 from evals.api import CompletionFn, CompletionResult, ModelSource
-from evals.core.request import Prompt
+from evals.core import Prompt
 from evals.engine.scope import current_options
 from evals.prompt.base import as_chat
 from evals.prompt.reasoning import ANSWER, THINK, for_reasoning

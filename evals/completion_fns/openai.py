@@ -1,7 +1,5 @@
 """Models for code that makes its own, under the names that openai/evals gave them."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from evals.completion_fns.adapters import LanguageModelFn

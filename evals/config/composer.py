@@ -4,8 +4,6 @@ Each Composer has a loader of its own rather than Hydra's global one, so that it
 a user's Hydra application and in several threads.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import functools
@@ -27,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from evals.config import overrides as grammar
 from evals.config.source import DEFINITIONS, GROUPS, SAVED, Definitions, DefinitionSource, name_of
-from evals.core.errors import InputError, UnknownName, closest, excerpt, extra_needed
+from evals.core import InputError, UnknownName, closest, excerpt, extra_needed
 from evals.registry.folder import RegistryFolder
 from evals.registry.library import Library
 
@@ -51,6 +49,8 @@ def plain_loader() -> ConfigLoaderImpl:
 
 
 class Composer:
+    """Turns overrides into one job's settings, with a Hydra loader of its own."""
+
     def __init__(
         self, library: Library, saved: dict[str, Any] | None = None, config_name: str = "config"
     ) -> None:

@@ -1,7 +1,5 @@
 """From composed settings to a RunSpec that needs no registry, alias or prompt file again."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -10,8 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evals.config.composer import Composer
-from evals.core.errors import InputError, closest
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject, closest
 from evals.core.spec import EvalSpec, Provenance, RunSpec, validated
 from evals.eval import RUNNER_ARGS, Eval
 from evals.models.backends.http.backend import default_base_url

@@ -1,7 +1,3 @@
-"""What a command asks for, before anything is composed."""
-
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +8,7 @@ from typing import Any
 from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.core.spec import Provenance, RunSpec
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
@@ -25,6 +21,8 @@ MODES = ("rerun", "resume", "rescore")
 
 @dataclass
 class Invocation:
+    """What a command asks for, before anything is composed."""
+
     overrides: list[str]
     multirun: bool = False
     config_dirs: list[str] = field(default_factory=list)

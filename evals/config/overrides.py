@@ -1,7 +1,5 @@
 """Reading and writing overrides, with Hydra's own grammar."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from evals.core.errors import InputError, closest
+from evals.core import InputError, closest
 from evals.util.shell import command_line
 
 SUBCOMMANDS = ("list", "show", "validate", "catalog", "compare", "report", "export")

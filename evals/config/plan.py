@@ -1,7 +1,3 @@
-"""From an invocation to its jobs. All are frozen before the first is run."""
-
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +12,7 @@ from evals.config.composer import Composer, expand_sweep
 from evals.config.freeze import freeze
 from evals.config.invocation import Invocation
 from evals.config.source import name_of
-from evals.core.errors import InputError, UnknownName, closest
+from evals.core import InputError, UnknownName, closest
 from evals.core.spec import RunSpec
 from evals.store.folder import read_spec, relocated
 from evals.util import redaction
@@ -24,6 +20,8 @@ from evals.util import redaction
 
 @dataclass
 class Job:
+    """One run that an invocation asks for."""
+
     overrides: list[str]
     spec: RunSpec | None = None
     #: Why it has no spec.
@@ -34,6 +32,8 @@ class Job:
 
 @dataclass
 class Plan:
+    """The jobs of an invocation, and how they are to be launched."""
+
     jobs: list[Job] = field(default_factory=list)
     is_sweep: bool = False
     #: Hydra's launcher config, or None to run in this process.
@@ -41,6 +41,8 @@ class Plan:
 
 
 class Planner:
+    """Expands an invocation into its jobs. All are frozen before the first is run."""
+
     def __init__(self, invocation: Invocation, saved: RunSpec | None = None) -> None:
         if saved is None and invocation.mode:
             saved = read_spec(invocation.source)

@@ -1,14 +1,12 @@
 """What a resume and a rescore may change of a saved run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from evals.config.freeze import arg_names, load_eval
+from evals.core import InputError
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.errors import InputError
 from evals.core.spec import RunSpec
 
 _SHAPE_THE_PROMPT = (

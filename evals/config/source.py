@@ -1,7 +1,5 @@
 """The Hydra source for all that is not a conf file: registries, any model id, and a saved run."""
 
-from __future__ import annotations
-
 import logging
 import re
 import weakref
@@ -41,6 +39,8 @@ def name_of(option: str) -> str:
 
 @dataclass(eq=False)
 class Definitions:
+    """What each name that is no conf file stands for, as a config."""
+
     library: Library
     saved: dict[str, Any] | None = None
 
@@ -159,6 +159,8 @@ DEFINITIONS: weakref.WeakValueDictionary[str, Definitions] = weakref.WeakValueDi
 
 
 class DefinitionSource(ConfigSource):
+    """Hands `Definitions` to Hydra."""
+
     @staticmethod
     def scheme() -> str:
         return "evals"

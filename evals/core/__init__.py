@@ -1,1 +1,28 @@
 """The types that every other part shares. This package imports no other of ours."""
+
+from evals.core.backend import Backend, Tariff
+from evals.core.errors import (
+    Halt,
+    InputError,
+    SampleError,
+    UnknownName,
+    closest,
+    excerpt,
+    extra_needed,
+    import_extra,
+)
+from evals.core.reply import Reply, reply_in
+from evals.core.report import REPORT_FORMAT, Estimates, Interval, Report
+from evals.core.request import (
+    TOKEN_LIMITS,
+    Charge,
+    Chat,
+    JsonObject,
+    Params,
+    Prompt,
+    Request,
+    Warn,
+    is_under_test,
+)
+from evals.core.sample_key import SampleKey
+from evals.core.score import Scale, Score

@@ -1,7 +1,5 @@
 """The three ways in which things go wrong: bad input, a failed sample, a stopped run."""
 
-from __future__ import annotations
-
 import difflib
 import importlib
 from collections.abc import Iterable

@@ -57,3 +57,16 @@ class Reply:
         # Where a user's code recorded its own `sampled`, `completions` is what it returned.
         texts = details["completions"] if "completions" in details else details.pop("sampled", [])
         return cls(texts, **named, details=details, original=original)
+
+
+def reply_in(result: object) -> Reply:
+    """What a completion function returned, as a `Reply`."""
+    given = result.get_completions()  # type: ignore[attr-defined]
+    texts = [given] if isinstance(given, str) else list(given)
+    behind = getattr(result, "_reply", None)
+    if isinstance(behind, Reply) and behind.texts == texts:
+        return replace(behind, original=result)
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"get_completions() must return texts, not {texts!r}")
+    # An eval is handed the result itself only if that gives it the same texts.
+    return Reply(texts, original=result if isinstance(given, list | tuple) else None)

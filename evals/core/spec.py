@@ -1,7 +1,5 @@
 """The settings of a run. Each field's description is its line in docs/config.md."""
 
-from __future__ import annotations
-
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
@@ -15,6 +13,8 @@ DEFAULT_SEED = 20220722
 
 
 class Settings(BaseModel):
+    """A frozen section of the config, which refuses an unknown key."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -35,12 +35,16 @@ def _class_setting(default: Any, description: str) -> Any:
 
 
 class Prices(Settings):
+    """A model's prices, as the user gave them."""
+
     input: float = setting(..., "Dollars for a million input tokens.", ge=0)
     output: float = setting(..., "Dollars for a million output tokens.", ge=0)
     cached_input: float | None = setting(None, "The same for cached input; else `input`.", ge=0)
 
 
 class Conversation(Settings):
+    """How messages must be reshaped for a provider."""
+
     example_roles: bool = setting(
         False, "Turn `example_user` and `example_assistant` names into real roles."
     )
@@ -53,6 +57,8 @@ class Conversation(Settings):
 
 
 class ModelSpec(Settings):
+    """A model or a judge: which it is, and how it is reached."""
+
     name: str = setting(..., "The id that is sent as `model`.")
     provider: str | None = setting(None, "The preset that it came from.")
     api: Literal["chat", "completions", "responses", "local"] = setting(
@@ -89,6 +95,8 @@ def section_of(role: str) -> str:
 
 
 class SolverSpec(Settings):
+    """The strategy between the eval and the model."""
+
     name: str = setting(..., "Its name in reports.")
     class_: str = _class_setting(..., "The solver, as `module:Class`.")
     args: dict[str, Any] = setting({}, "Its arguments.")
@@ -107,6 +115,8 @@ class RecorderSpec(Settings):
 
 
 class Fields(Settings):
+    """Which columns of the data mean what."""
+
     input: str = setting("input", "The column that holds the input.")
     ideal: str = setting("ideal", "The column that holds the ideal answer.")
 
@@ -124,6 +134,8 @@ class CommonArgs(Settings):
 
 
 class EvalSpec(Settings):
+    """The eval: its class, its arguments and what it measures."""
+
     name: str = setting(..., "The full name, `base.split.version`.")
     class_: str = _class_setting(..., "The template or your own class, as `module:Class`.")
     args: dict[str, Any] = setting({}, "Its arguments.")
@@ -139,6 +151,8 @@ EvalType = Literal["classify", "classify_cot", "cot_classify", "cot_classify_jp"
 
 
 class Rubric(Settings):
+    """What a judge is asked, and what its choices are worth."""
+
     name: str = setting(..., "Its name in reports.")
     prompt: str | list[dict[str, str]] = setting(..., "Text or messages, with `{placeholders}`.")
     choice_strings: str | list[str] = setting(
@@ -156,17 +170,23 @@ class Rubric(Settings):
 
 
 class BudgetSpec(Settings):
+    """The most that a run may spend."""
+
     usd: float | None = setting(None, "Stop, resumably, at this many dollars.", gt=0)
     tokens: int | None = setting(None, "Stop, resumably, at this many tokens.", gt=0)
 
 
 class DataFile(Settings):
+    """A file that a run read: the name it was given by, where it was, and its hash."""
+
     name: str
     path: str
     sha256: str
 
 
 class Provenance(Settings):
+    """Where a run came from."""
+
     format: int = CONFIG_FORMAT
     version: str
     command: str
@@ -179,6 +199,8 @@ class Provenance(Settings):
 
 
 class RunSpec(Settings):
+    """Everything that a run needs, frozen. Its config.yaml holds this."""
+
     run_id: str
     eval: EvalSpec
     model: ModelSpec

@@ -1,11 +1,9 @@
 """Reading data files. A path may be local or a URL, plain or compressed."""
 
-from __future__ import annotations
-
 from os import PathLike
 from typing import Any
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.data.files import active_files
 from evals.data.rows import open_rows
 from evals.data.tables import read_delimited

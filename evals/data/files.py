@@ -1,7 +1,5 @@
 """Finding data files, and keeping the list of those that a run has read, with their hashes."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from evals.core.errors import InputError, closest
+from evals.core import InputError, closest
 from evals.core.spec import DataFile
 from evals.data.hub import is_hub_name
 from evals.data.storage import COMPRESSIONS, JSONL_ENDINGS, download, is_url, unpack

@@ -1,12 +1,10 @@
 """`hf://NAME?split=...` data sets, through the `datasets` package."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl
 
-from evals.core.errors import InputError, excerpt, import_extra
+from evals.core import InputError, excerpt, import_extra
 
 # The Hub has moved these from the names that registries have.
 TODAYS_IDS = {"hellaswag": "Rowan/hellaswag", "hendrycks_test": "cais/mmlu"}

@@ -1,14 +1,12 @@
 """Images that a sample names by path, put into its messages."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import re
 from pathlib import Path
 from typing import Any
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.data.files import LFS_POINTER, active_files
 from evals.data.storage import is_url
 

@@ -1,7 +1,5 @@
 """One JSONL file, read a line at a time: memory holds where each one starts."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import itertools
@@ -14,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.data.files import Source
 from evals.data.text import MAX_ROW_BYTES, row_too_large, wrong_encoding
 from evals.util import jsonio
@@ -26,6 +24,8 @@ _HELD_BYTES = 4 * 2**20
 
 
 class Lines:
+    """A JSONL file with an index of its lines, so that any row can be read alone."""
+
     def __init__(self, source: Source, path: Path, unit: str = "line") -> None:
         self.source, self._unit = source, unit
         self._starts, self._sizes, self.numbers = array("Q"), array("I"), array("I")

@@ -1,7 +1,3 @@
-"""The rows of a data file, in any format, read on demand."""
-
-from __future__ import annotations
-
 import bisect
 import json
 import shutil
@@ -9,7 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.data import tables
 from evals.data.files import Source, active_files
 from evals.data.lines import Lines, json_problem
@@ -35,6 +31,8 @@ _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Rows:
+    """The rows of a data file, in any format, read on demand."""
+
     def __init__(self, parts: list[Lines], decoder: json.JSONDecoder) -> None:
         self._parts, self._decoder = parts, decoder
         self._firsts = [0]

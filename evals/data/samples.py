@@ -1,13 +1,11 @@
 """Rows as samples: under the names that an eval expects, and knowing where they came from."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.core.spec import Fields
 from evals.data.rows import WrittenNumber, open_rows
 from evals.data.tables import column_key

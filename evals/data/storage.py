@@ -1,7 +1,5 @@
 """Local, uncompressed copies of data that is at a URL or compressed."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import shutil
@@ -9,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from evals.core.errors import InputError, excerpt, extra_needed
+from evals.core import InputError, excerpt, extra_needed
 from evals.data.hub import is_hub_name, load_hub_rows
 from evals.util import jsonio, redaction
 

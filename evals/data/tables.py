@@ -1,7 +1,5 @@
 """CSV, TSV, xlsx and Parquet files as numbered rows."""
 
-from __future__ import annotations
-
 import csv
 import datetime
 import decimal
@@ -13,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from evals.core.errors import InputError, excerpt, import_extra
+from evals.core import InputError, excerpt, import_extra
 from evals.data.files import Source
 from evals.data.hub import without_nested_nulls
 from evals.data.text import MAX_ROW_BYTES, open_text, row_too_large, wrong_encoding

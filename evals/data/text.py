@@ -1,13 +1,11 @@
 """Opening a data file as text."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.data.files import Source
 
 MAX_ROW_BYTES = 32 * 2**20

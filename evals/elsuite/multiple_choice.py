@@ -4,8 +4,7 @@ import string
 from collections.abc import Sequence
 
 from evals.checks.starts_with import StartsWith
-from evals.core.errors import InputError
-from evals.core.request import Chat, Prompt
+from evals.core import Chat, InputError, Prompt
 from evals.core.spec import setting
 from evals.data.samples import Row, Sample, find_key, missing_field, written
 from evals.elsuite.template import Template, TemplateArgs

@@ -1,12 +1,9 @@
 """From a sample's input to a prompt: its validation, the system prompt and few-shot examples."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
-from evals.core.errors import InputError, excerpt
-from evals.core.request import Chat, Prompt, Warn
+from evals.core import Chat, InputError, Prompt, Warn, excerpt
 from evals.core.spec import Fields
 from evals.data.images import with_images
 from evals.data.samples import Row, Samples, required, written

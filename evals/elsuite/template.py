@@ -12,10 +12,7 @@ from pydantic import create_model, field_validator
 from evals.api import CompletionFn
 from evals.checks import base
 from evals.checks.reading.choice import extracted
-from evals.core.errors import InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import Chat, JsonObject, Params, Prompt
-from evals.core.score import Score
+from evals.core import Chat, InputError, JsonObject, Params, Prompt, Reply, Score, excerpt, reply_in
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
 from evals.data.samples import Row, written
 from evals.elsuite.prompting import FewShot, input_of, with_system_prompt
@@ -24,7 +21,6 @@ from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
 from evals.eval import Eval
 from evals.metrics import half_sample_std
-from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import RecorderBase, record_event, record_match, record_metrics

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from evals.core.errors import Halt
-from evals.core.request import JsonObject
+from evals.core import Halt, JsonObject
 from evals.core.spec import BudgetSpec
 from evals.engine.trial import Call
 from evals.store.tally import Tally, token_counts

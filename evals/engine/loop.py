@@ -1,7 +1,5 @@
 """The sample loop: which samples run, in how many threads, and how each one ends."""
 
-from __future__ import annotations
-
 import contextvars
 import copy
 import functools
@@ -12,8 +10,7 @@ from array import array
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from evals.core.errors import Halt, InputError
-from evals.core.sample_key import SampleKey
+from evals.core import Halt, InputError, SampleKey
 from evals.engine import outcome
 from evals.engine.run_state import RunOptions, RunState
 from evals.engine.scope import Scope, entering

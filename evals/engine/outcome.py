@@ -1,13 +1,10 @@
 """The event that ends a trial: its scores, or the kind of its error."""
 
-from __future__ import annotations
-
 import functools
 import traceback
 from collections.abc import Collection, Mapping
 
-from evals.core.errors import InputError, SampleError, excerpt
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject, SampleError, excerpt
 from evals.core.spec import CommonArgs
 from evals.data.samples import find_key, missing_field, written
 from evals.data.tables import column_key

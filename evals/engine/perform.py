@@ -2,10 +2,7 @@
 
 from contextlib import nullcontext
 
-from evals.core.backend import Backend, Tariff
-from evals.core.errors import Halt, SampleError
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Request, is_under_test
+from evals.core import Backend, Halt, JsonObject, Reply, Request, SampleError, Tariff, is_under_test
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.engine.trial import Call, Trial

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evals.core.request import TOKEN_LIMITS, JsonObject, Params
-from evals.core.sample_key import SampleKey
+from evals.core import TOKEN_LIMITS, JsonObject, Params, SampleKey
 from evals.engine.trial import Call, CallId, Trial, bookkeeping
 from evals.store.events import Line, is_paid, key_of, read_log
 from evals.util import jsonio, redaction

@@ -9,11 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from evals.core.backend import Backend, Tariff
-from evals.core.errors import Halt
-from evals.core.reply import Reply
-from evals.core.request import Request, is_under_test
-from evals.core.sample_key import SampleKey
+from evals.core import Backend, Halt, Reply, Request, SampleKey, Tariff, is_under_test
 from evals.core.spec import CommonArgs, ModelSpec
 from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from evals.core.errors import Halt, SampleError
-from evals.core.request import Params
+from evals.core import Halt, Params, SampleError
 from evals.engine.run_state import RunOptions, RunState
 from evals.engine.trial import Call, Trial
 

@@ -7,8 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evals.core.request import JsonObject, Request
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, Request, SampleKey
 from evals.store.events import Line
 from evals.store.log import EventLog
 from evals.util import jsonio

@@ -1,7 +1,5 @@
 """Reshaping a conversation for a provider that needs it. A plain model id needs none of this."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from evals.core.spec import Conversation

@@ -1,12 +1,10 @@
 """One provider's key must not reach another provider."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from urllib.parse import urlsplit
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
 

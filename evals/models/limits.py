@@ -1,7 +1,5 @@
 """How many requests go out at once, and how fast. All of it runs on the request loop."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import math

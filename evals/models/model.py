@@ -1,9 +1,15 @@
 """A model: its settings, and the back end that answers for it."""
 
-from evals.core.backend import Backend
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import TOKEN_LIMITS, Params, Prompt, Request, is_under_test
+from evals.core import (
+    TOKEN_LIMITS,
+    Backend,
+    InputError,
+    Params,
+    Prompt,
+    Reply,
+    Request,
+    is_under_test,
+)
 from evals.core.spec import ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState

@@ -1,7 +1,5 @@
 """What a call costs: from the model's own prices, else from genai-prices, which is offline."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import time

@@ -1,7 +1,5 @@
 """Turning text into chat messages and back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +63,8 @@ def as_text(value: Any) -> str:
 
 @dataclass
 class CompletionPrompt:
+    """Text or chat, to be sent as text."""
+
     raw_prompt: Any
 
     def to_formatted_prompt(self) -> Any:
@@ -75,6 +75,8 @@ class CompletionPrompt:
 
 @dataclass
 class ChatCompletionPrompt:
+    """Text or chat, to be sent as chat."""
+
     raw_prompt: Any
 
     def to_formatted_prompt(self) -> OpenAICreateChatPrompt:

@@ -1,12 +1,10 @@
 """Filling `{name}` in a rubric or a prompt template. Values are never read as templates."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from evals.core.errors import InputError, closest
+from evals.core import InputError, closest
 from evals.prompt.base import as_text
 
 # Other braces, such as those of a JSON example, stay as written.

@@ -1,7 +1,5 @@
 """What a model is told in order to reason first and answer after."""
 
-from __future__ import annotations
-
 from typing import Any
 
 THINK = "Before you answer, work through this step by step. Only you will see your working."

@@ -1,7 +1,5 @@
 """Events, and where they go. The `record_*` functions reach the sample that is being run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from evals.engine.scope import current_scope

@@ -9,8 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey
 from evals.engine.scope import current_scope, entering
 from evals.engine.trial import Trial
 from evals.store.events import Line, key_of

@@ -1,7 +1,3 @@
-"""Copying the local log to a receiver, behind the run and never in its way."""
-
-from __future__ import annotations
-
 import contextlib
 import json
 import logging
@@ -10,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.store.events import Line, now
 from evals.util import jsonio, redaction
 from evals.util.paths import write_text
@@ -59,6 +55,8 @@ class Bookmark:
 
 
 class Forwarder:
+    """Copies the local log to a receiver, behind the run and never in its way."""
+
     def __init__(self, receiver: Receiver, log: Path, bookmark: Bookmark | None = None) -> None:
         self._receiver, self._log, self._bookmark = receiver, log, bookmark
         self._batch_size = checked_batch_size(getattr(receiver, "batch_size", None))

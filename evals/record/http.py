@@ -1,13 +1,9 @@
-"""Posting events to a URL, as JSON lists."""
-
-from __future__ import annotations
-
 import logging
 import re
 from os import PathLike
 from typing import Any
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.record.base import LocalRecorder
 from evals.record.forward import Forwarder, checked_batch_size
 from evals.store.events import Line
@@ -17,6 +13,8 @@ logger = logging.getLogger("evals")
 
 
 class HttpReceiver:
+    """Posts events to a URL, as JSON lists."""
+
     def __init__(self, url: str | None = None, batch_size: int = 100, timeout: float = 10) -> None:
         import httpx2
 

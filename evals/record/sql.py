@@ -1,13 +1,9 @@
-"""Writing events to the tables `runs` and `events`, through SQLAlchemy."""
-
-from __future__ import annotations
-
 import os
 import re
 from datetime import datetime
 from typing import Any
 
-from evals.core.errors import InputError, extra_needed, import_extra
+from evals.core import InputError, extra_needed, import_extra
 from evals.record.forward import checked_batch_size
 from evals.store.events import Line
 from evals.util import jsonio, redaction
@@ -16,6 +12,8 @@ _DRIVER_EXTRAS = {"postgresql": "postgres", "snowflake": "snowflake"}
 
 
 class SqlReceiver:
+    """Writes events to the tables `runs` and `events`, through SQLAlchemy."""
+
     #: A resume drops the errors that it tries again, so the run's rows are all written anew.
     replaces_run = True
 

@@ -1,7 +1,5 @@
 """Installing the public registry of openai/evals, with its data and none of its code."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 import subprocess
@@ -10,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.registry.folder import looks_like_registry
 from evals.util import redaction
 

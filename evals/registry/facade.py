@@ -1,7 +1,3 @@
-"""`Registry`, for code written for openai/evals. Every name goes through Hydra, as in a run."""
-
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -17,6 +13,8 @@ from evals.solvers.models import make_model
 
 @dataclass
 class RegisteredEval:
+    """An eval's entry, with its aliases followed."""
+
     key: str
     cls: str
     args: dict[str, Any]
@@ -26,11 +24,15 @@ class RegisteredEval:
 
 @dataclass
 class RegisteredSet:
+    """An eval set's name and its patterns."""
+
     key: str
     evals: list[str]
 
 
 class Registry:
+    """Names, for code written for openai/evals. Each goes through Hydra, as in a run."""
+
     def __init__(self, registry_paths: Sequence[str | PathLike[str]] = ()) -> None:
         self._library = Library(registries=[str(path) for path in registry_paths])
         self._frozen_rubric: Rubric | None = None

@@ -1,5 +1,3 @@
-"""One registry folder: its entries by group, read when first needed."""
-
 from __future__ import annotations
 
 from collections import defaultdict
@@ -7,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.util.yamlio import read_yaml
 
 SUBFOLDERS = {
@@ -22,6 +20,8 @@ _RESERVED = ("key", "group", "cls")
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """One name that a registry's YAML file defines."""
+
     name: str
     body: Any
     file: Path
@@ -54,6 +54,8 @@ class Entry:
 
 
 class RegistryFolder:
+    """One registry folder: its entries by group, read when first needed."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._entries: dict[str, dict[str, list[Entry]]] = {}

@@ -1,7 +1,5 @@
 """What there is to run, and what each thing still needs. Nothing is imported to find out."""
 
-from __future__ import annotations
-
 import functools
 import importlib.machinery
 import importlib.util
@@ -11,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import Library
 from evals.solvers.translation import translated
@@ -24,6 +22,8 @@ _EXTRAS = {"evals.elsuite.translate:Translate": ("sacrebleu", "translate")}
 
 @dataclass
 class Item:
+    """One line of `evals list`."""
+
     kind: str
     name: str
     source: str

@@ -1,17 +1,15 @@
-"""Everywhere that a name can be defined, and which place wins."""
-
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from evals.core.errors import InputError, UnknownName, closest
+from evals.core import InputError, UnknownName, closest
 from evals.registry.folder import Entry, RegistryFolder, looks_like_registry
 from evals.util.paths import BUNDLED_CONF, default_catalog
 
 
 class Library:
+    """Everywhere that a name can be defined, and which place wins."""
+
     def __init__(
         self,
         config_dirs: Sequence[str] = (),

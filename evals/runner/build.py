@@ -1,12 +1,10 @@
 """From a RunSpec to an eval with its models."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.core.spec import CommonArgs, ModelSpec, RunSpec, section_of, validated
 from evals.data.files import DataFiles
 from evals.engine.run_state import Participant, RunState

@@ -1,11 +1,9 @@
 """Where a log goes besides the run's folder: a receiver, and `record_path`."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.core.spec import RunSpec
 from evals.record.forward import Bookmark, Forwarder
 from evals.store.folder import LOG_FILE

@@ -1,9 +1,7 @@
 """Whether a run is complete, and its exit code."""
 
-from __future__ import annotations
-
 from evals.analysis.summary import Ending
-from evals.core.report import Report
+from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED

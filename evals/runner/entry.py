@@ -1,7 +1,5 @@
 """Carrying out an invocation. The command line and `evals.run` both come through here."""
 
-from __future__ import annotations
-
 import contextlib
 import shlex
 from collections.abc import Sequence
@@ -12,7 +10,7 @@ from typing import Any
 from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import Planner, resumed
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards

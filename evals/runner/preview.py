@@ -1,15 +1,19 @@
 """`validate`: what a run would send and cost, found by running it with no model."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evals.core.backend import Backend, Tariff
-from evals.core.errors import InputError, SampleError
-from evals.core.reply import Reply
-from evals.core.request import TOKEN_LIMITS, JsonObject, Request
+from evals.core import (
+    TOKEN_LIMITS,
+    Backend,
+    InputError,
+    JsonObject,
+    Reply,
+    Request,
+    SampleError,
+    Tariff,
+)
 from evals.core.spec import RunSpec
 from evals.engine.run_state import Part
 from evals.engine.trial import Trial

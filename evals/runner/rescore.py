@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from evals.core import InputError
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.errors import InputError
 from evals.core.spec import RunSpec
 from evals.engine.replay import TEMPLATE_DEFAULTS, SavedReplies
 from evals.store.folder import LOG_FILE, is_run, read_spec

@@ -1,12 +1,10 @@
 """How a job ended, and whom to tell."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evals.core.report import Report
+from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 

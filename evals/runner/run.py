@@ -1,16 +1,12 @@
 """One run in this process: new, resumed, one shard of it, or the merging of its shards."""
 
-from __future__ import annotations
-
 import contextlib
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from evals.analysis.summary import build_report, final_report
-from evals.core.errors import Halt, InputError, SampleError
-from evals.core.report import Report
-from evals.core.request import is_under_test
+from evals.core import Halt, InputError, Report, SampleError, is_under_test
 from evals.core.spec import RunSpec
 from evals.data.files import reading
 from evals.engine.budget import Budget

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan, Planner, resumed
-from evals.core.errors import InputError
-from evals.core.request import JsonObject
+from evals.core import InputError, JsonObject
 from evals.store.events import new_run_id
 from evals.store.folder import (
     CONFIG_FILE,

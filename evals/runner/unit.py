@@ -1,11 +1,9 @@
 """What a launcher's job is: a run to finish, or one shard of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.core.spec import RunSpec
 from evals.engine.run_state import Part
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer

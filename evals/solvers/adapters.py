@@ -1,15 +1,10 @@
 """Any completion function as a solver, and any solver as a completion function."""
 
-from __future__ import annotations
-
 from typing import Any, Self, cast
 
 from evals.api import Completion, CompletionFn
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Params, Prompt
+from evals.core import InputError, JsonObject, Params, Prompt, Reply, reply_in
 from evals.engine.scope import caller, current_scope
-from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat
 from evals.solvers.solver import NestedSolver, PostProcessors, Solver, SolverResult
 from evals.task_state import TaskState

@@ -1,7 +1,3 @@
-"""Chain of thought: one request to reason, and one to state the answer alone."""
-
-from __future__ import annotations
-
 from evals.api import CompletionFn
 from evals.prompt.reasoning import ANSWER, THINK, for_reasoning
 from evals.solvers.adapters import Recipe, Step
@@ -10,6 +6,8 @@ from evals.task_state import Message, TaskState
 
 
 class CoTSolver(Recipe):
+    """Chain of thought: one request to reason, and one to state the answer alone."""
+
     def __init__(
         self,
         cot_solver: Step = None,

@@ -1,13 +1,9 @@
-"""Examples drawn from a training file, shown before the task."""
-
-from __future__ import annotations
-
 import random
 from collections.abc import Mapping
 from typing import Self
 
 from evals.api import CompletionFn
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.data.samples import Samples, required, written
 from evals.engine.scope import current_options, current_scope
 from evals.prompt.base import as_chat, is_chat_prompt
@@ -17,11 +13,15 @@ from evals.task_state import Message, TaskState
 
 
 class _Examples(list[list[Message]]):
+    """Examples that all the copies of a solver share."""
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
 class FewShotSolver(Recipe):
+    """Examples drawn from a training file, shown before the task."""
+
     def __init__(
         self,
         train_jsonl: str | None = None,

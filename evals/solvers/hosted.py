@@ -1,15 +1,12 @@
 """The solvers that openai/evals has for each provider, as a model asked directly."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 
 from evals.api import CompletionFn, ModelSource
 from evals.checks.reading.choice import opening_option
 from evals.completion_fns.openai import OpenAIChatCompletionFn
-from evals.core.errors import InputError
-from evals.core.request import JsonObject, Params
+from evals.core import InputError, JsonObject, Params
 from evals.engine.scope import current_scope, entering
 from evals.solvers.adapters import DirectSolver
 from evals.solvers.solver import PostProcessors, SolverResult
@@ -27,6 +24,8 @@ def _from_preset(registry: ModelSource | None, name: str, params: Params | None)
 
 
 class OpenAISolver(DirectSolver):
+    """Asks a chat model, and can hold it to `valid_answers`."""
+
     def __init__(
         self,
         completion_fn_options: JsonObject,
@@ -54,11 +53,15 @@ class OpenAISolver(DirectSolver):
 
 
 class TogetherSolver(OpenAISolver):
+    """The same, at Together."""
+
     def _model(self, options: JsonObject, registry: ModelSource | None) -> CompletionFn:
         return _from_preset(registry, f"together/{options['model']}", options.get("extra_options"))
 
 
 class _ByModelName(DirectSolver):
+    """Asks a model behind a provider's preset."""
+
     _provider: ClassVar[str]
 
     def __init__(
@@ -73,8 +76,12 @@ class _ByModelName(DirectSolver):
 
 
 class AnthropicSolver(_ByModelName):
+    """Asks a model at Anthropic."""
+
     _provider = "anthropic"
 
 
 class GeminiSolver(_ByModelName):
+    """Asks a Gemini model."""
+
     _provider = "gemini"

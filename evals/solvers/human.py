@@ -3,10 +3,7 @@
 import sys
 import threading
 
-from evals.core.backend import Backend
-from evals.core.errors import Halt
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Request
+from evals.core import Backend, Halt, JsonObject, Reply, Request
 from evals.engine.perform import perform
 from evals.engine.scope import caller, current_scope
 from evals.prompt.base import as_chat, content_text

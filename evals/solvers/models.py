@@ -2,8 +2,7 @@
 
 from evals.api import CompletionFn
 from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn
-from evals.core.backend import Backend
-from evals.core.errors import InputError
+from evals.core import Backend, InputError
 from evals.core.spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering

@@ -1,7 +1,3 @@
-"""A short dialogue that leads a base model to continue as a helpful assistant."""
-
-from __future__ import annotations
-
 from evals.api import CompletionFn
 from evals.solvers.adapters import Recipe, Step
 from evals.solvers.solver import PostProcessors, SolverResult
@@ -20,6 +16,8 @@ _OPENING = (
 
 
 class PreambleSolver(Recipe):
+    """A short dialogue that leads a base model to continue as a helpful assistant."""
+
     def __init__(
         self,
         solver: Step = None,

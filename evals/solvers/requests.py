@@ -6,8 +6,7 @@ import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Params, Request
+from evals.core import JsonObject, Params, Reply, Request
 from evals.core.spec import ModelSpec
 from evals.engine.perform import perform
 from evals.engine.scope import caller

@@ -1,7 +1,5 @@
 """The base classes of a solver."""
 
-from __future__ import annotations
-
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

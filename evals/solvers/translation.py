@@ -1,11 +1,9 @@
 """Building what a `{class, args}` entry names, with the one table of openai/evals' class paths."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
-from evals.core.errors import InputError
+from evals.core import InputError
 from evals.util import redaction
 from evals.util.classes import construct, load_class, parameters
 

@@ -1,13 +1,9 @@
-"""Self-consistency: reason several times, and go with the answer that comes up most."""
-
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 
 from evals.api import CompletionFn
 from evals.checks.reading.choice import marked_answer
-from evals.core.errors import Halt, InputError
+from evals.core import Halt, InputError
 from evals.solvers.adapters import Recipe, Step, chosen_by_user
 from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
@@ -22,6 +18,8 @@ _TEMPERATURE = 0.7
 
 
 class SelfConsistencySolver(Recipe):
+    """Self-consistency: reason several times, and go with the answer that comes up most."""
+
     def __init__(
         self,
         solver: Step = None,

@@ -1,7 +1,5 @@
 """Replies by request, in SQLite, shared between processes."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import threading
@@ -9,9 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Warn
+from evals.core import InputError, JsonObject, Reply, Warn
 from evals.store.events import check_format
 from evals.util import jsonio
 

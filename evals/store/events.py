@@ -1,7 +1,5 @@
 """The lines of a log, and reading them back. docs/runs.md describes the format."""
 
-from __future__ import annotations
-
 import base64
 import json
 import os
@@ -11,8 +9,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any
 
-from evals.core.errors import InputError
-from evals.core.sample_key import SampleKey
+from evals.core import InputError, SampleKey
 
 LOG_FORMAT = 1
 OUTCOME = "sample_outcome"

@@ -1,16 +1,12 @@
 """The folders of runs and sweeps: finding one, holding it, and the files beside its log."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
-from evals.core.errors import InputError
-from evals.core.report import REPORT_FORMAT, Report
-from evals.core.request import JsonObject
+from evals.core import REPORT_FORMAT, InputError, JsonObject, Report
 from evals.core.spec import CONFIG_FORMAT, RunSpec, validated
 from evals.store.events import check_format
 from evals.util import jsonio

@@ -9,9 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from evals.core.errors import Halt
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import Halt, JsonObject, SampleKey
 from evals.store.events import LOG_FORMAT, Line, is_outcome, is_paid, new_run_id, now, read_log
 from evals.store.tally import Tally
 from evals.util import jsonio

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey
 from evals.store.events import Line, is_outcome, is_paid
 
 INVALID = "__invalid__"

@@ -1,14 +1,12 @@
 """From a `class:` string to an object, with errors that say what is missing."""
 
-from __future__ import annotations
-
 import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evals.core.errors import InputError, closest, excerpt
+from evals.core import InputError, closest, excerpt
 from evals.util.paths import PACKAGE
 
 
@@ -36,7 +34,9 @@ def _constructors(factory: Callable[..., object]) -> list[Callable[..., object]]
     if not isinstance(factory, type):
         return [factory]
     bases = (vars(cls) for cls in factory.__mro__[:-1])
-    return [own["__init__"] for own in bases if "__init__" in own and not own.get("_is_protocol")]
+    found = (own.get("__init__") for own in bases if not own.get("_is_protocol"))
+    # Once it has been built, a Protocol's subclass holds object's `__init__` as its own.
+    return [init for init in found if init not in (None, object.__init__)]
 
 
 def parameters(factory: Callable[..., object]) -> dict[str, inspect.Parameter]:

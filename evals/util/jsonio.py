@@ -1,7 +1,5 @@
 """JSON that any reader accepts, whatever an eval or a model put into it."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Where the package's own files and the user's stores are, and how a file is replaced."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

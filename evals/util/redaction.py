@@ -4,15 +4,13 @@ A config holds a stand-in for each secret. The secret itself waits in the enviro
 process, its workers and a later resume all look for it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evals.core.errors import InputError
+from evals.core import InputError
 
 _MASK = "***"
 _PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+(@)")

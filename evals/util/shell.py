@@ -1,7 +1,5 @@
 """Showing a command that can be pasted into a shell."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterable
 

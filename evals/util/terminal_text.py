@@ -1,7 +1,5 @@
 """Showing other people's text on a terminal without letting it act there."""
 
-from __future__ import annotations
-
 import re
 
 # Control characters but tab and newline, direction overrides, and halves of surrogate pairs.

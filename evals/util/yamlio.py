@@ -1,13 +1,11 @@
 """Reading YAML files within limits, and writing YAML that people can read."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.util.jsonio import MAX_DEPTH
 
 MAX_ALIASED_VALUES = 100_000
@@ -55,6 +53,8 @@ def _check_size(content: bytes, loader: Any) -> None:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a repeated value out in full, rather than as an alias."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

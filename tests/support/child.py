@@ -8,7 +8,12 @@ import pkgutil
 import signal
 import sys
 
-for _name in "genai_prices.data", "numpy", "scipy.special", "rich.table", "rich.console":
+PRELOADED = """
+    evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
+    evals.models.backends.http.transport genai_prices.data numpy scipy.special rich.table
+    rich.console filelock
+"""
+for _name in PRELOADED.split():
     importlib.import_module(_name)
 
 

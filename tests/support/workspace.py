@@ -1,7 +1,8 @@
 """An empty folder and a home of its own, in which to run commands as a user does."""
 
+import contextlib
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import shlex
 import subprocess
@@ -22,6 +23,21 @@ ENTRY_POINTS = {
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.child"])
 _NOT_INHERITED = ("OPENAI_", "EVALS_", "XDG_", "AWS_", "SNOWFLAKE_", "COLUMNS")
+
+
+@contextlib.contextmanager
+def preloading(*modules):
+    """Fork from a server that has these too, which take seconds to import."""
+
+    def restart(*more):
+        multiprocessing.forkserver._forkserver._stop()
+        _FORKS.set_forkserver_preload(["tests.support.child", *more])
+
+    restart(*modules)
+    try:
+        yield
+    finally:
+        restart()
 
 
 def _in_child(*args):

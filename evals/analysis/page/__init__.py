@@ -1,7 +1,5 @@
 """One self-contained HTML page for a run, a comparison or a sweep."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

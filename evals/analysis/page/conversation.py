@@ -1,12 +1,10 @@
 """A sample's events as one conversation, in which nothing is said twice."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evals.analysis.transcripts import CALLS, Transcript, replies
-from evals.core.request import JsonObject
+from evals.core import JsonObject
 from evals.prompt.base import content_text, is_chat_prompt
 from evals.store.events import Line
 from evals.util import jsonio
@@ -16,6 +14,8 @@ _GRADES = ("match", "metrics", "judged")
 
 
 class Turn(NamedTuple):
+    """One thing that the page shows of a conversation."""
+
     #: message, reply, call, result, failure, judge, image, aside (shown folded) or break.
     kind: str
     title: str

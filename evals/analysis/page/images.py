@@ -1,13 +1,9 @@
-"""The images of a page, each held once."""
-
-from __future__ import annotations
-
 import base64
 import hashlib
 import re
 from pathlib import Path
 
-from evals.core.errors import excerpt
+from evals.core import excerpt
 
 MAX_MEGABYTES = 50
 
@@ -16,6 +12,8 @@ _INLINE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+={0,2
 
 
 class Images:
+    """The images of a page, each held once."""
+
     def __init__(self) -> None:
         self.urls: list[str] = []
         self._numbers: dict[str, int] = {}

@@ -1,7 +1,5 @@
 """Where the marks of the plots go. Places are percentages, so a plot fits any width."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +32,8 @@ class Axis:
 
 @dataclass
 class PlottedScore:
+    """One run's mark in a plot."""
+
     run: Results
     value: float | None
     interval: Sequence[float] | None
@@ -42,6 +42,8 @@ class PlottedScore:
 
 @dataclass
 class ScorePlot:
+    """The scores of several runs on one axis."""
+
     metric: str | None
     #: None if it holds the only runs of several evals.
     eval: str | None

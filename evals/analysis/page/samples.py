@@ -4,8 +4,6 @@ Prompts repeat from sample to sample and from run to run, so a text is held once
 place in `texts`; likewise a turn, in `turns`.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -19,8 +17,7 @@ from evals.analysis.page.views import View
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, per_sample_metric
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.core.request import JsonObject
-from evals.core.sample_key import SampleKey
+from evals.core import JsonObject, SampleKey
 from evals.store.tally import INVALID
 from evals.util.terminal_text import printable
 

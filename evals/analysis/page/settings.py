@@ -1,7 +1,5 @@
 """A run's settings, and the words in which two runs' settings differ."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the page has to show: comparisons, and the runs that are in none."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +8,7 @@ from evals.analysis.compare import Comparison, Criteria
 from evals.analysis.lineup import line_up
 from evals.analysis.results import Results
 from evals.analysis.summary import per_sample_metric, shown_metric
-from evals.core.errors import InputError, closest
+from evals.core import InputError, closest
 
 
 @dataclass

@@ -1,18 +1,18 @@
 """A mean and its 95% interval. docs/statistics.md gives the reasons."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from evals.core.report import Interval
+from evals.core import Interval
 
 Z = 1.959963984540054
 
 
 @dataclass
 class Estimate:
+    """A mean, and how sure it is."""
+
     mean: float
     n: int
     interval: Interval | None

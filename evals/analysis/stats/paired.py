@@ -1,7 +1,5 @@
 """Tests and intervals for the difference between two runs on the same samples."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -15,7 +13,7 @@ from evals.analysis.stats.intervals import (
     standard_error,
     t_quantile,
 )
-from evals.core.report import Interval
+from evals.core import Interval
 
 ALPHA = 0.05
 
@@ -29,6 +27,8 @@ _FEWEST_THAT_CAN_DECIDE = 6
 
 @dataclass
 class Difference:
+    """The mean of B minus A, with its interval and its test."""
+
     mean: float
     interval: Interval
     p_value: float
@@ -40,7 +40,6 @@ class Difference:
 def paired_difference(
     a: Sequence[float], b: Sequence[float], clusters: Sequence[Hashable] | None, bounds: Interval
 ) -> Difference:
-    """Of b less a."""
     n, span = len(a), bounds[1] - bounds[0]
     # Rounding keeps 1/3 + 1/3 and 2/3 from counting as a difference.
     changes = [round(after - before, 12) for before, after in zip(a, b, strict=True)]
@@ -64,12 +63,9 @@ def paired_difference(
 
 
 def mcnemar(up: int, down: int) -> float:
-    flips = up + down
-    log_all = math.lgamma(flips + 1) - flips * math.log(2)
-    logs = (
-        log_all - math.lgamma(k + 1) - math.lgamma(flips - k + 1) for k in range(min(up, down) + 1)
-    )
-    return min(1.0, 2 * math.fsum(map(math.exp, logs)))
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(up, down), up + down, 0.5)))
 
 
 def tango(up: int, down: int, n: int) -> Interval:
@@ -94,20 +90,19 @@ def tango(up: int, down: int, n: int) -> Interval:
 def sign_flip(differences: Sequence[float]) -> float:
     """The chance of a sum as far from 0 as this, if each difference's sign were a coin's toss."""
     import numpy as np
+    from scipy.special import binom, ndtr
 
     observed = abs(math.fsum(differences)) - 1e-9
     sizes = sorted(Counter(round(abs(difference), 12) for difference in differences).items())
     if len(sizes) > _MOST_SIZES_TO_DRAW:
         spread = math.sqrt(math.fsum(difference**2 for difference in differences))
-        return min(1.0, 2 * NormalDist().cdf(-observed / spread))
+        return min(1.0, 2 * float(ndtr(-observed / spread)))
     if len(differences) <= 500 and math.prod(count + 1 for _, count in sizes) <= _MOST_TO_ENUMERATE:
         sums, chances = np.zeros(1), np.ones(1)
         for size, count in sizes:
             heads = np.arange(count + 1)
             sums = np.add.outer(sums, size * (2 * heads - count)).ravel()
-            chances = np.outer(
-                chances, [math.comb(count, k) / 2**count for k in range(count + 1)]
-            ).ravel()
+            chances = np.outer(chances, binom(count, heads) / 2.0**count).ravel()
         return min(1.0, float(chances[np.abs(sums) >= observed].sum()))
     generator, sums = np.random.default_rng(0), np.zeros(_DRAWS)
     for size, count in sizes:

@@ -1,7 +1,5 @@
 """JSON as its standard has it: no NaN, and true is not 1."""
 
-from __future__ import annotations
-
 import json
 from typing import Any, NoReturn
 

@@ -1,7 +1,5 @@
 """Reading a number as people and models write it."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable
@@ -49,6 +47,8 @@ _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 
 
 class Number(NamedTuple):
+    """A number that was read, with the text that it was read from."""
+
     value: Fraction
     is_percent: bool
     text: str

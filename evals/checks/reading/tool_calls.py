@@ -3,7 +3,7 @@
 from typing import Any
 
 from evals.checks.reading.json_values import parse_json
-from evals.core.request import JsonObject
+from evals.core import JsonObject
 
 
 def listed(value: object) -> list[Any]:

@@ -1,7 +1,5 @@
 """Telling a judge how to answer, and reading its choice."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from typing import Literal

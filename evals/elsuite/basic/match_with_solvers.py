@@ -2,9 +2,7 @@ import random
 from collections.abc import Sequence
 
 from evals.checks.starts_with import StartsWith
-from evals.core.reply import Reply
-from evals.core.request import Chat
-from evals.core.score import Score
+from evals.core import Chat, Reply, Score
 from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.elsuite.template import Template, TemplateArgs

@@ -2,12 +2,9 @@ import random
 
 from evals.checks.reading.tool_calls import listed, read_calls
 from evals.checks.same_calls import SameCalls
-from evals.core.errors import InputError, closest
-from evals.core.reply import Reply
-from evals.core.request import Chat, JsonObject
+from evals.core import Chat, InputError, JsonObject, Reply, closest, reply_in
 from evals.data.samples import Row, required, written
 from evals.elsuite.template import Template
-from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat
 from evals.util import jsonio
 

@@ -7,13 +7,10 @@ from pydantic import PositiveInt
 
 from evals.api import CompletionFn
 from evals.checks.judged import Judged
-from evals.core.errors import InputError
-from evals.core.reply import Reply
-from evals.core.request import Chat, JsonObject
+from evals.core import Chat, InputError, JsonObject, Reply, reply_in
 from evals.core.spec import Rubric, setting
 from evals.data.samples import Row, required, written
 from evals.elsuite.template import Template, TemplateArgs
-from evals.models.backends.function import reply_in
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import record_event, record_metrics

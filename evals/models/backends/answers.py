@@ -1,13 +1,10 @@
 """What a model said, apart from what it thought."""
 
-from __future__ import annotations
-
 import re
 import time
 from dataclasses import dataclass, field
 
-from evals.core.reply import Reply
-from evals.core.request import JsonObject
+from evals.core import JsonObject, Reply
 from evals.models.backends.faults import Fault
 from evals.util import jsonio
 

@@ -1,7 +1,5 @@
 """Generating for a batch that shrinks, so that one long reply does not keep every row at work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
@@ -14,6 +12,8 @@ _Stop = Annotated[str, Field(min_length=1)]
 
 
 class Generation(Settings):
+    """The request parameters that a local model takes."""
+
     max_tokens: int = Field(512, ge=1)
     temperature: float = Field(0, ge=0)
     top_p: float | None = Field(None, gt=0, le=1)

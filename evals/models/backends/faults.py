@@ -1,7 +1,5 @@
 """What a failed attempt means: try again, fail the sample, or stop the run."""
 
-from __future__ import annotations
-
 import email.utils
 import re
 import time
@@ -9,8 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evals.core.errors import excerpt
-from evals.core.request import Charge
+from evals.core import Charge, excerpt
 from evals.util import jsonio, redaction
 
 _BILLING_CODES = re.compile(

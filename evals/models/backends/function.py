@@ -4,11 +4,8 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 
-from evals.core.backend import Backend
-from evals.core.reply import Reply
-from evals.core.request import Charge, JsonObject, Params, Request
+from evals.core import Backend, Charge, JsonObject, Params, Reply, Request, reply_in
 from evals.engine.scope import current_scope, entering
 from evals.util import jsonio, redaction
 
@@ -75,19 +72,6 @@ class FunctionBackend(CodeBackend):
 def is_free(code: object) -> bool:
     """A class says so itself. It is not inherited, since a subclass may pay."""
     return vars(type(code)).get("is_free") is True
-
-
-def reply_in(result: object) -> Reply:
-    """What a completion function returned, as a `Reply`."""
-    given = result.get_completions()  # type: ignore[attr-defined]
-    texts = [given] if isinstance(given, str) else list(given)
-    behind = getattr(result, "_reply", None)
-    if isinstance(behind, Reply) and behind.texts == texts:
-        return replace(behind, original=result)
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise TypeError(f"get_completions() must return texts, not {texts!r}")
-    # An eval is handed the result itself only if that gives it the same texts.
-    return Reply(texts, original=result if isinstance(given, list | tuple) else None)
 
 
 def _attributes(result: object, reply: Reply, prompt: object) -> JsonObject:

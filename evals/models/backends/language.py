@@ -5,10 +5,18 @@ The user's parameters are sent or the run stops; a template's defaults give way.
 
 from abc import abstractmethod
 
-from evals.core.backend import Backend
-from evals.core.errors import Halt, InputError, SampleError
-from evals.core.reply import Reply
-from evals.core.request import TOKEN_LIMITS, Charge, JsonObject, Params, Request
+from evals.core import (
+    TOKEN_LIMITS,
+    Backend,
+    Charge,
+    Halt,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+    SampleError,
+)
 from evals.core.spec import ModelSpec
 from evals.models.backends.faults import Fault
 from evals.models.backends.http.apis import APIS

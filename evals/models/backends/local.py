@@ -1,7 +1,5 @@
 """A Hugging Face model in this process. Samples that wait at the same time form a batch."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib.util
@@ -13,9 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evals.core.errors import Halt, InputError, excerpt, extra_needed
-from evals.core.reply import Reply
-from evals.core.request import Charge, Chat, JsonObject
+from evals.core import Charge, Chat, Halt, InputError, JsonObject, Reply, excerpt, extra_needed
 from evals.core.spec import ModelSpec, validated
 from evals.models.backends.answers import reply_of
 from evals.models.backends.decoding import Generation, decode

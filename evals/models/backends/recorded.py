@@ -1,9 +1,6 @@
 """`model=recorded`: the replies are in the data file already."""
 
-from evals.core.backend import Backend
-from evals.core.errors import InputError, SampleError
-from evals.core.reply import Reply
-from evals.core.request import Request, Warn
+from evals.core import Backend, InputError, Reply, Request, SampleError, Warn
 from evals.data.samples import Row, find_key, is_null, missing_field, written
 
 

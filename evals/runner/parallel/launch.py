@@ -1,7 +1,5 @@
 """Running units of work: here, one after another, or through one of Hydra's launchers."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import signal
@@ -16,7 +14,7 @@ from typing import Any
 
 from evals.config import overrides as grammar
 from evals.config.composer import plain_loader
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.runner.parallel.mailbox import Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import Task

@@ -24,6 +24,8 @@ from evals.util import jsonio
 
 @dataclass(frozen=True)
 class Mailbox:
+    """The files of one launch: for each job its unit, its messages and a lock."""
+
     folder: Path
 
     @classmethod

@@ -1,7 +1,3 @@
-"""Following a launch: what the workers say is passed to the observer as it arrives."""
-
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +12,8 @@ logger = logging.getLogger("evals")
 
 @dataclass
 class JobState:
+    """What the launch has heard of one job."""
+
     unit: Unit
     #: The process that has the job now.
     worker: str | None = None
@@ -28,6 +26,8 @@ class JobState:
 
 
 class Relay:
+    """Follows a launch: what the workers say is passed to the observer as it arrives."""
+
     def __init__(self, mailbox: Mailbox, units: Sequence[Unit], observer: Observer) -> None:
         self._mailbox, self._observer = mailbox, observer
         self.jobs = [JobState(unit) for unit in units]

@@ -1,15 +1,12 @@
 """Splitting one eval into jobs, and merging their logs into an ordinary run."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evals.core.errors import InputError
-from evals.core.sample_key import SampleKey
+from evals.core import InputError, SampleKey
 from evals.engine.rebuild import Standing
 from evals.engine.run_state import Part
 from evals.record import RecorderBase

@@ -65,6 +65,8 @@ class Task:
 
 
 class _Reporter(Observer, logging.Handler):
+    """Posts a job's progress and log messages to the mailbox."""
+
     def __init__(self, mailbox: Mailbox, number: int) -> None:
         super().__init__()
         self._mailbox, self._number = mailbox, number

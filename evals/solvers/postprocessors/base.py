@@ -10,5 +10,7 @@ __all__ = ["PostProcessor"]
 
 
 class PostProcessor(ABC):
+    """A step that tidies a solver's result."""
+
     @abstractmethod
     def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult: ...

@@ -1,10 +1,10 @@
-from __future__ import annotations
-
 from evals.solvers.postprocessors.base import PostProcessor
 from evals.solvers.solver import SolverResult
 
 
 class Strip(PostProcessor):
+    """Removes white space at both ends."""
+
     def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult:
         return SolverResult(result.output.strip(), **result.metadata)
 
@@ -19,5 +19,7 @@ class RemoveQuotes(PostProcessor):
 
 
 class RemovePeriod(PostProcessor):
+    """Removes full stops at the end."""
+
     def __call__(self, result: SolverResult, *args: object, **kwargs: object) -> SolverResult:
         return SolverResult(result.output.rstrip("."), **result.metadata)

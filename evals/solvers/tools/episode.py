@@ -7,10 +7,7 @@ from contextlib import ExitStack, suppress
 
 from pydantic import Field
 
-from evals.core.backend import Backend
-from evals.core.errors import SampleError, closest, excerpt
-from evals.core.reply import Reply
-from evals.core.request import JsonObject, Request
+from evals.core import Backend, JsonObject, Reply, Request, SampleError, closest, excerpt
 from evals.core.spec import Settings
 from evals.engine.scope import caller
 from evals.solvers.tools.functions import FunctionTools

@@ -1,5 +1,3 @@
-"""Python functions as tools. The signature is the schema and the docstring the description."""
-
 from __future__ import annotations
 
 import asyncio
@@ -13,13 +11,15 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evals.core.errors import InputError, excerpt
+from evals.core import InputError, excerpt
 from evals.solvers.tools.toolbox import RunTool, ToolResult
 from evals.util import jsonio
 from evals.util.classes import load_class
 
 
 class FunctionTools:
+    """Python functions as tools. The signature is the schema and the docstring the description."""
+
     def __init__(self, paths: Sequence[str]) -> None:
         self.tools: list[dict[str, Any]] = []
         self._callers: dict[str, TypeAdapter[Any]] = {}

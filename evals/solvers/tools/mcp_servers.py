@@ -1,7 +1,5 @@
 """Tools from an MCP server. A sample has a connection to itself, so a hang fails it alone."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
@@ -21,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
-from evals.core.errors import Halt, InputError, SampleError, excerpt
+from evals.core import Halt, InputError, SampleError, excerpt
 from evals.data.storage import scratch_file
 from evals.solvers.tools.toolbox import McpServer, RunTool, ToolResult
 from evals.util import jsonio, redaction
@@ -39,6 +37,8 @@ for _name in "mcp", "client":
 
 
 class _Connection:
+    """One session with a server, held open by a task of its own."""
+
     def __init__(self, portal: BlockingPortal, server: McpServer, timeout: float) -> None:
         self._portal, self._server = portal, server
         self._stderr = scratch_file()
@@ -159,6 +159,8 @@ def _key_of(server: McpServer) -> str | None:
 
 
 class McpTools:
+    """One server's tools, with a pool of connections to it."""
+
     def __init__(self, server: McpServer, timeout: float, resources: ExitStack) -> None:
         for name in filter(None, [*server.env, server.api_key_env]):
             if name not in os.environ:

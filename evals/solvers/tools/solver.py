@@ -1,19 +1,15 @@
 """The loop: ask the model, run the tools that it calls, and ask again."""
 
-from __future__ import annotations
-
 import re
 import threading
 from contextlib import ExitStack
 from typing import Self
 
 from evals.api import CompletionFn
-from evals.core.errors import Halt, InputError, SampleError, import_extra
-from evals.core.request import JsonObject, Request
+from evals.core import Halt, InputError, JsonObject, Request, SampleError, import_extra, reply_in
 from evals.core.spec import validated
 from evals.engine.perform import perform
 from evals.engine.scope import caller, current_scope
-from evals.models.backends.function import reply_in
 from evals.solvers.adapters import as_completion_fn, chosen_by_user
 from evals.solvers.solver import PostProcessors, Solver, SolverResult
 from evals.solvers.tools.episode import Episode, ToolArgs, parsed_arguments

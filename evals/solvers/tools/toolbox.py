@@ -1,7 +1,3 @@
-"""What the tool loop needs of a source of tools."""
-
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,6 +9,8 @@ from evals.core.spec import Settings
 
 
 class ToolResult(NamedTuple):
+    """What a tool gave back."""
+
     text: str
     #: The model is told, and may try again.
     failed: bool = False
@@ -23,6 +21,8 @@ RunTool = Callable[[str, dict[str, Any], float], ToolResult]
 
 
 class Toolbox(Protocol):
+    """A source of tools, as the tool loop needs it."""
+
     #: Each with name, description and parameters.
     tools: list[dict[str, Any]]
 
@@ -31,6 +31,8 @@ class Toolbox(Protocol):
 
 
 class McpServer(Settings):
+    """How to reach an MCP server: a command to start, or a URL."""
+
     command: list[str] | None = Field(None, min_length=1)
     url: str | None = None
     #: The names of the variables that a command's process gets, beyond the basic ones.

@@ -1,7 +1,5 @@
 """The shapes of a request and of a reply in the chat, completions and Responses APIs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +12,8 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Api:
+    """How one API wants a request, and how its reply is read."""
+
     path: str
     #: From the prompt and the parameters, as the chat API names them, to the body.
     request: Callable[[Any, Json], Json]

@@ -8,9 +8,7 @@ import random
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from evals.core.errors import Halt, InputError, excerpt
-from evals.core.reply import Reply
-from evals.core.request import Charge, JsonObject
+from evals.core import Charge, Halt, InputError, JsonObject, Reply, excerpt
 from evals.core.spec import ModelSpec
 from evals.engine.run_state import RunOptions, logger
 from evals.models.backends.answers import reply_of

@@ -5,8 +5,6 @@ that wants it, on another core. That is costly, so the threads whose replies are
 another, and the loop rests until they are through.
 """
 
-from __future__ import annotations
-
 import asyncio
 import selectors
 import threading
@@ -23,12 +21,16 @@ _REPLIES_AT_ONCE = 64
 
 
 class _FewAtOnce(selectors.DefaultSelector):
+    """A selector that reports only some of the sockets that are ready."""
+
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         """The rest stay ready. A thousand replies taken together would each wait for them all."""
         return super().select(timeout)[:_REPLIES_AT_ONCE]
 
 
 class RequestLoop:
+    """An event loop in a thread of its own, which other threads hand work to."""
+
     def __init__(self) -> None:
         self._loop = asyncio.SelectorEventLoop(_FewAtOnce())
         self._answered: list[Callable[[], None]] = []

@@ -1,7 +1,5 @@
 """Translating chat requests to OpenAI's Responses API, and its replies back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -17,7 +17,7 @@ import aiohttp
 import httpx2
 import openai
 
-from evals.core.errors import excerpt
+from evals.core import excerpt
 from evals.models.backends import faults
 from evals.models.backends.faults import Fault
 from evals.models.backends.http.request_loop import RequestLoop
@@ -126,6 +126,8 @@ def _connection_fault(error: BaseException) -> Fault:
 
 
 class _LimitedStream(httpx2.AsyncByteStream):
+    """A response's body, which fails once it is past the limit on size."""
+
     def __init__(self, stream: Any, announced: int) -> None:
         self._stream, self._announced = stream, announced
 

@@ -1,0 +1,190 @@
+"""For each kind of model and each template, every way of running gives the same scores.
+
+The rows and the replies are drawn from a seed. A reply depends only on its question, so a cached,
+a rescored, a sharded, a killed and a budgeted run must each end as the live run did.
+"""
+
+import json
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.server import USAGE, calling
+from tests.support.workspace import preloading
+from tests.test_local_model import MAKE_TINY
+
+ROWS, KILL_AT = 8, 4
+TEMPLATES = [
+    *("match", "includes", "fuzzy_match", "numeric", "json_match", "json_validator"),
+    *("multiple_choice", "tool_call", "translate", "match_with_solvers", "classify"),
+]
+KINDS = {
+    "server": "model=m",
+    "function": "model.class=mine:Function model.version=1",
+    "solver": "model.class=mine:Own model.version=1",
+    "recorded": "model=recorded",
+    "in-process": "model=hf/./tiny model.params.max_tokens=3 model.batch_size=2",
+}
+
+# Like an application, these reach the server by their own means and record what they used.
+MINE = """
+import json, os, urllib.request
+import evals
+from evals.record import record_sampling
+from evals.solvers.solver import Solver, SolverResult
+
+def ask(prompt, tools):
+    chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    body = json.dumps({"model": "m", "messages": chat, "tools": tools}).encode()
+    with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"], body) as response:
+        reply = json.load(response)
+    message = reply["choices"][0]["message"]
+    record_sampling(prompt, [message["content"] or ""], usage=reply["usage"])
+    return SolverResult(message["content"] or "", tool_calls=message.get("tool_calls"))
+
+class Function(evals.CompletionFn):
+    inner = evals.OpenAIChatCompletionFn(model="m")
+
+    def __call__(self, prompt, tools=None, **kwargs):
+        return self.inner(prompt, tools=tools) if tools else ask(prompt, tools)
+
+class Own(Solver):
+    def _solve(self, task_state, tools=None, **kwargs):
+        return ask(task_state.to_chat(), tools)
+"""
+
+# Naming its receiver imports this, which kills the process just as a reply is in the log.
+KILLER = """
+import os, signal
+from evals.store.log import LogFile
+
+def append(self, lines, original=LogFile.append, replies=[]):
+    original(self, lines)
+    replies += [line for line in lines if (line.get("role"), line.get("type")) == WANTED]
+    if len(replies) >= int(os.environ.get("KILL_AT", 10**6)):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+WANTED = "model", "sampling"
+LogFile.append = append
+
+class Receiver:
+    batch_size = 1000
+
+    def send(self, spec, events):
+        pass
+"""
+
+
+def rows_for(template, seed):
+    """Half of the completions are right."""
+    rng = random.Random(f"{template} {seed}")
+    for place, is_right in enumerate(rng.sample([True, False] * (ROWS // 2), ROWS)):
+        number, other = rng.sample(range(100, 999), 2)
+        ideal, wrong = {
+            "json_match": (f'{{"n": {number}}}', f'{{"n": {other}}}'),
+            "json_validator": (f"[{number}]", f"[{other}"),
+            "multiple_choice": ("A", "B"),
+            "tool_call": (json.dumps({"name": "f", "arguments": {"n": number}}), '{"name": "f"}'),
+            "translate": (f"we counted {number} red boats", f"nobody saw {other}"),
+        }.get(template, (str(number), str(other)))
+        row = {"input": f"q{place}?", "ideal": ideal, "completion": ideal if is_right else wrong}
+        yield row | {"choices": ["x", "y"], "tools": [{"name": "f"}]}
+
+
+def scripted(rows):
+    def respond(request):
+        row = rows[int(re.search(r"q(\d+)\?", request.text)[1])]
+        if request.body["model"] == "judge":
+            return "C" if request.text.count(row["ideal"]) > 1 else "D"
+        if not request.body.get("tools"):
+            return row["completion"]
+        call = json.loads(row["completion"])
+        return calling((call["name"], call.get("arguments", {})))
+
+    return respond
+
+
+def scores(run):
+    """With what was graded, since a model that is always wrong scores the same in any case."""
+    graded = [data["sampled"] for data in run.data("match") + run.data("judged")]
+    return run.outcomes, run.metrics, run.report["intervals"], graded
+
+
+def live_calls(run):
+    made = [event for event in run.events("sampling") if event["role"] == "model"]
+    return sum("source" not in event["data"] for event in made)
+
+
+def assert_every_way_agrees(evals, server, kind, template):
+    rows = list(rows_for(template, kind))
+    server.respond = scripted(rows)
+    evals.write("mine.py", MINE)
+    evals.write("killer.py", KILLER)
+    hidden = () if kind == "recorded" else ("completion",)
+    data = [{name: row[name] for name in row if name not in hidden} for row in rows]
+    line = evals.samples(data, template).replace("model=m", KINDS[kind])
+    line += " modelgraded=fact judge=judge" * (template == "classify")
+
+    live = evals(f"{line} cache=true").run
+    wanted, paid = scores(live), len(server.requests)
+    assert (len(live.outcomes), live_calls(live)) == (ROWS, ROWS)
+    if kind != "in-process" and template != "multiple_choice":
+        assert live.metrics[live.report["primary_metric"]] == 0.5
+
+    cached, rescored = evals(f"{line} cache=true").run, evals(f"rescore={live} cache=false").run
+    assert scores(cached) == scores(rescored) == wanted
+    assert (live_calls(cached), live_calls(rescored)) == (ROWS * (kind == "recorded"), 0)
+    assert len(server.requests) == paid
+
+    assert scores(evals(f"{line} shards=2").run) == wanted
+    assert len(server.requests) == 2 * paid
+
+    killing = f"{line} concurrency=1 recorder.class=killer:Receiver"
+    killed = evals(killing, -signal.SIGKILL, env={"KILL_AT": str(KILL_AT)}).run
+    assert len(killed.outcomes) == KILL_AT - 1
+    evals(f"resume={killed}")
+    assert scores(killed) == wanted
+    # A solver is asked again for a sample that had not finished, so that it remembers its turns.
+    assert live_calls(killed) == ROWS + (kind == "solver")
+    assert len(server.requests) == 3 * paid + (kind == "solver")
+
+    # Recorded replies use no tokens, so only a judge can spend their budget.
+    tokens = live.report["usage"]["total_tokens"]
+    limit = (tokens or USAGE["total_tokens"]) // 3
+    limited = evals(f"{line} budget.tokens={limit}", 1 if tokens else 0).run
+    if tokens:
+        usages = [event["usage"] for event in live.data("sampling") if event["usage"]]
+        dearest = max(usage["prompt_tokens"] + usage["completion_tokens"] for usage in usages)
+        assert limit <= limited.report["usage"]["total_tokens"] < limit + 2 * dearest < tokens
+        evals(f"resume={limited} budget.tokens={10 * tokens}")
+    assert scores(limited) == wanted
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("kind", ["server", "function", "solver", "recorded"])
+def test_a_scripted_model(evals, server, kind, template):
+    assert_every_way_agrees(evals, server, kind, template)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    roomy = MAKE_TINY.replace("n_positions=24", "n_positions=128")
+    quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+    subprocess.run([sys.executable, "-c", roomy], cwd=folder, env=quiet, check=True)
+    with preloading("torch", "transformers.models.gpt2.modeling_gpt2", "transformers.pipelines"):
+        yield folder / "tiny"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("template", [name for name in TEMPLATES if name != "tool_call"])
+def test_a_model_in_this_process(evals, server, tiny, template):
+    """It takes no tools."""
+    evals.env["OMP_NUM_THREADS"] = "1"
+    (evals.path / "tiny").symlink_to(tiny)
+    assert_every_way_agrees(evals, server, "in-process", template)
