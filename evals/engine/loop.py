@@ -58,6 +58,7 @@ class SampleLoop:
         self._indices = own_indices(len(work.samples), run.options)
         self._total = len(self._indices) * run.options.repeats
         self._describe = outcome.Describer(run.options.args, work.answer_fields)
+        self._is_preview = run.options.part.stage == "preview"
         self._positions = itertools.count()
         self._results: dict[tuple[int, int], object] = {}
         self._first_failures: list[str] = []
@@ -97,7 +98,7 @@ class SampleLoop:
     def _supervise(self) -> None:
         run, started = self._run, 0
         while started == 0 or not self._idle.wait(0.1):
-            wanted = 1 if run.guards.preview else max(1, min(run.width(), self._total))
+            wanted = 1 if self._is_preview else max(1, min(run.width(), self._total))
             if wanted > started and not self._exhausted:
                 self._start_workers(wanted - started)
                 started = wanted
@@ -150,7 +151,7 @@ class SampleLoop:
         about = self._describe(sample, row_hash)
         trial = Trial(self._log, key, row_hash, sample, [], finished)
         result, error = self._evaluated(trial)
-        if run.interrupted or run.guards.preview:
+        if run.interrupted or self._is_preview:
             return
         if finished:
             self._confirm(trial, error)
@@ -179,7 +180,7 @@ class SampleLoop:
         for failure in failures:
             if isinstance(failure, Halt):  # The eval caught it, so its result is not to be trusted.
                 raise failure
-        if error and run.guards.preview and not failures:
+        if error and self._is_preview and not failures:
             run.warn(f"{trial.key.sample_id}: {type(error).__name__}: {error}", "preview")
         return result, failures[0] if failures else error
 

@@ -57,7 +57,7 @@ def ask_solver(solver: Solver, role: str, state: TaskState, params: Params) -> R
     unnamed = {"name": solver.name, "class": solver.name}
     spec = run.options.models.get(role) or ModelSpec.model_validate(unnamed)
     turns = [_Turn(solver, state, params)]
-    if cache_scope := code_cache_scope(spec) if run.guards.cache else None:
+    if cache_scope := code_cache_scope(spec):
         # An answer may depend on each earlier turn.
         turns[0].digest = jsonio.digest([solver.name, state, params])
         earlier = cast(list[_Turn], trial.memory.get(id(solver), []))

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from evals.core import JsonObject
 from evals.models.backends.answers import Choice, is_filtered
 from evals.models.backends.http import responses
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -16,23 +15,23 @@ class Api:
 
     path: str
     #: From the prompt and the parameters, as the chat API names them, to the body.
-    request: Callable[[Any, Json], Json]
+    request: Callable[[Any, JsonObject], JsonObject]
     #: May raise any lookup or type error on a reply of the wrong shape.
-    choices: Callable[[Json], list[Choice]]
+    choices: Callable[[JsonObject], list[Choice]]
     lacks: frozenset[str] = frozenset()
 
 
-def _choices(reply: Json) -> list[Json]:
+def _choices(reply: JsonObject) -> list[JsonObject]:
     if any(choice.get("error") for choice in reply["choices"]):
         raise ValueError("a choice failed part of the way through")
     return list(reply["choices"])
 
 
-def _chat_choices(reply: Json) -> list[Choice]:
+def _chat_choices(reply: JsonObject) -> list[Choice]:
     return [_chat_choice(choice) for choice in _choices(reply)]
 
 
-def _chat_choice(choice: Json) -> Choice:
+def _chat_choice(choice: JsonObject) -> Choice:
     message, finish_reason = choice.get("message") or {}, choice.get("finish_reason")
     content = message.get("content") or message.get("refusal") or message.get("content")
     if isinstance(content, list):
@@ -48,7 +47,7 @@ def _chat_choice(choice: Json) -> Choice:
     return Choice(_text(content), finish_reason, reasoning, tool_calls, choice.get("logprobs"))
 
 
-def _checked(call: Json) -> Json:
+def _checked(call: JsonObject) -> JsonObject:
     _text(call["function"]["name"])
     return call
 
@@ -59,7 +58,7 @@ def _text(content: Any) -> str:
     return content or ""
 
 
-def _text_choices(reply: Json) -> list[Choice]:
+def _text_choices(reply: JsonObject) -> list[Choice]:
     return [
         Choice(_text(choice["text"]), choice.get("finish_reason"), logprobs=choice.get("logprobs"))
         for choice in _choices(reply)

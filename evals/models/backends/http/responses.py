@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from evals.core import JsonObject
 from evals.models.backends.answers import Choice
 from evals.models.conversation import with_real_role
 from evals.prompt.base import content_text
-
-Json = dict[str, Any]
 
 _FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
 #: The chat API's parameters that this one keeps inside an object.
@@ -20,10 +19,10 @@ NESTED = {
 _LEAD_UP = "preceded_by"
 
 
-def request(chat: list[Json], params: Json) -> Json:
+def request(chat: list[JsonObject], params: JsonObject) -> JsonObject:
     # An input item has no `name`, so an example would otherwise lose its speaker.
     items = [item for message in chat for item in _items(with_real_role(message))]
-    body: Json = {"input": items, "store": False, **params}
+    body: JsonObject = {"input": items, "store": False, **params}
     if "tools" in body:
         body["tools"] = [_tool(tool) for tool in body["tools"]]
     for name in body.keys() & {"tool_choice", "response_format"}:
@@ -40,12 +39,12 @@ def _flat(value: Any) -> Any:
     return {"type": value["type"], **fields} if isinstance(fields, dict) else value
 
 
-def _tool(tool: Json) -> Json:
+def _tool(tool: JsonObject) -> JsonObject:
     # Strict schemas are this API's default, and not the chat API's.
     return {"strict": False, "parameters": None, **_flat(tool)} if "function" in tool else tool
 
 
-def _items(message: Json) -> Iterator[Json]:
+def _items(message: JsonObject) -> Iterator[JsonObject]:
     role, content = message["role"], message.get("content")
     calls = message.get("tool_calls") or []
     if role == "tool":
@@ -61,7 +60,7 @@ def _items(message: Json) -> Iterator[Json]:
         yield {"type": "function_call", "call_id": call["id"], **call["function"]}
 
 
-def _part(part: Json) -> Json:
+def _part(part: JsonObject) -> JsonObject:
     if part.get("type") == "image_url":
         image = part["image_url"]
         return {
@@ -75,7 +74,7 @@ def _part(part: Json) -> Json:
     return part
 
 
-def choices(reply: Json) -> list[Choice]:
+def choices(reply: JsonObject) -> list[Choice]:
     status = reply.get("status") or "completed"
     if status == "incomplete":
         finish_reason = _FINISH_REASONS.get(reply["incomplete_details"]["reason"], "error")
@@ -83,7 +82,7 @@ def choices(reply: Json) -> list[Choice]:
         finish_reason = "stop" if status == "completed" and reply["output"] else "error"
     choice = Choice("", finish_reason)
     thoughts: list[str] = []
-    lead_up: list[Json] = []
+    lead_up: list[JsonObject] = []
     for item in reply["output"]:
         if item["type"] == "message":
             text = "".join(p.get("text") or p.get("refusal") or "" for p in item["content"])
