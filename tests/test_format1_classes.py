@@ -15,6 +15,7 @@ from tests.support.workspace import Run
 
 SPECIMENS = Path(__file__).parent / "fixtures/format1-classes"
 COMPLETE = ["direct", "efforts", "own-solver", "posted", "recorded-a", "tools", "wrapper"]
+COMPLETE += ["own-pool", "own-params", "nested"]
 NO_SERVER = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1"}
 
 SAVED_CLASS_PATHS = """

@@ -98,3 +98,22 @@ def test_two_sample_loops_keep_their_samples_apart(evals, server):
     assert [row["input"] for row in wrong] == ["Say w0.", "Say v0."]
     for command in f"compare {a} {b}", f"compare {a} {b} --junit", f"show {b}":
         assert "own.dev.0" in evals(command).out
+
+
+@pytest.mark.parametrize("copies_adjoin", [True, False])
+def test_a_part_of_a_file_pairs_with_its_own_rows(evals, copies_adjoin):
+    asked = [(f"q{n}", said) for said in ("yes", "no") for n in range(50)]
+    asked = sorted(asked) if copies_adjoin else asked
+    whole = recorded(evals, [{"input": q, "ideal": "yes", "completion": c} for q, c in asked])
+    part = evals(f"rerun={whole} max_samples=50").run
+    for a, b in (whole, part), (part, whole):
+        found = evals(f"compare {a} {b} --json").json
+        assert (found["paired"], found["fixed"], found["broken"]) == (50, [], [])
+
+
+def test_a_completion_that_the_model_is_asked_about_is_part_of_the_question(evals):
+    code = LOOPS.replace('fn(sample["input"])', 'fn(sample.get("completion", "Say v0."))')
+    rows = [{"input": "q", "ideal": "yes", "completion": f"Say {c}"} for c in ("yes", "no")]
+    a, b = (evals(own_eval(evals, order, code, "Loops")).run for order in (rows, rows[::-1]))
+    found = evals(f"compare {a} {b} --json").json
+    assert (found["paired"], found["fixed"], found["broken"]) == (4, [], [])

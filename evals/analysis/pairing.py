@@ -1,6 +1,7 @@
 """Which sample of one run is which sample of another."""
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
@@ -61,7 +62,7 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
         theirs, taken = _grouped(right, key), set[int]()
         for name, ours in _grouped(left, key).items():
             if name in theirs and (is_same := same(ours, theirs[name])) is not None:
-                for x, y in zip(ours, theirs[name], strict=False):
+                for x, y in _by_occurrence(ours, theirs[name]):
                     taken.update((id(x), id(y)))
                     pairing.edited += not is_same
                     pairing.a += [x] * is_same
@@ -81,6 +82,8 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
         match(lambda o: o.sample_id, always)
     else:
         match(lambda o: o.row_id, _same_question)
+        if holds_replies and _were_asked_the_same_rows(a, b):
+            match(lambda o: o.row_hash, always)
         if all(sample.first.sample_hash for sample in (*left[:1], *right[:1])):
             match(lambda o: o.sample_hash, always)
         elif not holds_replies:  # A log without `sample_hash` has only the whole row's.
@@ -103,6 +106,21 @@ def _grouped(samples: list[Scored], key: Key) -> dict[Hashable, list[Scored]]:
     return groups
 
 
+def _by_occurrence(ours: list[Scored], theirs: list[Scored]) -> Iterator[tuple[Scored, Scored]]:
+    """In order. Where a side has fewer, as under `max_samples`, each takes the nearest row."""
+    if len(ours) > len(theirs):
+        yield from ((x, y) for y, x in _by_occurrence(theirs, ours))
+        return
+    skipped, spare = 0, len(theirs) - len(ours)
+    for number, sample in enumerate(ours):
+        while skipped < spare:
+            this, following = (theirs[number + skipped + n].key.row for n in (0, 1))
+            if abs(this - sample.key.row) <= abs(following - sample.key.row):
+                break
+            skipped += 1
+        yield sample, theirs[number + skipped]
+
+
 def _same_question(ours: list[Scored], theirs: list[Scored]) -> bool | None:
     """For an id. One that several rows have says nothing."""
     if len(ours) + len(theirs) > 2:
@@ -114,7 +132,18 @@ def _same_question(ours: list[Scored], theirs: list[Scored]) -> bool | None:
 
 def _holds_replies(run: Results) -> bool:
     """True if what was graded is in the rows. Without `sample_hash`, only the calls can say."""
-    outcomes, asked = run.tally.outcomes, run.tally.spend.get("model")
+    outcomes = run.tally.outcomes
     if outcomes and outcomes[0].sample_hash:
         return any(outcome.sample_hash != outcome.row_hash for outcome in outcomes)
-    return asked is None or "recorded" in asked.served
+    return not _asked_its_model(run)
+
+
+def _asked_its_model(run: Results) -> bool:
+    spend = run.tally.spend.get("model")
+    return spend is not None and "recorded" not in spend.served
+
+
+def _were_asked_the_same_rows(a: Results, b: Results) -> bool:
+    """Then a field that looks like a reply is a part of the question."""
+    rows = (Counter(o.row_hash for o in run.tally.outcomes if not o.repeat) for run in (a, b))
+    return _asked_its_model(a) and _asked_its_model(b) and next(rows) == next(rows)

@@ -18,6 +18,8 @@ class Backend(ABC):
     address: str | None = None
     #: True if it costs nothing and uses no tokens, so that no budget needs its usage.
     is_free = False
+    #: True if a reply without usage cost nothing beyond the requests that it made on the way.
+    pays_through_models = False
     #: False if one request may have several right replies, as when they come from the rows.
     cacheable = True
     #: True if a reply may depend on the sample's earlier requests.

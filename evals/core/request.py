@@ -32,7 +32,7 @@ class Charge(NamedTuple):
 class Request:
     """One call of a model, a judge, a user's code, a person or a tool.
 
-    Its first five fields are its identity: a logged reply answers it only if they are the same.
+    Its first six fields are its identity: a logged reply answers it only if they are the same.
     """
 
     #: On whose behalf it is made: model, judge, rivalN, or helper for an eval's own model.
@@ -44,6 +44,8 @@ class Request:
     params: Params = field(default_factory=dict)
     #: The model's id or the tool's name.
     name: str | None = None
+    #: A digest of what tells its answerer from another of that name: a class, an address, a state.
+    variant: str | None = None
 
     #: All else that decides the reply, such as the address. Without it, nothing is cached.
     cache_scope: Sequence[object] | None = None

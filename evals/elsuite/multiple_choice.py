@@ -28,6 +28,7 @@ class MultipleChoice(Template):
 
     Args = MultipleChoiceArgs
     Check = StartsWith
+    is_stateless = True
     request_defaults = {"temperature": 0.0}
     graded_fields = ("choices", "ideal")
 

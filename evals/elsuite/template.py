@@ -3,9 +3,8 @@
 import random
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from pydantic import create_model, field_validator
 
@@ -15,6 +14,8 @@ from evals.checks.reading.choice import extracted
 from evals.core import Chat, InputError, JsonObject, Params, Prompt, Reply, Score, excerpt, reply_in
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
 from evals.data.samples import Row, written
+from evals.elsuite.grade import Answer
+from evals.elsuite.grade import Grade as Grade
 from evals.elsuite.prompting import FewShot, input_of, with_system_prompt
 from evals.engine.loop import own_indices
 from evals.engine.run_state import RunState
@@ -52,25 +53,6 @@ class TemplateArgs(CommonArgs):
         return pattern
 
 
-class _Answer(str):
-    """A reply's text that keeps the reply, since a subclass's `ask` and `grade` deal in text."""
-
-    reply: Reply
-
-    def __new__(cls, text: str, reply: Reply | None = None) -> Self:
-        answer = super().__new__(cls, text)
-        reply = reply or Reply([text])
-        answer.reply = reply if text == reply.text else replace(reply, texts=[text])
-        return answer
-
-
-def Grade(
-    correct: bool, picked: object = None, loose: bool = False, metrics: JsonObject | None = None
-) -> Score:
-    """A pass or a fail, for a subclass that overrides `grade`."""
-    return Score("accuracy", float(correct), picked=picked, loose=loose, metrics=metrics or {})
-
-
 class Template(Eval):
     """An eval that needs only data. A class that names a `Check` is a template of its own."""
 
@@ -82,6 +64,8 @@ class Template(Eval):
     graded_fields: ClassVar[tuple[str, ...]] = ("ideal",)
     from_files: ClassVar[tuple[str, ...]] = ("system_prompt", "prompt_template")
     takes_judge = False
+    #: Set by a class whose own methods only ask and grade. It says nothing of a subclass's.
+    is_stateless: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -132,8 +116,8 @@ class Template(Eval):
 
     @classmethod
     def _inherits(cls, *methods: str) -> bool:
-        """True if these are still the methods of the class that named the check."""
-        template = next(each for each in cls.__mro__ if "Check" in vars(each))
+        """True if these are still the methods of a class that says that it is stateless."""
+        template = next(each for each in cls.__mro__ if vars(each).get("is_stateless"))
         return all(getattr(cls, method) is getattr(template, method) for method in methods)
 
     @classmethod
@@ -233,7 +217,7 @@ class Template(Eval):
 
     def ask(self, prompt: Prompt, fn: CompletionFn | None = None) -> str:
         reply = reply_in((fn or self.completion_fn)(prompt, **self._params))
-        return _Answer(str(reply.text), reply)
+        return Answer(str(reply.text), reply)
 
     def eval_sample(self, sample: Row, rng: random.Random) -> object:
         self.record_grade(sample, self.ask(self.prompt(sample)))
@@ -262,16 +246,16 @@ class Template(Eval):
     def extracted(self, reply: str) -> str | None:
         return reply if self.args.extract is None else extracted(reply, self.args.extract)
 
-    def grade(self, sample: Row, answer: str) -> Score:
-        reply = answer.reply if isinstance(answer, _Answer) else Reply([answer])
-        return self.checker(self._with_ideals(sample), reply)
+    def grade(self, sample: Row, answer: str) -> Grade:
+        reply = answer.reply if isinstance(answer, Answer) else Reply([answer])
+        return Grade.of(self.checker(self._with_ideals(sample), reply))
 
     def record_grade(self, sample: Row, reply: str) -> None:
         answer = self.extracted(reply)
         graded = answer or ""
-        if isinstance(reply, _Answer):
-            graded = reply if answer is reply else _Answer(graded, reply.reply)
-        score = self.grade(sample, graded)
+        if isinstance(reply, Answer):
+            graded = reply if answer is reply else Answer(graded, reply.reply)
+        score = self.grade(sample, graded).as_score()
         if answer is None:
             score.value = score.scale.low if score.scale.higher_is_better else score.scale.high
             score.reason = "eval.args.extract matches nothing in the reply."

@@ -1,7 +1,6 @@
 """Stopping at a budget, with at most about one request's worth of overshoot."""
 
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,14 +11,16 @@ from evals.store.tally import Tally, token_counts
 
 
 class Budget:
-    """Lets a request go only if those in flight are likely to leave enough for it."""
+    """Lets a request go only if those in flight are likely to leave enough for it.
+
+    A user's code has one place for itself and for all that it asks on the way.
+    """
 
     def __init__(self, limits: BudgetSpec, shards: int, tally: Tally) -> None:
         self._limits, self._shards, self._tally = limits, shards, tally
-        #: By role and kind.
-        self._in_flight: Counter[tuple[str, str]] = Counter()
-        #: Code that pays through models. It holds no place, or its models would wait behind it.
-        self._wrappers: set[tuple[str, str]] = set()
+        self._in_flight = 0
+        #: How many places were held while something was spent, and the share used before any.
+        self._paying, self._used_before = 0, 0.0
         self._room = threading.Condition()
 
     def lacks(self, data: JsonObject) -> str | None:
@@ -34,24 +35,27 @@ class Budget:
     @contextmanager
     def reserving(self, call: Call) -> Iterator[None]:
         """Wait for room. Raises Halt once a limit is spent."""
-        caller = call.request.role, call.request.kind
+        needs_place = not call.has_place
         with self._room:
-            wrappers = {(outer.request.role, outer.request.kind) for outer in call.outer}
-            if not wrappers <= self._wrappers:
-                self._wrappers |= wrappers
-                self._room.notify_all()
-            self._room.wait_for(lambda: caller in self._wrappers or self._has_room())
-            for name, share in self._used().items():
+            self._room.wait_for(lambda: not needs_place or self._has_room())
+            for name, share in (used := self._used()).items():
                 if share >= 1:
                     limit = f"budget.{name}={getattr(self._limits, name):.12g}"
                     raise Halt(f"{limit} is spent. Give a higher one when you resume.")
-            self._in_flight[caller] += 1
+            if needs_place and not self._paying:
+                self._used_before = max(used.values())
+            billed, call.has_place = self._billed(), True
+            self._in_flight += needs_place
         try:
             yield
         finally:
             with self._room:
-                self._in_flight[caller] -= 1
+                self._in_flight -= needs_place
+                self._paying += needs_place and self._billed() > billed
                 self._room.notify_all()
+
+    def _billed(self) -> int:
+        return sum(spend.billed for spend in list(self._tally.spend.values()))
 
     def _used(self) -> dict[str, float]:
         """The share of each limit that is spent."""
@@ -59,7 +63,7 @@ class Budget:
         return {name: spent[name] * self._shards / limit for name, limit in self._limits if limit}
 
     def _has_room(self) -> bool:
-        in_flight = sum(n for caller, n in self._in_flight.items() if caller not in self._wrappers)
-        calls = sum(spend.billed for spend in list(self._tally.spend.values()))
+        if not self._in_flight or not self._paying:
+            return not self._in_flight
         used = max(self._used().values())
-        return not in_flight or (calls > 0 and used * (1 + in_flight / calls) < 1)
+        return used + self._in_flight * (used - self._used_before) / self._paying < 1

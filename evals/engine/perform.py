@@ -74,7 +74,7 @@ def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -
     keys = _cache_keys(call) if cache and not trial.finished else []
     for key in keys:
         if cache and (data := cache.get(key)):
-            trial.cache_keys.add(key)
+            trial.cache_keys.add((call.id.role, key))
             _log(call, "sampling", data | {"source": "cache"}, numbered=backend.has_memory)
             return Reply.from_data(data)
     with budget.reserving(call) if budget and tariff and not trial.finished else nullcontext():
@@ -82,7 +82,7 @@ def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -
         reply = _sent(call, backend, tariff, run)
         data = _settle(call, reply, backend, tariff, run)
     if cache and keys:
-        trial.cache_keys.add(keys[0])
+        trial.cache_keys.add((call.id.role, keys[0]))
         cache.put(keys[0], data)
     return Reply.from_data(data, reply.original)
 
@@ -95,7 +95,7 @@ def _cache_keys(call: Call) -> list[str]:
     asked = [*request.cache_scope, request.prompt, request.params]
     numbers = dict.fromkeys([call.nth, call.nth_of_prompt])
     keys = (jsonio.digest([asked, trial.key.repeat, nth], 64) for nth in numbers)
-    return [key for key in keys if key not in trial.cache_keys]
+    return [key for key in keys if (request.role, key) not in trial.cache_keys]
 
 
 def _sent(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
@@ -119,7 +119,7 @@ def _settle(
     data |= {"finish_reason": "length"} if call.truncated else {}
     if request.kind == "tool":
         event_type, data = "tool_call", reply.details
-    elif (call.inner or call.failed) and not reply.usage:
+    elif (call.inner or call.failed or backend.pays_through_models) and not reply.usage:
         event_type = "completion"  # Code that only asks models is paid for through them.
     else:
         event_type, data = "sampling", _priced(data, tariff)
@@ -142,5 +142,6 @@ def _log(
 ) -> None:
     # A resume asks a solver again, and by its number the later answer replaces the earlier.
     event: Line = {"type": type, "data": data | {"nth": call.nth} if numbered else data}
-    event |= call.id._asdict() if replayable else {"role": call.id.role, "call": ""}
+    names = {field: name for field, name in call.id._asdict().items() if name}
+    event |= names if replayable else {"role": call.id.role, "call": ""}
     call.trial.commit([event | {"inner": call.inner} if call.inner else event])

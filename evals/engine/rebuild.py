@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from evals.engine.replay import Replay
+from evals.engine.replay import Replay, may_be_stray
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.store.log import EventLog, LogFile
 from evals.util import jsonio
@@ -46,6 +46,7 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
         for line in (line for line in lines if "type" in line):
             last_id = max(last_id, line["event_id"])
             if is_paid(line):
+                replay.has_strays |= may_be_stray(line)
                 keep(line)
             elif not is_outcome(line):
                 waiting.append(line)

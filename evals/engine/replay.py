@@ -27,13 +27,15 @@ class Replay:
     finished: set[SampleKey] = field(default_factory=set)
     #: Where each sample's lines start, for the samples that have to run again.
     offsets: dict[SampleKey, list[int]] = field(default_factory=dict)
+    #: True if any of its lines `may_be_stray`.
+    has_strays: bool = False
 
     def events(self, key: SampleKey) -> list[Line]:
         return _read_at(self.path, self.offsets.get(key, []))
 
     def take(self, call: Call, overlooked: Set[str]) -> Line | None:
         """The logged answer, which no later call gets."""
-        trial, (role, name, _) = call.trial, call.id
+        trial, (role, name, _, variant) = call.trial, call.id
         if trial.key not in self.offsets:
             return None
         with bookkeeping:
@@ -41,7 +43,9 @@ class Replay:
                 trial.unreplayed[None] = _standing(filter(is_paid, self.events(trial.key)))
             lines = trial.unreplayed[None]
             own = [line for line in lines if line["role"] == role]
-            line = _answer([line for line in own if line["call"] == name], call, overlooked)
+            # In an unfinished sample, another variant's line may be the only one that was answered.
+            alike = (e for e in own if trial.finished or _is_old(e) or e.get("variant") == variant)
+            line = _answer([line for line in alike if line["call"] == name], call, overlooked)
             # A prompt with the time or an unseeded draw in it changes; a finished sample stands.
             if line is None and trial.finished:
                 kind = f"{call.request.kind}:"
@@ -70,6 +74,7 @@ class SavedReplies:
         self.overlooked = set(overlooked)
         #: The kinds of the calls that were logged without `params_hash`.
         self._old_kinds: set[str] = set()
+        self.has_strays = False
         #: By role, call, repeat and loop; then by the sample's row.
         self._offsets: dict[str, dict[int, list[int]]] = {}
         self._row_hashes: dict[tuple[int, int], str | None] = {}
@@ -84,7 +89,8 @@ class SavedReplies:
                 continue
             by_row = self._offsets.setdefault(_name(_id_of(line), key), {})
             by_row.setdefault(key.row, []).append(offset)
-            if "params_hash" not in line:
+            self.has_strays |= may_be_stray(line)
+            if _is_old(line):
                 self._old_kinds.add(line["call"].partition(":")[0])
                 inner, data = calling.pop(key, {}), line["data"]
                 if line.get("inner") and inner.get("sampled") == data.get("sampled", []):
@@ -119,12 +125,21 @@ class SavedReplies:
         return _standing(lines)
 
 
+def may_be_stray(line: Line) -> bool:
+    """Format 1 began by logging a call from an eval's own thread as that of no sample."""
+    return bool(line.get("call")) and _is_old(line) and line["sample_id"] is None
+
+
+def _is_old(line: Line) -> bool:
+    return "params_hash" not in line
+
+
 def _name(call: CallId, key: SampleKey) -> str:
     return f"{call.role} {call.call} {key.repeat} {key.loop}"
 
 
 def _id_of(line: Line) -> CallId:
-    return CallId(line["role"], line["call"], line.get("params_hash"))
+    return CallId(line["role"], line["call"], line.get("params_hash"), line.get("variant"))
 
 
 def _read_at(path: Path, offsets: list[int]) -> list[Line]:
@@ -140,17 +155,24 @@ def _standing(lines: Iterable[Line]) -> list[Line]:
 
 def _answer(lines: list[Line], call: Call, overlooked: Set[str]) -> Line | None:
     """Of the lines that have the call's prompt, the first that was asked in the same way."""
+    # A variant's own lines come first; in an old log, a wrapper's come before those that it wraps.
+    wraps_itself, variant = [call.id.role, call.id.call], call.id.variant
+    lines = sorted(
+        lines, key=lambda e: (e.get("variant") != variant, wraps_itself not in e.get("inner", ()))
+    )
     if same := [line for line in lines if line.get("params_hash") == call.id.params_hash]:
         return same[0]
     fitting = []
-    for line in (line for line in lines if overlooked or "params_hash" not in line):
-        if "params" not in line["data"]:
+    for line in (line for line in lines if overlooked or _is_old(line)):
+        # What a user's code recorded as `params` need not be what it was asked with.
+        if _is_old(line) and (call.request.kind != "model" or "params" not in line["data"]):
             return line
+        asked = line["data"].get("asked_with", line["data"].get("params", {}))
         # A rescore's copy has the parameters of the template that first asked.
         ignored = overlooked | (
             TEMPLATE_DEFAULTS if line["data"].get("source") == "rescore" else set()
         )
-        sent, wanted = (_without(p, ignored) for p in (line["data"]["params"], call.request.params))
+        sent, wanted = (_without(p, ignored) for p in (asked, call.request.params))
         dropped = (wanted.keys() - sent.keys()) & _MAY_BE_DROPPED
         if jsonio.digest(sent) == jsonio.digest(_without(wanted, dropped)):
             fitting.append((len(dropped), line))

@@ -13,7 +13,7 @@ from evals.core import Backend, Halt, Reply, Request, SampleKey, Tariff, is_unde
 from evals.core.spec import CommonArgs, ModelSpec
 from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
-from evals.engine.trial import Trial
+from evals.engine.trial import Call, Trial
 from evals.store.cache import Cache
 from evals.store.log import EventLog
 
@@ -63,6 +63,11 @@ class Guards:
     cache: Cache | None = None
     budget: Budget | None = None
 
+    @property
+    def has_strays(self) -> bool:
+        """True if a log may hold, under no sample, the replies to a sample's own threads."""
+        return self.replay.has_strays or bool(self.saved_replies and self.saved_replies.has_strays)
+
 
 class Participant(Protocol):
     """A model, as the engine sees it."""
@@ -84,6 +89,10 @@ class RunState:
         #: For each sample loop so far, how many trials it has.
         self.loops: list[int] = []
         self.running: set[Trial] = set()
+        #: The calls of users' code that are under way, the innermost last.
+        self.open_calls: list[Call] = []
+        #: The roles whose solvers pay through models: an eval's own, and those that hold one.
+        self.roles_with_models = {"helper"}
         #: Stands for whatever the eval does outside its sample loops.
         self.outside = Trial(self.log, SampleKey(None))
         self.on_progress: Callable[[RunState], None] = lambda run: None

@@ -59,7 +59,9 @@ def in_run(run: RunState) -> Iterator[None]:
         _runs.remove(run)
 
 
-def caller(home: RunState | None = None) -> tuple[RunState, Trial, Call | None]:
+def caller(
+    home: RunState | None = None, variant: str | None = None
+) -> tuple[RunState, Trial, Call | None]:
     """Whom a request is made for. `home` is the run in which the model was made."""
     run, trial, call, *_ = current_scope()
     if run or trial:
@@ -68,10 +70,11 @@ def caller(home: RunState | None = None) -> tuple[RunState, Trial, Call | None]:
     # A thread that a user's code started has no scope, but works for the run that is going on.
     is_stray = len(_runs) == 1 and threading.current_thread() is not threading.main_thread()
     run = _runs[0] if is_stray else home or RunState()
-    if not (running := list(run.running)):
-        return run, run.outside, None
-    if run.width() == 1:
-        return run, running[0], next(reversed(running[0].open_calls), None)
+    running = [] if run.guards.has_strays else list(run.running)
+    if not running or run.width() == 1:
+        # An open call of the same code is beside this one, and not round it.
+        around = (call for call in run.open_calls[::-1] if call.request.variant != variant)
+        return run, running[0] if running else run.outside, next(around, None)
     run.halt(_STRAY)
     for trial in running:
         trial.failures[None] = Halt(_STRAY)

@@ -23,6 +23,7 @@ class CallId(NamedTuple):
     #: The kind, and a digest of the name and the prompt.
     call: str
     params_hash: str | None = None
+    variant: str | None = None
 
 
 @dataclass(eq=False)
@@ -46,9 +47,8 @@ class Trial:
     truncated: bool = False
     #: Logged calls that are still to be replayed: under None its own log's, else a rescore's.
     unreplayed: dict[CallId | None, list[Line]] = field(default_factory=dict)
-    cache_keys: set[str] = field(default_factory=set)
-    #: The calls of users' code that are under way, the innermost last.
-    open_calls: list[Call] = field(default_factory=list)
+    #: Those that have been used, each with its role.
+    cache_keys: set[tuple[str, str]] = field(default_factory=set)
     #: What solvers keep for this trial alone, by the id of its owner.
     memory: dict[int, object] = field(default_factory=dict)
 
@@ -74,12 +74,14 @@ class Call:
         self.request, self.trial = request, trial
         subject = request.prompt if request.name is None else [request.name, request.prompt]
         name = f"{request.kind}:{jsonio.digest(subject)}"
-        self.id = CallId(request.role, name, jsonio.digest(request.params))
+        self.id = CallId(request.role, name, jsonio.digest(request.params), request.variant)
         self.nth, self.nth_of_prompt = trial.count(self.id)
         #: The calls that this one is made on the way to, and those made on the way to this one.
         self.outer: list[Call] = [*outer.outer, outer] if outer and outer.trial is trial else []
         self.inner: list[CallId] = []
         self.failed: list[CallId] = []
         self.truncated = False
+        #: True once it has a place in the budget, its own or that of a call that it is part of.
+        self.has_place: bool = bool(outer and outer.has_place)
         #: The data of the `sampling` events that a user's code recorded while it answered.
         self.recorded: list[JsonObject] | None = None

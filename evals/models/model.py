@@ -18,6 +18,7 @@ from evals.models.backends.http.backend import HttpBackend, default_base_url
 from evals.models.conversation import adapted
 from evals.models.prices import Pricing
 from evals.prompt.base import CompletionPrompt, as_chat
+from evals.util import jsonio
 
 
 class Model:
@@ -29,6 +30,7 @@ class Model:
         self.spec, self.backend, self.role, self._run = spec, backend, role, run
         self.pricing = None if backend.is_free else Pricing(spec)
         self._name: str | None = None
+        self._variant: str | None = jsonio.digest([spec.class_, spec.args], 8)
         self._cache_scope = code_cache_scope(spec) if backend.cacheable else None
         run.participants.append(self)
         if run.options.is_rescore and is_under_test(role):
@@ -48,7 +50,7 @@ class Model:
         return self._reply(prompt, {k: v for k, v in {**defaults, **own}.items() if v is not None})
 
     def _reply(self, prompt: Prompt, params: Params) -> Reply:
-        run, trial, outer = caller(self._run)
+        run, trial, outer = caller(self._run, self._variant)
         chosen = run.chosen_params.get("model" if self.role.startswith("rival") else self.role)
         request = Request(
             self.role,
@@ -56,6 +58,7 @@ class Model:
             self._shaped(prompt, run.options.args.text_role),
             params,
             self._name,
+            self._variant,
             self._cache_scope,
             frozenset(self.spec.params).union(chosen or ()),
             trial.sample,
@@ -81,7 +84,11 @@ class LanguageModel(Model):
         else:
             backend = HttpBackend(spec, section_of(role), run.options, key)
         super().__init__(spec, backend, role, run)
+        # A resume may move the run's own model to another address, where it is still the same.
+        own = run.options.models.get(role)
+        is_elsewhere = spec.base_url != (own and own.base_url)
         self._name = spec.name
+        self._variant = jsonio.digest(spec.base_url, 8) if spec.base_url and is_elsewhere else None
         self._cache_scope = [backend.address, spec.api, spec.name, *filter(None, [spec.version])]
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:

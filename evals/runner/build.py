@@ -102,7 +102,7 @@ def models_by_role(spec: RunSpec) -> dict[str, ModelSpec]:
     """With a solver, the code in the model's role is the solver's, round that model."""
     model, rivals = spec.model, {f"rival{n}": rival for n, rival in enumerate(spec.rivals, 1)}
     if solver := spec.solver:
-        args = {"solver": solver.args, "model": [model.class_, model.args]}
+        args = {"solver": solver.args, "model": [model.label, model.class_, model.args]}
         own = {"name": solver.name, "provider": None, "class_": solver.class_, "args": args}
         model = model.model_copy(update=own)
     return {"model": model, **rivals, "judge": spec.judge or spec.model}
@@ -119,12 +119,13 @@ def _models(
             _require_prices(role, model, run.participants[before:])
         return fn
 
-    model = made("model", spec.model)
+    model, unasked = made("model", spec.model), 0
     if solver := spec.solver:
+        takes_model = "model" in parameters(load_class(translated(solver.class_)))
+        unasked = 0 if takes_model else len(run.participants)
         with entering(current_scope()._replace(role="model")):
             entry = {"class": solver.class_, "args": solver.args}
             model = build(entry, registry, "solver.args", as_completion_fn(model))
-        takes_model = "model" in parameters(load_class(translated(solver.class_)))
         if spec.model.name != "dummy" and not takes_model:
             run.warn(f"solver={solver.name} answers by itself; it does not ask {spec.model.label}.")
     fns = [model, *(made(f"rival{n}", rival) for n, rival in enumerate(spec.rivals, 1))]
@@ -134,6 +135,8 @@ def _models(
         fns.append(made("judge", spec.judge or spec.model))
     elif spec.judge:
         run.warn(f"{spec.eval.name} grades by a rule, so it does not ask the judge.")
+    held = run.participants[unasked:]
+    run.roles_with_models.update(each.role for each in held if isinstance(each, LanguageModel))
     return fns
 
 

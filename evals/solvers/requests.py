@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+import json
+from dataclasses import is_dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
-from evals.core import JsonObject, Params, Reply, Request
+from evals.core import JsonObject, Params, Reply, Request, SampleKey
 from evals.core.spec import ModelSpec
 from evals.engine.perform import perform
 from evals.engine.scope import caller
@@ -20,50 +21,60 @@ if TYPE_CHECKING:
     from evals.solvers.solver import Solver
 
 
-@dataclass
-class _Turn:
-    """One call of a solver."""
+class History(NamedTuple):
+    """The turns of a solver that is cached. The solver holds it, so that a copy has it too."""
 
-    solver: Solver
-    state: TaskState
-    params: Params
-    digest: str = ""
-    #: False while only the cache has answered it, so that the solver does not remember it.
-    seen: bool = False
+    key: SampleKey = SampleKey(None)
+    digests: tuple[str, ...] = ()
+    #: The turns that only the cache has answered, and that the solver does not remember yet.
+    unseen: tuple[tuple[TaskState, Params], ...] = ()
 
 
 class _SolverBackend(CodeBackend):
-    """Answers the last of a solver's turns."""
+    """Answers the last turn of a history."""
 
     has_memory = True
 
-    def __init__(self, turns: list[_Turn]) -> None:
-        super().__init__(turns[-1].solver.name)
-        self._turns = turns
+    def __init__(self, solver: Solver, history: History, pays_through_models: bool) -> None:
+        super().__init__(solver.name)
+        self._solver, self._history = solver, history
+        self.pays_through_models = pays_through_models
 
     def body(self, request: Request) -> JsonObject:
         return {"messages": request.prompt}
 
     def _run(self, request: Request) -> Reply:
-        for turn in [turn for turn in self._turns if not turn.seen]:
-            turn.seen = True
-            result = turn.solver._solve(turn.state, **turn.params)
+        if self._history.digests:
+            vars(self._solver)["_history"] = self._history._replace(unseen=())
+        for state, params in self._history.unseen:
+            result = self._solver._solve(copy.deepcopy(state), **params)
         details = {"metadata": jsonio.plain(result.metadata)}
         return Reply([result.output], details=details, original=result)
 
 
 def ask_solver(solver: Solver, role: str, state: TaskState, params: Params) -> Reply:
-    run, trial, outer = caller()
+    variant = jsonio.digest([solver.name, _outline(state.current_state)], 8)
+    run, trial, outer = caller(None, variant)
     unnamed = {"name": solver.name, "class": solver.name}
     spec = run.options.models.get(role) or ModelSpec.model_validate(unnamed)
-    turns = [_Turn(solver, state, params)]
-    if cache_scope := code_cache_scope(spec):
-        # An answer may depend on each earlier turn.
-        turns[0].digest = jsonio.digest([solver.name, state, params])
-        earlier = cast(list[_Turn], trial.memory.get(id(solver), []))
-        turns = trial.memory[id(solver)] = earlier + turns
-        cache_scope.append([turn.digest for turn in turns])
-    chat = copy.deepcopy(state.to_chat())
-    request = Request(role, f"solver.{solver.name}", chat, params, cache_scope=cache_scope)
-    pricing = None if is_free(solver) else Pricing(spec)
-    return perform(request, _SolverBackend(turns), pricing, run, trial, outer)
+    history = History(trial.key, (), ((state, params),))
+    if cache_scope := code_cache_scope(spec) if run.guards.cache else None:
+        # An answer may depend on each earlier turn. A solver that samples share remembers none.
+        past = solver._history
+        past = past if past.key in (trial.key, run.outside.key) else History()
+        digests = (*past.digests, jsonio.digest([solver.name, state, params]))
+        history = History(trial.key, digests, past.unseen + history.unseen)
+        vars(solver)["_history"] = history
+        cache_scope.append(digests)
+    chat, kind = state.to_chat(), f"solver.{solver.name}"
+    request = Request(role, kind, chat, params, variant=variant, cache_scope=cache_scope)
+    backend = _SolverBackend(solver, history, role in run.roles_with_models)
+    return perform(request, backend, None if is_free(solver) else Pricing(spec), run, trial, outer)
+
+
+def _outline(state: object) -> str | None:
+    """What two equal states share. It may be any object, whose text may hold its address."""
+    try:
+        return json.dumps(state, default=lambda x: vars(x) if is_dataclass(x) else type(x).__name__)
+    except (TypeError, ValueError, RecursionError):
+        return None

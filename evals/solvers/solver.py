@@ -9,7 +9,7 @@ from evals.api import CompletionResult
 from evals.engine.scope import current_scope
 from evals.record import record_event
 from evals.solvers.postprocessors.base import PostProcessor
-from evals.solvers.requests import ask_solver
+from evals.solvers.requests import History, ask_solver
 from evals.solvers.translation import build
 from evals.task_state import TaskState
 from evals.util.classes import load_class
@@ -45,9 +45,15 @@ class Solver(ABC):
     #: True if it pays only through the models that it holds. Any other solver is a request itself.
     asks_through_models: ClassVar[bool] = False
     _role = "model"
+    _history = History()
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        """The role is set here, since a subclass need not call `__init__`."""
+        solver = super().__new__(cls)
+        vars(solver)["_role"] = current_scope().role
+        return solver
 
     def __init__(self, postprocessors: PostProcessors = (), registry: object = None) -> None:
-        self._role = current_scope().role
         self.postprocessors = [load_class(p)() if isinstance(p, str) else p for p in postprocessors]
 
     @abstractmethod

@@ -18,7 +18,7 @@ OUTCOME = "sample_outcome"
 Line = dict[str, Any]
 
 _KINDS: dict[str, type | UnionType] = {
-    **dict.fromkeys(("type", "role", "call", "params_hash"), str),
+    **dict.fromkeys(("type", "role", "call", "params_hash", "variant"), str),
     **dict.fromkeys(("event_id", "repeat", "loop"), int),
     **dict.fromkeys(("sample_id", "row_hash"), str | None),
 }

@@ -2,10 +2,10 @@ import random
 from collections.abc import Sequence
 
 from evals.checks.starts_with import StartsWith
-from evals.core import Chat, Reply, Score
+from evals.core import Chat, Reply
 from evals.core.spec import setting
 from evals.data.samples import Row
-from evals.elsuite.template import Template, TemplateArgs
+from evals.elsuite.template import Grade, Template, TemplateArgs
 from evals.eval import SolverEval
 from evals.prompt.base import as_chat
 from evals.solvers.solver import Solver
@@ -25,6 +25,7 @@ class MatchWithSolvers(Template, SolverEval):
 
     Args = MatchWithSolversArgs
     Check = StartsWith
+    is_stateless = True
     from_files = (*Template.from_files, "task_description")
     reports_bootstrap_std = True
 
@@ -46,6 +47,6 @@ class MatchWithSolvers(Template, SolverEval):
         state = TaskState.from_chat(as_chat(self.prompt(sample), self.args.text_role))
         self.record_grade(sample, solver(state, **self._params).output)
 
-    def grade(self, sample: Row, answer: str) -> Score:
+    def grade(self, sample: Row, answer: str) -> Grade:
         ideal = self.ideals(sample)[0]
-        return self.checker({"ideal": [ideal, ideal.capitalize()]}, Reply([answer]))
+        return Grade.of(self.checker({"ideal": [ideal, ideal.capitalize()]}, Reply([answer])))

@@ -13,6 +13,7 @@ class ToolCall(Template):
     """The model makes just the ideal calls, in any order. `"ideal": []` asks for none."""
 
     Check = SameCalls
+    is_stateless = True
     checker: SameCalls
     request_defaults = {"temperature": 0.0}
     reports_bootstrap_std = True

@@ -36,6 +36,7 @@ class ModelBasedClassify(Template):
 
     Args = ClassifyArgs
     Check = Judged
+    is_stateless = True
     checker: Judged
     request_defaults = _DEFAULTS
     uses_judge = True

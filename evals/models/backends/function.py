@@ -21,22 +21,24 @@ class CodeBackend(Backend):
 
     def send(self, request: Request) -> Reply:
         scope, started = current_scope(), time.monotonic()
-        call = scope.call
-        assert call
+        run, call = scope.run, scope.call
+        assert run and call
         call.recorded = []
-        call.trial.open_calls.append(call)
+        run.open_calls.append(call)
         try:
             with entering(scope._replace(role=request.role)):
                 reply = self._run(request)
         finally:
-            call.trial.open_calls.remove(call)
+            run.open_calls.remove(call)
             # Round a model's call, an event with no usage only repeats what that model logged.
             own = [data for data in call.recorded if data.get("usage") or not call.inner]
-            request.charges.extend(Charge("sampling", jsonio.plain(data)) for data in own)
+            request.charges.extend(Charge("sampling", _concealed(data)) for data in own)
         # Its last event becomes the reply's, so that one call has one event.
         data = reply.to_data() | {"model": self._name} | (request.charges.pop().data if own else {})
         if data["sampled"] != reply.texts:
             data["completions"] = reply.texts
+        if "params" in data:
+            data["asked_with"] = redaction.conceal_params(request.params)
         data["latency"] = round(time.monotonic() - started, 4)
         return Reply.from_data(data, reply.original)
 
@@ -67,6 +69,13 @@ class FunctionBackend(CodeBackend):
             details=_attributes(result, reply, request.prompt),
             original=reply.original,
         )
+
+
+def _concealed(recorded: JsonObject) -> JsonObject:
+    """The code got its secret parameters whole, and may have recorded them."""
+    data: JsonObject = jsonio.plain(recorded)
+    besides = {name: value for name, value in data.items() if name not in ("prompt", "sampled")}
+    return data | redaction.conceal_params(besides)
 
 
 def is_free(code: object) -> bool:
