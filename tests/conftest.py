@@ -1,9 +1,16 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.server import Server  # noqa: E402
 from tests.support.workspace import Workspace  # noqa: E402
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands that tests stop would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
