@@ -1,6 +1,7 @@
 """What runs in a forked command. The fork server imports this, and so pays for imports once."""
 
 import atexit
+import gc
 import importlib
 import ipaddress
 import os
@@ -8,13 +9,18 @@ import pkgutil
 import signal
 import sys
 
+from omegaconf import grammar_parser
+
 PRELOADED = """
     evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
     evals.models.backends.http.transport genai_prices.data numpy scipy.special rich.table
-    rich.console filelock
+    rich.console filelock httpcore2 anyio._backends._asyncio truststore tenacity sacrebleu
 """
 for _name in PRELOADED.split():
     importlib.import_module(_name)
+# The parser builds its tables on first use, and a collection would copy every page of the parent.
+grammar_parser.parse("${oc.env:NAME,${a.b}/c}/${oc.select:a.b,null}")
+gc.freeze()
 
 
 def _stay_on_this_machine(event, args):
