@@ -1,5 +1,6 @@
 """The way to a server: TLS, proxies, and the parts of its address."""
 
+import json
 import ssl
 
 import pytest
@@ -42,3 +43,11 @@ def test_requests_go_through_the_environments_proxy(evals, server, other_server,
 def test_the_path_goes_between_an_address_and_its_query(evals, server, end, query):
     evals([*evals.samples(1).split(), f"model.base_url='{server.url}{end}'"])
     assert server.requests[0].path == f"/v1/chat/completions{query}"
+
+
+def test_a_request_names_its_host_and_its_length(evals, server):
+    evals(evals.samples(1))
+    headers = {name.lower(): value for name, value in server.requests[0].headers.items()}
+    assert f"http://{headers['host']}" == server.address
+    assert int(headers["content-length"]) == len(json.dumps(server.requests[0].body))
+    assert "transfer-encoding" not in headers

@@ -1,5 +1,6 @@
 """A failure is never scored as a wrong answer, and nothing that was paid for is lost."""
 
+import gzip
 import socket
 import time
 
@@ -140,6 +141,10 @@ def test_a_server_that_never_answers_is_asked_again(evals, server):
         (reply("w0. And", "content_filter"), "content_filter"),
         (failure(422), "bad_request"),
         (reply("x" * 33 * 2**20), "reply_too_large"),
+        (
+            Response(gzip.compress(b" " * 33 * 2**20, 1), headers={"Content-Encoding": "gzip"}),
+            "reply_too_large",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -33,6 +33,8 @@ class RequestLoop:
 
     def __init__(self) -> None:
         self._loop = asyncio.SelectorEventLoop(_FewAtOnce())
+        self._asked: deque[Callable[[], None]] = deque()
+        self._is_resting = False
         self._answered: list[Callable[[], None]] = []
         self._turns: deque[Callable[[], None]] = deque()
         threading.Thread(target=self._loop.run_forever, name="requests", daemon=True).start()
@@ -43,9 +45,16 @@ class RequestLoop:
     def run(self, work: Coroutine[Any, Any, T], timeout: float | None = None) -> T:
         """Wait for the loop to do `work`. Waiting ends this thread's turn."""
         done: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
-        self.call_soon(self._start, work, done)
+        self._asked.append(lambda: self._start(work, done))
+        # Waking the loop is a system call, and one that rests looks for work by itself.
+        if not self._is_resting:
+            self.call_soon(self._start_asked)
         self._next_turn()
         return done.get(timeout=timeout).result()
+
+    def _start_asked(self) -> None:
+        while self._asked:
+            self._asked.popleft()()
 
     def _start(self, work: Coroutine[Any, Any, T], done: SimpleQueue[asyncio.Task[T]]) -> None:
         def line_up(task: asyncio.Task[T]) -> None:
@@ -57,12 +66,16 @@ class RequestLoop:
 
     def _give_turns(self) -> None:
         answered, self._answered = self._answered, []
-        through = threading.Event()
-        self._turns.extend([*answered, through.set])
+        through = threading.Lock()  # It serves as an Event, which costs several times as much.
+        through.acquire()
+        self._turns.extend([*answered, through.release])
+        self._is_resting = True
         self._next_turn()
-        through.wait(_TURN_SECONDS * len(answered))
+        through.acquire(timeout=_TURN_SECONDS * len(answered))
+        self._is_resting = False
         while self._next_turn():
             pass
+        self._start_asked()
 
     def _next_turn(self) -> bool:
         """Wake the next thread in line, if there is one."""

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import json
 import threading
-from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -65,7 +64,6 @@ class Endpoint:
             limits=httpx2.Limits(max_connections=0, keepalive_expiry=30),
             timeout=None,
             follow_redirects=False,
-            event_hooks={"response": [_limit_size]},
             # Loading the system's certificates is slow, and plain HTTP has no use for them.
             verify=address.scheme == "https",
         )
@@ -90,21 +88,24 @@ class Endpoint:
 
     async def post(self, path: str, body: dict[str, Any], timeout: float) -> dict[str, Any]:
         """One attempt. Returns a JSON object with no error in it, or raises a Fault."""
-        content = json.dumps(body, default=jsonio.plain).encode()
-        request = httpx2.Request("POST", self._url(path), headers=self._headers, content=content)
+        # Given a stream, httpx leaves Host and Content-Length to aiohttp, which is quicker at it.
+        content = httpx2.ByteStream(json.dumps(body, default=jsonio.plain).encode())
+        request = httpx2.Request("POST", self._url(path), headers=self._headers, stream=content)
+        request.read()  # Unread, it would be sent in chunks, which some servers refuse.
         try:
             async with asyncio.timeout(timeout):
-                response = await self.client.send(request)
+                response = await self.client.send(request, stream=True)
+                text = await _limited_text(response)
         except TimeoutError:
             raise Fault("timeout", f"No reply within the timeout of {timeout:g} s.") from None
         except (aiohttp.ClientError, httpx2.HTTPError, OSError) as error:
             raise _connection_fault(error) from None
         if not response.is_success:
-            raise faults.from_status(response.status_code, response.text, response.headers)
+            raise faults.from_status(response.status_code, text, response.headers)
         try:
-            reply = jsonio.loads(response.text)
+            reply = jsonio.loads(text)
         except ValueError as error:
-            raise Fault("bad_reply", f"Not JSON ({error}): {excerpt(response.text)!r}") from None
+            raise Fault("bad_reply", f"Not JSON ({error}): {excerpt(text)!r}") from None
         if not isinstance(reply, dict):
             raise Fault("bad_reply", f"Not a JSON object: {excerpt(reply)}")
         if reply.get("error"):
@@ -125,27 +126,14 @@ def _connection_fault(error: BaseException) -> Fault:
     return Fault("connection", f"Connection lost: {excerpt(repr(causes[-1]))}")
 
 
-class _LimitedStream(httpx2.AsyncByteStream):
-    """A response's body, which fails once it is past the limit on size."""
-
-    def __init__(self, stream: Any, announced: int) -> None:
-        self._stream, self._announced = stream, announced
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            size += len(chunk)
-            if max(size, self._announced) > MAX_REPLY_BYTES:
+async def _limited_text(response: httpx2.Response) -> str:
+    """A response's body. Reading stops once it is, unpacked, past the limit on size."""
+    length = response.headers.get("content-length", "")
+    announced, body = int(length) if length.isdecimal() else 0, bytearray()
+    async with contextlib.aclosing(response), contextlib.aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if max(len(body), announced) > MAX_REPLY_BYTES:
                 limit = f"The reply is past the limit of {MAX_REPLY_BYTES >> 20} MB."
                 raise Fault("reply_too_large", limit, "fail")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-async def _limit_size(response: httpx2.Response) -> None:
-    announced = response.headers.get("content-length", "")
-    response.stream = _LimitedStream(
-        response.stream, int(announced) if announced.isdecimal() else 0
-    )
+    return body.decode(response.encoding or "utf-8", "replace")
