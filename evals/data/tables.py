@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import functools
 import itertools
 import re
 import warnings
@@ -23,6 +24,7 @@ NumberedRows = Iterator[tuple[int, dict[str, Any]]]
 _HEADER_WITHIN = 50
 
 
+@functools.lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Column names that differ only in case or spacing are the same name."""
     return "_".join(name.lstrip("\ufeff").casefold().split())

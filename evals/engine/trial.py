@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ class Trial:
     paused: bool = False
     inexact_replay: bool = False
     #: How often each request has been made.
-    asked: Counter[CallId] = field(default_factory=Counter)
+    asked: dict[CallId, int] = field(default_factory=dict)
     #: Requests that failed. They fail the sample even if the eval catches the exception.
     failures: dict[CallId | None, BaseException] = field(default_factory=dict)
     truncated: bool = False
@@ -53,18 +52,18 @@ class Trial:
     memory: dict[int, object] = field(default_factory=dict)
 
     def lines(self, events: list[Line]) -> list[Line]:
-        return [self.log.line(self.key, self.row_hash, event) for event in events]
+        return self.log.stamped(self.key, self.row_hash, events)
 
     def commit(self, events: list[Line]) -> None:
         self.log.commit(self.lines(events))
 
     def count(self, identity: CallId) -> tuple[int, int]:
         """How often it was asked before: with these parameters, and with any."""
-        counted = identity, CallId(identity.role, identity.call)
+        prompt = CallId(identity.role, identity.call)
         with bookkeeping:
-            before = self.asked[counted[0]], self.asked[counted[1]]
-            self.asked.update(set(counted))
-        return before
+            nth, nth_of_prompt = self.asked.get(identity, 0), self.asked.get(prompt, 0)
+            self.asked |= {identity: nth + 1, prompt: nth_of_prompt + 1}
+        return nth, nth_of_prompt
 
 
 class Call:

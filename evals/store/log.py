@@ -138,19 +138,17 @@ class EventLog:
         with self._lock:
             self._kept += lines
 
-    def line(self, key: SampleKey, row_hash: str | None, event: Line) -> Line:
-        """An event with its sample and its time. It gets its number when it is committed."""
-        return {
-            "run_id": self.spec["run_id"],
-            "event_id": -1,
-            "sample_id": key.sample_id,
-            **event,
+    def stamped(self, key: SampleKey, row_hash: str | None, events: list[Line]) -> list[Line]:
+        """Events with their sample and their time. They get numbers when they are committed."""
+        before = {"run_id": self.spec["run_id"], "event_id": -1, "sample_id": key.sample_id}
+        after = {
             "created_by": self.spec["created_by"],
             "created_at": now(),
             "repeat": key.repeat,
             "row_hash": row_hash,
             **({"loop": key.loop} if key.loop else {}),
         }
+        return [{**before, **event, **after} for event in events]
 
     def lines_of(self, type: str) -> list[Line]:
         with self._lock:
