@@ -22,6 +22,8 @@ class Scored:
     errored: float
     #: The share that lack the score because the judge gave no verdict.
     invalid: float
+    #: True once its counterpart in the other run has been found.
+    is_matched: bool = False
 
     @property
     def key(self) -> SampleKey:
@@ -59,15 +61,14 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
         """Pair by occurrence those that share a key. If not `same`, they were edited; if None,
         it cannot be told."""
         nonlocal left, right
-        theirs, taken = _grouped(right, key), set[int]()
-        for name, ours in _grouped(left, key).items():
-            if name in theirs and (is_same := same(ours, theirs[name])) is not None:
-                for x, y in _by_occurrence(ours, theirs[name]):
-                    taken.update((id(x), id(y)))
+        for ours, theirs in _shared_groups(left, right, key):
+            if (is_same := same(ours, theirs)) is not None:
+                for x, y in _by_occurrence(ours, theirs):
+                    x.is_matched = y.is_matched = True
                     pairing.edited += not is_same
                     pairing.a += [x] * is_same
                     pairing.b += [y] * is_same
-        left, right = ([s for s in side if id(s) not in taken] for side in (left, right))
+        left, right = ([s for s in side if not s.is_matched] for side in (left, right))
 
     def are_repeats(ours: list[Scored], theirs: list[Scored]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""
@@ -97,13 +98,28 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
     return pairing
 
 
-def _grouped(samples: list[Scored], key: Key) -> dict[Hashable, list[Scored]]:
-    groups: dict[Hashable, list[Scored]] = {}
+def _shared_groups(
+    left: list[Scored], right: list[Scored], key: Key
+) -> Iterator[tuple[list[Scored], list[Scored]]]:
+    """For each key that both sides have, the samples of each that have it."""
+    (ours, our_later), (theirs, their_later) = _grouped(left, key), _grouped(right, key)
+    for name, first in ours.items():
+        if name in theirs:
+            yield [first, *our_later.get(name, ())], [theirs[name], *their_later.get(name, ())]
+
+
+def _grouped(
+    samples: list[Scored], key: Key
+) -> tuple[dict[Hashable, Scored], dict[Hashable, list[Scored]]]:
+    """Each key's first sample, and its later ones: a list for every key takes too much memory."""
+    first: dict[Hashable, Scored] = {}
+    later: dict[Hashable, list[Scored]] = {}
     for sample in samples:
         if (name := key(sample.first)) is not None:
-            loop = sample.first.loop
-            groups.setdefault((loop, name) if loop else name, []).append(sample)
-    return groups
+            name = (loop, name) if (loop := sample.first.loop) else name
+            if first.setdefault(name, sample) is not sample:
+                later.setdefault(name, []).append(sample)
+    return first, later
 
 
 def _by_occurrence(ours: list[Scored], theirs: list[Scored]) -> Iterator[tuple[Scored, Scored]]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from evals.core import SampleKey
 from evals.engine.replay import Replay, may_be_stray
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.store.log import EventLog, LogFile
@@ -38,8 +39,8 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
     with replacing(target.path) as file:
         file.write(f"{jsonio.dumps(log.header)}\n".encode())
 
-        def keep(line: Line) -> None:
-            replay.offsets.setdefault(key_of(line), []).append(file.tell())
+        def keep(key: SampleKey, line: Line) -> None:
+            replay.offsets.setdefault(key, []).append(file.tell())
             file.write(f"{jsonio.dumps(line)}\n".encode())
             log.tally.add(line)
 
@@ -47,14 +48,14 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
             last_id = max(last_id, line["event_id"])
             if is_paid(line):
                 replay.has_strays |= may_be_stray(line)
-                keep(line)
+                keep(key_of(line), line)
             elif not is_outcome(line):
                 waiting.append(line)
             else:
                 key = key_of(line)
                 if key not in replay.finished and (merging or stands(line)):
                     for event in *(e for e in waiting if key_of(e) == key), line:
-                        keep(event)
+                        keep(key, event)
                     replay.finished.add(key)
                     if not log.keeps_events or "error" in line["data"]:
                         del replay.offsets[key]

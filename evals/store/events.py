@@ -77,8 +77,9 @@ def _is_well_formed(line: object) -> bool:
         return False
     if "type" not in line:
         return isinstance(line.get("spec", line.get("final_report")), dict)
-    if not all(isinstance(line[key], kind) for key, kind in _KINDS.items() if key in line):
-        return False
+    for key, kind in _KINDS.items():
+        if key in line and not isinstance(line[key], kind):
+            return False
     if is_paid(line):
         return isinstance(line.get("data"), dict) and line.keys() >= {"role", "sample_id"}
     if is_outcome(line):
