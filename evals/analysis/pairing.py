@@ -49,8 +49,8 @@ def scored_samples(results: Results, metric: str) -> list[Scored]:
         errors = sum(outcome.error is not None for outcome in repeats)
         value = sample_mean(having, metric) if having else None
         invalid = sum(o.facts.get("choice") == INVALID and metric not in o.scores for o in repeats)
-        shares = (count and count / len(repeats) for count in (errors, invalid))
-        samples.append(Scored(repeats[0], value, *shares))
+        errored, unread = (count and count / len(repeats) for count in (errors, invalid))
+        samples.append(Scored(repeats[0], value, errored, unread))
     return samples
 
 

@@ -176,6 +176,8 @@ def by_sample(outcomes: Iterable[Outcome], metric: str | None = None) -> Iterato
 
 
 def sample_mean(repeats: list[Outcome], metric: str) -> float:
+    if len(repeats) == 1:  # Outcomes share their scores, where each mean would take memory.
+        return float(repeats[0].scores[metric])
     return math.fsum(outcome.scores[metric] for outcome in repeats) / len(repeats)
 
 

@@ -1,6 +1,7 @@
 """A mean and its 95% interval. docs/statistics.md gives the reasons."""
 
 import math
+from array import array
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -47,7 +48,7 @@ def standard_error(
 ) -> tuple[float | None, int]:
     """The cluster-robust standard error of the mean, and the number of clusters."""
     mean = math.fsum(values) / len(values)
-    residuals = cluster_sums([value - mean for value in values], clusters)
+    residuals = cluster_sums(array("d", (value - mean for value in values)), clusters)
     count = len(residuals)
     if count < 2:
         return None, count

@@ -1,6 +1,7 @@
 """Tests and intervals for the difference between two runs on the same samples."""
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def paired_difference(
 ) -> Difference:
     n, span = len(a), bounds[1] - bounds[0]
     # Rounding keeps 1/3 + 1/3 and 2/3 from counting as a difference.
-    changes = [round(after - before, 12) for before, after in zip(a, b, strict=True)]
+    changes = array("d", (round(after - before, 12) for before, after in zip(a, b, strict=True)))
     mean = math.fsum(changes) / n
     error, count = standard_error(changes, clusters)
     variance = n * (error or 0) ** 2
@@ -63,9 +64,13 @@ def paired_difference(
 
 
 def mcnemar(up: int, down: int) -> float:
-    from scipy.special import bdtr
-
-    return min(1.0, 2 * float(bdtr(min(up, down), up + down, 0.5)))
+    """Most comparisons need only this test, and loading scipy for it would add 35 MB to each."""
+    flips = up + down
+    log_all = math.lgamma(flips + 1) - flips * math.log(2)
+    logs = (
+        log_all - math.lgamma(k + 1) - math.lgamma(flips - k + 1) for k in range(min(up, down) + 1)
+    )
+    return min(1.0, 2 * math.fsum(map(math.exp, logs)))
 
 
 def tango(up: int, down: int, n: int) -> Interval:
