@@ -99,7 +99,7 @@ def damaged(rng, value):
 
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_damaged_log_is_read_or_refused(evals, is_ours):
-    lines = read_jsonl(evals(evals.samples(2)).run.folder / "events.jsonl")
+    lines = read_jsonl(evals(evals.samples(2) + " concurrency=1").run.folder / "events.jsonl")
     if not is_ours:
         del lines[0]["spec"]["format"], lines[-1]["ending"]
         lines[0]["spec"]["run_config"] = {"seed": 1}
@@ -118,3 +118,11 @@ def test_a_damaged_log_is_read_or_refused(evals, is_ours):
         except InputError as error:
             assert "log.jsonl" in str(error) or whole.run_id in str(error)
     assert 100 < opened < 400
+
+
+def test_an_empty_object_in_place_of_a_hash_is_damage(evals):
+    lines = read_jsonl(evals(evals.samples(1)).run.folder / "events.jsonl")
+    whole = Results(evals.write("whole.jsonl", lines))
+    lines[-2]["data"]["sample_hash"] = {}
+    with pytest.raises(InputError, match="is damaged"):
+        compare(whole, Results(evals.write("log.jsonl", lines)), Criteria())

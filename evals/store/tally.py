@@ -118,7 +118,8 @@ class Tally:
             self._share(facts),
         )
         if self._for_pairing:
-            interned = (part and sys.intern(part) for part in (*identity, line.get("row_hash")))
+            identity.append(line.get("row_hash"))
+            interned = (None if part is None else sys.intern(part) for part in identity)
             outcome.row_id, outcome.sample_hash, outcome.question_hash, outcome.row_hash = interned
         self.outcomes.append(outcome)
         if kind := outcome.error:
