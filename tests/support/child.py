@@ -7,9 +7,14 @@ import ipaddress
 import os
 import pkgutil
 import signal
+import string
 import sys
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
 from omegaconf import grammar_parser
+
+from evals.core.spec import RunSpec
 
 PRELOADED = """
     evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
@@ -18,8 +23,13 @@ PRELOADED = """
 """
 for _name in PRELOADED.split():
     importlib.import_module(_name)
-# The parser builds its tables on first use, and a collection would copy every page of the parent.
-grammar_parser.parse("${oc.env:NAME,${a.b}/c}/${oc.select:a.b,null}")
+# Each of these does its set-up on first use; the parsers build their tables a character at a time.
+RunSpec.model_rebuild()
+Plugins.instance()
+_WORD = string.ascii_letters + string.digits + "_"
+grammar_parser.parse(f"{_WORD}/${{oc.env:{_WORD},${{{_WORD}.b}}/c}}/${{now:%Y-%m-%d}}")
+OverridesParser.create().parse_overrides([f"{_WORD}.a={_WORD}./-:", f"+a/b='{_WORD}'", "a=[1,0.5]"])
+# A collection would copy every page of the parent.
 gc.freeze()
 
 
