@@ -1,4 +1,4 @@
-"""Composing with Hydra. This module and runner/launch.py alone reach into its internals.
+"""Composing with Hydra. This module and runner/parallel/launch.py alone use its internals.
 
 Each Composer has a loader of its own rather than Hydra's global one, so that it also works inside
 a user's Hydra application and in several threads.
