@@ -65,7 +65,7 @@ def reply_in(result: object) -> Reply:
     texts = [given] if isinstance(given, str) else list(given)
     behind = getattr(result, "_reply", None)
     if isinstance(behind, Reply) and behind.texts == texts:
-        return behind
+        return replace(behind, original=result)
     if not texts or not all(isinstance(text, str) for text in texts):
         raise TypeError(f"get_completions() must return texts, not {texts!r}")
     # An eval is handed the result itself only if that gives it the same texts.

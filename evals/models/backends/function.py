@@ -67,7 +67,7 @@ class FunctionBackend(CodeBackend):
             reasoning=reply.reasoning,
             logprobs=reply.logprobs,
             details=_attributes(result, reply, request.prompt),
-            original=result if reply is getattr(result, "_reply", None) else reply.original,
+            original=reply.original,
         )
 
 
