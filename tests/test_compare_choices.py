@@ -10,7 +10,7 @@ def recorded(evals, replies, template="match", more="", **fields):
 
 
 def judged(evals, server, verdicts):
-    server.respond = lambda request: request.text.split("<<")[1].split(">>")[0]
+    server.respond = lambda request: request.messages[0]["content"].split("<<")[1].split(">>")[0]
     more = "judge=j modelgraded=closedqa"
     return recorded(evals, [f"<<{v}>>" for v in verdicts], "classify", more, criteria="Kind")
 

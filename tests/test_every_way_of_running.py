@@ -22,6 +22,7 @@ ROWS, KILL_AT = 8, 4
 TEMPLATES = [
     *("match", "includes", "fuzzy_match", "numeric", "json_match", "json_validator"),
     *("multiple_choice", "tool_call", "translate", "match_with_solvers", "classify"),
+    *("exact", "math"),
 ]
 KINDS = {
     "server": "model=m",

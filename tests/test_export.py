@@ -78,7 +78,8 @@ def test_the_judge_has_a_column(evals):
     rows = {row["reply"]: row for row in exported(evals, pages.judged(evals))}
     columns = "judge_reply", "choice", "score", "score_of_valid"
     assert [rows["w1."][name] for name in columns] == ["Half of it.\nPartly", "Partly", 0.5, 0.5]
-    assert [rows["w2."][name] for name in columns] == ["Hard to say", "__invalid__", 0, None]
+    twice = "Hard to say\n\nAsked again: Still hard"
+    assert [rows["w2."][name] for name in columns] == [twice, "__invalid__", 0, None]
 
 
 def test_a_judged_log_of_openai_evals(evals):

@@ -82,6 +82,25 @@ def test_a_rescore_that_has_moved_resumes(evals, server, stored):
     assert (len(server.requests), stored("rescore-half").metrics["score"]) == (1, 1)
 
 
+def test_a_multiple_choice_run_of_release_1_0_is_asked_as_it_was(evals, server):
+    server.answer("x")
+    rows = [{"input": n, "choices": ["x", "y", "None of the above"], "ideal": 0} for n in range(6)]
+    run = evals(f"{evals.samples(rows, 'multiple_choice')} eval.args.shuffle=always").run
+    config = run.config
+    for key in "shuffle", "unwrap", "extract_match":
+        del config["eval"]["args"][key]
+    evals.write(run.folder / "config.yaml", config)
+    assert evals(f"rescore={run}").run.metrics["accuracy"] == 1
+    assert len(server.requests) == 6
+
+
+def test_grades_of_another_release_are_pointed_out(evals, stored):
+    old = stored("direct")
+    done = evals(f"compare {old} {evals(f'rescore={old}').run}")
+    assert "Releases 1.0.0 and" in done.out
+    assert "rescore= grades every reply" in evals(f"resume={old}").err
+
+
 def test_a_bookmark_still_names_its_destination(evals, stored):
     run = stored("posted")
     assert json.loads((run.folder / "delivered.json").read_bytes())["event_id"] == 6

@@ -2,7 +2,6 @@
 
 import pytest
 
-from evals.checks.reading.verdict import read_verdict
 from tests.support.server import echo, failure, reply
 
 CLASSIFY = "evals.elsuite.modelgraded.classify:ModelBasedClassify"
@@ -46,7 +45,7 @@ def test_the_model_judges_itself_with_a_warning(evals):
 
 def test_invalid_verdicts_are_counted_and_a_failed_judge_is_an_error(evals, server):
     verdicts = {"w0": "Yes", "w1": "Hard to say", "w2": failure(400), "w3": "<think>No</think>Yes"}
-    judging(server, lambda request: verdicts[request.text[7:9]])
+    judging(server, lambda request: verdicts[request.body["messages"][0]["content"][7:9]])
     done = evals(own_rubric(evals, 4), code=1)
     assert done.run.metrics == {
         "score": pytest.approx(2 / 3),
@@ -63,7 +62,45 @@ def test_a_judge_cut_off_in_its_reasoning_gives_no_verdict(evals, server):
     assert list(evals(own_rubric(evals), code=1).run.outcomes.values()) == ["truncated"]
 
 
+def test_a_judge_with_no_clear_choice_is_asked_once_more_in_the_same_conversation(evals, server):
+    first = {"w0": "Yes", "w1": "Yes or No", "w2": ""}
+    judging(server, lambda r: "No" if len(r.body["messages"]) > 1 else first[r.text[7:9]])
+    line = own_rubric(evals, 3)
+    assert evals(f"validate {line} --json").json["requests"] == 6
+    done = evals(line)
+    assert (done.run.metrics["counts/No"], done.run.report["samples"]["asked_again"]) == (2, 2)
+    assert "2 for which the judge was asked again" in " ".join(done.out.split())
+    again = [r.body["messages"] for r in asked_of_judge(server) if len(r.body["messages"]) > 1]
+    assert sorted(chat[1]["content"] for chat in again) == ["...", "Yes or No"]
+    assert [message["role"] for message in again[0]] == ["user", "assistant", "user"]
+    assert '"Yes", "No"' in again[0][2]["content"]
+    assert "Yes or No Asked again: No" in evals(f"show {done.run}").out
+    assert evals(f"rescore={done.run}").run.metrics == done.run.metrics
+    assert len(asked_of_judge(server)) == 5
+
+
+def test_a_judge_cut_off_before_a_marked_verdict_is_an_error(evals, server):
+    said = {"w0": "It is long.\nYes, and", "w1": "Verdict: Yes\nIt is long, and"}
+    judging(server, lambda request: reply(said[request.text[7:9]], "length"))
+    run = evals(own_rubric(evals, 2), code=1).run
+    assert [o if o == "truncated" else o["score"] for o in run.outcomes.values()] == [
+        "truncated",
+        1,
+    ]
+    judging(server, lambda request: "No")
+    assert evals(f"rescore={run} judge.params.max_tokens=4000").run.metrics["counts/No"] == 2
+
+
+def test_a_verdict_pattern_overrides_the_rules(evals, server):
+    first = {"w0": "Verdict: No\n=> yes", "w1": "Verdict: Yes"}
+    judging(server, lambda r: "No" if len(r.body["messages"]) > 1 else first[r.text[7:9]])
+    run = evals(own_rubric(evals, 2, verdict_pattern=r"=> (\w+)")).run
+    assert [data["choice"] for data in run.data("metrics")] == ["Yes", "No"]
+    evals.refuses(own_rubric(evals, verdict_pattern="("), "verdict_pattern", "not a regular")
+
+
 def test_braces_in_a_sample_reach_the_judge_as_written(evals, server):
+    server.answer("Yes")
     evals(own_rubric(evals, [{"input": "{{a}} {completion}", "completion": '{"k": {input}}'}]))
     assert [r.text for r in server.requests] == ['Q: {{a}} {completion} A: {"k": {input}}']
 
@@ -87,34 +124,6 @@ def test_the_eval_type_adds_an_instruction_and_says_where_the_verdict_is(
     assert (question, '"Yes", "No"' in instruction) == ("Q: Say w0. A: w0.", True)
 
 
-@pytest.mark.parametrize(
-    ("text", "choices", "match_fn", "verdict"),
-    [
-        ("Answer: C", "ABCDE", "starts_or_endswith", "C"),
-        ("10", [str(n) for n in range(1, 11)], "starts_or_endswith", "10"),
-        ("**(B).**", "ABCDE", "exact", "B"),
-        ("So B", "ABCDE", "exact", None),
-        ("B, I think", "ABCDE", "endswith", None),
-        ("I say B here", "ABCDE", "include", "B"),
-        ("I say B here", "ABCDE", "starts_or_endswith", None),
-        ("A is wrong, so D", "ABCDE", "starts_or_endswith", "D"),
-        ("Score: 4.5", "12345", "starts_or_endswith", None),
-        ("N/A", "YN", "starts_or_endswith", None),
-        ("Not correct", ["correct", "Not correct"], "starts_or_endswith", "Not correct"),
-        ("答えはYです\n結論はN", "YN", "starts_or_endswith", "N"),
-        ("", "YN", "include", None),
-        ("Score: 2 out of 5", "12345", "starts_or_endswith", "2"),
-        ("**4**/5", "12345", "starts_or_endswith", "4"),
-        ("4/10", "12345", "starts_or_endswith", None),
-        ("Score: 5\n1. It is clear.\n2. It is kind.", "12345", "starts_or_endswith", "5"),
-        ("Grade: A-", ["A+", "A", "A-"], "starts_or_endswith", "A-"),
-        ("Grade: A", ["A+", "A", "A-"], "starts_or_endswith", "A"),
-    ],
-)
-def test_verdicts_are_whole_words(text, choices, match_fn, verdict):
-    assert read_verdict(text, list(choices), "cot_classify", match_fn) == verdict
-
-
 def test_metaeval_reports_agreement_kappa_and_a_confusion_table(evals, server):
     pairs = ["Yes Yes"] * 4 + ["Yes No"] + ["No No"] * 3 + ["No Yes"] * 2
     rows = [{"input": "?", "choice": p.split()[0], "completion": p.split()[1]} for p in pairs]
@@ -126,9 +135,18 @@ def test_metaeval_reports_agreement_kappa_and_a_confusion_table(evals, server):
     assert "label \\ judge" in done.out
 
 
+def test_metaeval_leaves_blank_labels_out_and_takes_any_case(evals, server):
+    judging(server, lambda request: "Yes")
+    rows = [{"input": "?", "completion": "a", "choice": c} for c in ("yes", " NO", " ", None)]
+    report = evals(own_rubric(evals, rows) + " eval.args.metaeval=true").run.report
+    assert (report["metrics"]["metascore"], report["n"]["metascore"]) == (0.5, 2)
+    assert list(report["confusion"]) == ["No", "Yes"]
+    assert "line 3 has a blank label" in report["warnings"][0]
+
+
 def test_a_label_that_is_no_choice_is_warned_of(evals):
-    line = own_rubric(evals, [{"input": "?", "completion": "a", "choice": "yes"}])
-    assert "'yes' is none of the rubric's" in evals(f"{line} eval.args.metaeval=true").err
+    line = own_rubric(evals, [{"input": "?", "completion": "a", "choice": "Maybe"}])
+    assert "'Maybe' is none of the rubric's" in evals(f"{line} eval.args.metaeval=true").err
 
 
 def test_the_judge_is_shown_the_reply_that_the_user_means(evals, server):
@@ -166,6 +184,7 @@ def test_the_bundled_rubrics(evals, server, rubric, verdict, score):
 
 
 def test_a_registrys_rubric_comes_from_itself_then_the_catalog_then_ours(evals, server):
+    judging(server, lambda request: "Yes")
     args = {"samples_jsonl": "samples.jsonl", "modelgraded_spec": "fact"}
     evals.samples(1)
     evals.write("reg/evals/e.yaml", {"e.dev.v1": {"class": CLASSIFY, "args": args}})

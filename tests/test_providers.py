@@ -113,6 +113,7 @@ def test_nor_by_way_of_a_bare_id_a_judge_or_a_registrys_class(evals):
 
 
 def test_a_model_a_judge_and_a_rerun_on_another_model_keep_their_keys(evals, server, other_server):
+    server.answer("C")
     run = evals(
         f"eval=test-classify max_samples=1 model=anthropic/a model.base_url={other_server.url} "
         f"judge=gemini/b judge.base_url={server.url}"

@@ -10,13 +10,13 @@ import sys
 import pytest
 
 from tests.support.server import USAGE, Response, failure
-from tests.support.workspace import KEY
+from tests.support.workspace import KEY, counted
 
 
 def test_the_bare_command_needs_no_key_and_no_server(evals, server):
     done = evals(fresh=True, env={"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None})
     assert "test-match.dev.v1 on dummy: complete" in done.out
-    assert done.run.report["samples"] == {"planned": 5, "scored": 5, "errors": 0, "truncated": 0}
+    assert done.run.report["samples"] == counted(planned=5, scored=5)
     assert not server.requests
     assert [path.name for path in evals.path.iterdir()] == ["outputs"]
 

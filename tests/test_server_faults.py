@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.support.server import DROP, USAGE, Response, echo, failure, reply
+from tests.support.workspace import counted
 
 RIGHT = {"accuracy": 1.0}
 PASSING_FAULTS = {
@@ -53,7 +54,7 @@ def test_a_lasting_fault_is_an_error_outside_the_metrics(evals, server, fault, k
     assert server.counts["Say w0."] == 2
     assert list(done.run.outcomes.values()) == [kind, RIGHT, RIGHT]
     assert (report["status"], report["metrics"]["accuracy"]) == ("incomplete", 1)
-    assert report["samples"] == {"planned": 3, "scored": 2, "errors": 1, "truncated": 0}
+    assert report["samples"] == counted(planned=3, scored=2, errors=1)
     assert len(done.run.events("match")) == 2
     assert f"1 {kind}" in done.out
     assert f"resume=outputs/{done.run.folder.name}" in done.err
@@ -100,7 +101,7 @@ def test_a_fault_of_the_whole_run_stops_it_resumably(evals, server, response, ph
     done = evals(evals.samples(50) + " concurrency=1", code=1)
     assert phrase in done.err
     assert len(server.requests) == 4
-    assert done.run.report["samples"] == {"planned": 50, "scored": 3, "errors": 0, "truncated": 0}
+    assert done.run.report["samples"] == counted(planned=50, scored=3)
     server.respond = echo
     evals(f"resume={done.run}")
     assert (len(server.requests), done.run.report["samples"]["scored"]) == (51, 50)

@@ -84,6 +84,24 @@ def test_self_consistency_goes_with_the_most_votes(evals, server):
     assert server.requests[0].body["temperature"] > 0
 
 
+@pytest.mark.parametrize(
+    ("template", "ideal", "spellings"),
+    [
+        ("numeric", "1000", ["The answer is $1,000.", "So \\boxed{1000.0}", "1 000 in all"]),
+        ("multiple_choice", "B", ["The answer is (B).", "The answer is y", "I pick B."]),
+        ("exact", "Quito", ["The answer is Quito.", "Answer: **quito**", 'The answer is "Quito"']),
+    ],
+)
+def test_a_vote_counts_the_answers_read(evals, server, template, ideal, spellings):
+    other = "The answer is " + ("A" if template == "multiple_choice" else "7")
+    run_on = f"\n\nQuestion: What is next?\n{other}"
+    attempts = [other, other, *(text + run_on for text in spellings)]
+    server.respond = lambda request: attempts[request.seen % 5]
+    line = evals.samples([{"input": "?", "ideal": ideal, "choices": ["x", "y"]}], template)
+    line += " eval.args.shuffle=false" * (template == "multiple_choice")
+    assert evals(f"{line} solver=self_consistency").run.metrics["accuracy"] == 1
+
+
 def test_the_few_shot_solver_never_shows_a_sample_itself(evals, server):
     evals(
         evals.samples(4)

@@ -47,6 +47,14 @@ RULES = {
         ("4", "14, or else 4", 1, 1),
         ("cat", "concatenate", 1, 0),
         ("cat", "A Cat", 0, 0),
+        ("上海", "我住在上海。", 1, 1),
+        ("7", "答えは7です", 1, 1),
+        ("三", "是十三", 1, 0),
+        ("インド", "インドネシアです", 1, 0),
+        ("แมว", "มันคือแมวครับ", 1, 1),
+        ("La Paz", "It is La\u00a0Paz.", 0, 1),
+        ("<b>", "<think>a <b></think>a", 0, 0),
+        ('["', ["a"], 0, 0),
     ],
     "fuzzy_match": [
         ("The Nile", "It's the NILE!", 1, 1),
@@ -90,8 +98,16 @@ def test_json_match(evals):
         ({"k": "v"}, '{"k": "v"}', 1),
         (["1", "2"], "2", 1),
         ("[]", "[" * 5000, 0),
+        ([1, 2], "[1, 2]", 1),
+        ([1, 2], "1", 0),
+        (["a", "b"], '["a", "b"]', 1),
+        ([], "[]", 1),
+        ([[1]], "[[1]]", 0),
+        ([{"a": 1}, {"b": 2}], '[{"a": 1}, {"b": 2}]', 1),
+        ([{"a": 1}, {"b": 2}], {"b": 2}, 1),
+        ("[1]", ["[1]"], 1),
     ]
-    check(evals, "json_match", cases)
+    assert "The list passes" in check(evals, "json_match", cases).report["warnings"][0]
     evals.refuses(evals.samples([{"input": "?", "ideal": "{"}], "json_match"), "line 1", "not JSON")
 
 
@@ -112,7 +128,7 @@ def test_numeric(evals):
         ("-3", "It is \u22123", 1),
         ("3", "It is -3", 0),
         ("3", "10-7 is 3", 1),
-        ("7", "10-7", 1),
+        ("7", "10-7", 0),
         ("0.75", "3/4", 1),
         ("2.5", "2 1/2 cups", 1),
         ("0.5", "50%", 1),
@@ -120,7 +136,7 @@ def test_numeric(evals):
         ("5", "50%", 0),
         ("0.5", r"\boxed{\frac{1}{2}}", 1),
         ("1200", "1.2e3", 1),
-        ("4", "4, not 5", 0),
+        ("4", "4, not 5", 1),
         ("0", "none", 0),
         ("1", "1/0", 0),
         ("3", "21 / 7", 0),
@@ -146,6 +162,39 @@ def test_numeric(evals):
     evals.refuses(evals.samples([{"input": "?", "ideal": "3,14"}], "numeric"), "not one number")
 
 
+def test_exact(evals):
+    cases = [
+        ("Quito", "\tQuito\n", 1, 1),
+        ("Quito", "quito", 0, 1),
+        ("Quito", "Quito.", 0, 0),
+        ("Quito", "Quito or Lima", 0, 0),
+        ('"it\'s"', "“it’s”", 1, 1),
+        ("Bogotá", "Bogota\u0301", 1, 1),
+        ("Bogotá", "Bogota", 0, 0),
+        ("La Paz 1", "La\u00a0Paz １", 1, 1),
+        ("22", "2²", 0, 0),
+    ]
+    check(evals, "exact", cases)
+    check(evals, "exact", cases, "eval.args.ignore_case=true", column=3)
+
+
+def test_math(evals):
+    cases = [
+        (r"\frac{3}{4}", r"So \boxed{0.75}.", 1),
+        (r"2\sqrt{3}", r"The answer is $\sqrt{12}$, as $12 = 4 \cdot 3$.", 1),
+        (r"2\sqrt{3}", r"\boxed{3}", 0),
+        (r"It is $\boxed{a^2 - 1}$.", "(a - 1)(a + 1)", 1),
+        ("$[0, 1)$", r"\boxed{[0, 1]}", 0),
+        (["1", r"\pi"], r"\boxed{\pi}", 1),
+        ("1", r"\boxed{1} or \boxed{2}", 0),
+        ("1", "No idea.", 0),
+        ("1", r"\boxed{7^{7^{7^{7}}}}", 0),
+    ]
+    run = check(evals, "math", cases, "eval.args.timeout=3")
+    assert run.report["samples"]["unread"] == 2
+    assert "could not be compared in 3 seconds" in run.data("match")[-1]["reason"]
+
+
 def test_extract_picks_the_answer_out_of_a_reply(evals):
     cases = [("B", "Answer: A? No. Answer: B", 1), ("B", "B", 0), ("", "none", 0)]
     check(evals, "match", cases, r"""eval.args.extract="'Answer: (\w)'" """)
@@ -158,6 +207,15 @@ def test_translate_scores_against_every_reference(evals):
     cases = [([second, first], first, 1), (second, second, 1)]
     assert check(evals, "translate", cases).metrics["sacrebleu_score"] == pytest.approx(100)
     check(evals, "translate", [(first, second, 0)])
+
+
+def test_translate_splits_a_script_that_has_no_spaces(evals):
+    chinese, japanese = "今天早上我在公园里散步", "今朝わたしは公園を散歩しました"
+    cases = [(text, text.replace("今", "昨"), 1, 0) for text in (chinese, japanese)]
+    run = check(evals, "translate", cases)
+    assert run.metrics["sacrebleu_score"] > 80
+    assert "tokenizer=ja-mecab" in run.report["warnings"][0]
+    check(evals, "translate", cases, "eval.args.tokenizer=13a", column=3)
 
 
 def test_match_with_solvers_shuffles_and_describes_the_task(evals, server):
@@ -193,6 +251,38 @@ def test_multiple_choice_shuffles_with_the_samples_generator(evals, server, name
         assert data["expected"] == "ABC"[order.index(1)]
 
 
+def test_options_that_name_others_keep_their_order(evals, server):
+    server.answer("I would say Paris.")
+    lasts = "Oslo", "None of the above", "Both A and B", "(a) or (b)"
+    rows = [{"input": "?", "choices": ["Rome", "Paris", last], "ideal": 1} for last in lasts * 4]
+    line = evals.samples(rows, "multiple_choice")
+    for extra, moved in ("", lasts[:1]), ("eval.args.shuffle=false", ()):
+        server.requests.clear()
+        assert evals(f"{line} {extra}").run.metrics["accuracy"] == 1
+        shuffled = "".join(r.text for r in server.requests if "A) Rome\nB) Paris" not in r.text)
+        assert tuple(last for last in lasts if last in shuffled) == moved
+
+
+def test_other_rows_say_whether_an_ideal_is_a_letter_or_a_text(evals):
+    def line(*others):
+        rows = "".join(f"?,x,y,{ideal},A\n" for ideal in others)
+        evals.write("q.csv", f"question,A,B,answer,completion\nBlood?,B,A,A,A\n{rows}")
+        return "model=recorded eval=multiple_choice eval.args.dataset=q.csv"
+
+    for other, letter in ("B", "A"), ("y", "B"):
+        assert evals(line(other)).run.data("match")[0]["expected"] == letter
+    for others in (), ("B", "y"):
+        evals.refuses(line(*others), "line 2", "B by its text and A by its letter")
+
+
+def test_strict_multiple_choice_wants_the_letter_first(evals):
+    rows = [
+        {"input": "?", "A": "x", "B": "y", "ideal": "B", "completion": c} for c in ("B.", "(B)")
+    ]
+    run = evals(f"{evals.samples(rows, 'multiple_choice')} model=recorded {STRICT}").run
+    assert [data["correct"] for data in run.data("match")] == [True, False]
+
+
 def test_a_recorded_letter_is_read_in_the_files_order(evals):
     evals.write("q.csv", "question,A,B,C,answer,completion\n" + "France?,Rome,Paris,Oslo,B,B\n" * 9)
     run = evals("model=recorded eval=multiple_choice eval.args.dataset=q.csv").run
@@ -214,7 +304,9 @@ def test_an_ideal_with_white_space_is_warned_of(evals):
 
 def test_a_recorded_reply_that_is_missing_is_no_wrong_answer(evals):
     rows = [{"input": "?", "ideal": "a", "completion": r} for r in ("a", "", None, float("nan"))]
+    rows.append({"input": "?", "ideal": "a", "completion": "<think>a"})
     done = evals(f"{evals.samples(rows)} model=recorded", 1)
+    assert done.run.report["errors"]["truncated"]["count"] == 1
     assert done.run.report["errors"]["no_saved_reply"]["count"] == 2
     assert "has an empty completion" in done.err
 
@@ -226,6 +318,30 @@ def test_recorded_tool_calls_and_a_mistyped_ideal(evals):
     assert [data["correct"] for data in run.data("match")] == [True, False]
     rows[0]["ideal"] = {"name": "add", "args": {"a": 1}}
     evals.refuses(evals.samples(rows, "tool_call"), "{name, arguments}")
+
+
+def test_a_default_may_be_left_out_and_a_malformed_call_is_still_a_call(evals):
+    deep = {"properties": {"by": {"default": "name"}}}
+    tools = [{"name": "find", "parameters": {"properties": {"n": {"default": 5}, "sort": deep}}}]
+
+    def find(**arguments):
+        return {"name": "find", "arguments": arguments}
+
+    cases = [
+        (find(n=5), find(), True),
+        (find(), find(n=5), True),
+        (find(), find(n=6), False),
+        (find(sort={"by": "name"}), find(sort={}), True),
+        (find(n=6), {"role": "assistant", "tool_calls": [{"function": find(n=6)}]}, True),
+        ([], '{"name": "find", "arguments": {"n": ', False),
+        ([], {"name": "find", "arguments": "{n: 5"}, False),
+        ([], "<tool_call>find</tool_call>", False),
+        ([], "I could use find, but there is no need.", True),
+    ]
+    rows = [{"input": "?", "tools": tools, "ideal": c[0], "completion": c[1]} for c in cases]
+    run = evals(f"{evals.samples(rows, 'tool_call')} model=recorded").run
+    assert [data["correct"] for data in run.data("match")] == [case[2] for case in cases]
+    assert run.report["samples"]["unread"] == 3
 
 
 def test_tool_call_wants_the_right_function_with_the_right_arguments(evals, server):

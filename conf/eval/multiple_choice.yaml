@@ -1,4 +1,4 @@
-description: "Template: the right option's letter."
+description: "Template: the reply gives the right option."
 class: evals.elsuite.multiple_choice:MultipleChoice
 args:
   samples_jsonl: null

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from evals.analysis.pairing import Pairing, Scored, pair
 from evals.analysis.results import Results
@@ -30,6 +32,15 @@ class Criteria:
     margin_is_share: bool = True
     #: With a larger share of the samples left out, the runs are never equivalent.
     max_unpaired: float = MAX_UNPAIRED
+
+
+class Unread(NamedTuple):
+    """The replies of the pairs in which no answer was found. None if a run did not count them."""
+
+    a: int | None
+    b: int | None
+    #: Their pairs make up half of the difference or more, or without them the verdict is another.
+    could_explain: bool
 
 
 @dataclass
@@ -82,6 +93,24 @@ class Comparison:
         share = left_out / (left_out + self.paired)
         return share if share > self.max_unpaired else None
 
+    @cached_property
+    def unread(self) -> Unread:
+        pairs = _scored_pairs(self.pairing)
+        a, b = (
+            sum(both[side].unread for both in pairs) if "unread" in run.report["samples"] else None
+            for side, run in enumerate((self.a, self.b))
+        )
+        if not (a or b):
+            return Unread(a, b, False)
+        if not (read := [(x, y) for x, y in pairs if not (x.unread or y.unread)]):
+            return Unread(a, b, True)
+        rest = paired_difference(*_values(read), _clusters(read), self.bounds)
+        whole = self.difference.mean * len(pairs)
+        theirs = whole - rest.mean * len(read)
+        is_much = abs(theirs) > 1e-6 and theirs * whole >= whole**2 / 2 - 1e-6
+        verdicts = {self._verdict(each, each.p_value) for each in (rest, self.difference)}
+        return Unread(a, b, is_much or len(verdicts) > 1)
+
     def _verdict(self, difference: Difference, p_value: float) -> str:
         if p_value < ALPHA:
             return "better" if (difference.mean > 0) == self.higher_is_better else "worse"
@@ -130,16 +159,14 @@ def _circumstances(run: Results) -> dict[str, str | None]:
 def compare(a: Results, b: Results, criteria: Criteria) -> Comparison:
     name = _metric(a, b, criteria.metric)
     pairing = pair(a, b, name)
-    pairs = [
-        (x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if None not in (x.value, y.value)
-    ]
+    pairs = _scored_pairs(pairing)
     left_out = _left_out(pairing)
     if not pairs:
         counts = ", ".join(f"{count} {why}" for why, count in left_out.items() if count)
         raise InputError(f"{a.run_id} and {b.run_id} have no scored sample in common ({counts}).")
     higher = criteria.higher_is_better
     higher = _declared_direction(a, name) if higher is None else higher
-    before, after = [x.value or 0.0 for x, _ in pairs], [y.value or 0.0 for _, y in pairs]
+    before, after = _values(pairs)
     bounds = _bounds(name, a, b, [*before, *after])
     sign = 1 if higher else -1
     return Comparison(
@@ -159,6 +186,15 @@ def compare(a: Results, b: Results, criteria: Criteria) -> Comparison:
         broken=[p for p, x, y in zip(pairs, before, after, strict=True) if sign * (y - x) < -1e-9],
         worst_case=_worst_case(pairing, bounds, bounds[0] if higher else bounds[1]),
     )
+
+
+def _scored_pairs(pairing: Pairing) -> list[Pair]:
+    both = zip(pairing.a, pairing.b, strict=True)
+    return [(x, y) for x, y in both if None not in (x.value, y.value)]
+
+
+def _values(pairs: Sequence[Pair]) -> tuple[list[float], list[float]]:
+    return [x.value or 0.0 for x, _ in pairs], [y.value or 0.0 for _, y in pairs]
 
 
 def _declared_direction(run: Results, metric: str) -> bool:

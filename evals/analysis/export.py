@@ -18,6 +18,8 @@ _RUN = ("run_id", "job", "eval", "model")
 _SAMPLE = ("sample_id", "repeat", "input", "prompt", "expected", "reply", "judge_reply")
 _FACTS = ("id", "group", "cluster", "choice", "truncated", "error", "message")
 _COLUMNS = _RUN + _SAMPLE + _FACTS
+# These follow the scores, since programs may count on the places of the others.
+_READING = ("answer_read", "unread")
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
@@ -25,7 +27,8 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     scores = list(dict.fromkeys(name for run in runs for name in run.tally.score_counts))
-    header = [*_COLUMNS, *(f"scores.{name}" if name in _COLUMNS else name for name in scores)]
+    names = [f"scores.{name}" if name in _COLUMNS + _READING else name for name in scores]
+    header = [*_COLUMNS, *names, *_READING]
     return header, (row for run in runs for row in _rows(run, scores))
 
 
@@ -49,6 +52,8 @@ def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
         sample.judge_reply,
         *map(facts.get, _FACTS),
         *map(scored.get, scores),
+        sample.answer_read,
+        "unread" in facts,
     ]
 
 

@@ -22,6 +22,8 @@ class Scored:
     errored: float
     #: The share that lack the score because the judge gave no verdict.
     invalid: float
+    #: How many of its repeats had no answer that could be read.
+    unread: int
     #: True once its counterpart in the other run has been found.
     is_matched: bool = False
 
@@ -49,8 +51,9 @@ def scored_samples(results: Results, metric: str) -> list[Scored]:
         errors = sum(outcome.error is not None for outcome in repeats)
         value = sample_mean(having, metric) if having else None
         invalid = sum(o.facts.get("choice") == INVALID and metric not in o.scores for o in repeats)
-        errored, unread = (count and count / len(repeats) for count in (errors, invalid))
-        samples.append(Scored(repeats[0], value, errored, unread))
+        errored, no_verdict = (count and count / len(repeats) for count in (errors, invalid))
+        unread = sum("unread" in outcome.facts for outcome in repeats)
+        samples.append(Scored(repeats[0], value, errored, no_verdict, unread))
     return samples
 
 

@@ -105,6 +105,7 @@ def build_report(
             "scored": len(tally.outcomes) - errors,
             "errors": errors,
             "truncated": tally.count("truncated"),
+            **_doubts(spec, tally),
         },
         "errors": {
             k: {"count": n, "example": tally.first_errors[k]} for k, n in tally.errors.most_common()
@@ -124,6 +125,7 @@ def build_report(
     optional = {
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
+        "near_misses": dict(tally.cures("near_miss").most_common()),
         "other_results": {name: value for name, value in results.items() if name not in metrics},
         "disclaimer": about.get("disclaimer"),
         "lower_is_better": ending.lower_is_better,
@@ -137,6 +139,19 @@ def final_report(report: Report) -> dict[str, object]:
     if "bootstrap_std" in flat:
         flat["boostrap_std"] = flat["bootstrap_std"]
     return flat | {f"usage_{name}": n for name, n in report["usage"].items() if n is not None}
+
+
+def release_of(spec: JsonObject) -> str | None:
+    """The release that began a run, from its log's first line. None for openai/evals."""
+    version = ((spec.get("run_config") or {}).get("provenance") or {}).get("version")
+    return version and str(version)
+
+
+def _doubts(spec: JsonObject, tally: Tally) -> dict[str, int]:
+    """Where unread replies were not counted, their number is unknown rather than 0."""
+    counts = {kind: tally.count(kind) for kind in ("unread", "matches_disagree", "asked_again")}
+    were_counted = release_of(spec) not in (None, "1.0.0")
+    return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
 
 def _clusters(samples: Iterable[list[Outcome]]) -> list[Hashable] | None:

@@ -56,6 +56,15 @@ class Transcript:
         return "\n".join(next(filter(None, map(replies, reversed(sources))), []))
 
     @property
+    def answer_read(self) -> str | None:
+        """What was read in the reply, by a check or a pattern. None if the whole was graded."""
+        if "unread" in self.outcome:
+            return None
+        grades = self.data_of("match", "judged")
+        found = (data.get(name) for data in grades for name in ("answer", "extracted"))
+        return next((str(text) for text in found if text is not None), None)
+
+    @property
     def reason(self) -> str | None:
         """Why the check did not give the best score."""
         return next(
@@ -64,8 +73,12 @@ class Transcript:
 
     @property
     def judge_reply(self) -> str | None:
-        judged = self.calls(by_judge=True)
-        return "\n".join(replies(judged[-1])) if judged else None
+        # A judge that is made of other calls logs each of them; the last holds its reply.
+        calls = self.calls(by_judge=True)
+        shown = calls[-2:] if "asked_again" in self.outcome else calls[-1:]
+        return (
+            "\n\nAsked again: ".join("\n".join(replies(call)) for call in shown) if calls else None
+        )
 
     @property
     def expected(self) -> str:

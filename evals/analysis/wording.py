@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from evals.analysis.compare import Comparison, Pair
+from evals.analysis.summary import release_of
 from evals.analysis.transcripts import transcripts
-from evals.core import JsonObject, SampleKey, excerpt
+from evals.core import JsonObject, Report, SampleKey, excerpt
 
 
 def number(value: float | None, *, signed: bool = False) -> str:
@@ -31,7 +32,21 @@ def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
+def near_misses(report: Report) -> list[str]:
+    return [
+        f"Near misses: {count:,} would pass with {settings}."
+        for settings, count in report.get("near_misses", {}).items()
+    ]
+
+
 def headline(c: Comparison) -> str:
+    if not c.unread.could_explain:
+        return _verdict(c)
+    a, b = ("an unknown number" if n is None else f"{n:,}" for n in (c.unread.a, c.unread.b))
+    return f"{_verdict(c)} But unread replies could explain that: {a} in A, and {b} in B."
+
+
+def _verdict(c: Comparison) -> str:
     said = {
         "better": "B is better than A.",
         "worse": "B is worse than A.",
@@ -65,6 +80,12 @@ def findings(c: Comparison) -> list[str]:
             f"Worst case, with B's {c.failures} as the worst score: "
             f"{number(c.worst_case.mean, signed=True)} "
             f"{interval(c.worst_case.interval, signed=True)}, {c.worst_case_verdict}."
+        )
+    releases = release_of(c.a.spec), release_of(c.b.spec)
+    if all(releases) and releases[0] != releases[1]:
+        lines.append(
+            f"Releases {releases[0]} and {releases[1]} graded A and B, and may read replies "
+            "differently. Compare with a rescore= of the older run."
         )
     for letter, run in ("A", c.a), ("B", c.b):
         if run.report["status"] != "complete":
@@ -137,6 +158,7 @@ def as_data(c: Comparison) -> JsonObject:
         "paired": c.paired,
         "left_out": c.left_out,
         "worst_case": worst,
+        "unread": c.unread._asdict(),
         "a": {"run_id": c.a.run_id, "mean": c.means[0], "status": c.a.report["status"]},
         "b": {"run_id": c.b.run_id, "mean": c.means[1], "status": c.b.report["status"]},
         "changes": c.changes(),

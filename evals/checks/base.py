@@ -2,10 +2,14 @@
 
 from typing import ClassVar
 
-from evals.core import InputError, Reply, Scale, Score, Warn, excerpt
+from evals.checks.reading.markdown import unwrapped
+from evals.core import Doubt, InputError, Reply, Scale, Score, Warn, excerpt
 from evals.core.spec import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
+
+#: Only a fence or emphasis kept the reply from passing.
+WRAPPED = Doubt("near_miss", "eval.args.unwrap=true")
 
 
 class Check(Settings):
@@ -48,6 +52,10 @@ class Check(Settings):
             )
         return [written(each) for each in ideals]
 
+    def unwrapped(self, sample: Row, text: str) -> str:
+        """What `eval.args.unwrap` leaves of a reply."""
+        return unwrapped(text)
+
     def expected(self, sample: Row) -> object:
         """What a report shows as the right answer."""
         return self.ideals(sample) if "ideal" in self.needs else None
@@ -60,3 +68,8 @@ class Check(Settings):
 def pass_or_fail(passed: bool, reason: str | None, picked: object = None) -> Score:
     """`reason` is kept if it failed."""
     return Score("accuracy", float(passed), reason=None if passed else reason, picked=picked)
+
+
+def unread(reason: str | None, cure: str | None = None) -> Score:
+    """No answer was found in the reply. That is wrong, as benchmarks count it, and it is said."""
+    return Score("accuracy", 0.0, reason=reason, doubts=(Doubt("unread", cure),))

@@ -2,8 +2,8 @@ import re
 import string
 from collections import Counter
 
-from evals.checks.reading.choice import contains_whole
-from evals.checks.text import TextCheck
+from evals.checks.reading.whole import contains_whole
+from evals.checks.text import LooseCheck
 from evals.core import Reply, Score
 from evals.data.samples import Row
 
@@ -12,7 +12,7 @@ _PUNCTUATION_OUTSIDE_NUMBERS = re.compile(rf"(?![-./]\d|-\.\d){_PUNCTUATION.patt
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
-class Fuzzy(TextCheck):
+class Fuzzy(LooseCheck):
     """Once normalised, the reply contains an ideal or an ideal contains the reply."""
 
     minds_white_space = False

@@ -4,13 +4,19 @@ from collections.abc import Callable
 from functools import cached_property
 
 from evals.checks.base import Check
-from evals.checks.reading.verdict import MatchFn, instruction, read_verdict
-from evals.core import Chat, InputError, JsonObject, Reply, Scale, Score, Warn
+from evals.checks.reading.labels import labels_for
+from evals.checks.reading.markdown import plain
+from evals.checks.reading.pattern import WhichMatch, extract, validated_pattern
+from evals.checks.reading.verdict import MatchFn, VerdictReader
+from evals.core import Chat, Doubt, InputError, JsonObject, Reply, SampleError, Scale, Score, Warn
 from evals.core.spec import EvalType, Rubric, setting
 from evals.data.samples import Row
 from evals.prompt.base import as_chat
+from evals.prompt.judging import instruction, once_more
 from evals.prompt.placeholders import fill
 from evals.store.log import EventLog
+
+_PATTERN_KEY = "modelgraded.verdict_pattern"
 
 
 class Judged(Check):
@@ -23,16 +29,60 @@ class Judged(Check):
     match_fn: MatchFn = setting("starts_or_endswith", "Where in a line the choice may stand.")
 
     rubric: Rubric
-    judge: Callable[[Chat], str]
+    judge: Callable[[Chat], Reply]
     #: How many answers are laid out in the reply.
     answers: int = 1
+    #: False where the judge's replies are stand-ins, which would all be asked about again.
+    asks_again: bool = True
+
+    def model_post_init(self, context: object) -> None:
+        try:
+            validated_pattern(self.rubric.verdict_pattern)
+        except ValueError as error:
+            raise InputError(f"{_PATTERN_KEY} is {error}.") from None
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
-        said = self.judge(self._prompt(sample, reply.text))
-        choice = read_verdict(said, self.choices, self._reading, self.match_fn)
+        chat, doubts = self._prompt(sample, reply.text), []
+        choice = self._verdict(said := self.judge(chat))
+        if choice is None and self.asks_again:
+            # Some providers refuse a message that is empty.
+            chat += [
+                {"role": "assistant", "content": said.text if said.text.strip() else "..."},
+                {"role": "user", "content": once_more(self.choices)},
+            ]
+            choice = self._verdict(self.judge(chat), is_second=True)
+            doubts.append(Doubt("asked_again"))
         value = None if choice is None else self._values.get(choice)
         reason = "The judge named no choice." if choice is None else f"The judge chose {choice}."
-        return Score("score", value, self.scales.get("score", Scale()), reason, choice)
+        scale = self.scales.get("score", Scale())
+        return Score("score", value, scale, reason, choice, doubts=tuple(doubts))
+
+    def _verdict(self, said: Reply, *, is_second: bool = False) -> str | None:
+        is_last = self._reading.startswith("cot_classify") and not is_second
+        choice, pattern = None, self.rubric.verdict_pattern
+        if pattern is not None:
+            which: WhichMatch = "last" if is_last else "first"
+            found = extract(said.text, pattern, which, _PATTERN_KEY).text
+            choice = None if found is None else self.choice_named(found)
+        if choice is None and (pattern is None or is_second):
+            choice = VerdictReader(
+                said.text,
+                self.choices,
+                choice_is_last=is_last,
+                match_fn=self.match_fn,
+                was_cut=said.was_cut,
+            ).read()
+        if choice is None and said.was_cut:
+            raise SampleError(
+                "truncated",
+                "The judge hit its token limit before it gave a verdict. Judge again with "
+                "rescore= and a higher judge.params.max_tokens.",
+            )
+        return choice
+
+    def choice_named(self, text: str) -> str | None:
+        """The choice that a label or a pattern's match stands for, as `y` does for `Y`."""
+        return text if text in self.choices else labels_for(tuple(self.choices)).alone(plain(text))
 
     @cached_property
     def scales(self) -> dict[str, Scale]:

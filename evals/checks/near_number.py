@@ -1,16 +1,22 @@
 from fractions import Fraction
 
-from evals.checks.base import Check, pass_or_fail
-from evals.checks.reading.number import Number, last_number, only_number
+from evals.checks.answer import AnswerCheck, question_in
+from evals.checks.base import pass_or_fail
+from evals.checks.reading.number import NumberReader
+from evals.checks.reading.numerals import Number, only_number
+from evals.checks.reading.reader import Reading
 from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
+from evals.data.tables import SHEET_ERRORS
 
 _TOLERANCE = Fraction(1, 10**6)
 
 
-class NearNumber(Check):
-    """The last number in the reply is within a tolerance of an ideal."""
+class NearNumber(AnswerCheck[Number]):
+    """The number that the reply gives is within a tolerance of an ideal."""
+
+    wanted_form = 'a last line such as "Answer: 42"'
 
     tolerance: float | None = setting(
         None, "How far off the number may be; unset, 1e-6 but at most 0.1% of the ideal.", ge=0
@@ -20,10 +26,16 @@ class NearNumber(Check):
     )
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
-        if (number := last_number(reply.text)) is None:
-            return pass_or_fail(False, "The reply ends in no number.")
-        is_near = any(self._is_near(number, target) for target in self._targets(sample))
-        return pass_or_fail(is_near, f"Its last number is {number.text}.", number.text)
+        if not self._targets(sample):
+            return Score("accuracy", None, reason="The ideal is a spreadsheet's error value.")
+        return super().__call__(sample, reply)
+
+    def read(self, sample: Row, reply: Reply) -> Reading[Number]:
+        return NumberReader(reply.text, question_in(sample, reply), was_cut=reply.was_cut).read()
+
+    def grade(self, sample: Row, answer: Number) -> Score:
+        is_near = any(self._is_near(answer, target) for target in self._targets(sample))
+        return pass_or_fail(is_near, f"Its number is {answer}.")
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         self._targets(sample)
@@ -31,10 +43,12 @@ class NearNumber(Check):
     def _targets(self, sample: Row) -> list[Number]:
         targets = []
         for ideal in self.ideals(sample):
+            if ideal.strip() in SHEET_ERRORS:
+                continue
             if (number := only_number(ideal)) is None:
                 raise InputError(
                     f"the ideal {excerpt(ideal, 40)!r} is not one number. "
-                    "Write it like -1,234.5 or 3/4 or 12%."
+                    "Write it like -1,234.5 or 3/4 or 12%. For an expression, use eval=math."
                 )
             targets.append(number)
         return targets

@@ -1,8 +1,10 @@
-from evals.checks.base import Check, pass_or_fail
+from typing import Any
+
+from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.json_values import same_json
-from evals.checks.reading.tool_calls import listed, read_calls
+from evals.checks.reading.tool_calls import attempts_a_call, listed, read_calls, with_defaults
 from evals.core import InputError, JsonObject, Reply, Score, Warn
-from evals.data.samples import Row, required
+from evals.data.samples import Row, required, written
 
 _CALL_KEYS = {"name", "arguments", "id", "type"}
 
@@ -11,15 +13,33 @@ class SameCalls(Check):
     """The reply makes just the ideal calls, in any order. `"ideal": []` asks for none."""
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
-        made, wanted = read_calls(reply.tool_calls or []), self.expected(sample)
-        if made is None:
-            return pass_or_fail(False, "A call has no name, or its arguments are no JSON object.")
+        schemas = {tool["name"]: tool.get("parameters") for tool in self.tools(sample)}
+        if (calls := read_calls(reply.tool_calls or [])) is None:
+            return unread("A call has no name, or its arguments are no JSON object.")
+        if not calls and attempts_a_call(reply.text, schemas):
+            cure = "See that the server parses this model's tool calls."
+            return unread("The reply's text holds a call that could not be taken as one.", cure)
+        made, wanted = (
+            [[c["name"], with_defaults(c["arguments"], schemas.get(c["name"]))] for c in side]
+            for side in (calls, self.expected(sample))
+        )
 
-        def count(call: JsonObject, among: list[JsonObject]) -> int:
+        def count(call: object, among: list[list[Any]]) -> int:
             return sum(same_json(call, other) for other in among)
 
         same = len(made) == len(wanted) and all(count(c, made) == count(c, wanted) for c in wanted)
-        return pass_or_fail(same, "The calls are not the ideal ones.", made)
+        score = pass_or_fail(same, "The calls are not the ideal ones.", calls)
+        score.answer = written(calls)
+        return score
+
+    def tools(self, sample: Row) -> list[JsonObject]:
+        try:
+            functions = [tool.get("function", tool) for tool in listed(required(sample, "tools"))]
+            if functions and all(isinstance(function["name"], str) for function in functions):
+                return functions
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        raise InputError("'tools' must be a list of {name, description, parameters}.")
 
     def expected(self, sample: Row) -> list[JsonObject]:
         calls = read_calls(ideal := required(sample, "ideal"))

@@ -1,5 +1,8 @@
-from evals.checks.base import Check, pass_or_fail
-from evals.checks.reading.json_values import parse_json, same_json
+import contextlib
+
+from evals.checks.base import WRAPPED, Check, pass_or_fail, unread
+from evals.checks.reading.json_values import is_json, parse_json, same_json
+from evals.checks.reading.markdown import unwrapped_json
 from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.data.samples import Row, required, written
 
@@ -9,22 +12,31 @@ class SameJson(Check):
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         try:
-            value = parse_json(reply.text)
+            same = self._equal_ideal(sample, reply.text)
         except ValueError as error:
-            return pass_or_fail(False, f"The reply is not JSON: {error}.")
-        same = next((i for i in self.ideals(sample) if same_json(value, parse_json(i))), None)
-        return pass_or_fail(same is not None, "The reply's value is not an ideal's.", same)
+            reason = f"The reply is not JSON: {error}."
+        else:
+            return pass_or_fail(same is not None, "The reply's value is not an ideal's.", same)
+        with contextlib.suppress(ValueError):
+            is_near = self._equal_ideal(sample, unwrapped_json(reply.text)) is not None
+            score = unread(reason, "Add eval.args.unwrap=true, with rescore=.")
+            score.doubts += (WRAPPED,) * is_near
+            return score
+        return unread(reason, "Ask in the prompt for JSON and nothing else.")
+
+    def _equal_ideal(self, sample: Row, text: str) -> str | None:
+        value = parse_json(text)
+        return next((i for i in self.ideals(sample) if same_json(value, parse_json(i))), None)
+
+    def unwrapped(self, sample: Row, text: str) -> str:
+        return unwrapped_json(text)
 
     def ideals(self, sample: Row) -> list[str]:
+        """A list holds alternatives if each item could be one, and is the answer if not."""
         ideal = required(sample, "ideal")
-        if not isinstance(ideal, list):
+        if not isinstance(ideal, list) or not ideal or not all(map(_may_be_an_ideal, ideal)):
             return [written(ideal)]
-        if not ideal or not all(isinstance(each, str | dict | list) for each in ideal):
-            raise InputError(
-                "a list as 'ideal' holds alternatives. If the list is the answer, "
-                f"put it inside another: [{excerpt(written(ideal), 60)}]"
-            )
-        return [written(each) for each in ideal]
+        return [*map(written, ideal), *[written(ideal)] * _reads_both_ways(ideal)]
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         super().validate_sample(sample, warn)
@@ -33,3 +45,21 @@ class SameJson(Check):
                 parse_json(ideal)
             except ValueError as error:
                 raise InputError(f"the ideal {excerpt(ideal, 60)} is not JSON: {error}.") from None
+        if isinstance(ideal := sample["ideal"], list) and _reads_both_ways(ideal):
+            warn(
+                f"{getattr(sample, 'where', 'A sample')} has a list of objects or lists as its "
+                "ideal, as may others. The list passes, and so does any one item of it. If only "
+                "the list is right, put it inside another: [[...]].",
+                "list ideal",
+            )
+
+
+def _may_be_an_ideal(item: object) -> bool:
+    if isinstance(item, str):
+        return item.lstrip().startswith(("{", "[")) or is_json(item)
+    return isinstance(item, dict | list)
+
+
+def _reads_both_ways(ideal: list[object]) -> bool:
+    is_wrapped_list = len(ideal) == 1 and isinstance(ideal[0], list)
+    return bool(ideal) and not is_wrapped_list and all(isinstance(i, dict | list) for i in ideal)

@@ -1,8 +1,8 @@
-from evals.checks.reading.choice import starts_whole
-from evals.checks.text import TextCheck
+from evals.checks.reading.whole import starts_whole
+from evals.checks.text import EasedCheck, LooseCheck
 
 
-class StartsWith(TextCheck):
+class StartsWith(EasedCheck, LooseCheck):
     """The reply starts with an ideal."""
 
     miss = "The reply starts with no ideal."

@@ -1,7 +1,8 @@
 from typing import Any
 
-from evals.checks.base import Check, pass_or_fail
+from evals.checks.base import WRAPPED, Check, pass_or_fail
 from evals.checks.reading.json_values import parse_json
+from evals.checks.reading.markdown import unwrapped_json
 from evals.core import InputError, JsonObject, Reply, Score, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
@@ -23,8 +24,17 @@ class ValidJson(Check):
         self._validator = None if self.schema_ is None else _validator(self.schema_)
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
+        score = self._graded(reply.text)
+        if not score.correct and self._graded(unwrapped_json(reply.text)).correct:
+            score.doubts = (WRAPPED,)
+        return score
+
+    def unwrapped(self, sample: Row, text: str) -> str:
+        return unwrapped_json(text)
+
+    def _graded(self, text: str) -> Score:
         try:
-            value = parse_json(reply.text)
+            value = parse_json(text)
         except ValueError as error:
             return pass_or_fail(False, f"The reply is not JSON: {error}.")
         problem = next(self._validator.iter_errors(value), None) if self._validator else None

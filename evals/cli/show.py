@@ -40,7 +40,9 @@ def _show(run: Results, limit: int) -> None:
         repeat = row.pop("repeat")
         terminal.out(f"\n{row.pop('sample_id')}" + (f", repeat {repeat + 1}" if repeat else ""))
         for name, value in row.items():
-            if value or (name == "reply" and "error" not in row):
+            if name == "read" and value is None:
+                terminal.out(f"  {name:9}(unread)")
+            elif value or (name == "reply" and "error" not in row):
                 terminal.out(f"  {name:9}{excerpt(value, 300) or '(empty)'}")
     if run.report["stopped"]:
         terminal.note(f"Stopped: {run.report['stopped']}")
@@ -69,6 +71,8 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             continue
         row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
         row |= {"expected": sample.expected, "reply": sample.reply}
+        if "unread" in sample.outcome or sample.answer_read is not None:
+            row["read"] = sample.answer_read
         if sample.reason:
             row["reason"] = sample.reason
         if (verdict := sample.judge_reply) is not None:

@@ -9,6 +9,13 @@ from evals.core import Estimates, Report
 from evals.store.folder import SWEEPS
 from evals.util.shell import command_line
 
+_COUNTED = {
+    "truncated": "cut short by the token limit",
+    "unread": "unread",
+    "matches_disagree": "with matches that disagree",
+    "asked_again": "for which the judge was asked again",
+}
+
 
 def show_report(report: Report, folder: Path | None) -> None:
     terminal.out(f"{report['eval']} on {report['model']}: {report['status']}")
@@ -54,9 +61,9 @@ def _remarks(report: Report) -> list[str]:
         f"{samples['scored']:,} of {samples['planned']:,} scored",
         f"{samples['errors']:,} errors",
     ]
-    counts += [f"{samples['truncated']:,} cut short by the token limit"] * bool(
-        samples["truncated"]
-    )
+    counts += [
+        f"{samples[name]:,} {words}" for name, words in _COUNTED.items() if samples.get(name)
+    ]
     lines = [f"Samples: {', '.join(counts)}."]
     lines += [f"  {e['count']:,} {kind}: {e['example']}" for kind, e in report["errors"].items()]
     if "worst_case" in report:
@@ -66,6 +73,7 @@ def _remarks(report: Report) -> list[str]:
         )
     if loose := report["metrics"].get("loose_passes"):
         lines.append(f"{loose:,} passed only loosely; eval.args.strict=true would fail them.")
+    lines += wording.near_misses(report)
     if invalid := report["metrics"].get("counts/__invalid__"):
         lines.append(f"{invalid:,} verdicts were invalid; `evals show` has the judge's replies.")
     for role, spent in report["roles"].items():
@@ -88,6 +96,8 @@ def _remarks(report: Report) -> list[str]:
 
 def how_to_finish(folder: Path, reports: Sequence[Report | None]) -> str:
     """`reports` are those of the jobs in `folder` that are incomplete; None for one with none."""
+    if reports and all(report and _failed_in_grading(report) for report in reports):
+        return "A resume would fail on the same saved replies. The errors above say what to change."
     stuck = [report for report in reports if report and _lacks_only_replies(report)]
     if not stuck or len(stuck) < len(reports):
         return f"To finish it:\n  {command_line([f'resume={folder}'])}"
@@ -97,6 +107,12 @@ def how_to_finish(folder: Path, reports: Sequence[Report | None]) -> str:
         "A resume would find the same replies missing. Ask again in a new run; for recorded "
         "replies, first fill in the rows and add allow_changed_data=true:\n  " + "\n  ".join(lines)
     )
+
+
+def _failed_in_grading(report: Report) -> bool:
+    """The message of such an error offers a rescore as the cure."""
+    examples = [error["example"] for error in report["errors"].values()]
+    return bool(examples) and all("rescore=" in example for example in examples)
 
 
 def _lacks_only_replies(report: Report) -> bool:

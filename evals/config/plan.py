@@ -6,8 +6,8 @@ from typing import Any
 from hydra.core.override_parser.types import Glob, Override
 from omegaconf import OmegaConf
 
+from evals.config import as_typed, revisions
 from evals.config import overrides as grammar
-from evals.config import revisions
 from evals.config.composer import Composer, expand_sweep
 from evals.config.freeze import freeze
 from evals.config.invocation import Invocation
@@ -46,6 +46,8 @@ class Planner:
     def __init__(self, invocation: Invocation, saved: RunSpec | None = None) -> None:
         if saved is None and invocation.mode:
             saved = read_spec(invocation.source)
+        if saved and invocation.mode == "rescore":
+            saved = revisions.as_it_was_asked(saved)
         self._invocation, self._saved = invocation, saved
         self._composer = invocation.composer(invocation.library(saved), saved)
         self._plan = Plan(is_sweep=invocation.multirun or "eval_set" in invocation.keys)
@@ -58,6 +60,7 @@ class Planner:
             raise InputError("Give eval= or eval_set=, not both.")
         swept = [*self._from_primary_config(), *invocation.parsed]
         for override in swept:
+            as_typed.refuse_changed_text(override)
             if override.is_sweep_override() and not (invocation.multirun or plan.is_sweep):
                 raise InputError(
                     f"{override.key_or_group} has several values. To run each, add -m. "
@@ -190,6 +193,7 @@ def _shown(override: str) -> str:
 
 def resumed(invocation: Invocation, saved: RunSpec) -> tuple[RunSpec, Any]:
     """The saved spec with the overrides, if those leave its results alone; and the launcher."""
+    saved = revisions.as_it_was_asked(saved)
     if source := saved.provenance.rescore_of:
         found = relocated(Path(source), saved.provenance.rescore_of_id, invocation.source)
         provenance = saved.provenance.model_copy(update={"rescore_of": str(found)})

@@ -28,6 +28,18 @@ _KEPT_UNLESS_GIVEN = (
 _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|timeout)")
 
 
+def as_it_was_asked(saved: RunSpec) -> RunSpec:
+    """With what it takes to make the same prompts again, for a resume or a rescore.
+
+    Release 1.0 shuffled the options of every multiple-choice question, and had no key for that.
+    """
+    args = saved.eval.args
+    if "shuffle" in args or not args.keys() >= {"dataset", "instructions", "extract", "strict"}:
+        return saved
+    section = saved.eval.model_copy(update={"args": args | {"shuffle": "always"}})
+    return saved.model_copy(update={"eval": section})
+
+
 def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     changed = differences(before.model_dump(), after.model_dump())
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]

@@ -3,7 +3,7 @@
 import logging
 import re
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,6 +12,7 @@ from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
+from evals.config.as_typed import ConfFile, restored, restored_conf
 from evals.core.spec import Rubric
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import Library
@@ -43,6 +44,7 @@ class Definitions:
 
     library: Library
     saved: dict[str, Any] | None = None
+    _files: dict[Path, ConfFile | None] = field(default_factory=dict)
 
     def option(self, name: str, near: RegistryFolder | None = None) -> str:
         """An option that Hydra passes on untouched, whatever `name` holds. It knows `near`."""
@@ -60,7 +62,7 @@ class Definitions:
         # Hydra asks about "None" for a group that is left empty.
         if group not in GROUPS or option in ("", "None"):
             for file in filter(Path.is_file, (f / f"{path}.yaml" for f in self.library.conf_dirs)):
-                read_yaml(file)  # Hydra's own reader has no limits, and its errors name no file
+                return self._mended(file, group if option else "")
             return None
         name, near = option, None
         if encoded := _ENCODED.fullmatch(option):
@@ -75,10 +77,19 @@ class Definitions:
             return self._any_model(name)
         if isinstance(found, Entry):
             return self._entry(kind, found)
-        read_yaml(found)
+        mended = self._mended(found, kind)
         if near:
             return self._conf_file(kind, name, found)
-        return _including(f"/{kind}/{name}", {}) if encoded or group == "judge" else None
+        return _including(f"/{kind}/{name}", {}) if encoded or group == "judge" else mended
+
+    def _mended(self, file: Path, key: str) -> ConfFile | None:
+        """A conf file, if Hydra would change a text in it; else None, and Hydra reads it."""
+        if file not in self._files:
+            read_yaml(file)  # Hydra's own reader has no limits, and its errors name no file.
+            self._files[file] = (
+                None if file.is_relative_to(BUNDLED_CONF) else restored_conf(file, key)
+            )
+        return self._files[file]
 
     def _conf_file(self, group: str, name: str, file: Path) -> Any:
         if group == "modelgraded" and file.is_relative_to(BUNDLED_CONF):
@@ -100,6 +111,8 @@ class Definitions:
     def _entry(self, group: str, entry: Entry) -> Any:
         self.library.chain(group, entry)
         fields = entry.fields()
+        if group in ("eval", "modelgraded"):
+            fields = restored(fields, entry.as_typed(), group)
         if entry.target is not None:
             about = _about(fields) if group == "eval" else {}
             return _including(f"/{group}/{self.option(entry.target, entry.folder)}", about)
@@ -177,8 +190,11 @@ class DefinitionSource(ConfigSource):
         return self._definitions.serve(config_path) is not None
 
     def load_config(self, config_path: str) -> ConfigResult:
-        config = OmegaConf.create(self._definitions.serve(config_path) or {})
+        served = self._definitions.serve(config_path) or {}
         package = "_global_" if config_path == f"{SAVED}/{SAVED}" else None
+        if isinstance(served, ConfFile):
+            served, package = served
+        config = OmegaConf.create(served)
         return ConfigResult(self.provider, self.full_path(), config, {"package": package})
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:

@@ -25,4 +25,4 @@ from evals.core.request import (
     is_under_test,
 )
 from evals.core.sample_key import SampleKey
-from evals.core.score import Scale, Score
+from evals.core.score import Doubt, DoubtKind, Scale, Score

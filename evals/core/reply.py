@@ -34,6 +34,11 @@ class Reply:
     def text(self) -> str:
         return self.texts[0]
 
+    @property
+    def was_cut(self) -> bool:
+        """True if the token limit ended it."""
+        return self.finish_reason == "length"
+
     def joined(self, more: "Reply") -> "Reply":
         """This reply, followed by the completions of another to the same prompt."""
 

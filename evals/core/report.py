@@ -40,6 +40,7 @@ class Report(Estimates):
     worst_case: NotRequired[float]
     groups: NotRequired[dict[str, Estimates]]
     confusion: NotRequired[dict[str, dict[str, int]]]
+    near_misses: NotRequired[dict[str, int]]
     other_results: NotRequired[JsonObject]
     disclaimer: NotRequired[str]
     lower_is_better: NotRequired[list[str]]

@@ -166,6 +166,9 @@ class Rubric(Settings):
     answer_instruction: bool = setting(
         False, "Append how to answer even if the eval gives no `eval_type`."
     )
+    verdict_pattern: str | None = setting(
+        None, "A pattern whose match (group 1, if any) is the choice, in place of our rules."
+    )
     output_template: str | None = setting(None, "The layout of each of several answers.")
 
 
@@ -276,4 +279,6 @@ def _explain(schema: type[BaseModel], error: ValidationError, where: str) -> str
     is_union = len(problem["loc"]) > len(path) - bool(where)
     reason = ", or ".join(alternatives) if is_union else problem["msg"]
     reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{key}={excerpt(problem['input'], 60)} is not valid: {reason}."
+    is_retyped = problem["type"] == "string_type" and isinstance(problem["input"], bool)
+    hint = " If you wrote a word such as Yes or No, quote it." * is_retyped
+    return f"{key}={excerpt(problem['input'], 60)} is not valid: {reason}.{hint}"

@@ -21,6 +21,12 @@ from evals.util import jsonio
 Cells = tuple[int, list[str]]
 NumberedRows = Iterator[tuple[int, dict[str, Any]]]
 
+#: What a spreadsheet saves in place of a formula's result.
+SHEET_ERRORS = frozenset(
+    {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+    | {"#ERROR!"}
+)
+
 _HEADER_WITHIN = 50
 
 

@@ -1,5 +1,6 @@
 """From a sample's input to a prompt: its validation, the system prompt and few-shot examples."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from evals.core.spec import Fields
 from evals.data.images import with_images
 from evals.data.samples import Row, Samples, required, written
 from evals.prompt.base import as_chat
+from evals.prompt.placeholders import fill, placeholders
+
+_DOUBLED = re.compile(r"\{\{ ?(\w+) ?\}\}")
 
 
 def input_of(sample: Row, name: str) -> Prompt:
@@ -22,6 +26,31 @@ def input_of(sample: Row, name: str) -> Prompt:
             f"it is {excerpt(written(value), 80)}"
         )
     return with_images(value, getattr(sample, "location", "./."))
+
+
+def filled_in(template: str, sample: Row, name: str, warn: Warn) -> Chat:
+    """The sample's messages, with the last one made by `eval.args.prompt_template`."""
+    chat = input_of(sample, name) if isinstance(sample.get(name), list) else []
+    assert isinstance(chat, list)
+    content = chat[-1]["content"] if chat else None
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
+    images = [part for part in parts if part.get("type") != "text"]
+    values = {k: v if isinstance(v, list) else written(v) for k, v in sample.items()}
+    if chat:
+        values[name] = "\n".join(part["text"] for part in parts if part.get("type") == "text")
+    doubled = [field for field in _DOUBLED.findall(template) if field in values]
+    remedy = f"A field goes in single braces, as in {{{next(iter(doubled), name)}}}."
+    # A question may be in its images or, with an empty input, in its options.
+    if not placeholders(template) and (doubled or not (images or sample.get(name) == "")):
+        raise InputError(
+            "eval.args.prompt_template uses no field of the row, so every sample would be asked "
+            f"the same. {remedy}"
+        )
+    if doubled:
+        warn(f"eval.args.prompt_template sends {{{{{doubled[0]}}}}} as text. {remedy}")
+    text = fill(template, values)
+    filled = [{"type": "text", "text": text}, *images] if images else text
+    return [*chat[:-1], {"role": "user", "content": filled}]
 
 
 def _is_message(message: object) -> bool:

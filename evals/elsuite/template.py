@@ -1,31 +1,46 @@
 """A template is a prompt and a check: validate the samples, ask the model, grade, add up."""
 
+import functools
 import random
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import create_model, field_validator
+from pydantic import AfterValidator, create_model
 
 from evals.api import CompletionFn
 from evals.checks import base
-from evals.checks.reading.choice import extracted
-from evals.core import Chat, InputError, JsonObject, Params, Prompt, Reply, Score, excerpt, reply_in
+from evals.checks.answer import AnswerCheck
+from evals.checks.reading.pattern import WhichMatch, extract, validated_pattern
+from evals.core import (
+    Chat,
+    Doubt,
+    InputError,
+    JsonObject,
+    Params,
+    Prompt,
+    Reply,
+    Score,
+    excerpt,
+    reply_in,
+)
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
 from evals.data.samples import Row, written
+from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
-from evals.elsuite.prompting import FewShot, input_of, with_system_prompt
+from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
 from evals.engine.loop import own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
 from evals.eval import Eval
 from evals.metrics import half_sample_std
 from evals.prompt.base import as_chat
-from evals.prompt.placeholders import fill, placeholders
+from evals.prompt.placeholders import placeholders
 from evals.record import RecorderBase, record_event, record_match, record_metrics
-from evals.store.tally import by_sample, sample_mean
+from evals.store.tally import DOUBT, by_sample, sample_mean
+
+_EXAMPLE_LENGTH = 80
 
 
 class TemplateArgs(CommonArgs):
@@ -41,16 +56,11 @@ class TemplateArgs(CommonArgs):
     max_tokens: int | None = setting(
         None, "A limit on the reply, in place of the template's.", ge=1
     )
-    extract: str | None = setting(None, "A pattern; its last match (group 1, if any) is graded.")
-
-    @field_validator("extract")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}") from error
-        return pattern
+    extract: Annotated[str | None, AfterValidator(validated_pattern)] = setting(
+        None, "A pattern; its match (group 1, if any) is graded."
+    )
+    extract_match: WhichMatch = setting("last", "Which match of `extract`: `first` or `last`.")
+    unwrap: bool = setting(False, "First take code fences and emphasis off the reply.")
 
 
 class Template(Eval):
@@ -153,6 +163,10 @@ class Template(Eval):
     def get_samples(self) -> list[Row]:
         return list(self.load_samples())
 
+    def _all_samples(self) -> Sequence[Row]:
+        own_samples = type(self).get_samples is not Template.get_samples
+        return self.get_samples() if own_samples else self.load_samples()
+
     def check(self, sample: Row) -> None:
         """Raise InputError if the sample cannot be asked or graded."""
         self.prompt(sample)
@@ -167,6 +181,7 @@ class Template(Eval):
                 if not isinstance(sample, dict):
                     shown = excerpt(written(sample), 40)
                     raise InputError(f"a sample is a JSON object, not {shown}")
+                self._warn_of_sheet_error(sample)
                 self.check(sample)
                 for backend in backends:
                     backend.validate_sample(sample, self._run.warn)
@@ -175,23 +190,22 @@ class Template(Eval):
                 where = samples.where(index) if hasattr(samples, "where") else where
                 raise InputError(f"{where}: {error}") from None
 
+    def _warn_of_sheet_error(self, sample: Row) -> None:
+        for ideal in given if isinstance(given := sample.get("ideal"), list) else [given]:
+            if isinstance(ideal, str) and ideal.strip() in SHEET_ERRORS:
+                self._run.warn(
+                    f"{getattr(sample, 'where', 'A sample')} has {ideal.strip()} as its ideal, as "
+                    "may others. A spreadsheet saves that for a formula that failed.",
+                    f"ideal {ideal.strip()}",
+                )
+
     # Ask
 
     def question(self, sample: Row, name: str = "input") -> Prompt:
         """The sample's own part of the prompt."""
         if not (template := self.args.prompt_template):
             return input_of(sample, name)
-        chat = input_of(sample, name) if isinstance(sample.get(name), list) else []
-        assert isinstance(chat, list)
-        content = chat[-1]["content"] if chat else None
-        parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
-        values = {k: v if isinstance(v, list) else written(v) for k, v in sample.items()}
-        if chat:
-            values[name] = "\n".join(part["text"] for part in parts if part.get("type") == "text")
-        text = fill(template, values)
-        images = [part for part in parts if part.get("type") != "text"]
-        filled = [{"type": "text", "text": text}, *images] if images else text
-        return [*chat[:-1], {"role": "user", "content": filled}]
+        return filled_in(template, sample, name, self._run.warn)
 
     def prompt(self, sample: Row, name: str = "input") -> Prompt:
         return self.framed(self.question(sample, name), sample)
@@ -220,8 +234,14 @@ class Template(Eval):
         return Answer(str(reply.text), reply)
 
     def eval_sample(self, sample: Row, rng: random.Random) -> object:
-        self.record_grade(sample, self.ask(self.prompt(sample)))
+        self._ask_and_grade(self.prompt(sample), sample)
         return None
+
+    def _ask_and_grade(self, prompt: Prompt, sample: Row) -> None:
+        checker, trial = self.checker, current_scope().trial
+        if trial and isinstance(checker, AnswerCheck) and self.args.extract is None:
+            trial.read_answer = lambda text: checker.read(sample, Reply([text])).answer
+        self.record_grade(sample, self.ask(prompt))
 
     # Grade
 
@@ -244,14 +264,30 @@ class Template(Eval):
         )
 
     def extracted(self, reply: str) -> str | None:
-        return reply if self.args.extract is None else extracted(reply, self.args.extract)
+        if (pattern := self.args.extract) is None:
+            return reply
+        found = extract(reply, pattern, self.args.extract_match, "eval.args.extract")
+        self._record_doubts([Doubt("matches_disagree")] * found.is_disputed, reply)
+        return found.text
+
+    def _graded_part(self, sample: Row, reply: str) -> str | None:
+        """What `unwrap` and `extract` leave of a reply. None is recorded as unread."""
+        unwrapped = functools.partial(self.checker.unwrapped, self._with_ideals(sample), reply)
+        if (part := self.extracted(unwrapped() if self.args.unwrap else reply)) is not None:
+            return part
+        cure = "Ask in the prompt for the form that eval.args.extract matches, or widen it."
+        pattern = self.args.extract
+        if pattern and extract(unwrapped(), pattern, "last", "eval.args.extract").text is not None:
+            cure = "Add eval.args.unwrap=true, with rescore=."
+        self._record_doubts([Doubt("unread", cure)], reply)
+        return None
 
     def grade(self, sample: Row, answer: str) -> Grade:
         reply = answer.reply if isinstance(answer, Answer) else Reply([answer])
         return Grade.of(self.checker(self._with_ideals(sample), reply))
 
     def record_grade(self, sample: Row, reply: str) -> None:
-        answer = self.extracted(reply)
+        answer = self._graded_part(sample, reply)
         graded = answer or ""
         if isinstance(reply, Answer):
             graded = reply if answer is reply else Answer(graded, reply.reply)
@@ -259,12 +295,15 @@ class Template(Eval):
         if answer is None:
             score.value = score.scale.low if score.scale.higher_is_better else score.scale.high
             score.reason = "eval.args.extract matches nothing in the reply."
-        found = {"extracted": answer} if self.args.extract is not None else {}
+            score.doubts = ()
+        found = {"extracted": answer} if self.args.extract is not None or self.args.unwrap else {}
         self._record(score, self.expected(sample), sampled=str(reply), **found)
 
     def _record(self, score: Score, expected: object, **shown: object) -> None:
         """Log a score as the events that openai/evals has."""
         shown |= {"reason": score.reason} if score.reason else {}
+        shown |= {"answer": score.answer} if score.answer is not None else {}
+        self._record_doubts(score.doubts, str(shown["sampled"]))
         metrics: dict[str, object] = dict(score.metrics)
         if score.name == "accuracy" and score.value in (0, 1):
             shown |= {"loose": True} if score.loose and score.correct else {}
@@ -276,6 +315,13 @@ class Template(Eval):
             )
         if metrics:
             record_metrics(**metrics)
+
+    def _record_doubts(self, doubts: Iterable[Doubt], reply: str | None = None) -> None:
+        for doubt in doubts:
+            # An answer is usually at the end.
+            text = " ".join((reply or "").split())
+            example = text if len(text) <= _EXAMPLE_LENGTH else "..." + text[-_EXAMPLE_LENGTH:]
+            record_event(DOUBT, {**doubt._asdict(), "example": example})
 
     # Add up
 
@@ -290,8 +336,7 @@ class Template(Eval):
         return metrics | self.checker.summary(recorder) if any(tally.scored()) else metrics
 
     def run(self, recorder: RecorderBase) -> JsonObject:
-        own_samples = type(self).get_samples is not Template.get_samples
-        samples = self.get_samples() if own_samples else self.load_samples()
+        samples = self._all_samples()
         # Another `eval_sample` may read samples of another shape.
         if self._inherits("eval_sample"):
             self._validate(samples)

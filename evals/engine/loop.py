@@ -86,11 +86,11 @@ class SampleLoop:
             return [self._results[place] for place in sorted(self._results)]
 
     def _validate_fields(self) -> None:
-        args = self._options.args
+        args, spellings = self._options.args, outcome.Spellings(self._run.warn)
         for index in self._indices if args.cluster_by or args.group_by else ():
             sample = self._work.samples[index]
             try:
-                self._describe(sample, "")
+                spellings.note(self._describe(sample, ""))
             except InputError as error:
                 where = getattr(sample, "where", f"Sample {index}")
                 raise InputError(f"{where}: {error}") from None

@@ -4,15 +4,17 @@ import functools
 import traceback
 from collections.abc import Collection, Mapping
 
-from evals.core import InputError, JsonObject, SampleError, excerpt
+from evals.core import InputError, JsonObject, SampleError, Warn, excerpt
 from evals.core.spec import CommonArgs
 from evals.data.samples import find_key, missing_field, written
 from evals.data.tables import column_key
 from evals.engine.trial import Trial
 from evals.prompt.base import content_text
 from evals.store.events import OUTCOME, Line
-from evals.store.tally import scores_and_facts
+from evals.store.tally import DOUBT, scores_and_facts
 from evals.util import jsonio, redaction
+
+_GRADES = ("match", "metrics", DOUBT)
 
 _column = functools.lru_cache(maxsize=1024)(lambda name: column_key(str(name)))
 
@@ -53,6 +55,25 @@ class Describer:
         return about
 
 
+class Spellings:
+    """Warns of groups or clusters whose labels differ only in case or spacing."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._first: dict[tuple[str, str], str] = {}
+
+    def note(self, about: JsonObject) -> None:
+        for fact in about.keys() & {"group", "cluster"}:
+            label = about[fact]
+            first = self._first.setdefault((fact, "".join(label.casefold().split())), label)
+            if first != label:
+                self._warn(
+                    f"The {fact}s {first!r} and {label!r} differ only in case or spacing, as may "
+                    f"others. They count as two {fact}s.",
+                    f"{fact} spelling",
+                )
+
+
 def scored(trial: Trial, about: JsonObject, returned: object) -> list[Line]:
     held = trial.held or []
     scores, facts = scores_and_facts(held)
@@ -73,7 +94,7 @@ def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]
         detail["traceback"] = redaction.scrub("".join(traceback.format_exception(error)))
     message = excerpt(redaction.scrub(message), 500)
     # Without its grades, no reader of the log can take the failure for an answer.
-    ungraded = [event for event in trial.held or [] if event["type"] not in ("match", "metrics")]
+    ungraded = [event for event in trial.held or [] if event["type"] not in _GRADES]
     return [
         *ungraded,
         {"type": "error", "data": {"kind": kind, "message": message, **detail}},

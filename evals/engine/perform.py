@@ -41,10 +41,10 @@ def perform(
             enclosing.failed.append(call.id)
         raise
     trial.failures.pop(call.id, None)
-    trial.truncated |= (was_cut := reply.finish_reason == "length")
+    trial.truncated |= reply.was_cut
     for enclosing in call.outer:
         enclosing.inner.append(call.id)
-        enclosing.truncated |= was_cut
+        enclosing.truncated |= reply.was_cut
     return reply
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ class Trial:
     cache_keys: set[tuple[str, str]] = field(default_factory=set)
     #: What solvers keep for this trial alone, by the id of its owner.
     memory: dict[int, object] = field(default_factory=dict)
+    #: How the eval will read an answer in a reply, if it has said. A vote counts those answers.
+    read_answer: Callable[[str], object | None] | None = None
 
     def lines(self, events: list[Line]) -> list[Line]:
         return self.log.stamped(self.key, self.row_hash, events)

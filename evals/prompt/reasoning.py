@@ -1,4 +1,4 @@
-"""What a model is told in order to reason first and answer after."""
+"""Reasoning first and answering after: what a model is told, and how the two are told apart."""
 
 from typing import Any
 
@@ -9,3 +9,13 @@ ANSWER = "Now give your final answer alone, in the form that was asked for, with
 def for_reasoning(params: dict[str, Any]) -> dict[str, Any]:
     """A template's limits are meant for the answer, and would cut reasoning short."""
     return {name: value for name, value in params.items() if name == "temperature"}
+
+
+def split_thought(text: str) -> tuple[str | None, str | None]:
+    """A leading think block, if any, and the answer; that is None if the block never ends."""
+    before, closed, after = text.partition("</think>")
+    opened = before.lstrip().startswith("<think>")
+    # Some chat templates put the opening tag into the prompt, so only the closing one comes back.
+    if closed and (opened or "<think>" not in before):
+        return before.lstrip().removeprefix("<think>").strip(), after.lstrip()
+    return None, None if opened else text

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evals.core import InputError
-from evals.util.yamlio import read_yaml
+from evals.util.yamlio import read_yaml, read_yaml_as_typed
 
 SUBFOLDERS = {
     "eval": ("evals",),
@@ -44,6 +44,10 @@ class Entry:
         if not isinstance(self.body.get("args") or {}, dict):
             raise self.problem("has 'args' that are not a mapping")
         return self.body
+
+    def as_typed(self) -> Any:
+        """Its body, with every value as the text that was typed."""
+        return read_yaml_as_typed(self.file).get(self.name)
 
     def check_full_name(self) -> None:
         if "." not in self.name:

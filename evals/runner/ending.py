@@ -5,7 +5,11 @@ from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
-from evals.store.tally import INVALID
+from evals.store.tally import INVALID, Tally
+from evals.version import __version__
+
+#: The share of unread replies that passes without a warning.
+_FEW = 0.03
 
 
 def ending_of(run: RunState, spec: RunSpec) -> Ending:
@@ -33,12 +37,43 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             f"{invalid} of the judge's {scored} verdicts named no choice. `score` counts "
             "them as the lowest; `score_of_valid` and comparisons leave them out."
         )
+    if (unread := tally.count("unread")) > _FEW * scored:
+        run.warn(
+            f"No answer could be read in {unread:,} of {scored:,} replies, such as "
+            f"{_example(tally, 'unread')}. They count as wrong. {_likely_cure(tally)}".strip()
+        )
+    if disputed := tally.count("matches_disagree"):
+        which = spec.eval.args.get("extract_match", "last")
+        other = "first" if which == "last" else "last"
+        run.warn(
+            f"In {disputed:,} of {scored:,} replies the matches of eval.args.extract disagree, as "
+            f"in {_example(tally, 'matches_disagree')}. The {which} was graded. A model that "
+            "corrects itself means the last, and one that runs on into a question of its own the "
+            f"first: try rescore= with eval.args.extract_match={other}."
+        )
+    if spec.provenance.version != __version__:
+        run.warn(
+            f"Release {spec.provenance.version} began this run, and its grades are kept. "
+            "rescore= grades every reply by this release's rules."
+        )
     if unscored := tally.count("unscored"):
         run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
     for role, spend in tally.spend.items():
         names = {served.partition(" (")[0] for served in spend.served}
         if len(names) > 1 and not spec.model.class_:
             run.warn(f"The {role} changed during the run: {', '.join(sorted(names))}.")
+
+
+def _example(tally: Tally, kind: str) -> str:
+    return f'"{tally.doubt_examples.get(kind, (0, ""))[1]}"'
+
+
+def _likely_cure(tally: Tally) -> str:
+    was_cut = ["truncated" in each.facts for each in tally.outcomes if "unread" in each.facts]
+    if sum(was_cut) > len(was_cut) / 2:
+        return "Most met the token limit: raise it, with eval.args.max_tokens or model.params."
+    cures = tally.cures("unread")
+    return max(cures, key=cures.__getitem__, default="")
 
 
 def exit_code(run: RunState, report: Report, floor: float | None) -> int:

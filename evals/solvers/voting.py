@@ -1,9 +1,14 @@
+import re
 from collections import Counter
 from dataclasses import replace
 
 from evals.api import CompletionFn
-from evals.checks.reading.choice import marked_answer
+from evals.checks.reading.expression import PhraseReader
+from evals.checks.reading.markdown import plain
+from evals.checks.reading.numerals import only_number
 from evals.core import Halt, InputError
+from evals.engine.scope import current_scope
+from evals.prompt.base import content_text
 from evals.solvers.adapters import Recipe, Step, chosen_by_user
 from evals.solvers.solver import PostProcessors, SolverResult
 from evals.task_state import Message, TaskState
@@ -13,6 +18,8 @@ _JUDGE = (
     "Here are several attempts at it.\n\n{attempts}\n\nWeigh them, and decide which answer "
     'is best supported. End with a line of the form "{prefix} ...".'
 )
+# The readers know this, whatever `answer_prefix` is.
+_MARK = "The answer is "
 # At a template's temperature of 0, every attempt would be the same.
 _TEMPERATURE = 0.7
 
@@ -49,13 +56,34 @@ class SelfConsistencySolver(Recipe):
             listed = "\n\n".join(f"Attempt {n}:\n{text}" for n, text in enumerate(attempts, 1))
             judge = _JUDGE.format(attempts=listed, prefix=self.answer_prefix)
             deciding = [self._ask(task_state, judge, chosen | {"temperature": 0})]
-        # If no attempt took the form that was asked for, their last lines have to serve.
-        answers = [found for text in deciding if (found := marked_answer(text, self.answer_prefix))]
+        asked = content_text(task_state.messages[-1].content) if task_state.messages else ""
+        answers = [found for text in deciding if (found := self._answer_in(text, asked))]
+        # If none can be read, their last lines have to serve; the eval then reads no more in one.
         answers = answers or [text.strip().rpartition("\n")[2] for text in deciding]
-        votes = Counter(answer.casefold() for answer in answers)
-        winner = max(answers, key=lambda answer: votes[answer.casefold()])
+        votes = Counter(map(_ballot, answers))
+        winner = max(answers, key=lambda answer: votes[_ballot(answer)])
         return SolverResult(winner, reasoning_completions=attempts)
+
+    def _answer_in(self, attempt: str, asked: str) -> str | None:
+        """Read as the eval reads a reply, if it has said how."""
+        if self.answer_prefix.strip():
+            attempt = re.sub(f"(?i){re.escape(self.answer_prefix)}", _MARK, attempt)
+        trial = current_scope().trial
+        if not (trial and trial.read_answer):
+            return PhraseReader(attempt, asked).read().answer
+        if (answer := trial.read_answer(attempt)) is None:
+            return None
+        return str(answer) if trial.read_answer(str(answer)) == answer else f"\\boxed{{{answer}}}"
 
     def _ask(self, state: TaskState, request: str, params: dict[str, object]) -> str:
         asked = replace(state, messages=[*state.messages, Message("user", request)])
         return self.get_solver("solver")(asked, **params).output
+
+
+def _ballot(answer: str) -> object:
+    """The same for two spellings of one answer, such as `1,000` and `1000.0`, or `(B)` and `b`."""
+    text = plain(answer).casefold().strip("\"'. ")
+    if not re.search(r"[^\W\d]", text) and (number := only_number(text)):
+        return number.value, number.is_percent
+    text = re.sub(r"^\((\w+)\)$", r"\1", text)
+    return re.sub(r"\\left|\\right|(?<=\\)[dt](?=frac)|(?<!\w) | (?!\w)", "", text)

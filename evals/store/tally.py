@@ -8,12 +8,16 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
-from evals.core import JsonObject, SampleKey
-from evals.store.events import Line, is_outcome, is_paid
+from evals.core import DoubtKind, JsonObject, SampleKey
+from evals.store.events import Line, is_outcome, is_paid, key_of
 
 INVALID = "__invalid__"
+#: The type of the event that holds a `Doubt`.
+DOUBT = "doubt"
+
+_DOUBT_KINDS = get_args(DoubtKind)
 
 
 @dataclass(slots=True)
@@ -24,7 +28,8 @@ class Outcome:
     repeat: int
     loop: int
     scores: Mapping[str, float]
-    #: Any of error (its kind), truncated, loose, unscored, choice, label, group and cluster.
+    #: Any of error (its kind), truncated, loose, unscored, choice, label, group and cluster,
+    #: and each kind of `Doubt`, with its cure if it has one.
     facts: Mapping[str, Any]
     #: What a comparison pairs on. `sample_hash` is `row_hash` without any reply in the row.
     row_id: str | None = None
@@ -68,6 +73,8 @@ class Tally:
         self.outcomes: list[Outcome] = []
         self.errors: Counter[str] = Counter()
         self.first_errors: dict[str, str] = {}
+        #: For each kind of `Doubt`, the earliest row that has it, and the end of that reply.
+        self.doubt_examples: dict[str, tuple[int, str]] = {}
         self.spend: defaultdict[str, Spend] = defaultdict(Spend)
         self.score_sums: Counter[str] = Counter()
         self.score_counts: Counter[str] = Counter()
@@ -79,6 +86,9 @@ class Tally:
             self._add_call(line["role"], line["type"], line["data"])
         elif is_outcome(line):
             self._add_outcome(line)
+        elif kind := _doubt_in(line):
+            example = key_of(line).row, str(line["data"].get("example"))
+            self.doubt_examples[kind] = min(example, self.doubt_examples.get(kind, example))
 
     def _add_call(self, role: str, kind: str, data: JsonObject) -> None:
         if kind not in ("sampling", "failed_attempt"):
@@ -141,6 +151,10 @@ class Tally:
     def count(self, fact: str) -> int:
         return sum(bool(outcome.facts.get(fact)) for outcome in self.outcomes)
 
+    def cures(self, kind: DoubtKind) -> Counter[str]:
+        found = (outcome.facts.get(kind) for outcome in self.outcomes)
+        return Counter(sorted(cure for cure in found if isinstance(cure, str)))
+
     def mean(self, metric: str) -> float | None:
         """The mean over samples of each sample's mean over its repeats."""
         means = [sample_mean(repeats, metric) for repeats in by_sample(self.outcomes, metric)]
@@ -199,8 +213,14 @@ def token_counts(usage: object) -> dict[str, int]:
 _SYNONYMS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
 
 
+def _doubt_in(event: Line) -> str | None:
+    """Its kind. An eval may have events of its own by that name."""
+    is_ours = event.get("type") == DOUBT and isinstance(event["data"], dict)
+    return event["data"]["kind"] if is_ours and event["data"].get("kind") in _DOUBT_KINDS else None
+
+
 def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str, object]]:
-    """What a sample's `match` and `metrics` events say of it."""
+    """What a sample's `match`, `metrics` and `doubt` events say of it."""
     values: dict[str, list[float]] = {}
     facts: dict[str, object] = {}
     measured: list[tuple[str, Any]] = []
@@ -212,6 +232,8 @@ def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str
                 facts["loose"] = True
         elif event["type"] == "metrics" and isinstance(data, dict):
             measured += data.items()
+        elif kind := _doubt_in(event):
+            facts[kind] = data.get("cure") or True
     matched = "accuracy" in values
     for name, value in measured:
         value = value.item() if getattr(value, "shape", None) == () else value

@@ -13,9 +13,23 @@ MAX_ALIASED_VALUES = 100_000
 _FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
+class _TextLoader(_FAST_LOADER):  # type: ignore[misc,valid-type]
+    """Gives no plain value a type, but still merges with `<<`."""
+
+    yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
+
+
 def read_yaml(path: Path, *, fast: bool = True) -> Any:
     """The fast loader refuses some escapes that `to_yaml` can write, so saved runs avoid it."""
-    loader: Any = _FAST_LOADER if fast else yaml.SafeLoader
+    return _read(path, _FAST_LOADER if fast else yaml.SafeLoader)
+
+
+def read_yaml_as_typed(path: Path) -> Any:
+    """With every value as the text that was typed: NO is not false, nor 0755 a number."""
+    return _read(path, _TextLoader)
+
+
+def _read(path: Path, loader: Any) -> Any:
     try:
         content = path.read_bytes()
         _check_size(content, loader)

@@ -54,7 +54,11 @@ def flipped(evals):
 
 def judged(evals):
     verdicts = ["It holds up.\nYes", "Half of it.\nPartly", "Hard to say", "<think>Hm</think>No"]
-    evals.server.respond = lambda r: verdicts[int(r.text[8])] if r.body["model"] == "j" else echo(r)
+
+    def judge(request):
+        return "Still hard" if request.messages[1:] else verdicts[int(request.text[8])]
+
+    evals.server.respond = lambda r: judge(r) if r.body["model"] == "j" else echo(r)
     evals.write("conf/modelgraded/mine.yaml", RUBRIC)
     return evals(evals.samples(4, "classify") + " judge=j modelgraded=mine --config-dir conf").run
 

@@ -50,6 +50,11 @@ def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
 
+def counted(**counts):
+    """A report's `samples`."""
+    return {"errors": 0, "truncated": 0, "unread": 0} | counts
+
+
 @dataclass
 class Run:
     folder: Path

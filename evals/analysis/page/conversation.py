@@ -7,10 +7,11 @@ from evals.analysis.transcripts import CALLS, Transcript, replies
 from evals.core import JsonObject
 from evals.prompt.base import content_text, is_chat_prompt
 from evals.store.events import Line
+from evals.store.tally import DOUBT
 from evals.util import jsonio
 
 # The page shows these as the sample's scores and facts.
-_GRADES = ("match", "metrics", "judged")
+_GRADES = ("match", "metrics", "judged", DOUBT)
 
 
 class Turn(NamedTuple):

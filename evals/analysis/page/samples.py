@@ -143,9 +143,8 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
     for name in "choice", "label", "id", "group", "cluster":
         if name in sample.outcome:
             yield name, sample.outcome[name]
-    for match in sample.data_of("match"):
-        if "extracted" in match:
-            yield "extracted", "(nothing)" if match["extracted"] is None else match["extracted"]
+    if "unread" in sample.outcome or sample.answer_read is not None:
+        yield "read", "(unread)" if sample.answer_read is None else sample.answer_read
     if sample.reason:
         yield "reason", sample.reason
     if sample.outcome.get("loose"):

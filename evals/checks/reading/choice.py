@@ -1,51 +1,188 @@
-"""Reading which of several options a reply gives."""
+"""Reading which of a question's options a reply gives."""
 
 import re
-from collections.abc import Sequence
+import string
+from collections.abc import Iterable, Sequence
 
-_NUMBER_GOES_ON = re.compile(r"[.,/]\d")
-# A minus sign that is no hyphen, a decimal point that is no full stop, or more of the number.
-_NUMBER_BEGAN = re.compile(r"(?:(?<![^\W_])[-\u2212]|(?<![^\W\d]|\.)\.|\d[,/])$")
+from evals.checks.reading.labels import Named, ends_clause, is_denied, labels_for, preceded_by
+from evals.checks.reading.markdown import plain
+from evals.checks.reading.marks import REACH, Mark
+from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
+from evals.checks.reading.whole import contains_whole
+
+_NONE: Reading[str] = Reading(problem="The reply names no option.")
+_SEVERAL: Reading[str] = Reading(problem="The reply names several options.")
+
+_CHOSEN = re.compile(
+    r"(?i)(?:\b(?:choose|pick|select|(?:go|going) with|(?:I|I'd|would) say|I think|corresponds to"
+    r"|matches|leaves|(?:it|that|which)(?:'s| is| (?:must|has to|should|would) be))|选|选择):? ?$"
+)
+_PRAISED = re.compile(
+    r"(?im)(?P<text>\.? [^.\n]{1,60}?)??,? (?:is|seems|would be) (?:the |my )?(?:only |most )?"
+    r"(?:correct|right|best|true|accurate|appropriate|answer)(?: (?:answer|option|choice|one))?"
+    r"(?: ?[.,!:;]|$| (?:because|since|as|here)\b)"
+)
+_REJECTED = re.compile(r"(?i)[^.\n]{0,80}?\b(?:is|are) (?:wrong|incorrect|false|not)\b")
+_CONCLUDES = re.compile(r"(?i)(?:so|therefore|thus|hence|in conclusion|overall)\b")
+_DOUBTS = re.compile(r"(?i)\b(?:not|no|neither|nor|never|cannot|unsure|wrong|incorrect)\b|n't|\?")
 
 
-def starts_whole(reply: str, ideal: str) -> bool:
-    reply, ideal = reply.strip(), ideal.strip()
-    return reply.startswith(ideal) and _is_whole(reply, 0, ideal)
+class ChoiceReader(Reader[str]):
+    """Gives the option's letter. The reply may name it by that letter or by its text."""
+
+    def __init__(
+        self, reply: str, options: Sequence[str], asked: str = "", *, was_cut: bool = False
+    ) -> None:
+        super().__init__(reply, asked, was_cut=was_cut)
+        letters = string.ascii_uppercase[: len(options)]
+        self._letters = labels_for(letters)
+        self._options = {
+            letter: _trimmed(plain(text)) for letter, text in zip(letters, options, strict=True)
+        }
+
+    def read(self) -> Reading[str]:
+        return self._alone(self._text) or super().read()
+
+    def _marked(self, mark: Mark) -> Reading[str] | None:
+        line, _, rest = mark.text.partition("\n")
+        if mark.is_label and self._opens_a_list(line, rest):
+            return None
+        found = self._opening(line, mid_sentence=not mark.is_label)
+        if not found and (mark.is_label or mark.is_closed):
+            found = _agreed(self._mentioned(first_sentence(line)))
+        return found
+
+    def _opens_with_answer(self, text: str) -> bool:
+        named = self._letters.at(text)
+        return bool(self._alone(first_sentence(text)) or (named and ends_clause(text, named)))
+
+    def _bare(self, text: str) -> Reading[str]:
+        lines = [line for line in text.split("\n") if line]
+        if not lines:
+            return _NONE
+        edges = lines[:1] + lines[1:][-1:] * (not self._was_cut)
+        if found := _agreed(filter(None, map(self._letters.alone, edges))):
+            return found
+        if (at_edges := self._at_edges(lines, edges[-1])) == _SEVERAL:
+            return _SEVERAL
+        parts = sentences(text)
+        if not self._was_cut and _CONCLUDES.match(parts[-1]):
+            concluded = _agreed(self._stated(parts[-1])) or _agreed(self._mentioned(parts[-1]))
+            if concluded and concluded.answer:
+                return concluded
+        opening = [at_edges.answer] if at_edges and at_edges.answer else []
+        if found := _agreed([*self._stated(text), *opening]):
+            return found
+        # A reply that weighs several options has to say which it takes.
+        if len(parts) > 1 and len(set(self._mentioned(text, denied_too=True))) > 1:
+            return _SEVERAL
+        outer = [] if self._was_cut else [*self._mentioned(parts[0]), *self._mentioned(parts[-1])]
+        return _agreed(outer) or _NONE
+
+    def _at_edges(self, lines: list[str], last: str) -> Reading[str] | None:
+        """The option that opens the reply or is its last line, unless it lists the options."""
+        if len({named.label for line in lines if (named := self._listed(line))}) > 1:
+            return None
+        named = self._letters.at(lines[0])
+        is_prose = named and not (ends_clause(lines[0], named) or self._alone(lines[0]))
+        found = list(
+            filter(None, [None if is_prose else self._opening(lines[0]), self._alone(last)])
+        )
+        return (found[0] if len(set(found)) == 1 else _SEVERAL) if found else None
+
+    def _alone(self, text: str) -> Reading[str] | None:
+        """A text that is just a letter, an option's text, or both."""
+        if len(text) > REACH + max(map(len, self._options.values())):
+            return None
+        if letter := self._letters.alone(text):
+            return Reading(letter)
+        if by_text := self._by_text(text):
+            return _agreed(by_text)
+        if not (named := self._letters.at(text, mid_sentence=True)):
+            return None
+        by_text = self._by_text(text[named.end :].lstrip(" .:,").removeprefix("- "))
+        if named.label in by_text:
+            return Reading(named.label)
+        return _SEVERAL if by_text and self._letters.at(text) else None
+
+    def _by_text(self, text: str) -> list[str]:
+        """Case decides only between options that differ in nothing else."""
+        if not (text := _trimmed(text)):
+            return []
+        alike = [k for k, option in self._options.items() if option.casefold() == text.casefold()]
+        return [letter for letter in alike if self._options[letter] == text] or alike
+
+    def _opening(self, line: str, *, mid_sentence: bool = False) -> Reading[str] | None:
+        """The option that a line starts with."""
+        sentence = first_sentence(line)
+        if found := self._alone(line) or self._alone(sentence):
+            return found
+        if named := self._letters.at(line, mid_sentence=mid_sentence):
+            if self._letters.is_hedged(line, named):
+                return _SEVERAL
+            is_asked = line.startswith("?", named.end)
+            is_rejected = not line.startswith((",", ";"), named.end) and _REJECTED.match(line)
+            return None if is_asked or (is_rejected and not mid_sentence) else Reading(named.label)
+        clause = re.split(r",? (?:because|since|as|which|not)\b", sentence)[0]
+        return self._alone(clause)
+
+    def _listed(self, line: str) -> Named | None:
+        named = self._letters.at(line)
+        return named if named and named.is_exact and _is_set_off(line, named) else None
+
+    def _opens_a_list(self, line: str, rest: str) -> bool:
+        first, second = self._listed(line), self._listed(rest)
+        return bool(first and second and not self._letters.alone(line) and first.label == "A")
+
+    def _stated(self, text: str) -> Iterable[str]:
+        """Each letter of which the text says "I pick C" or "C is correct"."""
+        for named in self._letters.within(text):
+            if not (named.is_exact or text[named.start] == "(") or is_denied(text, named.start):
+                continue
+            rest = first_sentence(text[named.start : named.start + REACH])
+            if preceded_by(_CHOSEN, text, named.start):
+                if self._letters.is_hedged(text, named):
+                    yield from self._options
+                elif ends_clause(text, named) or self._alone(rest) or rest.startswith("("):
+                    yield named.label
+            elif praised := _PRAISED.match(text, named.end):
+                own_text = (praised["text"] or "").lstrip(". ")
+                if not own_text or named.label in self._by_text(own_text):
+                    yield named.label
+
+    def _mentioned(self, text: str, *, denied_too: bool = False) -> Iterable[str]:
+        """Each option that it speaks of, as "(C)", as "option C" or by its text."""
+        text = text if denied_too else re.sub(r",? (?:and |but )?not\b[^,.]{1,60}\.?$", "", text)
+        if not denied_too and _DOUBTS.search(text) and not self._by_text(text):
+            return
+        for named in self._letters.within(text):
+            is_pointed_at = named.end - named.start > 1 and text[named.start] not in "$'\""
+            if named.is_exact and (is_pointed_at or self._letters.is_hedged(text, named)):
+                yield from self._options if self._letters.is_hedged(text, named) else named.label
+        folded = text.casefold().replace("$", "")
+        options = {k: v.casefold() for k, v in self._options.items() if len(v) > 1 or v.isdigit()}
+        # "Dark red" is taken out before "red" is looked for.
+        for option in sorted(set(options.values()), key=len, reverse=True):
+            if contains_whole(folded, option):
+                yield from (letter for letter in options if options[letter] == option)
+                folded = folded.replace(option, "\0")
 
 
-def contains_whole(reply: str, ideal: str) -> bool:
-    reply, ideal = reply.strip(), ideal.strip()
-    starts = (found.start() for found in re.finditer(f"(?={re.escape(ideal)})", reply))
-    return any(_is_whole(reply, start, ideal) for start in starts)
+def _is_set_off(line: str, named: Named) -> bool:
+    return named.is_bracketed or ends_clause(line, named)
 
 
-def _is_whole(reply: str, start: int, ideal: str) -> bool:
-    if not ideal:
-        return not reply
-    before, after = reply[max(0, start - 2) : start], reply[start + len(ideal) :][:2]
-    return not (
-        (ideal[0].isalnum() and before[-1:].isalnum())
-        or (ideal[-1].isalnum() and after[:1].isalnum())
-        or (ideal[0].isdigit() and _NUMBER_BEGAN.search(before))
-        or (ideal[-1].isdigit() and _NUMBER_GOES_ON.match(after))
-    )
+def _trimmed(text: str) -> str:
+    text = text.replace("\\$", "").replace("$", "").replace("\\%", "%")
+    return " ".join(text.split()).rstrip(".!").strip("\"' ").rstrip(".")
+
+
+def _agreed(letters: Iterable[str]) -> Reading[str] | None:
+    distinct = set(letters)
+    return _SEVERAL if len(distinct) > 1 else Reading(distinct.pop()) if distinct else None
 
 
 def opening_option(reply: str, options: Sequence[str]) -> str | None:
     """The longest option that the reply opens with, as a word and after any punctuation."""
     found = (option for option in options if re.match(rf"\W*{re.escape(option)}(?!\w)", reply))
     return max(found, key=len, default=None)
-
-
-def marked_answer(reply: str, marker: str) -> str | None:
-    """The rest of the line after the last `marker`, such as "The answer is"."""
-    found: list[str] = re.findall(rf"(?i){re.escape(marker)}[\s:*]*(.*)", reply)
-    return found[-1].strip().rstrip(".*").strip() or None if found else None
-
-
-def extracted(reply: str, pattern: str) -> str | None:
-    """The pattern's last match, or that match's first group."""
-    # A pattern such as `(.*)$` also matches the nothing at the end.
-    if not (matches := [m for m in re.finditer(pattern, reply) if m[0] or any(m.groups())]):
-        return None
-    return next((group for group in matches[-1].groups() if group is not None), matches[-1][0])

@@ -17,6 +17,14 @@ def parse_json(text: str) -> Any:
     return jsonio.loads(text, _STANDARD)
 
 
+def is_json(text: str) -> bool:
+    try:
+        parse_json(text)
+    except ValueError:
+        return False
+    return True
+
+
 def same_json(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same_json(a[key], b[key]) for key in a)

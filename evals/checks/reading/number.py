@@ -1,93 +1,198 @@
-"""Reading a number as people and models write it."""
+"""Reading which number a reply gives as its answer."""
 
+import functools
 import re
-import unicodedata
-from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)"
-_DECIMAL = rf"(?:{_DIGITS}(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][-+]?\d{{1,3}}(?!\d))?"
-_POWER = r"\^[{(]?([-+]?\d+)[})]?"
-_TEN_POWER = r"\^[{(]?([-+]?\d{1,3})(?!\d)[})]?"
-_NUMBER = re.compile(
-    rf"""
-    (?P<minus>(?<![A-Za-z\d_)%])-)?[$€£¥]?
-    (?:(?P<whole>\d+)\ (?=\d+/\d))?
-    (?<![A-Za-z\d])(?P<value>{_DECIMAL})
-    (?:\ ?/\ ?(?P<denominator>{_DECIMAL}))?
-    (?P<power>{_POWER})?
-    (?P<percent>\ ?(?:%|per\ ?cent\b))?
-    (?:\ (?P<scale>{"|".join(_SCALES)})\b)?
-    """,
-    re.VERBOSE,
+from evals.checks.reading.labels import is_denied, preceded_by
+from evals.checks.reading.markdown import in_bold, plain
+from evals.checks.reading.marks import REACH, Mark
+from evals.checks.reading.numerals import Number, Numeral, numerals, respelled, with_digits
+from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
+
+_NONE: Reading[Number] = Reading(problem="The reply gives no number.")
+_SEVERAL: Reading[Number] = Reading(problem="The reply gives several numbers as its answer.")
+_PART: Reading[Number] = Reading(problem="The reply's answer is not a plain number.")
+_CUT: Reading[Number] = Reading(problem="The reply was cut off before it gave an answer.")
+
+_DIGIT = re.compile(r"\d")
+_BEFORE_A_NUMBER = re.compile(r"""[ $"'(\[{~+#]*+(?:[A-Za-z] ?= ?)?[$ ]*+""")
+_AFTER_A_NUMBER = re.compile(r"""[ $"')\]}°.!]*+""")
+_ASIDE = re.compile(
+    r"(?im)^(?:#### )?\(?(?:note|(?:double-|quick |sanity )?check|verification|verify|confidence)"
+    r" ?:.*(?:\n(?!so\b|therefore\b|thus\b).+)*+|^\(.*\)\.?$"
+)
+_ALTERNATIVE = re.compile(
+    r"(?i)\$?(?: [a-z]+)?,? \(?(?:or|or maybe|or possibly) (?:[a-z] ?= ?)?\$?"
+)
+_BETWEEN = re.compile(r"(?i)\bbetween \S+(?: \w+)? and $")
+# Between the parts of "3, 4", "3 to 4" and "2 hours 30 minutes".
+_LISTING = re.compile(r"(?i)\$?(?: (?!in|for|of|per|over|at|on|after)[a-z]+)?,? ?(?:and |to )?\$?")
+_CIRCUMSTANCE = re.compile(
+    r"(?i)\b(?:in|over|for|after|per|with|from|at|on|of|within|across|during|each|every|to \w+)"
+    r"(?: (?:the|a|an|all|his|her|their|its|those|these))? $"
 )
 
 
-def _decomposed(found: re.Match[str]) -> str:
-    text = unicodedata.normalize("NFKC", found[0])
-    return text.replace("\u2044", "/").replace("\u2212", "-")
+class NumberReader(Reader[Number]):
+    """Gives the marked number; else the one that opens the reply alone; else the last one."""
+
+    def _marked(self, mark: Mark) -> Reading[Number] | None:
+        text = respelled(mark.text)
+        if mark.is_closed:
+            return self._boxed(text)
+        sentence = first_sentence(text)
+        if text.startswith("1. ") and self._text[mark.end - 1] == "\n":
+            return None  # The steps are numbered.
+        sentence = sentence if _DIGIT.search(sentence) else _short_in_digits(sentence)
+        if not (found := numerals(sentence)):
+            return None
+        opens = _BEFORE_A_NUMBER.fullmatch(sentence, 0, found[0].start) or sentence[0] in "\\√"
+        if opens and found[0].number:
+            return _opening(sentence, found)
+        # A sentence or a sum after "Answer:" may be the first step of the working.
+        more_follows = _DIGIT.search(_ASIDE.sub("", text[len(first_sentence(text)) :]))
+        is_first = mark.end <= self._first_digit and self._last_digit > mark.end + len(mark.text)
+        if mark.is_label and (more_follows or is_first):
+            return None
+        if opens:
+            results = [each for each in found if each.start > sentence.rfind("=") >= 0]
+            return _opening(sentence, results) if results else _PART
+        return self._picked(sentence) if mark.is_label else None
+
+    def _boxed(self, text: str) -> Reading[Number]:
+        text = text.rpartition("=")[2].strip()
+        text = text if _DIGIT.search(text) else _short_in_digits(text)
+        if not (found := _main(text, numerals(text))):
+            return _PART
+        if not all(each.number for each in found):
+            return _PART
+        return _SEVERAL if found[1:] else _read(found[0])
+
+    def _opens_with_answer(self, text: str) -> bool:
+        sentence = first_sentence(respelled(text))
+        found = numerals(sentence)
+        opens = found and _BEFORE_A_NUMBER.fullmatch(sentence, 0, found[0].start)
+        return bool(opens and found[0].number)
+
+    def _bare(self, text: str) -> Reading[Number]:
+        text = text if _DIGIT.search(text) else _short_in_digits(text)
+        parts = self._sentences(text)
+        opens_alone = parts and _is_alone(parts[0]) and not text.startswith("1. ")
+        if opens_alone and (self._was_cut or not _is_alone(parts[-1])):
+            return self._picked(parts[0]) or _NONE
+        return self._corrected(text)
+
+    def _corrected(self, text: str) -> Reading[Number]:
+        parts = self._sentences(text)
+        if self._was_cut and not (
+            parts == [first_sentence(text)] and self._opens_with_answer(text)
+        ):
+            return _CUT
+        return next(filter(None, map(self._picked, reversed(parts))), _NONE)
+
+    def _sentences(self, text: str) -> list[str]:
+        """Those that have a number, leaving out notes and questions unless they are all."""
+        text = respelled(text)
+        main = [part for part in sentences(_ASIDE.sub("", text)) if not part.endswith("?")]
+        return list(filter(_DIGIT.search, main)) or list(filter(_DIGIT.search, sentences(text)))
+
+    def _picked(self, sentence: str) -> Reading[Number] | None:
+        """The number that a sentence arrives at."""
+        if not (everything := numerals(sentence)):
+            return None
+        if not (found := _main(sentence, everything)):
+            return _NONE
+        equals = sentence.rfind("=")
+        results = [each for each in found if each.start > equals] or found
+        last = results[-1]
+        if len(found) > 1 and _differ(found[-2], last):
+            is_range = preceded_by(_BETWEEN, sentence, last.start)
+            if is_range or _ALTERNATIVE.fullmatch(sentence, found[-2].end, last.start):
+                return _SEVERAL
+        if len(stressed := [each for each in results if _value(each) in self._in_bold]) == 1:
+            return _read(stressed[0])
+        # In "It takes 3 hours for the 180 miles", the question gave the 180.
+        if len(results) > 1 and preceded_by(_CIRCUMSTANCE, sentence, last.start):
+            own = [each for each in results if _value(each) not in self._given]
+            if len(own) == 1:
+                return _read(own[0])
+        return _read(last)
+
+    @functools.cached_property
+    def _given(self) -> set[Fraction | None]:
+        return set(map(_value, numerals(respelled(with_digits(plain(self._asked)))))) - {None}
+
+    @functools.cached_property
+    def _in_bold(self) -> set[Fraction | None]:
+        """The numbers that open a bold phrase in the last line that has any."""
+        line = next(filter(_DIGIT.search, reversed(self._own.splitlines())), "")
+        phrases = [respelled(plain(text)) for text in in_bold(line) if len(text) < REACH]
+        opening = [numerals(text) for text in phrases if self._opens_with_answer(text)]
+        return {_value(found[0]) for found in opening if len(found) == 1}
+
+    @functools.cached_property
+    def _first_digit(self) -> int:
+        return found.start() if (found := _DIGIT.search(self._text)) else 0
+
+    @functools.cached_property
+    def _last_digit(self) -> int:
+        return len(self._text) - found.end() if (found := _DIGIT.search(self._text[::-1])) else 0
 
 
-#: In order, each to the plain spelling that _NUMBER reads.
-_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    ("[\u2212\u2013]", "-"),
-    (r"\{,\}|\\,(?=\d)|[\u202f\u2009](?=\d)", ","),
-    (r"\\([%$])", r"\1"),
-    (r"\b(?:USD|EUR|GBP)(?=\d)", "$"),
-    ("[⁻⁰¹²³⁴-⁹]+", lambda found: "^" + _decomposed(found)),
-    (r"(?<=\d) ?(?=[¼-¾⅐-⅞]|\\[dt]?frac)", " "),
-    ("[¼-¾⅐-⅞]", _decomposed),
-    (r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}", r"\1/\2"),
-    (rf"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10{_TEN_POWER}", r"e\1"),
-    (rf"(?<![\d.,])10{_TEN_POWER}", r"1e\1"),
-    (rf"(?<=[A-Za-z}}]){_POWER}", ""),  # of a unit
-]
+def _opening(sentence: str, found: list[Numeral]) -> Reading[Number]:
+    """The number that a sentence starts with, or what it goes on to say that it equals."""
+    chosen = found[0]
+    for following in found[1:]:
+        between = sentence[chosen.end : following.start]
+        if re.fullmatch(r"(?: ?[\w/]+)? ?= ?", between) and following.number:
+            chosen = following
+            continue
+        is_last = len(sentence[following.end :].split()) < 2 or sentence[following.end] == ","
+        is_listed = is_last and _LISTING.fullmatch(between)
+        if _differ(chosen, following) and (is_listed or _ALTERNATIVE.fullmatch(between)):
+            return _SEVERAL
+        break
+    return _read(chosen)
 
 
-class Number(NamedTuple):
-    """A number that was read, with the text that it was read from."""
-
-    value: Fraction
-    is_percent: bool
-    text: str
-    #: What a word such as "million" multiplied it by.
-    scale: int
+def _main(sentence: str, found: list[Numeral]) -> list[Numeral]:
+    """Without those that are ruled out, or are in a remark in brackets beside another."""
+    found = [each for each in found if not is_denied(sentence, each.start)]
+    remarks = r"(?<![-+*/×÷=^] )(?<= )\((?!or\b|[-$\d.,]+\))[^()]*+\)|\[\d+\](?<!^\[\d\])"
+    masked = re.sub(remarks, lambda remark: "\0" * len(remark[0]), sentence)
+    return [each for each in found if masked[each.start] != "\0"] or found
 
 
-def _plain(text: str) -> str:
-    for spelling, plain in _SPELLINGS:
-        text = re.sub(spelling, plain, text)
-    return text
+def _short_in_digits(text: str) -> str:
+    """Only "Five" or "It is five apples" is read: in longer prose, "one" is seldom a count."""
+    form = r"(?i)(?:it is |it's |there are )?\d+(?: (?!of|hundred|half|thirds?|and)[a-z]+)?[.!]?"
+    digits = with_digits(text) if len(text) < 40 else text
+    return digits if re.fullmatch(form, digits) else text
 
 
-def last_number(text: str) -> Number | None:
-    matches = list(_NUMBER.finditer(_plain(text)))
-    return _read(matches[-1]) if matches else None
+def _is_alone(sentence: str) -> bool:
+    found = numerals(sentence[:REACH])
+    return bool(
+        found
+        and _BEFORE_A_NUMBER.fullmatch(sentence, 0, found[0].start)
+        and "=" not in sentence
+        and _AFTER_A_NUMBER.fullmatch(sentence, found[0].end)
+    )
 
 
-def only_number(text: str) -> Number | None:
-    """None if digits are left over, since it then reads two ways, as 3,14 does."""
-    number = last_number(text)
-    return number if number and _digits(number.text) == _digits(_plain(text)) else None
+def _value(numeral: Numeral) -> Fraction | None:
+    return numeral.number.value if numeral.number else None
 
 
-def _digits(text: str) -> int:
-    return sum(map(str.isdigit, text))
+def _differ(a: Numeral, b: Numeral) -> bool:
+    """False for two forms of one number, as in "1/2, or 50%" and "1/3 or 0.33"."""
+    if not (a.number and b.number):
+        return True
+    x, y = (n.value / (100 if n.is_percent else 1) for n in (a.number, b.number))
+    is_rounded = "/" in a.number.text + b.number.text and abs(x - y) < Fraction(1, 200)
+    return x != y and not is_rounded
 
 
-def _read(found: re.Match[str]) -> Number | None:
-    try:
-        value, denominator, whole = (
-            Fraction((found[name] or default).replace(",", ""))
-            for name, default in (("value", ""), ("denominator", "1"), ("whole", "0"))
-        )
-        size = whole + value / denominator
-    except (ValueError, ZeroDivisionError):
-        return None
-    if found["power"] or (" /" in found[0] and size.denominator == 1):
-        return None  # "2^10" and "21 / 7" repeat a problem; they do not answer one
-    scale = _SCALES.get(found["scale"], 1)
-    size *= -scale if found["minus"] else scale
-    return Number(size, bool(found["percent"]), found[0], scale)
+def _read(numeral: Numeral) -> Reading[Number]:
+    return Reading(numeral.number) if numeral.number else _PART

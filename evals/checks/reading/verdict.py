@@ -1,96 +1,140 @@
-"""Telling a judge how to answer, and reading its choice."""
+"""Reading which choice a judge made."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
-from evals.core.spec import EvalType
+from evals.checks.reading.json_fields import Field, split_json
+from evals.checks.reading.labels import labels_for
+from evals.checks.reading.markdown import plain
+from evals.checks.reading.marks import REACH, corrections
+from evals.checks.reading.signs import (
+    FINAL_WORDS,
+    VAGUE_NAMES,
+    VERDICT_NAMES,
+    Prose,
+    Rank,
+    Sign,
+    ends_line,
+)
 
 MatchFn = Literal["starts_or_endswith", "exact", "include", "endswith"]
 
-INSTRUCTIONS: dict[EvalType, str] = {
-    "classify": "Reply with exactly one of {choices}, without the quotes, and write nothing else.",
-    "classify_cot": (
-        "On the first line write exactly one of {choices}, without the quotes and with nothing "
-        "else. Give your reasons on the lines after it."
-    ),
-    "cot_classify": (
-        "Think it through in writing first. Then finish with a line that holds exactly one of "
-        "{choices}, without the quotes and with nothing else."
-    ),
-    "cot_classify_jp": (
-        "まず、判断の根拠を順を追って書いてください。そのうえで、最後の行には {choices} "
-        "のうち一つだけを、引用符やほかの語句を付けずに書いてください。"
-    ),
-}
-
-# These scripts put no space between words, so each character counts as one.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_LETTERS = rf"[^\W_{_UNSPACED}]+"
-# 4.5, 4/5, N/A and don't are one word each: a part of one is not the judge's choice.
-_WORD = re.compile(
-    rf"[{_UNSPACED}]|(?:(?<![\w-])-(?=\d))?{_LETTERS}(?:(?:['\u2019/-]|(?<=\d)[.,](?=\d)){_LETTERS})*"
+#: The keys of a JSON verdict, the likeliest first.
+_KEYS = [
+    re.compile(f"(?i){names}")
+    for names in (rf"(?:{'|'.join(FINAL_WORDS)})[\W_]?(?:{VERDICT_NAMES}|answer)?", VERDICT_NAMES)
+]
+_VAGUE_KEY = re.compile(f"(?i){VAGUE_NAMES}")
+_NO_VERDICT_KEY = re.compile(
+    r"(?i)reason|expla|rational|justif|comment|feedback|analys|thought|note|why|confiden|^id$"
 )
-_LIST_ITEM = re.compile(r"[\s*#(]*(\d+)[.)]\** +(?=\S)")
-_PLACES: dict[MatchFn, Callable[[bool, bool], bool]] = {
-    "exact": lambda first, last: first and last,
-    "endswith": lambda first, last: last,
-    "starts_or_endswith": lambda first, last: first or last,
-    "include": lambda first, last: True,
-}
+_TRUTH = {"true": ("yes", "y", "pass", "correct"), "false": ("no", "n", "fail", "incorrect")}
 
 
-def instruction(eval_type: EvalType, choices: Sequence[str]) -> str:
-    return INSTRUCTIONS[eval_type].format(choices=", ".join(f'"{choice}"' for choice in choices))
+class VerdictReader:
+    """Reads one judge's reply. `choice_is_last` says where the judge was told to put its choice."""
+
+    def __init__(
+        self,
+        reply: str,
+        choices: Sequence[str],
+        *,
+        choice_is_last: bool = True,
+        match_fn: MatchFn = "starts_or_endswith",
+        was_cut: bool = False,
+    ) -> None:
+        self._reply, self._labels = reply, labels_for(tuple(choices))
+        self._choice_is_last, self._match_fn, self._was_cut = choice_is_last, match_fn, was_cut
+        self._fields, prose = split_json(reply)
+        self._text = self._without_scale(plain(prose))
+
+    def read(self) -> str | None:
+        """None if it gives no choice, or several with nothing to tell them apart."""
+        if (whole := self._reply.strip()) in self._labels.labels:
+            return None if self._was_cut and self._choice_is_last else whole
+        if not (signs := self._signs()):
+            return None
+        best = _best(self._after_corrections(signs))
+        if best[0].rank == Rank.LONE_LINE:
+            return best[-1 if self._choice_is_last else 0].choice
+        return best[0].choice if len({sign.choice for sign in best}) == 1 else None
+
+    def _signs(self) -> list[Sign]:
+        prose, anywhere = Prose(self._text, self._labels), self._match_fn != "starts_or_endswith"
+        lines = list(prose.in_lines(choice_is_last=self._choice_is_last, anywhere=anywhere))
+        signs = [*prose.marked(), *prose.stated()]
+        if self._was_cut:
+            signs = list(filter(self._is_settled, signs))
+            lines = [s for s in lines if s.rank == Rank.AS_TOLD and not self._choice_is_last]
+        return [*filter(self._is_in_place, signs + lines), *self._in_json()]
+
+    def _after_corrections(self, signs: list[Sign]) -> list[Sign]:
+        """The signs that follow the judge's last change of mind, if it gave a verdict again."""
+        first, last_start = _best(signs)[0], max(sign.start for sign in signs)
+        cues = [cue for cue in corrections(self._text, first.end) if cue.end <= last_start]
+        if not cues:
+            return signs
+        later = [sign for sign in signs if sign.start >= cues[-1].end]
+        again = _best(later)[0]
+        is_retracted = any(cue.is_retraction for cue in cues)
+        is_new = is_retracted or again.rank >= first.rank or again.start == cues[-1].end
+        return later if is_new and again.rank >= Rank.LONE_LINE else signs
+
+    def _without_scale(self, text: str) -> str:
+        """Where the highest choice is 5, "4/5" and "4 on a scale of 1 to 5" are 4."""
+        if not self._labels.are_numbers:
+            return text
+        numbers = list(map(int, self._labels.labels))
+        span = rf"{min(numbers)} ?(?:-|to) ?{max(numbers)}"
+        scale = (
+            rf"(?:(?:stars?|points?) )?(?:/|out of|of) ?{max(numbers)}"
+            rf"|on a (?:scale (?:of|from) {span}|{span} scale)"
+        )
+        text = re.sub(rf"(?i)(?<=[\d\]]) ?(?:\((?:{scale})\)|(?:{scale}))(?![.,/]?\d)", "", text)
+        return re.sub(rf"(?i)on a scale (?:of|from) {span}", "", text)
+
+    def _in_json(self) -> list[Sign]:
+        """The outermost fields with a verdict's name; else any whose value is a choice."""
+        fields = [
+            field
+            for field in self._fields
+            if not (_NO_VERDICT_KEY.search(field.key) or (field.is_open and self._was_cut))
+        ]
+        for keys in _KEYS:
+            if named := [field for field in fields if keys.fullmatch(field.key)]:
+                depth = min(field.depth for field in named)
+                return self._of_fields([f for f in named if f.depth == depth], Rank.CONCLUDED)
+        giving = [field for field in fields if field.depth == 1 and self._in_field(field)]
+        vague = [field for field in giving if _VAGUE_KEY.fullmatch(field.key)]
+        return self._of_fields(vague or giving, Rank.EDGE_OF_A_LINE)
+
+    def _of_fields(self, fields: list[Field], rank_in_prose: Rank) -> list[Sign]:
+        """Amid prose, an object may be a quotation of the answer that is being judged."""
+        rank = rank_in_prose if any(map(str.isalpha, self._text)) else Rank.BRACKETED
+        return [Sign(rank, 0, 0, self._in_field(field)) for field in fields]
+
+    def _in_field(self, field: Field) -> str | None:
+        value = self._without_scale(plain(field.value[:REACH]))
+        truths = filter(None, map(self._labels.spelled, _TRUTH.get(value.lower(), ())))
+        return self._labels.alone(value) or next(truths, None)
+
+    def _is_in_place(self, sign: Sign) -> bool:
+        """A `match_fn` that the user chose holds for every way of giving a verdict in prose."""
+        starts_line = self._text[sign.start - 1 : sign.start] in ("", "\n")
+        if self._match_fn == "exact" and not starts_line:
+            return False
+        return self._match_fn not in ("exact", "endswith") or ends_line(self._text, sign.end)
+
+    def _is_settled(self, sign: Sign) -> bool:
+        """Where a reply was cut off, "A" may be the start of "A subset", and 1 that of 10."""
+        if sign.end < len(self._text) or not self._reply[-1:].isalnum() or sign.choice is None:
+            return sign.rank >= Rank.STATED
+        starts = sum(label.startswith(sign.choice) for label in self._labels.labels)
+        return sign.rank >= Rank.MARKED and starts == 1 and sign.choice not in ("A", "I", "No")
 
 
-def read_verdict(
-    reply: str, choices: Sequence[str], eval_type: EvalType, match_fn: MatchFn
-) -> str | None:
-    from_the_end = eval_type.startswith("cot_classify")
-    words_of = {choice: _WORD.findall(choice) for choice in choices}
-    lines = _without_numbering(_without_scale(reply, choices).splitlines())
-    for line in reversed(lines) if from_the_end else lines:
-        if (bare := line.strip(" \t*_`\"'.")) in words_of:
-            return bare
-        if choice := _choice_in(_WORD.findall(line), words_of, match_fn, from_the_end):
-            # Choices such as "A+" and "A" differ only in their punctuation.
-            alike = [each for each in choices if words_of[each] == words_of[choice]]
-            spelled = [each for each in alike if each in line or len(alike) == 1]
-            return max(spelled, key=len, default=None)
-    return None
-
-
-def _without_scale(reply: str, choices: Sequence[str]) -> str:
-    """Where the highest choice is 5, "4/5" and "4 out of 5" are 4."""
-    if not all(choice.isdecimal() for choice in choices):
-        return reply
-    highest = max(choices, key=int)
-    return re.sub(rf"(?<=\d)[* (]*(?:/|out of) *{highest}\b(?![.,/]\d)", "", reply)
-
-
-def _without_numbering(lines: list[str]) -> list[str]:
-    """The numbers of a list that goes 1, 2, 3 are no choices."""
-    items: dict[int, str] = {}
-    for place, line in enumerate(lines):
-        if (item := _LIST_ITEM.match(line)) and item[1] == str(len(items) + 1):
-            items[place] = line[item.end() :]
-    return [items.get(n, line) for n, line in enumerate(lines)] if len(items) > 1 else lines
-
-
-def _choice_in(
-    words: list[str], words_of: dict[str, list[str]], match_fn: MatchFn, end_wins: bool
-) -> str | None:
-    spans = [
-        (start, start + len(wanted), choice)
-        for choice, wanted in words_of.items()
-        for start in range(len(words) if wanted else 0)
-        if words[start : start + len(wanted)] == wanted
-    ]
-    spans = [span for span in spans if _PLACES[match_fn](span[0] == 0, span[1] == len(words))]
-    if not spans:
-        return None
-    # Of two that overlap, such as "Not correct" and "correct", the longer is meant.
-    if end_wins:
-        return max(spans, key=lambda span: (span[1], -span[0]))[2]
-    return min(spans, key=lambda span: (span[0], -span[1]))[2]
+def _best(signs: list[Sign]) -> list[Sign]:
+    """In the order of the reply."""
+    top = max(sign.rank for sign in signs)
+    return sorted((sign for sign in signs if sign.rank == top), key=lambda sign: sign.start)

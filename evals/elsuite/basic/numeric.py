@@ -3,7 +3,7 @@ from evals.elsuite.template import Template
 
 
 class Numeric(Template):
-    """The last number in the reply is within a tolerance of an ideal."""
+    """The number that the reply gives is within a tolerance of an ideal."""
 
     Check = NearNumber
     request_defaults = {"temperature": 0.0}

@@ -1,9 +1,10 @@
 import random
 
-from evals.checks.reading.tool_calls import listed, read_calls
+from evals.checks.reading.markdown import unwrapped_json
+from evals.checks.reading.tool_calls import read_calls
 from evals.checks.same_calls import SameCalls
 from evals.core import Chat, InputError, JsonObject, Reply, closest, reply_in
-from evals.data.samples import Row, required, written
+from evals.data.samples import Row, written
 from evals.elsuite.template import Template
 from evals.prompt.base import as_chat
 from evals.util import jsonio
@@ -19,18 +20,9 @@ class ToolCall(Template):
     reports_bootstrap_std = True
     graded_fields = ("tools", "ideal")
 
-    def _tools(self, sample: Row) -> list[JsonObject]:
-        try:
-            functions = [tool.get("function", tool) for tool in listed(required(sample, "tools"))]
-            if functions and all(isinstance(function["name"], str) for function in functions):
-                return [{"type": "function", "function": function} for function in functions]
-        except (ValueError, LookupError, TypeError, AttributeError):
-            pass
-        raise InputError("'tools' must be a list of {name, description, parameters}.")
-
     def check(self, sample: Row) -> None:
         self.prompt(sample)
-        offered = [tool["function"]["name"] for tool in self._tools(sample)]
+        offered = [tool["name"] for tool in self.checker.tools(sample)]
         for name in {call["name"] for call in self.checker.expected(sample)} - set(offered):
             raise InputError(
                 f"the ideal calls {name}, which is not in 'tools'.{closest(name, offered)}"
@@ -48,14 +40,17 @@ class ToolCall(Template):
         return [asked, *made, *results, {"role": "assistant", "content": closing}]
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
-        tools = self._tools(sample)
+        tools = [{"type": "function", "function": tool} for tool in self.checker.tools(sample)]
         reply = reply_in(self.completion_fn(self.prompt(sample), tools=tools, **self._params))
-        in_text = self.extracted(reply.text) if self.args.extract is not None else None
-        if self._run.reply_field and in_text is None and read_calls(reply.text):
-            in_text = reply.text
-        calls = reply.tool_calls or read_calls(in_text or [])
-        score = self.checker(
-            sample, Reply(reply.texts, tool_calls=[{}] if calls is None else calls)
-        )
+        calls = reply.tool_calls or self._calls_in(reply.text)
+        score = self.checker(sample, Reply(reply.texts, tool_calls=calls))
         shown = written(score.picked or reply.tool_calls) if reply.tool_calls else reply.text
         self._record(score, written(self.expected(sample)), sampled=shown)
+
+    def _calls_in(self, text: str) -> list[JsonObject] | None:
+        """A text is taken for calls if it is recorded, or if `extract` or `unwrap` says so."""
+        text = unwrapped_json(text) if self.args.unwrap else text
+        if self.args.extract is not None and (found := self.extracted(text)) is not None:
+            calls = read_calls(found or [])
+            return [{}] if calls is None else calls
+        return read_calls(text) if self._run.reply_field or self.args.unwrap else None

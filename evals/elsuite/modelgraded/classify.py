@@ -9,7 +9,8 @@ from evals.api import CompletionFn
 from evals.checks.judged import Judged
 from evals.core import Chat, InputError, JsonObject, Reply, reply_in
 from evals.core.spec import Rubric, setting
-from evals.data.samples import Row, required, written
+from evals.data.recorded import is_one_text, recorded_reply
+from evals.data.samples import Row, is_null, missing_field, written
 from evals.elsuite.template import Template, TemplateArgs
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
@@ -52,10 +53,10 @@ class ModelBasedClassify(Template):
         self._choose_params("judge", self._judge_params, self.args.eval_kwargs)
         self._answerers = self._choose_answerers()
         given |= {"rubric": self.mg, "judge": self._ask_judge, "answers": len(self._answerers)}
-        return Judged.model_validate(given)
+        return Judged.model_validate(given | {"asks_again": not self._run.guards.preview})
 
-    def _ask_judge(self, prompt: Chat) -> str:
-        return reply_in(self.eval_completion_fn(prompt, **self._judge_params)).text
+    def _ask_judge(self, prompt: Chat) -> Reply:
+        return reply_in(self.eval_completion_fn(list(prompt), **self._judge_params))
 
     def _choose_answerers(self) -> list[CompletionFn]:
         models, count = self.completion_fns, self.args.multicomp_n
@@ -90,13 +91,27 @@ class ModelBasedClassify(Template):
                     "it. Remove the field to grade the model, or say so with model=recorded."
                 )
         self.checker.validate_sample(self._as_asked(sample), self._run.warn)
-        if self.args.metaeval and (label := _label(sample)) not in self.checker.choices:
+        if not self.args.metaeval:
+            return
+        if (label := self._label(sample)) is None:
+            where = getattr(sample, "where", "A sample")
+            self._run.warn(
+                f"{where} has a blank label, as may others. They are left out of metascore.",
+                "blank label",
+            )
+        elif label not in self.checker.choices:
             # Not refused, since an eval of the catalog has such labels.
             self._run.warn(
                 f"The label {label!r} is none of the rubric's choices "
                 f"({', '.join(self.checker.choices)}), so the judge can never agree with it.",
                 "unknown label",
             )
+
+    def _label(self, sample: Row) -> str | None:
+        if "choice" not in sample:
+            raise InputError(missing_field(sample, "choice"))
+        label = "" if is_null(sample["choice"]) else written(sample["choice"]).strip()
+        return self.checker.choice_named(label) or label or None
 
     def _has_answer(self, sample: Row, field: str) -> bool:
         # `model=recorded` knows which column it means, and what a missing reply is.
@@ -106,13 +121,19 @@ class ModelBasedClassify(Template):
     def _is_askable(self, sample: Row) -> bool:
         return bool(self.args.prompt_template) or all(n in sample for n in self.mg.input_outputs)
 
-    def _given(self, answer: object) -> object:
+    def _given(self, sample: Row, answer: object) -> object:
         answer = getattr(answer, "text", answer)
-        return self.extracted(answer) or "" if isinstance(answer, str) else answer
+        if is_one_text(answer):
+            return self._shown(sample, recorded_reply(answer).text)
+        return written(answer) if isinstance(answer, dict) else answer
+
+    def _shown(self, sample: Row, reply: str) -> str:
+        """What the judge sees of a reply."""
+        return self._graded_part(sample, reply) or ""
 
     def _answer(self, sample: Row, name: str) -> str:
         prompt = self.prompt(sample, name)
-        answers = [self.extracted(self.ask(prompt, fn)) or "" for fn in self._answerers]
+        answers = [self._shown(sample, self.ask(prompt, fn)) for fn in self._answerers]
         if len(answers) == 1:
             return answers[0]
         laid_out = ""
@@ -129,7 +150,7 @@ class ModelBasedClassify(Template):
 
     def eval_sample(self, sample: Row, rng: random.Random) -> str:
         answers = {
-            answer: self._given(sample[answer])
+            answer: self._given(sample, sample[answer])
             if self._has_answer(sample, answer)
             else self._answer(sample, asked)
             for asked, answer in self.mg.input_outputs.items()
@@ -142,12 +163,9 @@ class ModelBasedClassify(Template):
             metrics["score_of_valid"] = score.value
         elif self.checker.scales:  # openai/evals counts an invalid verdict as the lowest.
             metrics["score"] = score.scale.low
-        if self.args.metaeval:
-            metrics |= {"metascore": score.picked == _label(sample), "label": _label(sample)}
+        if self.args.metaeval and (label := self._label(sample)) is not None:
+            metrics |= {"metascore": score.picked == label, "label": label}
+        self._record_doubts(score.doubts)
         record_event("judged", {"sampled": "\n\n".join(texts), "expected": sample.get("ideal")})
         record_metrics(**metrics)
         return choice
-
-
-def _label(sample: Row) -> str:
-    return written(required(sample, "choice")).strip()

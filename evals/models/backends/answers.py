@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from evals.core import JsonObject, Reply
 from evals.models.backends.faults import Fault
+from evals.prompt.reasoning import split_thought
 from evals.util import jsonio
 
 # Beside OpenAI's own names: vLLM's and DeepSeek's for a broken reply, and Gemini's for its filters.
@@ -70,12 +71,8 @@ def _fault_in(choice: Choice, thought_through: bool) -> Fault | None:
 
 def _split_reasoning(choice: Choice) -> bool:
     """Move a leading think block out of the text. False if the block never ends."""
-    before, closed, after = choice.text.partition("</think>")
-    opened = before.lstrip().startswith("<think>")
-    # Some chat templates put the opening tag into the prompt, so only the closing one comes back.
-    if closed and (opened or "<think>" not in before):
-        choice.reasoning = before.lstrip().removeprefix("<think>").strip() or choice.reasoning
-        choice.text = after.lstrip()
-    elif choice.reasoning:
-        choice.text = choice.text.lstrip()
-    return bool(closed) or not opened
+    thought, answer = split_thought(choice.text)
+    choice.reasoning = thought or choice.reasoning
+    if answer is not None:
+        choice.text = answer.lstrip() if choice.reasoning else answer
+    return answer is not None

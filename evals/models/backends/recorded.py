@@ -1,7 +1,8 @@
 """`model=recorded`: the replies are in the data file already."""
 
 from evals.core import Backend, InputError, Reply, Request, SampleError, Warn
-from evals.data.samples import Row, find_key, is_null, missing_field, written
+from evals.data.recorded import recorded_reply
+from evals.data.samples import Row, find_key, is_null, missing_field
 
 
 class RecordedBackend(Backend):
@@ -14,7 +15,7 @@ class RecordedBackend(Backend):
         self.reply_field = field
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
-        if self._cell(sample) == "":
+        if self._cell(sample) in ("", [""]):
             warn(
                 f"{getattr(sample, 'where', 'A sample')} has an empty {self.reply_field}, as may "
                 "others. It is graded as an answer; if a request failed there, remove the row.",
@@ -26,7 +27,7 @@ class RecordedBackend(Backend):
         self.validate_sample(sample, request.warn)
         if is_null(cell := self._cell(sample)):
             raise SampleError("no_saved_reply", f"The row's {self.reply_field} is null.")
-        return Reply([written(cell)], model="recorded")
+        return recorded_reply(cell)
 
     def _cell(self, sample: Row) -> object:
         field = self.reply_field

@@ -1,0 +1,88 @@
+"""Reading which mathematical expression, or which few words, a reply gives as its answer."""
+
+import re
+
+from evals.checks.reading.marks import Mark
+from evals.checks.reading.number import NumberReader
+from evals.checks.reading.numerals import only_number
+from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
+
+_NONE: Reading[str] = Reading(problem="The reply gives no answer.")
+_SEVERAL: Reading[str] = Reading(problem="The reply gives several expressions, and marks none.")
+
+_FORMULA = re.compile(r"(?<!\\)\$++((?:\\.|[^$\\])++)\$++")
+_JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
+_PROSE = re.compile(
+    r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
+)
+
+
+class ExpressionReader(Reader[str]):
+    """Gives LaTeX: what is marked; else the whole reply, its last formula or its last number."""
+
+    keeps_latex = True
+
+    def _marked(self, mark: Mark) -> Reading[str] | None:
+        if mark.is_closed:
+            return Reading(mark.text.strip("$ "))
+        if formulas := _formulas(mark.text, at_start=True):
+            return Reading(formulas[0])
+        sentence = first_sentence(mark.text).rstrip(".")
+        is_one_word = sentence.isalpha() and sentence not in ("correct", "right", "unclear")
+        if is_one_word or not _PROSE.search(sentence):
+            return Reading(sentence)
+        if mark.is_label or sentence[0].isdigit():
+            found = self._in_prose(sentence, "The answer is " * (not mark.is_label))
+            return found if found.answer else None
+        return None
+
+    def _opens_with_answer(self, text: str) -> bool:
+        sentence = first_sentence(text).rstrip(".")
+        return bool(_FORMULA.fullmatch(sentence) or re.fullmatch(r"-?[\d./]+", sentence))
+
+    def _bare(self, text: str) -> Reading[str]:
+        if self._was_cut:
+            return Reading(problem="The reply was cut off before it gave an answer.")
+        if (whole := _FORMULA.fullmatch(text.rstrip("."))) or text.rstrip(".").isalpha():
+            return Reading(whole[1].strip() if whole else text.rstrip("."))
+        unbroken = _FORMULA.sub(lambda found: f"${' '.join(found[1].split())}$", text)
+        last = next((s for s in reversed(sentences(unbroken)) if re.search(r"[\d$\\=]", s)), text)
+        if last and "$" not in last and not _PROSE.search(last):
+            return Reading(last.rstrip("."))
+        return self._in_prose(last)
+
+    def _in_prose(self, sentence: str, lead: str = "") -> Reading[str]:
+        if formulas := _formulas(sentence):
+            is_clear = len(formulas) == 1 or re.search(r"(?:is|=|:) ?\$[^$]++\$\.?\Z", sentence)
+            return Reading(formulas[-1]) if is_clear else _SEVERAL
+        number = NumberReader(lead + sentence, self._asked).read().answer
+        if number and only_number(number.text) and "\\" not in sentence:
+            return Reading(str(number.value) + "\\%" * number.is_percent)
+        tail = re.split(r" (?:is|are|equals|get) ", sentence)[-1].rstrip(".")
+        return Reading(tail) if tail and not _PROSE.search(tail) else _NONE
+
+
+def _formulas(text: str, *, at_start: bool = False) -> list[str]:
+    """Those joined by a comma, "and" or "or" are one answer, of several parts."""
+    groups: list[list[str]] = []
+    end = 0
+    for found in _FORMULA.finditer(text):
+        if not (groups and _JOINT.fullmatch(text, end, found.start())):
+            groups.append([])
+        groups[-1].append(found[1].strip())
+        end = found.end()
+    return [] if at_start and not _FORMULA.match(text) else [", ".join(each) for each in groups]
+
+
+class PhraseReader(Reader[str]):
+    """Gives the rest of the line after the last mark, for an answer of no particular kind."""
+
+    def _marked(self, mark: Mark) -> Reading[str] | None:
+        line = mark.text.partition("\n")[0].rstrip(". ")
+        return Reading(line) if line else None
+
+    def _opens_with_answer(self, text: str) -> bool:
+        return False
+
+    def _bare(self, text: str) -> Reading[str]:
+        return _NONE

@@ -1,0 +1,55 @@
+"""Reading an answer by a user's regular expression, which may be too slow to finish."""
+
+from typing import Literal, NamedTuple
+
+from evals.core import SampleError
+
+WhichMatch = Literal["first", "last"]
+
+_QUICK_SECONDS, _MOST_SECONDS = 0.02, 2
+
+
+class Extraction(NamedTuple):
+    """What a pattern found."""
+
+    #: None if nothing matched.
+    text: str | None
+    #: Another of its matches would have given another answer.
+    is_disputed: bool = False
+
+
+def validated_pattern(pattern: str | None) -> str | None:
+    if pattern is not None:
+        import regex
+
+        try:
+            regex.compile(pattern)
+        except (regex.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+    return pattern
+
+
+def extract(reply: str, pattern: str, which: WhichMatch, key: str) -> Extraction:
+    """A match stands for its first group, if it has any. `key` is the pattern's in the config."""
+    import regex
+
+    # The limit counts all threads' time. A first try that lets no other thread run keeps a quick
+    # pattern from being charged for theirs.
+    for seconds, lets_others_run in (_QUICK_SECONDS, False), (_MOST_SECONDS, True):
+        try:
+            found = list(
+                regex.finditer(pattern, reply, timeout=seconds, concurrent=lets_others_run)
+            )
+        except TimeoutError:
+            continue
+        # A pattern such as `(.*)$` also matches the nothing at the end.
+        matches = [match for match in found if match[0] or any(match.groups())]
+        texts = [next((g for g in match.groups() if g is not None), match[0]) for match in matches]
+        if not texts:
+            return Extraction(None)
+        return Extraction(texts[0 if which == "first" else -1], len(set(map(str.strip, texts))) > 1)
+    raise SampleError(
+        "slow_pattern",
+        f"{key} was stopped after {_MOST_SECONDS} seconds on {len(reply):,} characters. "
+        "Start the pattern with fixed text rather than .*, and give it with rescore=.",
+    )

@@ -1,0 +1,68 @@
+"""The order in which any answer is looked for: marks, corrections, and then the bare text."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from evals.checks.reading.markdown import plain
+from evals.checks.reading.marks import REACH, Mark, corrections, marks
+from evals.checks.reading.run_on import own_part
+
+T = TypeVar("T")
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!approx\.)(?<!e\.g\.)(?<!i\.e\.) +|\n+")
+
+
+@dataclass(frozen=True)
+class Reading(Generic[T]):
+    """The answer that a reply gives, or why none could be read."""
+
+    answer: T | None = None
+    #: A sentence, if there is no answer.
+    problem: str | None = None
+
+
+class Reader(ABC, Generic[T]):
+    """Reads one kind of answer in one reply. Each text that its methods get is `plain`."""
+
+    keeps_latex: ClassVar[bool] = False
+
+    def __init__(self, reply: str, asked: str = "", *, was_cut: bool = False) -> None:
+        """`asked` is the question. `was_cut` says that the token limit ended the reply."""
+        self._asked, self._own = asked, own_part(reply, asked)
+        self._was_cut = was_cut and len(self._own) == len(reply)
+        self._text = plain(self._own, keep_latex=self.keeps_latex)
+
+    def read(self) -> Reading[T]:
+        text, since, reading = self._text, 0, None
+        for mark in reversed(marks(text)):
+            if reading := self._marked(mark):
+                since = mark.end
+                break
+        for end, is_retraction in reversed(corrections(text, since)):
+            if is_retraction or self._opens_with_answer(text[end : end + REACH]):
+                return self._corrected(text[end:])
+        return reading or self._bare(text)
+
+    @abstractmethod
+    def _marked(self, mark: Mark) -> Reading[T] | None:
+        """None if it marks no answer after all, as in "the answer is easy to check"."""
+
+    @abstractmethod
+    def _opens_with_answer(self, text: str) -> bool: ...
+
+    @abstractmethod
+    def _bare(self, text: str) -> Reading[T]: ...
+
+    def _corrected(self, text: str) -> Reading[T]:
+        """`text` is what follows the last correction."""
+        return self._bare(text)
+
+
+def sentences(text: str) -> list[str]:
+    return [part for part in _SENTENCE_END.split(text) if part]
+
+
+def first_sentence(text: str) -> str:
+    return _SENTENCE_END.split(text, maxsplit=1)[0]

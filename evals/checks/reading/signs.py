@@ -1,0 +1,179 @@
+"""The places in a judge's prose that give a verdict, each with how far it can be trusted."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from evals.checks.reading.labels import Labels, Named, ends_clause, is_denied, preceded_by
+
+
+class Rank(IntEnum):
+    """How surely a place holds the verdict. Only the highest that a reply has counts."""
+
+    EDGE_OF_A_LINE = auto()  # "Yes, it does", "so it is D"
+    EDGE_OF_THE_REPLY = auto()  # The same, where the judge was told to put its choice.
+    IN_PART = auto()  # "Clarity score: 3", "A is better at spelling"
+    LONE_LINE = auto()
+    STATED = auto()  # "A is better than B", "The answer is D", "I give it 2"
+    CONCLUDED = auto()  # "Therefore, A is better", or the choice alone at the other end.
+    AS_TOLD = auto()  # The choice alone, where the judge was told to put it.
+    MARKED = auto()  # "Verdict: D", "Score: 4/5"
+    BRACKETED = auto()  # "[[B]]", or a field of a reply that is all JSON.
+    FINAL = auto()  # "Final verdict: D", "Overall score: 4"
+
+
+class Sign(NamedTuple):
+    """One place that gives a verdict."""
+
+    rank: Rank
+    start: int
+    end: int
+    #: None if it gives several, or one that the rubric lacks.
+    choice: str | None
+
+
+VERDICT_NAMES = "verdict|score|rating|grade|choice|decision|judge?ment|winner|label|classification"
+#: These may also be about the answer that is being judged.
+VAGUE_NAMES = "answer|result|conclusion|evaluation|assessment|option"
+FINAL_WORDS = ("final", "overall", "total", "revised")
+
+_NAME = re.compile(
+    rf"""(?imx)
+    (?:\b(?P<before>[a-z']{{1,20}})\ )?(?<![a-z/"])
+    (?:(?P<sure>{VERDICT_NAMES}|結論|判定|評価|结论|评分)|{VAGUE_NAMES}|答え|答案)
+    (?:\ ?\([^()\n]{{1,30}}\))?
+    (?:\ ?(?:[:=—\]>は是为]|-\ |$)|\ (?P<verb>is|would\ be)\b(?:\ therefore)?:?)
+    \s*+(?:an?\ (?=\d))?
+    """
+)
+_NO_QUALIFIER = (None, "the", "my", "our", "a", "so", "therefore")
+_BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,80})\]\]|\\boxed\{([^{}\n]{1,80})\}")
+_OPINION = re.compile(
+    r"(?i)\bI(?:'d|'ll| would| will)? (?:(?:give|rate|score|grade|award|assign)"
+    r"(?: (?:it|this|that|the))?(?: (?:answer|response|reply|submission))?(?: as| with)?(?: an?)?"
+    r"(?: (?:score|rating|grade) of)?|choose|pick|select|prefer|go with|say):? "
+)
+_WINS = re.compile(
+    r"(?i)(?:'s)?(?: (?:answer|response|reply|output))? (?:wins|(?:is|was) (?:the )?"
+    r"(?:(?:slightly|clearly|much|far|somewhat|overall|therefore|marginally) )?(?:an? )?"
+    r"(?:better|best|superior|preferred|preferable|winner)\b"
+    r"(?: (?:one|answer|response|reply|output|choice|option))?)(?P<than> (?:than|to) )?"
+)
+_IN_PART = re.compile(r"(?i)(?:'s \w+)? (?:at|in|on|for|with|when|regarding|\w+ed)\b|,? but\b|\?")
+_SUPPOSED = re.compile(r"(?i)\b(?:if|whether|or|nor|although|while|though) $")
+_CONCLUDING = re.compile(r"(?i)\b(?:therefore|overall|thus|hence|conclusion|on balance)\b[^.\n]*$")
+_LEADS_TO = re.compile(r"(?i)(?:[^\w ]|\b(?:so|is|it's|be|thus|therefore|hence)|[は是为]) ?$")
+_LINE_END = re.compile(r"(?:です)?[ .!]{0,9}(?:\n|\Z)")
+_OTHER_SCALE = re.compile(r" ?(?:/|out of|- ?\d)")
+
+
+class Prose:
+    """A judge's reply as `plain` text, without its JSON."""
+
+    def __init__(self, text: str, labels: Labels) -> None:
+        self._text, self._labels = text, labels
+        self._inner_lines = range(text.find("\n"), text.rfind("\n")) if "\n" in text else range(0)
+
+    def marked(self) -> Iterator[Sign]:
+        text, labels = self._text, self._labels
+        for found in _BRACKETS.finditer(text):
+            held = (found[1] or found[2]).strip()
+            is_an_example = text.startswith((" if", '" if'), found.end())
+            if not is_an_example and (labels.at(held) or held[:1].isdigit()):
+                yield Sign(Rank.BRACKETED, *found.span(), labels.alone(held))
+        for name in _NAME.finditer(text):
+            if not is_denied(text, name.start()) and (sign := self._after(name)):
+                yield sign
+
+    def _after(self, name: re.Match[str]) -> Sign | None:
+        """What follows a name such as "Verdict:"."""
+        text, rank = self._text, _rank_of(name)
+        if not (named := self._labels.at(text, name.end(), mid_sentence=bool(name["verb"]))):
+            # "Score: 4.5" is a verdict, though not one of the choices.
+            is_number = self._labels.are_numbers and text[name.end() : name.end() + 1].isdigit()
+            is_verdict = is_number and rank >= Rank.MARKED
+            return Sign(rank, name.end(), name.end() + 1, None) if is_verdict else None
+        if name["sure"] and not name["verb"] and not name[0].endswith("\n"):
+            return self._sign(rank, named)
+        if not (ends_clause(text, named) or self._labels.is_hedged(text, named)):
+            return None
+        if not name["sure"]:
+            goes_on = named.label.isdecimal() and not ends_line(text, named.end)
+            is_inner = name["verb"] and named.start in self._inner_lines
+            if rank == Rank.IN_PART or goes_on or is_inner:
+                return None
+        return self._sign(rank, named)
+
+    def stated(self) -> Iterator[Sign]:
+        text = self._text
+        for opinion in _OPINION.finditer(text):
+            named = self._labels.at(text, opinion.end(), mid_sentence=True)
+            if named and not is_denied(text, opinion.start()):
+                in_part = _IN_PART.match(text, named.end)
+                yield self._sign(Rank.IN_PART if in_part else Rank.STATED, named)
+        for named in self._labels.within(text):
+            wins = _WINS.match(text, named.end)
+            if wins and not preceded_by(_SUPPOSED, text, named.start):
+                yield self._winner(named, wins)
+
+    def _winner(self, named: Named, wins: re.Match[str]) -> Sign:
+        text, rank = self._text, Rank.STATED
+        loser = self._labels.at(text, wins.end(), mid_sentence=True) if wins["than"] else None
+        end = loser.end if loser else wins.end()
+        lead = text[max(0, named.start - 80) : named.start]
+        if _IN_PART.match(text, end) or (wins["than"] and not loser):
+            rank = Rank.IN_PART
+        elif _CONCLUDING.search(lead) or text.startswith(" overall", end):
+            rank = Rank.CONCLUDED
+        return Sign(rank, named.start, end, named.label)
+
+    def in_lines(self, *, choice_is_last: bool, anywhere: bool) -> Iterator[Sign]:
+        """Lines that are a choice, or start or end with one; with `anywhere`, that hold one."""
+        lines = list(re.finditer(r".+", self._text))[:: -1 if choice_is_last else 1]
+        for line in lines:
+            if choice := self._labels.alone(line[0]):
+                at_an_end = Rank.AS_TOLD if line is lines[0] else Rank.CONCLUDED
+                is_inner = line is not lines[0] and line is not lines[-1]
+                yield Sign(Rank.LONE_LINE if is_inner else at_an_end, *line.span(), choice)
+                continue
+            rank = Rank.EDGE_OF_THE_REPLY if line is lines[0] else Rank.EDGE_OF_A_LINE
+            previous: Named | None = None
+            for named in self._labels.within(self._text, *line.span()):
+                is_second = previous and self._labels.is_hedged(self._text, previous)
+                previous, sign = named, self._sign(rank, named)
+                if is_denied(self._text, named.start):
+                    continue
+                if named.start == line.start() and self._opens_line(named):
+                    # A judge that reasons first may go through the choices, a line for each.
+                    yield sign._replace(rank=Rank.EDGE_OF_A_LINE) if choice_is_last else sign
+                elif named.is_exact and (anywhere or self._closes_line(named)):
+                    yield sign._replace(choice=None) if is_second else sign
+
+    def _opens_line(self, named: Named) -> bool:
+        following = self._text[named.end : named.end + 3]
+        if named.label == "1" and (following.startswith(". ") or named.is_bracketed):
+            return False  # It starts a list.
+        return ends_clause(self._text, named) or (named.is_bracketed and following[1:2].isupper())
+
+    def _closes_line(self, named: Named) -> bool:
+        return ends_line(self._text, named.end) and preceded_by(_LEADS_TO, self._text, named.start)
+
+    def _sign(self, rank: Rank, named: Named) -> Sign:
+        is_unclear = self._labels.is_hedged(self._text, named) or (
+            named.label.isdecimal() and _OTHER_SCALE.match(self._text, named.end)
+        )
+        return Sign(rank, named.start, named.end, None if is_unclear else named.label)
+
+
+def _rank_of(name: re.Match[str]) -> Rank:
+    before = name["before"] and name["before"].lower()
+    if before in FINAL_WORDS:
+        return Rank.FINAL if name["sure"] else Rank.CONCLUDED
+    if before not in _NO_QUALIFIER:
+        return Rank.IN_PART
+    return Rank.MARKED if name["sure"] and (before == "my" or not name["verb"]) else Rank.STATED
+
+
+def ends_line(text: str, position: int) -> bool:
+    return bool(_LINE_END.match(text, position))

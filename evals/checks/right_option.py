@@ -1,0 +1,34 @@
+import string
+
+from evals.checks.answer import AnswerCheck, question_in
+from evals.checks.base import pass_or_fail
+from evals.checks.reading.choice import ChoiceReader
+from evals.checks.reading.reader import Reading
+from evals.checks.reading.whole import starts_whole
+from evals.core import Reply, Score
+from evals.core.spec import setting
+from evals.data.samples import Row
+from evals.store.log import EventLog
+
+
+class RightOption(AnswerCheck[str]):
+    """The reply gives the option whose letter is the ideal. `choices` has the options' texts."""
+
+    wanted_form = 'a last line such as "Answer: B"'
+
+    strict: bool = setting(False, "Read only a letter that the reply starts with.")
+
+    def read(self, sample: Row, reply: Reply) -> Reading[str]:
+        options = sample.get("choices") or [""] * len(string.ascii_uppercase)
+        asked = question_in(sample, reply)
+        reading = ChoiceReader(reply.text, options, asked, was_cut=reply.was_cut).read()
+        if self.strict and reading.answer and not starts_whole(reply.text, reading.answer):
+            return Reading(problem="The reply does not start with its letter, as strict asks.")
+        return reading
+
+    def grade(self, sample: Row, answer: str) -> Score:
+        return pass_or_fail(answer in self.ideals(sample), f"It gives option {answer}.")
+
+    def summary(self, log: EventLog) -> dict[str, float | None]:
+        """Programs read this metric. Only samples that release 1.0 graded can be loose."""
+        return {} if self.strict else {"loose_passes": log.tally.count("loose")}
