@@ -139,6 +139,8 @@ NUMBERS = {
         "There are 42.\n\nCheck: 42 / 6 = 7": 42,
         "There are 42. Shall I do 2 more?": 42,
         "It takes 3 hours to drive 180 miles.": 3,
+        "That is 9 / 3 = 3 hours more than the 180 miles took.": 3,
+        "Since 2 stops are made, it ends in 180 miles.": 180,
         "The 180 miles are done in 3 hours.": 3,
         "It takes **3 hours** over 2 days.": 3,
         "**Step 1:** add them to get 42.": 42,

@@ -10,6 +10,7 @@ import json
 import logging
 import os
 import queue
+import re
 import subprocess
 import sys
 import time
@@ -90,7 +91,9 @@ def _serve(seconds: float) -> None:
 
     def compare(*texts: str) -> Finding:
         ideal, answer = map(parsed, texts)
-        if verify(ideal, answer, timeout_seconds=None):
+        # Six places would make 0.0000001 equal to 0.0000002.
+        places = 6 + max(map(len, re.findall(r"(?<![\d.])0?\.(0{3,})", " ".join(texts))), default=0)
+        if verify(ideal, answer, float_rounding=places, timeout_seconds=None):
             return "equal"
         return "bad ideal" if len(ideal) < 2 else "bad answer" if len(answer) < 2 else "different"
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from evals.checks.answer import AnswerCheck, question_in
 from evals.checks.base import pass_or_fail, unread
-from evals.checks.math_workers import MathWorkers
-from evals.checks.reading.expression import ExpressionReader
+from evals.checks.math_workers import Finding, MathWorkers
+from evals.checks.reading.expression import ExpressionReader, as_latex
 from evals.checks.reading.reader import Reading
 from evals.core import Reply, Score, excerpt, extra_needed
 from evals.core.spec import setting
@@ -36,10 +36,9 @@ class SameMath(AnswerCheck[str]):
     def grade(self, sample: Row, answer: str) -> Score:
         findings = set()
         for ideal in map(_expression, self.ideals(sample)):
-            if answer == ideal or all(map(_WHOLE_NUMBER.fullmatch, (answer, ideal))):
-                findings.add("equal" if answer == ideal else "different")
-            elif "equal" not in findings:
-                findings.add(self._workers.compare(ideal, answer))
+            for pair in _forms(as_latex(ideal), as_latex(answer)):
+                if "equal" not in findings:
+                    findings.add(self._compared(*pair))
         if "equal" in findings or findings == {"different"}:
             return pass_or_fail("equal" in findings, f"Its answer is {excerpt(answer)}.")
         if "too slow" in findings:
@@ -48,6 +47,23 @@ class SameMath(AnswerCheck[str]):
         if "bad ideal" in findings:
             return unread("The ideal is not LaTeX that math-verify reads.", "Mend that ideal.")
         return unread("Its answer is not LaTeX that math-verify reads.")
+
+    def _compared(self, ideal: str, answer: str) -> Finding:
+        if answer == ideal or all(map(_WHOLE_NUMBER.fullmatch, (answer, ideal))):
+            return "equal" if answer == ideal else "different"
+        finding: Finding = self._workers.compare(ideal, answer)
+        return finding
+
+
+def _forms(*both: str) -> list[tuple[str, str]]:
+    """Where just one has a percent sign, 50% stands for 50 and for 0.5. The parser reads none."""
+    ideal, answer = bare = [re.sub(r" ?\\?%$", "", text) for text in both]
+    if (ideal == both[0]) == (answer == both[1]):
+        return [(ideal, answer)]
+    shares = [
+        b if b == text else f"\\frac{{{b}}}{{100}}" for b, text in zip(bare, both, strict=True)
+    ]
+    return [(ideal, answer), (shares[0], shares[1])]
 
 
 def _expression(ideal: str) -> str:

@@ -5,7 +5,7 @@ from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
-from evals.store.tally import INVALID, Tally
+from evals.store.tally import INVALID
 from evals.version import __version__
 
 #: The share of unread replies that passes without a warning.
@@ -37,20 +37,7 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             f"{invalid} of the judge's {scored} verdicts named no choice. `score` counts "
             "them as the lowest; `score_of_valid` and comparisons leave them out."
         )
-    if (unread := tally.count("unread")) > _FEW * scored:
-        run.warn(
-            f"No answer could be read in {unread:,} of {scored:,} replies, such as "
-            f"{_example(tally, 'unread')}. They count as wrong. {_likely_cure(tally)}".strip()
-        )
-    if disputed := tally.count("matches_disagree"):
-        which = spec.eval.args.get("extract_match", "last")
-        other = "first" if which == "last" else "last"
-        run.warn(
-            f"In {disputed:,} of {scored:,} replies the matches of eval.args.extract disagree, as "
-            f"in {_example(tally, 'matches_disagree')}. The {which} was graded. A model that "
-            "corrects itself means the last, and one that runs on into a question of its own the "
-            f"first: try rescore= with eval.args.extract_match={other}."
-        )
+    _warn_of_reading(run, spec, scored)
     if spec.provenance.version != __version__:
         run.warn(
             f"Release {spec.provenance.version} began this run, and its grades are kept. "
@@ -64,16 +51,34 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             run.warn(f"The {role} changed during the run: {', '.join(sorted(names))}.")
 
 
-def _example(tally: Tally, kind: str) -> str:
-    return f'"{tally.doubt_examples.get(kind, (0, ""))[1]}"'
+def _warn_of_reading(run: RunState, spec: RunSpec, scored: int) -> None:
+    tally = run.log.tally
 
+    def example(kind: str, cure: str = "") -> str:
+        return f'"{tally.doubt_examples.get((kind, cure), (0, ""))[1]}"'
 
-def _likely_cure(tally: Tally) -> str:
-    was_cut = ["truncated" in each.facts for each in tally.outcomes if "unread" in each.facts]
-    if sum(was_cut) > len(was_cut) / 2:
-        return "Most met the token limit: raise it, with eval.args.max_tokens or model.params."
-    cures = tally.cures("unread")
-    return max(cures, key=cures.__getitem__, default="")
+    if (unread := tally.count("unread")) > _FEW * scored:
+        advice = cure = tally.cures("unread").most_common(1)[0][0]
+        if (
+            sum({"unread", "truncated"} <= each.facts.keys() for each in tally.outcomes)
+            > unread / 2
+        ):
+            advice = (
+                "Most met the token limit: raise it, with eval.args.max_tokens or model.params."
+            )
+        run.warn(
+            f"No answer could be read in {unread:,} of {scored:,} replies, such as "
+            f"{example('unread', cure)}. They count as wrong. {advice}".strip()
+        )
+    if disputed := tally.count("matches_disagree"):
+        which = spec.eval.args.get("extract_match", "last")
+        other = "first" if which == "last" else "last"
+        run.warn(
+            f"In {disputed:,} of {scored:,} replies the matches of eval.args.extract disagree, as "
+            f"in {example('matches_disagree')}. The {which} was graded. A model that corrects "
+            "itself means the last, and one that runs on into a question of its own the first: "
+            f"try rescore= with eval.args.extract_match={other}."
+        )
 
 
 def exit_code(run: RunState, report: Report, floor: float | None) -> int:

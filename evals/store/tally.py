@@ -73,8 +73,8 @@ class Tally:
         self.outcomes: list[Outcome] = []
         self.errors: Counter[str] = Counter()
         self.first_errors: dict[str, str] = {}
-        #: For each kind of `Doubt`, the earliest row that has it, and the end of that reply.
-        self.doubt_examples: dict[str, tuple[int, str]] = {}
+        #: For each kind of `Doubt` and cure, the earliest row that has it, and that reply's end.
+        self.doubt_examples: dict[tuple[str, str], tuple[int, str]] = {}
         self.spend: defaultdict[str, Spend] = defaultdict(Spend)
         self.score_sums: Counter[str] = Counter()
         self.score_counts: Counter[str] = Counter()
@@ -88,7 +88,8 @@ class Tally:
             self._add_outcome(line)
         elif kind := _doubt_in(line):
             example = key_of(line).row, str(line["data"].get("example"))
-            self.doubt_examples[kind] = min(example, self.doubt_examples.get(kind, example))
+            doubt = kind, str(line["data"].get("cure") or "")
+            self.doubt_examples[doubt] = min(example, self.doubt_examples.get(doubt, example))
 
     def _add_call(self, role: str, kind: str, data: JsonObject) -> None:
         if kind not in ("sampling", "failed_attempt"):
@@ -152,8 +153,9 @@ class Tally:
         return sum(bool(outcome.facts.get(fact)) for outcome in self.outcomes)
 
     def cures(self, kind: DoubtKind) -> Counter[str]:
-        found = (outcome.facts.get(kind) for outcome in self.outcomes)
-        return Counter(sorted(cure for cure in found if isinstance(cure, str)))
+        """How many outcomes with this doubt have each cure; the empty text stands for none."""
+        found = (outcome.facts[kind] for outcome in self.outcomes if kind in outcome.facts)
+        return Counter(sorted(cure if isinstance(cure, str) else "" for cure in found))
 
     def mean(self, metric: str) -> float | None:
         """The mean over samples of each sample's mean over its repeats."""

@@ -1,6 +1,7 @@
 """Reading which mathematical expression, or which few words, a reply gives as its answer."""
 
 import re
+import unicodedata
 
 from evals.checks.reading.marks import Mark
 from evals.checks.reading.number import NumberReader
@@ -15,6 +16,15 @@ _JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
 )
+_TYPED = [
+    (re.compile(typed), latex)
+    for typed, latex in (
+        (r"(?:\*\*|\^)(\d{2,})", r"^{\1}"),
+        (r"\*\*", "^"),
+        (r"(?<![\\A-Za-z])pi\b", r"\\pi"),
+        (r"√(\d+|[a-z]|\([^()]*\))", r"\\sqrt{\1}"),
+    )
+]
 
 
 class ExpressionReader(Reader[str]):
@@ -72,6 +82,14 @@ def _formulas(text: str, *, at_start: bool = False) -> list[str]:
         groups[-1].append(found[1].strip())
         end = found.end()
     return [] if at_start and not _FORMULA.match(text) else [", ".join(each) for each in groups]
+
+
+def as_latex(expression: str) -> str:
+    """With LaTeX for what is typed in plain text: x**2, x², 2*pi, √2."""
+    for typed, latex in _TYPED:
+        expression = typed.sub(latex, expression)
+    powers = re.compile("[⁰¹²³⁴-⁹]+")
+    return powers.sub(lambda found: f"^{{{unicodedata.normalize('NFKC', found[0])}}}", expression)
 
 
 class PhraseReader(Reader[str]):

@@ -112,12 +112,19 @@ class NumberReader(Reader[Number]):
                 return _SEVERAL
         if len(stressed := [each for each in results if _value(each) in self._in_bold]) == 1:
             return _read(stressed[0])
-        # In "It takes 3 hours for the 180 miles", the question gave the 180.
-        if len(results) > 1 and preceded_by(_CIRCUMSTANCE, sentence, last.start):
-            own = [each for each in results if _value(each) not in self._given]
-            if len(own) == 1:
-                return _read(own[0])
-        return _read(last)
+        return _read(self._before_givens(sentence, results) or last)
+
+    def _before_givens(self, sentence: str, results: list[Numeral]) -> Numeral | None:
+        """The 3 of "It takes 3 hours for the 180 miles", where the question gave the 180."""
+        first, *rest = results
+        if not rest:
+            return None
+        if sentence[: first.start].rstrip().endswith("="):
+            return first if all(_value(each) in self._given for each in rest) else None
+        clause = sentence.rfind(", ", 0, rest[-1].start)
+        own = [each for each in results if each.start > clause and _value(each) not in self._given]
+        is_circumstance = preceded_by(_CIRCUMSTANCE, sentence, rest[-1].start)
+        return own[0] if len(own) == 1 and is_circumstance else None
 
     @functools.cached_property
     def _given(self) -> set[Fraction | None]:
