@@ -54,7 +54,7 @@ class NearNumber(AnswerCheck[Number]):
         return targets
 
     def _is_near(self, number: Number, target: Number) -> bool:
-        readings = [number.value]
+        readings = [number.value, *filter(None, [number.unrounded])]
         # Where just one side has a percent sign, 50% stands for both 0.5 and 50.
         if number.is_percent != target.is_percent:
             readings.append(number.value / 100 if number.is_percent else number.value * 100)

@@ -23,6 +23,8 @@ _PRAISED = re.compile(
     r"(?: ?[.,!:;]|$| (?:because|since|as|here)\b)"
 )
 _REJECTED = re.compile(r"(?i)[^.\n]{0,80}?\b(?:is|are) (?:wrong|incorrect|false|not)\b")
+_TICKED = re.compile(r"(?i)[✅✓✔]|(?:[-:(—.]|this is) ?correct\b(?! ?(?:only|if|but|in)\b)")
+_THE_OTHERS = re.compile(r"(?i)\b(?:others|other (?:options|choices|answers))\b")
 _CONCLUDES = re.compile(r"(?i)(?:so|therefore|thus|hence|in conclusion|overall)\b")
 _DOUBTS = re.compile(r"(?i)\b(?:not|no|neither|nor|never|cannot|unsure|wrong|incorrect)\b|n't|\?")
 
@@ -80,15 +82,24 @@ class ChoiceReader(Reader[str]):
         return _agreed(outer) or _NONE
 
     def _at_edges(self, lines: list[str], last: str) -> Reading[str] | None:
-        """The option that opens the reply or is its last line, unless it lists the options."""
-        if len({named.label for line in lines if (named := self._listed(line))}) > 1:
-            return None
-        named = self._letters.at(lines[0])
+        """The option that opens the reply or has a line to itself, unless it lists the options."""
+        listed = {line: named.label for line in lines if (named := self._listed(line))}
+        if len(set(listed.values())) > 1:
+            return self._in_a_list(lines, listed)
+        named, inner = self._letters.at(lines[0]), [] if self._was_cut else list(listed)[:1]
         is_prose = named and not (ends_clause(lines[0], named) or self._alone(lines[0]))
-        found = list(
-            filter(None, [None if is_prose else self._opening(lines[0]), self._alone(last)])
-        )
-        return (found[0] if len(set(found)) == 1 else _SEVERAL) if found else None
+        found = {None if is_prose else self._opening(lines[0]), *map(self._alone, [*inner, last])}
+        found.discard(None)
+        return _SEVERAL if len(found) > 1 else next(iter(found), None)
+
+    def _in_a_list(self, lines: list[str], listed: dict[str, str]) -> Reading[str] | None:
+        """Among lines that each start with a letter, the one that is ticked or that came first."""
+        ticked = {label for line, label in listed.items() if _TICKED.search(line)}
+        if len(ticked) == 1:
+            return Reading(ticked.pop())
+        # A list of all the options starts with A, and has nothing before B that sets A apart.
+        is_set_apart = listed.get(lines[0]) != "A" or _THE_OTHERS.search(lines[1])
+        return self._alone(lines[0]) if is_set_apart else None
 
     def _alone(self, text: str) -> Reading[str] | None:
         """A text that is just a letter, an option's text, or both."""
@@ -145,10 +156,17 @@ class ChoiceReader(Reader[str]):
                     yield from self._options
                 elif ends_clause(text, named) or self._alone(rest) or rest.startswith("("):
                     yield named.label
+            elif text.endswith(" is ", 0, named.start) and self._has_its_text(text, named):
+                yield named.label
             elif praised := _PRAISED.match(text, named.end):
                 own_text = (praised["text"] or "").lstrip(". ")
                 if not own_text or named.label in self._by_text(own_text):
                     yield named.label
+
+    def _has_its_text(self, text: str, named: Named) -> bool:
+        """True for a letter whose option's text ends the line."""
+        rest = text[named.end : named.end + REACH].partition("\n")[0]
+        return named.label in self._by_text(rest.lstrip(" .:,"))
 
     def _mentioned(self, text: str, *, denied_too: bool = False) -> Iterable[str]:
         """Each option that it speaks of, as "(C)", as "option C" or by its text."""

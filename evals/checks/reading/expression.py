@@ -12,6 +12,9 @@ _NONE: Reading[str] = Reading(problem="The reply gives no answer.")
 _SEVERAL: Reading[str] = Reading(problem="The reply gives several expressions, and marks none.")
 
 _FORMULA = re.compile(r"(?<!\\)\$++((?:\\.|[^$\\])++)\$++")
+_STATED = re.compile(r"(?:\b(?:is|are|equals|get|be)|:) (?=\$|-?\d)")
+_NAME = re.compile(r"\\?[A-Za-z]{1,3}(?:_\{?\w\}?)?(?:\([a-z]\))?(?<!\\pi)")
+_ALIGNMENT = re.compile(r"\\(?:begin|end)\{(?:align|equation|gather)\w*\*?\}|&(?= ?=)")
 _JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
@@ -37,7 +40,9 @@ class ExpressionReader(Reader[str]):
             return Reading(mark.text.strip("$ "))
         if formulas := _formulas(mark.text, at_start=True):
             return Reading(formulas[0])
-        sentence = first_sentence(mark.text).rstrip(".")
+        sentence = re.split(r", (?=[a-z]{2,} )|(?<=\d)\$(?!.*\$)", first_sentence(mark.text))[
+            0
+        ].rstrip(".")
         is_one_word = sentence.isalpha() and sentence not in ("correct", "right", "unclear")
         if is_one_word or not _PROSE.search(sentence):
             return Reading(sentence)
@@ -55,16 +60,25 @@ class ExpressionReader(Reader[str]):
             return Reading(problem="The reply was cut off before it gave an answer.")
         if (whole := _FORMULA.fullmatch(text.rstrip("."))) or text.rstrip(".").isalpha():
             return Reading(whole[1].strip() if whole else text.rstrip("."))
-        unbroken = _FORMULA.sub(lambda found: f"${' '.join(found[1].split())}$", text)
+        unbroken = _FORMULA.sub(
+            lambda found: f"${' '.join(found[1].split())}$", _ALIGNMENT.sub("", text)
+        )
         last = next((s for s in reversed(sentences(unbroken)) if re.search(r"[\d$\\=]", s)), text)
         if last and "$" not in last and not _PROSE.search(last):
-            return Reading(last.rstrip("."))
+            return Reading(last.rstrip(".").removeprefix("=").strip())
         return self._in_prose(last)
 
     def _in_prose(self, sentence: str, lead: str = "") -> Reading[str]:
-        if formulas := _formulas(sentence):
-            is_clear = len(formulas) == 1 or re.search(r"(?:is|=|:) ?\$[^$]++\$\.?\Z", sentence)
-            return Reading(formulas[-1]) if is_clear else _SEVERAL
+        formulas = _formulas(sentence)
+        # The "$x$" of "$x$ is 5" is what was asked for, and not the answer.
+        if formulas and (stated := list(_STATED.finditer(sentence))):
+            rest = sentence[stated[-1].end() :]
+            if following := _formulas(rest, at_start=True):
+                return Reading(following[0])
+            return self._in_prose(rest.partition("$")[0], "The answer is ")
+        if formulas:
+            values = [formula for formula in formulas if not _NAME.fullmatch(formula)]
+            return Reading(values[0]) if len(values) == 1 else _SEVERAL
         number = NumberReader(lead + sentence, self._asked).read().answer
         if number and only_number(number.text) and "\\" not in sentence:
             return Reading(str(number.value) + "\\%" * number.is_percent)

@@ -1,4 +1,4 @@
-"""The fields of the JSON objects in a judge's reply, which may be malformed or cut off."""
+"""The fields of the JSON objects in a reply, which may be malformed or cut off."""
 
 import re
 from typing import NamedTuple

@@ -24,7 +24,7 @@ _JOINT = re.compile(
 _LINK = r"(?:is|was|because|since|as|and|or|but|for|seems|fits|applies|wins|with|out of|overall)\b"
 _ORDINARY_WORD = re.compile(rf" (?!{_LINK})\w")
 _CLAUSE_END = re.compile(
-    r"(?m) ?(?:$|[^\w ]|です|である|입니다)| (?:because|since|as|here|overall)\b"
+    r"(?m) ?(?:$|[^\w ]|です|である|입니다)| (?:because|since|as|here|overall|rather than)\b"
 )
 _DENIED = re.compile(
     r"(?i)(?:\b(?:not|never|neither|nor|cannot|than|except|unlike|if|whether)|n't|不是?)"
@@ -51,6 +51,8 @@ class Labels:
         self.labels = labels
         self.are_numbers = all(map(str.isdecimal, labels))
         self._exact = {" ".join((plain(label) or label).split()): label for label in labels}
+        if set(labels) == {"Y", "N"}:
+            self._exact |= {"Yes": "Y", "No": "N"}
         folded = [written.casefold() for written in self._exact]
         self._any_case = {
             written.casefold(): label

@@ -12,7 +12,8 @@ _ADVERBS = (
 )
 _PHRASE = re.compile(
     rf"""(?imx)
-    (?: \b(?:answer|(?:correct|right|best|closest|final|my)\ (?:option|choice|letter))
+    (?: \b(?:answer
+          |(?:correct|right|best|closest|final|my|appropriate|likely)\ (?:option|choice|letter))
         (?:\ to\ (?:the|this|your)\ (?:question|problem)|\ here)?
       | 答案|答え|正解|回答|정답 )
     (?: ["']?\ ?(?P<colon>[:=]|-\ |—|$)
@@ -25,11 +26,15 @@ _PHRASE = re.compile(
 _NOT_ITS_OWN = re.compile(
     r"(?i)\b(?:(?:if|whether|unless|suppose|assume|assuming|check|verify|confirm)(?: that)?"
     r"(?: (?:the|our|my|this))?(?: final| correct)?"
-    r"|wrong|incorrect|previous|earlier|original|initial|tempting|intuitive|naive|your) $"
+    r"|wrong|incorrect|previous|earlier|original|initial|tempting|intuitive|naive|your"
+    r"|second[- ]best|next[- ]best|alternative|at first(?: glance| sight)?,? the"
+    r"|(?:people|students|many|some|might|may) (?:think|say|believe|assume)(?: that)? the) $"
 )
+_CONDITION = re.compile(r"(?i)(?:^|[.!?:] |\n)(?:but |however, )?(?:if|had|were)\b[^.!?\n]*\Z")
 # "#### 1. Add them up" is a heading, and "A: 18" is how the solutions of GSM8K end.
 _SIGN = re.compile(
     r"(?m)(?<!#)#### ?(?=[-$\\.(]{0,3}\d(?!\d?[.):] \S)|\(?[A-Z]\)?\.?$)|^A: (?=\S*\d\S*$)"
+    r"|\\boxed (?=\d)"
 )
 _TAG = re.compile(r"(?i)<answer>([^<]*+(?:<(?!/?answer>)[^<]*+)*+)</answer>")
 _BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\.|[{}]")
@@ -42,11 +47,12 @@ _RETRACTION = re.compile(
     rf"(?i)(?:{_HESITATION}|\bno)[\W_]{{1,4}}(?:no\W{{1,3}})?(?:that|this)(?:'s| is| was) "
     r"(?:wrong|incorrect|not (?:right|correct)|a mistake)"
     r"|\bI (?:made an? (?:mistake|error)|was wrong|mis(?:read|counted|calculated|judged))"
+    rf"|{_HESITATION}\W{{1,3}}I (?:forgot|overlooked|missed)"
     r"|\b(?:scratch that|I changed my mind)"
 )
 _AMENDMENT = re.compile(
     rf"(?i)(?:{_HESITATION}|\bI meant?\b|\bmake that\b|\bor rather\b|(?<![^\s])no(?=,))"
-    r"[\s,.:;!—]*+(?:- )?(?:no\b[\s,.!—]*+)?(?:I think )?"
+    r"[\s,.:;!—]*+(?:- )?(?:(?:no|sorry|I apologi[sz]e)\b[\s,.!—]*+){0,3}(?:I think )?"
     rf"(?:it's|it is|(?:it |that )?(?:should|must) be)?{_ADVERBS}\s*+"
 )
 
@@ -74,15 +80,19 @@ class Correction(NamedTuple):
 
 
 def marks(text: str) -> list[Mark]:
-    """In the order of the text, which must be `plain`."""
+    """The one that counts most is last. The text must be `plain`."""
     found = _boxes(text)
     found += [Mark(m.start(), m.start(1), m[1].strip(), True) for m in _TAG.finditer(text)]
     found += [Mark(m.start(), m.end(), _after(text, m.end())) for m in _SIGN.finditer(text)]
+    # "If you meant miles, the answer is 3" gives way to any answer without an if.
+    conditional: list[Mark] = []
     for phrase in _PHRASE.finditer(text):
         start, end = phrase.span()
         if not _NOT_ITS_OWN.search(text, max(0, start - 40), start):
-            found.append(Mark(start, end, _after(text, end), False, phrase["colon"] is not None))
-    return sorted(mark for mark in found if mark.text)
+            has_an_if = _CONDITION.search(text, max(0, start - 160), start)
+            mark = Mark(start, end, _after(text, end), False, phrase["colon"] is not None)
+            (conditional if has_an_if else found).append(mark)
+    return [mark for mark in (*conditional, *sorted(found)) if mark.text]
 
 
 def _after(text: str, start: int) -> str:

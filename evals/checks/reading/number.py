@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 
 from evals.checks.reading.labels import is_denied, preceded_by
@@ -21,6 +22,8 @@ _AFTER_A_NUMBER = re.compile(r"""[ $"')\]}°.!]*+""")
 _ASIDE = re.compile(
     r"(?im)^(?:#### )?\(?(?:note|(?:double-|quick |sanity )?check|verification|verify|confidence)"
     r" ?:.*(?:\n(?!so\b|therefore\b|thus\b).+)*+|^\(.*\)\.?$"
+    r"|^let(?: me|'s) (?:verify|(?:double-)?check)[^:\n]{0,20}:(?!.*\bso\b).*|\blet me know\b.*"
+    r"|,? (?:rounded )?to \d+ (?:decimal|significant) \w+"
 )
 _ALTERNATIVE = re.compile(
     r"(?i)\$?(?: [a-z]+)?,? \(?(?:or|or maybe|or possibly) (?:[a-z] ?= ?)?\$?"
@@ -32,6 +35,11 @@ _CIRCUMSTANCE = re.compile(
     r"(?i)\b(?:in|over|for|after|per|with|from|at|on|of|within|across|during|each|every|to \w+)"
     r"(?: (?:the|a|an|all|his|her|their|its|those|these))? $"
 )
+_ADVERBIAL = re.compile(
+    r"(?i)\b(?:over|after|during|across|within|by \w+ing|to (?!get|give|make|be|reach|obtain|find|have)\w+) $"
+)
+_JOINED = re.compile(r"(?i)(?: [a-z]+)?,? and (?:[a-z] ?= ?)?")
+_EXPLAINS = re.compile(r"(?im)^(?:here's|here is) (?:how|why|the breakdown)|^explanation\b")
 
 
 class NumberReader(Reader[Number]):
@@ -77,6 +85,12 @@ class NumberReader(Reader[Number]):
 
     def _bare(self, text: str) -> Reading[Number]:
         text = text if _DIGIT.search(text) else _short_in_digits(text)
+        if (reasons := _EXPLAINS.search(text)) and _DIGIT.search(text, 0, reasons.start()):
+            # An answer may come before its reasons, and is then in bold.
+            lead = self._sentences(text[: reasons.start()])[-1]
+            stressed = self._bold_numbers(self._own.splitlines())
+            if len(found := [each for each in numerals(lead) if _value(each) in stressed]) == 1:
+                return _read(found[0])
         parts = self._sentences(text)
         opens_alone = parts and _is_alone(parts[0]) and not text.startswith("1. ")
         if opens_alone and (self._was_cut or not _is_alone(parts[-1])):
@@ -112,7 +126,20 @@ class NumberReader(Reader[Number]):
                 return _SEVERAL
         if len(stressed := [each for each in results if _value(each) in self._in_bold]) == 1:
             return _read(stressed[0])
-        return _read(self._before_givens(sentence, results) or last)
+        if own := self._before_givens(sentence, results):
+            return _read(own)
+        return _SEVERAL if self._has_a_rival(sentence, found) else _read(last)
+
+    def _has_a_rival(self, sentence: str, found: list[Numeral]) -> bool:
+        """True for "2 and 3", and for "18 by selling 9" where the question gave neither."""
+        if len(found) < 2 or not _differ(*found[-2:]):
+            return False
+        rival, last = found[-2:]
+        if _JOINED.fullmatch(sentence, rival.end, last.start):
+            return True
+        is_one_clause = not re.search("[,=]", sentence[rival.end : last.start])
+        is_open = is_one_clause and _value(rival) not in self._given
+        return is_open and preceded_by(_ADVERBIAL, sentence, last.start)
 
     def _before_givens(self, sentence: str, results: list[Numeral]) -> Numeral | None:
         """The 3 of "It takes 3 hours for the 180 miles", where the question gave the 180."""
@@ -132,8 +159,11 @@ class NumberReader(Reader[Number]):
 
     @functools.cached_property
     def _in_bold(self) -> set[Fraction | None]:
-        """The numbers that open a bold phrase in the last line that has any."""
-        line = next(filter(_DIGIT.search, reversed(self._own.splitlines())), "")
+        return self._bold_numbers(reversed(self._own.splitlines()))
+
+    def _bold_numbers(self, lines: Iterable[str]) -> set[Fraction | None]:
+        """The numbers that open a bold phrase, in the first of these lines that has a digit."""
+        line = next(filter(_DIGIT.search, lines), "")
         phrases = [respelled(plain(text)) for text in in_bold(line) if len(text) < REACH]
         opening = [numerals(text) for text in phrases if self._opens_with_answer(text)]
         return {_value(found[0]) for found in opening if len(found) == 1}
@@ -153,7 +183,8 @@ def _opening(sentence: str, found: list[Numeral]) -> Reading[Number]:
     for following in found[1:]:
         between = sentence[chosen.end : following.start]
         if re.fullmatch(r"(?: ?[\w/]+)? ?= ?", between) and following.number:
-            chosen = following
+            exact = None if _differ(chosen, following) else _value(chosen)
+            chosen = following._replace(number=following.number._replace(unrounded=exact))
             continue
         is_last = len(sentence[following.end :].split()) < 2 or sentence[following.end] == ","
         is_listed = is_last and _LISTING.fullmatch(between)

@@ -48,7 +48,7 @@ _PART_BEFORE = re.compile(
     r"|\d\ (?:x|plus|minus|times|divided\ by)\ )\Z"
 )
 _PART_AFTER = re.compile(
-    r"\d|[.,:]\d|\ ?(?:\\?sqrt|√|\\?pi\b|π|\^|\\(?:frac|log|ln|sin|cos|tan))|\([\d\\a-z]"
+    r"\d|[.,:]\d|!\ ?=|\ ?(?:\\?sqrt|√|\\?pi\b|π|\^|\\(?:frac|log|ln|sin|cos|tan))|\([\d\\a-z]"
     r"|[abinxyz]\b|[十百千万萬亿億]|\ ?[-+*/×÷·±]\ ?[$€£¥₹(]?(?:[\d\\π√]|[b-z]\b(?<!/.))"
     r"|\ ?[+*×÷]\ ?\Z|\ (?:x|plus|minus|times|divided\ by)\ \$?\d"
 )
@@ -80,6 +80,7 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\{,\}|,\\!\s?|(?<=\d)\\,(?=\d{3})", ","),
     (r"\\(?:left|right|displaystyle)\b|\\!", ""),
     (r"\\[,;: ]|\\q?quad\b|(?<=\d)~", " "),
+    (r" {2,}", " "),
     (r"\^ ?(?:\\circ|\{\\circ\})", "°"),
     (r"\\([%$])", r"\1"),
     (r"\\(?:times|cdot)(?![a-z])", "×"),
@@ -119,6 +120,8 @@ class Number(NamedTuple):
     text: str
     #: What a word such as "million" multiplied it by.
     scale: int
+    #: The 1/3 of "1/3 = 0.33".
+    unrounded: Fraction | None = None
 
     def __str__(self) -> str:
         return self.text

@@ -51,5 +51,5 @@ def extract(reply: str, pattern: str, which: WhichMatch, key: str) -> Extraction
     raise SampleError(
         "slow_pattern",
         f"{key} was stopped after {_MOST_SECONDS} seconds on {len(reply):,} characters. "
-        "Start the pattern with fixed text rather than .*, and give it with rescore=.",
+        "Give a simpler pattern with rescore=; a leading .* or a repeat inside a repeat is slow.",
     )

@@ -5,13 +5,20 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
+from evals.checks.reading.json_fields import split_json
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.marks import REACH, Mark, corrections, marks
 from evals.checks.reading.run_on import own_part
 
 T = TypeVar("T")
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!approx\.)(?<!e\.g\.)(?<!i\.e\.) +|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!approx\.)(?<!e\.g\.)(?<!i\.e\.) ++(?!=)|\n+")
+_ANSWER_KEY = re.compile(r"(?i)(?:(?:final|correct)[ _]?)?(?:answer|result|choice|option|letter)")
+_GIVES_UP = re.compile(
+    r"(?i)(?:\bI(?: (?:cannot|can't|can not|don't|do not)|(?:'m| am) (?:unable|not able) to)"
+    r" (?:know|determine|answer|solve|find|tell|decide)|\bI(?: would|'d)? need (?:to know|more)"
+    r"|\b(?:not enough|insufficient) information)\b(?!.{0,200}\b(?:but|for sure|for certain|so)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Reader(ABC, Generic[T]):
         """`asked` is the question. `was_cut` says that the token limit ended the reply."""
         self._asked, self._own = asked, own_part(reply, asked)
         self._was_cut = was_cut and len(self._own) == len(reply)
-        self._text = plain(self._own, keep_latex=self.keeps_latex)
+        self._text = plain(_with_json_read(self._own), keep_latex=self.keeps_latex)
 
     def read(self) -> Reading[T]:
         text, since, reading = self._text, 0, None
@@ -43,6 +50,8 @@ class Reader(ABC, Generic[T]):
         for end, is_retraction in reversed(corrections(text, since)):
             if is_retraction or self._opens_with_answer(text[end : end + REACH]):
                 return self._corrected(text[end:])
+        if not reading and _GIVES_UP.search("".join(sentences(text[-REACH:])[-1:])):
+            return Reading(problem="The reply says that it cannot answer.")
         return reading or self._bare(text)
 
     @abstractmethod
@@ -58,6 +67,16 @@ class Reader(ABC, Generic[T]):
     def _corrected(self, text: str) -> Reading[T]:
         """`text` is what follows the last correction."""
         return self._bare(text)
+
+
+def _with_json_read(reply: str) -> str:
+    """An object that has an answer stands for that alone, and its reasons are not read."""
+    fields, prose = split_json(reply)
+    found = [f for f in fields if f.depth == 1 and _ANSWER_KEY.fullmatch(f.key) and not f.is_open]
+    if not found:
+        return reply
+    answer = found[-1].value.replace("\\\\", "\\")
+    return f"<answer>{answer}</answer>\n\n{prose}"
 
 
 def sentences(text: str) -> list[str]:

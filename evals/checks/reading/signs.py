@@ -12,7 +12,7 @@ class Rank(IntEnum):
     """How surely a place holds the verdict. Only the highest that a reply has counts."""
 
     EDGE_OF_A_LINE = auto()  # "Yes, it does", "so it is D"
-    EDGE_OF_THE_REPLY = auto()  # The same, where the judge was told to put its choice.
+    EDGE_OF_THE_REPLY = auto()  # "so it is D", in the line where the judge was told to choose.
     IN_PART = auto()  # "Clarity score: 3", "A is better at spelling"
     LONE_LINE = auto()
     STATED = auto()  # "A is better than B", "The answer is D", "I give it 2"
@@ -40,10 +40,10 @@ FINAL_WORDS = ("final", "overall", "total", "revised")
 
 _NAME = re.compile(
     rf"""(?imx)
-    (?:\b(?P<before>[a-z']{{1,20}})\ )?(?<![a-z/"])
-    (?:(?P<sure>{VERDICT_NAMES}|結論|判定|評価|结论|评分)|{VAGUE_NAMES}|答え|答案)
+    (?:\b(?P<before>[a-z']{{1,20}})\ )?(?<![a-z_/"])
+    (?:(?P<sure>{VERDICT_NAMES}|overall|結論|判定|評価|结论|评分)|{VAGUE_NAMES}|答え|答案)
     (?:\ ?\([^()\n]{{1,30}}\))?
-    (?:\ ?(?:[:=—\]>は是为]|-\ |$)|\ (?P<verb>is|would\ be)\b(?:\ therefore)?:?)
+    (?:\ ?(?:[:=—\]>|は是为]|-\ |$)|\ (?P<verb>is|of|would\ be)\b(?:\ therefore)?:?)
     \s*+(?:an?\ (?=\d))?
     """
 )
@@ -53,6 +53,7 @@ _OPINION = re.compile(
     r"(?i)\bI(?:'d|'ll| would| will)? (?:(?:give|rate|score|grade|award|assign)"
     r"(?: (?:it|this|that|the))?(?: (?:answer|response|reply|submission))?(?: as| with)?(?: an?)?"
     r"(?: (?:score|rating|grade) of)?|choose|pick|select|prefer|go with|say):? "
+    r"|\bthe (?:better|best|winning|preferred) (?:answer|response|output|one|assistant) is:? "
 )
 _WINS = re.compile(
     r"(?i)(?:'s)?(?: (?:answer|response|reply|output))? (?:wins|(?:is|was) (?:the )?"
@@ -64,6 +65,7 @@ _IN_PART = re.compile(r"(?i)(?:'s \w+)? (?:at|in|on|for|with|when|regarding|\w+e
 _SUPPOSED = re.compile(r"(?i)\b(?:if|whether|or|nor|although|while|though) $")
 _CONCLUDING = re.compile(r"(?i)\b(?:therefore|overall|thus|hence|conclusion|on balance)\b[^.\n]*$")
 _LEADS_TO = re.compile(r"(?i)(?:[^\w ]|\b(?:so|is|it's|be|thus|therefore|hence)|[は是为]) ?$")
+_ITEM = re.compile(r"[:|-] ?$")
 _LINE_END = re.compile(r"(?:です)?[ .!]{0,9}(?:\n|\Z)")
 _OTHER_SCALE = re.compile(r" ?(?:/|out of|- ?\d)")
 
@@ -94,9 +96,10 @@ class Prose:
             is_number = self._labels.are_numbers and text[name.end() : name.end() + 1].isdigit()
             is_verdict = is_number and rank >= Rank.MARKED
             return Sign(rank, name.end(), name.end() + 1, None) if is_verdict else None
-        if name["sure"] and not name["verb"] and not name[0].endswith("\n"):
+        is_a_label = name["sure"] and not name["verb"] and not name[0].endswith("\n")
+        if is_a_label and not text.startswith((" is ", " was ", " has "), named.end):
             return self._sign(rank, named)
-        if not (ends_clause(text, named) or self._labels.is_hedged(text, named)):
+        if not (self._stands_apart(named) or self._labels.is_hedged(text, named)):
             return None
         if not name["sure"]:
             goes_on = named.label.isdecimal() and not ends_line(text, named.end)
@@ -131,8 +134,13 @@ class Prose:
     def in_lines(self, *, choice_is_last: bool, anywhere: bool) -> Iterator[Sign]:
         """Lines that are a choice, or start or end with one; with `anywhere`, that hold one."""
         lines = list(re.finditer(r".+", self._text))[:: -1 if choice_is_last else 1]
+        alone = {line: choice for line in lines if (choice := self._labels.alone(line[0]))}
+        # Choices that have text under them are headings, as in a section for each answer.
+        headed = {choice for line, choice in alone.items() if line.end() < len(self._text)}
         for line in lines:
-            if choice := self._labels.alone(line[0]):
+            if choice := alone.get(line):
+                if line.end() < len(self._text) and (len(headed) > 1 or line[0].endswith(":")):
+                    continue
                 at_an_end = Rank.AS_TOLD if line is lines[0] else Rank.CONCLUDED
                 is_inner = line is not lines[0] and line is not lines[-1]
                 yield Sign(Rank.LONE_LINE if is_inner else at_an_end, *line.span(), choice)
@@ -145,19 +153,28 @@ class Prose:
                 if is_denied(self._text, named.start):
                     continue
                 if named.start == line.start() and self._opens_line(named):
-                    # A judge that reasons first may go through the choices, a line for each.
-                    yield sign._replace(rank=Rank.EDGE_OF_A_LINE) if choice_is_last else sign
-                elif named.is_exact and (anywhere or self._closes_line(named)):
-                    yield sign._replace(choice=None) if is_second else sign
+                    yield sign._replace(rank=Rank.EDGE_OF_A_LINE)
+                elif (anywhere and named.is_exact) or self._closes_line(named):
+                    sign = sign._replace(choice=None) if is_second else sign
+                    # A judge may go through the criteria, as in "Polite: Y", a line for each.
+                    is_an_item = preceded_by(_ITEM, self._text, named.start)
+                    yield sign._replace(rank=Rank.EDGE_OF_A_LINE) if is_an_item else sign
 
     def _opens_line(self, named: Named) -> bool:
         following = self._text[named.end : named.end + 3]
         if named.label == "1" and (following.startswith(". ") or named.is_bracketed):
             return False  # It starts a list.
-        return ends_clause(self._text, named) or (named.is_bracketed and following[1:2].isupper())
+        return self._stands_apart(named)
+
+    def _stands_apart(self, named: Named) -> bool:
+        starts_sentence = self._text[named.end + 1 : named.end + 2].isupper()
+        return ends_clause(self._text, named) or (named.is_bracketed and starts_sentence)
 
     def _closes_line(self, named: Named) -> bool:
-        return ends_line(self._text, named.end) and preceded_by(_LEADS_TO, self._text, named.start)
+        """In "the rest is correct", a word that is not spelled as the choice is just a word."""
+        text, start = self._text, named.start
+        is_a_word = not named.is_exact and text.endswith((" is ", " be "), 0, start)
+        return ends_line(text, named.end) and preceded_by(_LEADS_TO, text, start) and not is_a_word
 
     def _sign(self, rank: Rank, named: Named) -> Sign:
         is_unclear = self._labels.is_hedged(self._text, named) or (

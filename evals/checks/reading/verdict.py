@@ -56,9 +56,11 @@ class VerdictReader:
         if not (signs := self._signs()):
             return None
         best = _best(self._after_corrections(signs))
-        if best[0].rank == Rank.LONE_LINE:
-            return best[-1 if self._choice_is_last else 0].choice
-        return best[0].choice if len({sign.choice for sign in best}) == 1 else None
+        if len({sign.choice for sign in best}) == 1:
+            return best[0].choice
+        if best[0].rank == Rank.MARKED:  # Each may be about one criterion.
+            return next((sign.choice for sign in signs if sign.rank == Rank.AS_TOLD), None)
+        return None
 
     def _signs(self) -> list[Sign]:
         prose, anywhere = Prose(self._text, self._labels), self._match_fn != "starts_or_endswith"
