@@ -83,6 +83,7 @@ KINDS = {
         (DRAFTS, "I must decide whether Draft (x) is better.", None),
     ],
     "the start or the end of a line": [
+        (("PASS", "FAIL"), "✅ PASS — it does all three.", "PASS"),
         (YES_NO, "Yes, it thanks the customer.", "Yes"),
         (LETTERS, "A is wrong, so D", "D"),
         (LETTERS, "(C) The facts are the same.", "C"),
@@ -107,6 +108,9 @@ KINDS = {
         (LETTERS, "Verdict: A date is missing.", None),
         (YES_NO, "No source is given.", None),
         (YES_NO, "Yes and no.", None),
+        (("Correct", "Incorrect"), "correct: no", None),
+        (SCALE, "Initial rating: 4. It then goes wrong, so I lower that.", None),
+        (DRAFTS, "Draft (x) is better for rhyme, while Draft (y) is better for metre.", None),
         ("YN", "N/A", None),
         ("YN", "", None),
     ],

@@ -13,8 +13,12 @@ from evals.checks.reading.whole import contains_whole
 _NONE: Reading[str] = Reading(problem="The reply names no option.")
 _SEVERAL: Reading[str] = Reading(problem="The reply names several options.")
 
+#: Of a long reply with no mark, so many characters are read at each end.
+_BARE_REACH = 5000
+
 _CHOSEN = re.compile(
-    r"(?i)(?:\b(?:choose|pick|select|(?:go|going) with|(?:I|I'd|would) say|I think|corresponds to"
+    r"(?i)(?:\b(?:(?:I|we|'d|'ll|will|would|should|must) (?:choose|pick|select)|(?:go|going) with"
+    r"|(?:right|correct|best) one(?: here)? is|(?:I|I'd|would) say|I think|corresponds to"
     r"|matches|leaves|(?:it|that|which)(?:'s| is| (?:must|has to|should|would) be))|选|选择):? ?$"
 )
 _PRAISED = re.compile(
@@ -59,6 +63,8 @@ class ChoiceReader(Reader[str]):
         return bool(self._alone(first_sentence(text)) or (named and ends_clause(text, named)))
 
     def _bare(self, text: str) -> Reading[str]:
+        if len(text) > 2 * _BARE_REACH:
+            text = f"{text[:_BARE_REACH]} ...\n... {text[-_BARE_REACH:]}"
         lines = [line for line in text.split("\n") if line]
         if not lines:
             return _NONE
@@ -150,8 +156,8 @@ class ChoiceReader(Reader[str]):
         for named in self._letters.within(text):
             if not (named.is_exact or text[named.start] == "(") or is_denied(text, named.start):
                 continue
-            rest = first_sentence(text[named.start : named.start + REACH])
             if preceded_by(_CHOSEN, text, named.start):
+                rest = first_sentence(text[named.start : named.start + REACH])
                 if self._letters.is_hedged(text, named):
                     yield from self._options
                 elif ends_clause(text, named) or self._alone(rest) or rest.startswith("("):

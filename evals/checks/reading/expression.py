@@ -5,16 +5,16 @@ import unicodedata
 
 from evals.checks.reading.marks import Mark
 from evals.checks.reading.number import NumberReader
-from evals.checks.reading.numerals import only_number
-from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
+from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences, without_asides
 
 _NONE: Reading[str] = Reading(problem="The reply gives no answer.")
 _SEVERAL: Reading[str] = Reading(problem="The reply gives several expressions, and marks none.")
 
-_FORMULA = re.compile(r"(?<!\\)\$++((?:\\.|[^$\\])++)\$++")
+_FORMULA = re.compile(r"(?<![\\$])\$++((?:\\.|[^$\\])++)\$++")
 _STATED = re.compile(r"(?:\b(?:is|are|equals|get|be)|:) (?=\$|-?\d)")
 _NAME = re.compile(r"\\?[A-Za-z]{1,3}(?:_\{?\w\}?)?(?:\([a-z]\))?(?<!\\pi)")
 _ALIGNMENT = re.compile(r"\\(?:begin|end)\{(?:align|equation|gather)\w*\*?\}|&(?= ?=)")
+_CONCLUDES = re.compile(r"(?i)(?:so|therefore|thus|hence|finally|in conclusion|this gives)\b")
 _JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
@@ -43,6 +43,7 @@ class ExpressionReader(Reader[str]):
         sentence = re.split(r", (?=[a-z]{2,} )|(?<=\d)\$(?!.*\$)", first_sentence(mark.text))[
             0
         ].rstrip(".")
+        sentence = re.sub(r",? (?:or|and) (?=[a-z] ?=)", ", ", sentence)
         is_one_word = sentence.isalpha() and sentence not in ("correct", "right", "unclear")
         if is_one_word or not _PROSE.search(sentence):
             return Reading(sentence)
@@ -63,12 +64,21 @@ class ExpressionReader(Reader[str]):
         unbroken = _FORMULA.sub(
             lambda found: f"${' '.join(found[1].split())}$", _ALIGNMENT.sub("", text)
         )
-        last = next((s for s in reversed(sentences(unbroken)) if re.search(r"[\d$\\=]", s)), text)
-        if last and "$" not in last and not _PROSE.search(last):
+        parts = [
+            part for part in sentences(without_asides(unbroken)) if re.search(r"[\d$\\=]", part)
+        ] or [text]
+        last = parts[-1]
+        # Of several sentences with mathematics, the last may be a check or a remark.
+        is_stated = last.startswith("The ") and _STATED.search(last)
+        if parts[1:] and not (is_stated or _CONCLUDES.match(last) or _is_working(parts)):
+            return _SEVERAL
+        if last and not re.search(r"[$:]|\\boxed", last) and not _PROSE.search(last):
             return Reading(last.rstrip(".").removeprefix("=").strip())
         return self._in_prose(last)
 
     def _in_prose(self, sentence: str, lead: str = "") -> Reading[str]:
+        if "either" in sentence:
+            return _SEVERAL
         formulas = _formulas(sentence)
         # The "$x$" of "$x$ is 5" is what was asked for, and not the answer.
         if formulas and (stated := list(_STATED.finditer(sentence))):
@@ -80,10 +90,15 @@ class ExpressionReader(Reader[str]):
             values = [formula for formula in formulas if not _NAME.fullmatch(formula)]
             return Reading(values[0]) if len(values) == 1 else _SEVERAL
         number = NumberReader(lead + sentence, self._asked).read().answer
-        if number and only_number(number.text) and "\\" not in sentence:
+        if number and not re.search(r"[\\=]", sentence):
             return Reading(str(number.value) + "\\%" * number.is_percent)
         tail = re.split(r" (?:is|are|equals|get) ", sentence)[-1].rstrip(".")
         return Reading(tail) if tail and not _PROSE.search(tail) else _NONE
+
+
+def _is_working(parts: list[str]) -> bool:
+    """True if it ends in lines of equations with no words, whose last is the result."""
+    return all("=" in part and not _PROSE.search(_FORMULA.sub("", part)) for part in parts[-2:])
 
 
 def _formulas(text: str, *, at_start: bool = False) -> list[str]:

@@ -14,7 +14,7 @@ from evals.checks.reading.whole import SPACED_LETTER
 _WORD_STARTS = r"(?:(?!@)|(?<!@)(?<!°)(?<!@['.-])(?:(?!\d)|(?<!-)(?<!\d,)))"
 _WORD_ENDS = r"(?:(?<!@)|(?!(?:'(?!s\b)|-|\.(?!0++(?!\d)))?@|[+#%]|(?<=\d),\d))"
 _NOUN = r"(?i:option|choice|letter|answer|assistant|response|output|model|candidate|选项)"
-_OPENING = r"""[ \n(\[{<"'$#]{0,6}?"""
+_OPENING = r"""[ \n(\[{<"'$#✅❌✓✗⭐]{0,9}?"""
 _CLOSING = re.compile(r"""(?: ?[)\]}>$]|["'](?!\w)){0,6}""")
 _JOINT = re.compile(
     r"(?i) ?(?:,? ?\(?(?P<or>or|and/or|或者?|/)|,? (?:and|to)|[,&+和-])"

@@ -13,7 +13,8 @@ _ADVERBS = (
 _PHRASE = re.compile(
     rf"""(?imx)
     (?: \b(?:answer
-          |(?:correct|right|best|closest|final|my|appropriate|likely)\ (?:option|choice|letter))
+          |(?:correct|right|best|closest|final|my|appropriate|likely)
+           \ (?:option|choice|letter|pick))
         (?:\ to\ (?:the|this|your)\ (?:question|problem)|\ here)?
       | 答案|答え|正解|回答|정답 )
     (?: ["']?\ ?(?P<colon>[:=]|-\ |—|$)
@@ -48,6 +49,7 @@ _RETRACTION = re.compile(
     r"(?:wrong|incorrect|not (?:right|correct)|a mistake)"
     r"|\bI (?:made an? (?:mistake|error)|was wrong|mis(?:read|counted|calculated|judged))"
     rf"|{_HESITATION}\W{{1,3}}I (?:forgot|overlooked|missed)"
+    r"|\blet me (?:redo|correct|recalculate|try again)"
     r"|\b(?:scratch that|I changed my mind)"
 )
 _AMENDMENT = re.compile(

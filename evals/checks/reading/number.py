@@ -9,7 +9,7 @@ from evals.checks.reading.labels import is_denied, preceded_by
 from evals.checks.reading.markdown import in_bold, plain
 from evals.checks.reading.marks import REACH, Mark
 from evals.checks.reading.numerals import Number, Numeral, numerals, respelled, with_digits
-from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
+from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences, without_asides
 
 _NONE: Reading[Number] = Reading(problem="The reply gives no number.")
 _SEVERAL: Reading[Number] = Reading(problem="The reply gives several numbers as its answer.")
@@ -19,12 +19,6 @@ _CUT: Reading[Number] = Reading(problem="The reply was cut off before it gave an
 _DIGIT = re.compile(r"\d")
 _BEFORE_A_NUMBER = re.compile(r"""[ $"'(\[{~+#]*+(?:[A-Za-z] ?= ?)?[$ ]*+""")
 _AFTER_A_NUMBER = re.compile(r"""[ $"')\]}°.!]*+""")
-_ASIDE = re.compile(
-    r"(?im)^(?:#### )?\(?(?:note|(?:double-|quick |sanity )?check|verification|verify|confidence)"
-    r" ?:.*(?:\n(?!so\b|therefore\b|thus\b).+)*+|^\(.*\)\.?$"
-    r"|^let(?: me|'s) (?:verify|(?:double-)?check)[^:\n]{0,20}:(?!.*\bso\b).*|\blet me know\b.*"
-    r"|,? (?:rounded )?to \d+ (?:decimal|significant) \w+"
-)
 _ALTERNATIVE = re.compile(
     r"(?i)\$?(?: [a-z]+)?,? \(?(?:or|or maybe|or possibly) (?:[a-z] ?= ?)?\$?"
 )
@@ -35,8 +29,17 @@ _CIRCUMSTANCE = re.compile(
     r"(?i)\b(?:in|over|for|after|per|with|from|at|on|of|within|across|during|each|every|to \w+)"
     r"(?: (?:the|a|an|all|his|her|their|its|those|these))? $"
 )
-_ADVERBIAL = re.compile(
-    r"(?i)\b(?:over|after|during|across|within|by \w+ing|to (?!get|give|make|be|reach|obtain|find|have)\w+) $"
+# What a result follows, and what leads from one result to the next.
+_RESULT = re.compile(
+    r"(?i)(?:[=:]|\b(?:is|are|was|were|be|equals?|gets?|gives?|leaves?|makes?|so|then|total of"
+    r"|sum of|to|up with|in all|altogether),?)(?: (?:about|only|exactly|just|now|us|her|him))? ?$"
+)
+_INFERS = re.compile(
+    r"(?i)=|\b(?:so|then|therefore|thus|hence|total|altogether|meaning|means|leaving|leaves"
+    r"|gives|giving)\b|\bto $"
+)
+_SETS_THE_SCENE = re.compile(
+    r"(?i)(?:(?:so|therefore|thus),? )?(?:since|if|as|after|when|with|in|for|at|of|out of)\b"
 )
 _JOINED = re.compile(r"(?i)(?: [a-z]+)?,? and (?:[a-z] ?= ?)?")
 _EXPLAINS = re.compile(r"(?im)^(?:here's|here is) (?:how|why|the breakdown)|^explanation\b")
@@ -46,7 +49,7 @@ class NumberReader(Reader[Number]):
     """Gives the marked number; else the one that opens the reply alone; else the last one."""
 
     def _marked(self, mark: Mark) -> Reading[Number] | None:
-        text = respelled(mark.text)
+        text = respelled(mark.text) if any(map(str.isnumeric, mark.text)) else mark.text
         if mark.is_closed:
             return self._boxed(text)
         sentence = first_sentence(text)
@@ -59,7 +62,7 @@ class NumberReader(Reader[Number]):
         if opens and found[0].number:
             return _opening(sentence, found)
         # A sentence or a sum after "Answer:" may be the first step of the working.
-        more_follows = _DIGIT.search(_ASIDE.sub("", text[len(first_sentence(text)) :]))
+        more_follows = _DIGIT.search(without_asides(text[len(first_sentence(text)) :]))
         is_first = mark.end <= self._first_digit and self._last_digit > mark.end + len(mark.text)
         if mark.is_label and (more_follows or is_first):
             return None
@@ -78,6 +81,8 @@ class NumberReader(Reader[Number]):
         return _SEVERAL if found[1:] else _read(found[0])
 
     def _opens_with_answer(self, text: str) -> bool:
+        if not _DIGIT.search(text, 0, 40):
+            return False
         sentence = first_sentence(respelled(text))
         found = numerals(sentence)
         opens = found and _BEFORE_A_NUMBER.fullmatch(sentence, 0, found[0].start)
@@ -87,7 +92,7 @@ class NumberReader(Reader[Number]):
         text = text if _DIGIT.search(text) else _short_in_digits(text)
         if (reasons := _EXPLAINS.search(text)) and _DIGIT.search(text, 0, reasons.start()):
             # An answer may come before its reasons, and is then in bold.
-            lead = self._sentences(text[: reasons.start()])[-1]
+            lead = "".join(self._sentences(text[: reasons.start()])[-1:])
             stressed = self._bold_numbers(self._own.splitlines())
             if len(found := [each for each in numerals(lead) if _value(each) in stressed]) == 1:
                 return _read(found[0])
@@ -106,13 +111,16 @@ class NumberReader(Reader[Number]):
         return next(filter(None, map(self._picked, reversed(parts))), _NONE)
 
     def _sentences(self, text: str) -> list[str]:
-        """Those that have a number, leaving out notes and questions unless they are all."""
+        """Those that have a number, leaving out questions, and notes unless they are all."""
         text = respelled(text)
-        main = [part for part in sentences(_ASIDE.sub("", text)) if not part.endswith("?")]
-        return list(filter(_DIGIT.search, main)) or list(filter(_DIGIT.search, sentences(text)))
+        main = list(filter(_DIGIT.search, sentences(without_asides(text))))
+        parts = main or filter(_DIGIT.search, sentences(text))
+        return [part for part in parts if not part.endswith("?")]
 
     def _picked(self, sentence: str) -> Reading[Number] | None:
         """The number that a sentence arrives at."""
+        if len(sentence) > 4 * REACH:
+            return _SEVERAL  # Only a model that is stuck in a loop writes such a sentence.
         if not (everything := numerals(sentence)):
             return None
         if not (found := _main(sentence, everything)):
@@ -131,15 +139,19 @@ class NumberReader(Reader[Number]):
         return _SEVERAL if self._has_a_rival(sentence, found) else _read(last)
 
     def _has_a_rival(self, sentence: str, found: list[Numeral]) -> bool:
-        """True for "2 and 3", and for "18 by selling 9" where the question gave neither."""
-        if len(found) < 2 or not _differ(*found[-2:]):
+        """True if another number that the question did not give could as well be the answer."""
+        *others, last = found
+        if others and _JOINED.fullmatch(sentence, others[-1].end, last.start):
+            return _differ(others[-1], last)
+        rivals = [
+            e for e in others if e.number and _value(e) not in self._given and _differ(e, last)
+        ]
+        if not rivals or _INFERS.search(between := sentence[rivals[-1].end : last.start]):
             return False
-        rival, last = found[-2:]
-        if _JOINED.fullmatch(sentence, rival.end, last.start):
-            return True
-        is_one_clause = not re.search("[,=]", sentence[rival.end : last.start])
-        is_open = is_one_clause and _value(rival) not in self._given
-        return is_open and preceded_by(_ADVERBIAL, sentence, last.start)
+        if "," in between and _SETS_THE_SCENE.match(sentence):
+            return False
+        is_result = [preceded_by(_RESULT, sentence, each.start) for each in (*rivals, last)]
+        return any(is_result[:-1]) or not is_result[-1]
 
     def _before_givens(self, sentence: str, results: list[Numeral]) -> Numeral | None:
         """The 3 of "It takes 3 hours for the 180 miles", where the question gave the 180."""

@@ -91,6 +91,7 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\b(?:USD|EUR|GBP)(?=\d)", "$"),
     (r"(?i)\bnegative (?=[$\d])", "-"),
     (r"([$€£][\d.]{1,9})(?i:(k|m|bn?))\b", lambda m: f"{m[1]} {_SUFFIXES[m[2].lower()]}"),
+    (r"(?<![\d.,-])([\d.]{1,9})(?= ?(?:°[CF]?|degrees) below zero)", r"-\1"),
     (r"(?<=\d)k\b", " thousand"),
     (
         r"(?<![\d.,])(?:\d{1,9}(?:\.\d{1,9})?[百千万萬亿億]{1,2}){1,4}(?:\d{1,4}(?!\d))?(?![克米瓦])",

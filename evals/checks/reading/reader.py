@@ -13,11 +13,20 @@ from evals.checks.reading.run_on import own_part
 T = TypeVar("T")
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!approx\.)(?<!e\.g\.)(?<!i\.e\.) ++(?!=)|\n+")
+_ASIDE = re.compile(
+    r"(?im)^(?:#### )?\(?(?:note|(?:double-|quick |sanity )?check|verification|verify|confidence)"
+    r" ?:.*(?:\n(?!so\b|therefore\b|thus\b).+)*+|^\(.*\)\.?$"
+    r"|^let(?: me|'s) (?:verify|(?:double-)?check)[^:\n]{0,20}:(?!.*\bso\b).*|\blet me know\b.*"
+    r"|\bwould you like\b.*"
+    r"|,? (?:rounded )?to \d+ (?:decimal|significant) \w+"
+)
 _ANSWER_KEY = re.compile(r"(?i)(?:(?:final|correct)[ _]?)?(?:answer|result|choice|option|letter)")
 _GIVES_UP = re.compile(
     r"(?i)(?:\bI(?: (?:cannot|can't|can not|don't|do not)|(?:'m| am) (?:unable|not able) to)"
-    r" (?:know|determine|answer|solve|find|tell|decide)|\bI(?: would|'d)? need (?:to know|more)"
-    r"|\b(?:not enough|insufficient) information)\b(?!.{0,200}\b(?:but|for sure|for certain|so)\b)"
+    r" (?:know|determine|answer|solve|find|tell|decide|recall|do|help|have access)"
+    r"|\bI(?: would|'d)? need (?:to know|more)"
+    r"|\b(?:not|isn't) enough information|\b(?:can|could) you clarify)\b"
+    r"(?!(?s:.){0,400}\b(?:but|however|for sure|for certain|so|assuming)\b)"
 )
 
 
@@ -50,7 +59,8 @@ class Reader(ABC, Generic[T]):
         for end, is_retraction in reversed(corrections(text, since)):
             if is_retraction or self._opens_with_answer(text[end : end + REACH]):
                 return self._corrected(text[end:])
-        if not reading and _GIVES_UP.search("".join(sentences(text[-REACH:])[-1:])):
+        closing = text if len(text) < REACH else sentences(text[-REACH:])[-1]
+        if not reading and _GIVES_UP.search(closing):
             return Reading(problem="The reply says that it cannot answer.")
         return reading or self._bare(text)
 
@@ -77,6 +87,11 @@ def _with_json_read(reply: str) -> str:
         return reply
     answer = found[-1].value.replace("\\\\", "\\")
     return f"<answer>{answer}</answer>\n\n{prose}"
+
+
+def without_asides(text: str) -> str:
+    """Without the notes, checks and offers of more help that follow an answer."""
+    return _ASIDE.sub("", text)
 
 
 def sentences(text: str) -> list[str]:

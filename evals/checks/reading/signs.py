@@ -54,6 +54,7 @@ _OPINION = re.compile(
     r"(?: (?:it|this|that|the))?(?: (?:answer|response|reply|submission))?(?: as| with)?(?: an?)?"
     r"(?: (?:score|rating|grade) of)?|choose|pick|select|prefer|go with|say):? "
     r"|\bthe (?:better|best|winning|preferred) (?:answer|response|output|one|assistant) is:? "
+    r"|\b(?:deserves|earns|merits) an? "
 )
 _WINS = re.compile(
     r"(?i)(?:'s)?(?: (?:answer|response|reply|output))? (?:wins|(?:is|was) (?:the )?"
@@ -62,9 +63,12 @@ _WINS = re.compile(
     r"(?: (?:one|answer|response|reply|output|choice|option))?)(?P<than> (?:than|to) )?"
 )
 _IN_PART = re.compile(r"(?i)(?:'s \w+)? (?:at|in|on|for|with|when|regarding|\w+ed)\b|,? but\b|\?")
-_SUPPOSED = re.compile(r"(?i)\b(?:if|whether|or|nor|although|while|though) $")
+_SUPPOSED = re.compile(r"(?i)\b(?:if|whether|or|nor) $")
 _CONCLUDING = re.compile(r"(?i)\b(?:therefore|overall|thus|hence|conclusion|on balance)\b[^.\n]*$")
-_LEADS_TO = re.compile(r"(?i)(?:[^\w ]|\b(?:so|is|it's|be|thus|therefore|hence)|[は是为]) ?$")
+_LEADS_TO = re.compile(
+    r"(?i)(?:[^\w ]|\b(?:so|is(?: an?)?|it's(?: an?)?|be|thus|therefore|hence)|[は是为]) ?$"
+)
+_YES_OR_NO = re.compile(r"(?im) ?[:?] ?(?:yes|no|true|false|[01])\b")
 _ITEM = re.compile(r"[:|-] ?$")
 _LINE_END = re.compile(r"(?:です)?[ .!]{0,9}(?:\n|\Z)")
 _OTHER_SCALE = re.compile(r" ?(?:/|out of|- ?\d)")
@@ -81,11 +85,12 @@ class Prose:
         text, labels = self._text, self._labels
         for found in _BRACKETS.finditer(text):
             held = (found[1] or found[2]).strip()
-            is_an_example = text.startswith((" if", '" if'), found.end())
+            is_an_example = text.startswith((" if", '"'), found.end())
             if not is_an_example and (labels.at(held) or held[:1].isdigit()):
                 yield Sign(Rank.BRACKETED, *found.span(), labels.alone(held))
         for name in _NAME.finditer(text):
-            if not is_denied(text, name.start()) and (sign := self._after(name)):
+            is_draft = str(name["before"]).lower() in ("initial", "preliminary", "first")
+            if not (is_draft or is_denied(text, name.start())) and (sign := self._after(name)):
                 yield sign
 
     def _after(self, name: re.Match[str]) -> Sign | None:
@@ -125,7 +130,8 @@ class Prose:
         loser = self._labels.at(text, wins.end(), mid_sentence=True) if wins["than"] else None
         end = loser.end if loser else wins.end()
         lead = text[max(0, named.start - 80) : named.start]
-        if _IN_PART.match(text, end) or (wins["than"] and not loser):
+        is_conceded = lead.lower().endswith(("although ", "while ", "though "))
+        if is_conceded or _IN_PART.match(text, end) or (wins["than"] and not loser):
             rank = Rank.IN_PART
         elif _CONCLUDING.search(lead) or text.startswith(" overall", end):
             rank = Rank.CONCLUDED
@@ -152,7 +158,10 @@ class Prose:
                 previous, sign = named, self._sign(rank, named)
                 if is_denied(self._text, named.start):
                     continue
-                if named.start == line.start() and self._opens_line(named):
+                is_first = named.start - line.start() < 9 and not any(
+                    map(str.isalnum, self._text[line.start() : named.start])
+                )
+                if is_first and self._opens_line(named):
                     yield sign._replace(rank=Rank.EDGE_OF_A_LINE)
                 elif (anywhere and named.is_exact) or self._closes_line(named):
                     sign = sign._replace(choice=None) if is_second else sign
@@ -164,7 +173,8 @@ class Prose:
         following = self._text[named.end : named.end + 3]
         if named.label == "1" and (following.startswith(". ") or named.is_bracketed):
             return False  # It starts a list.
-        return self._stands_apart(named)
+        # "correct: no" names a question and not a choice.
+        return self._stands_apart(named) and not _YES_OR_NO.match(self._text, named.end)
 
     def _stands_apart(self, named: Named) -> bool:
         starts_sentence = self._text[named.end + 1 : named.end + 2].isupper()
@@ -173,7 +183,7 @@ class Prose:
     def _closes_line(self, named: Named) -> bool:
         """In "the rest is correct", a word that is not spelled as the choice is just a word."""
         text, start = self._text, named.start
-        is_a_word = not named.is_exact and text.endswith((" is ", " be "), 0, start)
+        is_a_word = not named.is_exact and text.endswith((" is ", " be ", " a "), 0, start)
         return ends_line(text, named.end) and preceded_by(_LEADS_TO, text, start) and not is_a_word
 
     def _sign(self, rank: Rank, named: Named) -> Sign:
