@@ -4,6 +4,7 @@ python -m benchmarks.reading
 """
 
 import time
+import timeit
 from collections.abc import Callable
 
 from evals.checks.reading.choice import ChoiceReader
@@ -29,10 +30,9 @@ UNITS = [*" \n\t*_`~$({[<\\\"'#>-.,19Aa万", *_LONGER.split("|")]
 
 
 def seconds(read: Callable[[str], object], unit: str, size: int) -> float:
+    """The better of two tries."""
     reply = f"So {unit * (size // len(unit))} it goes."
-    started = time.process_time()
-    read(reply)
-    return time.process_time() - started
+    return min(timeit.repeat(lambda: read(reply), timer=time.process_time, number=1, repeat=2))
 
 
 def main() -> None:
@@ -44,7 +44,7 @@ def main() -> None:
         times = {unit: [seconds(read, unit, size) for size in SIZES] for unit in UNITS}
         slowest = max(times, key=lambda unit: times[unit][1])
         # Shorter times are mostly noise.
-        growth = max(long / max(short, 0.02) for short, long in times.values())
+        growth = max(long / max(short, 0.05) for short, long in times.values())
         prose = seconds(read, PROSE, SIZES[1])
         worst = f"{times[slowest][1]:.1f} s, `{slowest!r}`"
         print(f"| {name} | {prose:.1f} s | {worst} | {growth:.1f} times |")

@@ -195,7 +195,8 @@ def test_a_reply_from_the_data_is_shown(evals):
     assert [text for _, _, text in page.conversation(page.samples()[0])] == ["Q", "A!"]
 
 
-def test_separate_requests_are_set_apart(evals):
+def test_separate_requests_are_set_apart(evals, server):
+    server.answer("1")
     page = Page(
         evals,
         evals(evals.samples(1, "classify") + " modelgraded=best eval.args.multicomp_n=2").run,

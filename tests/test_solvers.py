@@ -89,7 +89,7 @@ def test_self_consistency_goes_with_the_most_votes(evals, server):
     [
         ("numeric", "1000", ["The answer is $1,000.", "So \\boxed{1000.0}", "1 000 in all"]),
         ("multiple_choice", "B", ["The answer is (B).", "The answer is y", "I pick B."]),
-        ("exact", "Quito", ["The answer is Quito.", "Answer: **quito**", 'The answer is "Quito"']),
+        ("exact", "A–Z", ["The answer is A–Z.", "Answer: **a–z**", 'The answer is "A-Z"']),
     ],
 )
 def test_a_vote_counts_the_answers_read(evals, server, template, ideal, spellings):

@@ -12,7 +12,7 @@ from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog
 
-#: The settings that each forgive one slight difference, the narrowest last.
+#: The settings that each forgive one slight difference. The template applies `unwrap`.
 _LENIENCIES = ("strict", "ignore_case", "ignore_final_stop", "unwrap")
 
 

@@ -14,13 +14,14 @@ from evals.util.yamlio import read_yaml_as_typed
 
 #: The keys whose values are used as text, with all that is under them.
 _TEXT = re.compile(
-    r"eval\.(description|disclaimer|args\.(modelgraded_spec_args|fields|group_by|cluster_by))"
+    r"eval\.(description|disclaimer|args\.modelgraded_spec_args)"
     r"|modelgraded\.(prompt|choice_strings|input_outputs|output_template|verdict_pattern)"
     r"|(model|judge)\.(name|version)"
 )
 #: A class of someone's own may take these as other things.
 _TEXT_IN_A_TEMPLATE = re.compile(
-    r"eval\.args\.(system_prompt|prompt_template|instructions|task_description|extract)"
+    r"eval\.args\.(system_prompt|prompt_template|instructions|task_description|extract"
+    r"|fields(\.\w+)?|group_by|cluster_by)"
 )
 _SCORES = "modelgraded.choice_scores"
 # A quoted text is matched only to be passed over.
@@ -77,7 +78,8 @@ def restored_conf(file: Path, key: str) -> ConfFile | None:
 def refuse_changed_text(override: Override) -> None:
     """Hydra has read the command line before we see it, so all that is left is to say so."""
     key, line = override.key_or_group, str(override.input_line)
-    is_text = _TEXT.match(f"{key}.name") or _TEXT.match(key)
+    parents = (".".join(key.split(".")[:depth]) for depth in (2, 3))
+    is_text = key in ("model", "judge") or any(map(_TEXT.fullmatch, parents))
     if override.is_delete() or not (is_text or _TEXT_IN_A_TEMPLATE.fullmatch(key)):
         return
     for word in _BARE_WORD.finditer(line, line.find("=") + 1):

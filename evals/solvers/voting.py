@@ -6,6 +6,7 @@ from evals.api import CompletionFn
 from evals.checks.reading.expression import PhraseReader
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.numerals import only_number
+from evals.checks.reading.run_on import own_part
 from evals.core import Halt, InputError
 from evals.engine.scope import current_scope
 from evals.prompt.base import content_text
@@ -57,20 +58,24 @@ class SelfConsistencySolver(Recipe):
             judge = _JUDGE.format(attempts=listed, prefix=self.answer_prefix)
             deciding = [self._ask(task_state, judge, chosen | {"temperature": 0})]
         asked = content_text(task_state.messages[-1].content) if task_state.messages else ""
-        answers = [found for text in deciding if (found := self._answer_in(text, asked))]
-        # If none can be read, their last lines have to serve; the eval then reads no more in one.
+        deciding = [own_part(text, asked) for text in deciding]
+        answers = [found for text in deciding if (found := self._answer_in(text))]
+        # If none can be read, their last lines have to serve.
         answers = answers or [text.strip().rpartition("\n")[2] for text in deciding]
         votes = Counter(map(_ballot, answers))
         winner = max(answers, key=lambda answer: votes[_ballot(answer)])
         return SolverResult(winner, reasoning_completions=attempts)
 
-    def _answer_in(self, attempt: str, asked: str) -> str | None:
+    def _answer_in(self, attempt: str) -> str | None:
         """Read as the eval reads a reply, if it has said how."""
-        if self.answer_prefix.strip():
-            attempt = re.sub(f"(?i){re.escape(self.answer_prefix)}", _MARK, attempt)
-        trial = current_scope().trial
+        trial, prefix = current_scope().trial, re.escape(self.answer_prefix)
         if not (trial and trial.read_answer):
-            return PhraseReader(attempt, asked).read().answer
+            # The eval compares texts, so the answer keeps its own spelling.
+            lines = re.findall(rf"(?i){prefix}[\s:*]*(.*)", attempt)
+            line = lines[-1].strip().rstrip(".*").strip() if lines else None
+            return line or PhraseReader(attempt).read().answer
+        if self.answer_prefix.strip():
+            attempt = re.sub(f"(?i){prefix}", _MARK, attempt)
         if (answer := trial.read_answer(attempt)) is None:
             return None
         return str(answer) if trial.read_answer(str(answer)) == answer else f"\\boxed{{{answer}}}"
