@@ -12,8 +12,10 @@ import sys
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
+from hydra.types import RunMode
 from omegaconf import grammar_parser
 
+from evals.config.composer import plain_loader
 from evals.core.spec import RunSpec
 
 PRELOADED = """
@@ -30,6 +32,8 @@ Plugins.instance()
 _WORD = string.ascii_letters + string.digits + "_"
 grammar_parser.parse(f"{_WORD}/${{oc.env:{_WORD},${{{_WORD}.b}}/c}}/${{now:%Y-%m-%d}}")
 OverridesParser.create().parse_overrides([f"{_WORD}.a={_WORD}./-:", f"+a/b='{_WORD}'", "a=[1,0.5]"])
+for _ in range(2):  # The interpreter specialises the code that it has run often.
+    plain_loader().load_configuration(None, ["+a.b=1"], RunMode.RUN)
 # A collection would copy every page of the parent.
 gc.freeze()
 
