@@ -144,6 +144,17 @@ def test_metaeval_leaves_blank_labels_out_and_takes_any_case(evals, server):
     assert "line 3 has a blank label" in report["warnings"][0]
 
 
+def test_a_registrys_metaeval_keeps_its_score_until_told_otherwise(evals, server):
+    judging(server, lambda request: "Yes")
+    evals.samples([{"input": "?", "completion": "a", "choice": "yes"}])
+    args = {"samples_jsonl": "samples.jsonl", "modelgraded_spec": "mine", "metaeval": True}
+    evals.write("reg/evals/e.yaml", {"e.dev.v1": {"class": CLASSIFY, "args": args}})
+    evals.write("reg/modelgraded/mine.yaml", {"mine": RUBRIC})
+    done = evals("judge=j eval=e.dev.v1 registry=[reg]")
+    assert (done.run.metrics["metascore"], "exact_labels=false" in done.err) == (0, True)
+    assert evals(f"rescore={done.run} eval.args.exact_labels=false").run.metrics["metascore"] == 1
+
+
 def test_a_label_that_is_no_choice_is_warned_of(evals):
     line = own_rubric(evals, [{"input": "?", "completion": "a", "choice": "Maybe"}])
     assert "'Maybe' is none of the rubric's" in evals(f"{line} eval.args.metaeval=true").err

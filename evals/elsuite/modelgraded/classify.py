@@ -16,6 +16,7 @@ from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import record_event, record_metrics
 from evals.store.tally import INVALID
+from evals.util.paths import BUNDLED_REGISTRY
 
 _DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
 
@@ -28,6 +29,9 @@ class ClassifyArgs(TemplateArgs):
         1, "How many answers the judge sees."
     )
     metaeval: bool = setting(False, "Score the judge against each sample's `choice`.")
+    exact_labels: bool | None = setting(
+        None, "A label that is a word must be spelled as its choice. Unset: true in a registry."
+    )
     sample_kwargs: JsonObject = setting({}, "Request parameters for the model.")
     eval_kwargs: JsonObject = setting({}, "Request parameters for the judge.")
 
@@ -101,9 +105,12 @@ class ModelBasedClassify(Template):
             )
         elif label not in self.checker.choices:
             # Not refused, since an eval of the catalog has such labels.
+            cure = " eval.args.exact_labels=false takes it." * bool(
+                self.checker.choice_named(label)
+            )
             self._run.warn(
                 f"The label {label!r} is none of the rubric's choices "
-                f"({', '.join(self.checker.choices)}), so the judge can never agree with it.",
+                f"({', '.join(self.checker.choices)}), so the judge can never agree with it.{cure}",
                 "unknown label",
             )
 
@@ -111,6 +118,11 @@ class ModelBasedClassify(Template):
         if "choice" not in sample:
             raise InputError(missing_field(sample, "choice"))
         label = "" if is_null(sample["choice"]) else written(sample["choice"]).strip()
+        # A registry's eval keeps the score that it has in openai/evals, where `yes` is not `Yes`.
+        if (is_exact := self.args.exact_labels) is None:
+            is_exact = self.eval_registry_path != BUNDLED_REGISTRY
+        if is_exact and len(label) > 1:
+            return label
         return self.checker.choice_named(label) or label or None
 
     def _has_answer(self, sample: Row, field: str) -> bool:
