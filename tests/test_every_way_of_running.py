@@ -22,9 +22,8 @@ ROWS, KILL_AT = 8, 4
 TEMPLATES = [
     *("match", "includes", "fuzzy_match", "numeric", "json_match", "json_validator"),
     *("multiple_choice", "tool_call", "translate", "match_with_solvers", "classify"),
+    *("exact", "math"),
 ]
-# These ask as `numeric` does and differ only in their check, so one kind of model is enough.
-ASKED_ALIKE = ["exact", "math"]
 KINDS = {
     "server": "model=m",
     "function": "model.class=mine:Function model.version=1",
@@ -171,11 +170,6 @@ def assert_every_way_agrees(evals, server, kind, template):
 @pytest.mark.parametrize("kind", ["server", "function", "solver", "recorded"])
 def test_a_scripted_model(evals, server, kind, template):
     assert_every_way_agrees(evals, server, kind, template)
-
-
-@pytest.mark.parametrize("template", ASKED_ALIKE)
-def test_a_template_that_differs_only_in_its_check(evals, server, template):
-    assert_every_way_agrees(evals, server, "server", template)
 
 
 @pytest.fixture(scope="module")
