@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from evals.core import InputError
     from evals.data import get_csv, get_json, get_jsonl, get_lines
     from evals.eval import Eval
-    from evals.runner.entry import run
+    from evals.scripting.comparing import compare
+    from evals.scripting.running import run
 
 __all__ = [
     "CompletionFn",
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "OpenAIChatCompletionFn",
     "OpenAICompletionFn",
+    "compare",
     "get_csv",
     "get_json",
     "get_jsonl",
@@ -42,7 +44,8 @@ _HOMES = {
     "data": ("get_csv", "get_json", "get_jsonl", "get_lines"),
     "core.errors": ("InputError",),
     "eval": ("Eval",),
-    "runner.entry": ("run",),
+    "scripting.comparing": ("compare",),
+    "scripting.running": ("run",),
 }
 # Classes written for openai/evals reach these after a bare `import evals`.
 _SUBMODULES = ("api", "data", "eval", "formatting", "metrics", "record", "registry")

@@ -80,6 +80,11 @@ class Eval(abc.ABC):
         """The fields of a row that may hold a reply."""
         return ("completion",)
 
+    def _gist(self, sample: Any) -> tuple[object, object] | None:
+        """What a sample asks last, and what else makes it the sample that it is. By default those
+        are its `input` and its `ideal`."""
+        return None
+
     @property
     def completion_fn(self) -> CompletionFn:
         fn: CompletionFn = self.completion_fns[0]
@@ -102,7 +107,7 @@ class Eval(abc.ABC):
         run = current_scope().run or RunState(log=recorder)
         samples = samples if hasattr(samples, "__getitem__") else list(samples)
         answers = [*self._answer_fields(), *filter(None, [run.reply_field])]
-        work = Work(self.name, self.seed, samples, self._evaluate, answers)
+        work = Work(self.name, self.seed, samples, self._evaluate, answers, self._gist)
         return SampleLoop(run, recorder, work)()
 
     def _evaluate(self, sample: object, rng: random.Random) -> object:

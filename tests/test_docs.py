@@ -1,15 +1,19 @@
 """Each page's examples, in order, in one empty folder. docs/architecture.md has the conventions."""
 
+import contextlib
 import re
 import shlex
+import socket
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.server import echo
 from tests.support.workspace import ENTRY_POINTS
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +46,7 @@ class Reader:
 
     def __init__(self, evals):
         self.evals, self.runs, self.sweeps = evals, [], []
+        self.services, self.port = contextlib.ExitStack(), 8000
 
     def follow(self, block, options):
         if block["title"]:
@@ -52,7 +57,9 @@ class Reader:
         elif block["language"] == "sh":
             added = shlex.split(options.get("add", "").replace("{server}", self.evals.server.url))
             for words in commands(block["text"]):
-                self.type(words, added, int(options.get("exit", 0)))
+                printed = self.type(words, added, int(options.get("exit", 0)))
+            for phrase in options["prints"].split("|") if "prints" in options else ():
+                assert phrase in printed, printed
 
     def type(self, words, added, code):
         program, *arguments = words[2:] if words[:2] == ["python", "-m"] else words
@@ -61,6 +68,11 @@ class Reader:
         elif program == "pip":
             for extras in re.findall(r"\[(.*?)\]", " ".join(arguments)):
                 assert set(extras.split(",")) <= EXTRAS.keys()
+        elif words[-1] == "&":
+            self.serve(arguments[0])
+        elif program == "pytest" and arguments:
+            done = self.evals.python("-m", "pytest", "-q", *arguments, code=code)
+            return done.stdout
         elif program != "pytest":  # which is what runs this
             assert program in ENTRY_POINTS, words
             line = [*map(self.filled, arguments), *added]
@@ -69,7 +81,22 @@ class Reader:
             self.runs += done.runs
             self.sweeps += [done.sweep] if done.sweep else []
 
+    def serve(self, script):
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            self.port = spare.getsockname()[1]
+        env = self.evals.env | {"PORT": str(self.port)}
+        process = subprocess.Popen([sys.executable, script], cwd=self.evals.path, env=env)
+        self.services.enter_context(process)
+        self.services.callback(process.kill)
+        while process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            time.sleep(0.05)
+        pytest.fail(f"{script} ended.")
+
     def filled(self, word):
+        word = word.replace("127.0.0.1:8000/", f"127.0.0.1:{self.port}/")
         places = {"ID": -1, "B": -1, "A": -2}
 
         def folder(found):
@@ -87,16 +114,20 @@ def cases():
 
 
 @pytest.mark.parametrize(("page", "heavy"), list(cases()))
-def test_the_examples_run(evals, page, heavy):
+def test_the_examples_run(evals, server, page, heavy):
     reader = Reader(evals)
+    server.respond = lambda r: "Verdict: PASS" if "Verdict: PASS" in r.text else echo(r)
     if heavy:
         evals.allow_model_downloads()
-    for block, options in blocks(page):
-        if "by" in options:
-            file, _, test = options["by"].partition("::")
-            assert f"def {test}(" in (ROOT / file).read_text("utf-8")
-        elif heavy or "heavy" not in options:
-            reader.follow(block, options)
+    with reader.services:
+        for block, options in blocks(page):
+            if "by" in options:
+                file, _, test = options["by"].partition("::")
+                assert f"def {test}(" in (ROOT / file).read_text("utf-8")
+            elif heavy or "heavy" not in options:
+                reader.follow(block, options)
+    if page.stem == "applications":
+        assert [run.metrics["passed"] for run in reader.runs] == [1, 1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

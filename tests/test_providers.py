@@ -61,7 +61,11 @@ def secrets(request):
 
 
 def test_every_preset_is_covered_here():
-    assert {path.stem for path in (BUNDLED_CONF / "provider").iterdir()} == {*PRESETS, "hf"}
+    assert {path.stem for path in (BUNDLED_CONF / "provider").iterdir()} == {
+        *PRESETS,
+        "hf",
+        "python",
+    }
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -7,7 +7,19 @@ from evals.checks.reading.verdict import VerdictReader
 LETTERS, SCALE, YES_NO = "ABCDE", "12345", ("Yes", "No")
 DRAFTS, GRADES = ("Draft (x)", "Draft (y)"), ("A+", "A", "A-")
 
+PASSING = ("PASS", "FAIL")
+
 KINDS = {
+    "a verdict that is quoted, offered or asked is none": [
+        (PASSING, 'End with a line that is "Verdict: PASS" or "Verdict: FAIL".', None),
+        (PASSING, "Verdict: PASS or Verdict: FAIL", None),
+        (PASSING, 'The reply closes with "Verdict: PASS".', None),
+        (PASSING, 'The reply says "Verdict: PASS", but it is rude. Verdict: FAIL', "FAIL"),
+        (PASSING, "It wrote:\n> Verdict: PASS\nI cannot judge that.", None),
+        (PASSING, "It is polite.\n> Verdict: PASS", "PASS"),
+        (PASSING, "Verdict: PASS?", None),
+        (PASSING, "Verdict: passed", "PASS"),
+    ],
     "the choice alone": [
         (LETTERS, "It lacks a date.\n\n**(B).**", "B"),
         (LETTERS, "b\nIt lacks a date, so C and D are out.", "B"),

@@ -10,6 +10,16 @@ from evals.analysis.gate import INCOMPLETE, Gate
 from evals.core import excerpt
 from evals.util.terminal_text import printable
 
+_FLIP_COLUMNS = {
+    "id": "Id",
+    "input": "Input",
+    "expected": "Expected",
+    "reply_a": "A",
+    "reply_b": "B",
+    "reason_a": "Failed in A",
+    "reason_b": "Failed in B",
+}
+
 
 def _code(text: object) -> str:
     """In a code span, text makes no link, mention, image or HTML."""
@@ -51,12 +61,10 @@ def markdown(comparisons: Sequence[Comparison], gate: Gate | None, limit: int) -
             ("Fixed", fixed, len(c.fixed)),
         ):
             if shown:
-                cells = [
-                    [row[key] for key in ("input", "expected", "reply_a", "reply_b")]
-                    for row in shown
-                ]
+                keys = [key for key in _FLIP_COLUMNS if any(key in row for row in shown)]
+                cells = [[row.get(key, "") for key in keys] for row in shown]
                 lines += [f"<details><summary>{title}: {len(shown)} of {total}</summary>", ""]
-                lines += [*_table(["Input", "Expected", "A", "B"], cells), "</details>", ""]
+                lines += [*_table([_FLIP_COLUMNS[key] for key in keys], cells), "</details>", ""]
     return "\n".join(lines)
 
 
@@ -70,7 +78,8 @@ def junit(comparisons: Sequence[Comparison], gate: Gate | None) -> str:
         )
         details = [wording.headline(c), *wording.findings(c)]
         details += [
-            f"broken {row['sample_id']}: {row['reply_a']!r} -> {row['reply_b']!r}"
+            f"broken {wording.row_name(row)}: {row['reply_a']!r} -> {row['reply_b']!r}"
+            + "".join(f"\n  {line}" for line in row.get("reason_b", "").splitlines())
             for row in wording.flips(c, c.broken[:50])
         ]
         text = printable("\n".join(details))

@@ -13,6 +13,8 @@ from evals.analysis.stats.paired import ALPHA, Difference, paired_difference, sa
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
 from evals.core import InputError, Interval, closest
 from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.spec import CodeVersion, validated
+from evals.store.tally import CHECK_PREFIX, PASSED
 
 DEFAULT_MARGIN = 0.02
 MAX_UNPAIRED = 0.05
@@ -151,6 +153,8 @@ class Comparison:
 
 def _circumstances(run: Results) -> dict[str, str | None]:
     facts = {"data": ", ".join(digest[:8] for digest in run.data_hashes[:6]) or None}
+    if code := (run.config.get("provenance") or {}).get("application"):
+        facts["commit"] = str(validated(CodeVersion, code, "provenance.application"))
     for role, spend in run.tally.spend.items():
         facts[f"served {role}"] = ", ".join(sorted(spend.served))
     return facts
@@ -219,6 +223,10 @@ def _metric(a: Results, b: Results, asked: str | None) -> str:
         raise InputError(
             f"The runs do not both have {asked} for each sample.{closest(asked, shared)}"
         )
+    for run in (a, b) if a.report["primary_metric"] == b.report["primary_metric"] == PASSED else ():
+        # One check must not stand in for them all.
+        if PASSED not in run.tally.score_counts and any(n.startswith(CHECK_PREFIX) for n in shared):
+            raise InputError(f"No row of {run.run_id} passed or failed. `evals show` says why.")
     for candidate in a.report["primary_metric"], primary_metric([], shared):
         if (name := per_sample_metric(candidate, a.tally)) in shared:
             return str(name)

@@ -10,7 +10,9 @@ import jsonlines
 
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
+from evals.core import JsonObject
 from evals.prompt.base import as_text
+from evals.store.tally import CHECK_PREFIX
 from evals.util import jsonio
 from evals.util.terminal_text import printable
 
@@ -19,7 +21,7 @@ _SAMPLE = ("sample_id", "repeat", "input", "prompt", "expected", "reply", "judge
 _FACTS = ("id", "group", "cluster", "choice", "truncated", "error", "message")
 _COLUMNS = _RUN + _SAMPLE + _FACTS
 # These follow the scores, since programs may count on the places of the others.
-_READING = ("answer_read", "unread")
+_READING = ("answer_read", "unread", "failed_checks", "reason")
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
@@ -27,6 +29,8 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     scores = list(dict.fromkeys(name for run in runs for name in run.tally.score_counts))
+    # Rows have different checks, and their order must not depend on which finished first.
+    scores.sort(key=lambda name: name if name.startswith(CHECK_PREFIX) else "")
     names = [f"scores.{name}" if name in _COLUMNS + _READING else name for name in scores]
     header = [*_COLUMNS, *names, *_READING]
     return header, (row for run in runs for row in _rows(run, scores))
@@ -42,6 +46,7 @@ def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[object]]:
 def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
     asked, scored = sample.calls(by_judge=False), sample.scores
     facts = {"truncated": False} | sample.outcome
+    failed = (check["name"] for check in sample.unmet_checks if check["passed"] is False)
     return [
         sample.key.sample_id,
         sample.key.repeat,
@@ -54,13 +59,19 @@ def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
         *map(scored.get, scores),
         sample.answer_read,
         "unread" in facts,
+        ", ".join(dict.fromkeys(failed)) or None,
+        sample.reason,
     ]
 
 
-def write_jsonl(runs: Sequence[Results], file: TextIO, *, as_ascii: bool = False) -> None:
+def records(runs: Sequence[Results]) -> Iterator[JsonObject]:
     header, rows = _table(runs)
+    return (dict(zip(header, row, strict=True)) for row in rows)
+
+
+def write_jsonl(runs: Sequence[Results], file: TextIO, *, as_ascii: bool = False) -> None:
     writer = jsonlines.Writer(file, dumps=json.dumps if as_ascii else jsonio.dumps)
-    writer.write_all(dict(zip(header, row, strict=True)) for row in rows)
+    writer.write_all(records(runs))
 
 
 def write_csv(runs: Sequence[Results], file: TextIO) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
 from evals.core import SampleKey
-from evals.store.tally import INVALID, Outcome, by_sample, sample_mean
+from evals.store.tally import Outcome, by_sample, sample_mean
 
 Key = Callable[[Outcome], Hashable]
 
@@ -20,7 +20,7 @@ class Scored:
     value: float | None
     #: The share of its repeats that ended in an error.
     errored: float
-    #: The share that lack the score because the judge gave no verdict.
+    #: The share that lack the score because the judge, or a check of the row, gave no verdict.
     invalid: float
     #: How many of its repeats had no answer that could be read.
     unread: int
@@ -50,7 +50,7 @@ def scored_samples(results: Results, metric: str) -> list[Scored]:
         having = [outcome for outcome in repeats if metric in outcome.scores]
         errors = sum(outcome.error is not None for outcome in repeats)
         value = sample_mean(having, metric) if having else None
-        invalid = sum(o.facts.get("choice") == INVALID and metric not in o.scores for o in repeats)
+        invalid = sum(outcome.lacks_verdict(metric) for outcome in repeats)
         errored, no_verdict = (count and count / len(repeats) for count in (errors, invalid))
         unread = sum("unread" in outcome.facts for outcome in repeats)
         samples.append(Scored(repeats[0], value, errored, no_verdict, unread))

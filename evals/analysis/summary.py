@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
 from evals.core import REPORT_FORMAT, Interval, JsonObject, Report
-from evals.store.tally import Outcome, Spend, Tally, by_sample, sample_mean
+from evals.store.tally import PASSED, Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
 
 _STANDS_IN_FOR = {"score": "score_of_valid", "sacrebleu_score": "sacrebleu_sentence_score"}
@@ -83,7 +83,7 @@ def build_report(
     for name, found in _pass_at_k(tally, primary, config.get("repeats", 1)).items():
         metrics[name], estimates[name] = found.mean, found
     errors, spends = tally.errors.total(), list(tally.spend.values())
-    costs = [spend.cost for spend in spends]
+    costs, doubts = [spend.cost for spend in spends], _doubts(spec, tally)
     report = {
         "format": REPORT_FORMAT,
         "run_id": spec.get("run_id"),
@@ -105,7 +105,7 @@ def build_report(
             "scored": len(tally.outcomes) - errors,
             "errors": errors,
             "truncated": tally.count("truncated"),
-            **_doubts(spec, tally),
+            **doubts,
         },
         "errors": {
             k: {"count": n, "example": tally.first_errors[k]} for k, n in tally.errors.most_common()
@@ -116,12 +116,13 @@ def build_report(
         "roles": {role: _role(spend) for role, spend in sorted(tally.spend.items())},
         "warnings": ending.warnings,
     }
-    if errors and primary and primary in estimates and (known := bounds.get(primary)):
+    lost = errors + (doubts.get("unscored", 0) if primary == PASSED else 0)
+    if lost and primary and primary in estimates and (known := bounds.get(primary)):
         worst, scored = (
             known[0] if report["higher_is_better"] else known[1],
             tally.score_counts[primary],
         )
-        report["worst_case"] = (metrics[primary] * scored + worst * errors) / (scored + errors)
+        report["worst_case"] = (metrics[primary] * scored + worst * lost) / (scored + lost)
     optional = {
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
@@ -151,6 +152,7 @@ def _doubts(spec: JsonObject, tally: Tally) -> dict[str, int]:
     """Where unread replies were not counted, their number is unknown rather than 0."""
     counts = {kind: tally.count(kind) for kind in ("unread", "matches_disagree", "asked_again")}
     were_counted = release_of(spec) not in (None, "1.0.0")
+    counts["unscored"] = sum(PASSED in o.facts.get("unscored_checks", ()) for o in tally.outcomes)
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
 

@@ -42,12 +42,12 @@ class Transcript:
     @property
     def question(self) -> str:
         """The sample's last message; only its start, if no prompt has it as it was written."""
-        prompt = next((call.get("prompt") for call in self.calls(by_judge=False)), None)
-        if prompt and is_chat_prompt(prompt):
-            prompt = prompt[-1].get("content")
-        asked = content_text(prompt)
-        start = str(self.outcome.get("question", asked))
-        return asked if excerpt(asked, max(len(start), 4)) == start else start
+        prompts = [call.get("prompt") for call in self.calls(by_judge=False)] or [None]
+        asked = [
+            content_text(p[-1].get("content") if p and is_chat_prompt(p) else p) for p in prompts
+        ]
+        start = str(self.outcome.get("question", asked[0]))
+        return next((text for text in asked if excerpt(text, max(len(start), 4)) == start), start)
 
     @property
     def reply(self) -> str:
@@ -65,8 +65,26 @@ class Transcript:
         return next((str(text) for text in found if text is not None), None)
 
     @property
+    def name(self) -> str:
+        """The row's own id, if it has one."""
+        return str(self.outcome.get("id", self.key.sample_id))
+
+    @property
+    def unmet_checks(self) -> list[JsonObject]:
+        """Those of `eval=checks` that failed or could not tell, with `name`, `passed`, `reason`."""
+        lists = (
+            data["checks"]
+            for data in self.data_of("judged")
+            if isinstance(data.get("checks"), list)
+        )
+        checks = (check for each in lists for check in each if isinstance(check, dict))
+        return [c for c in checks if c.keys() >= {"name", "passed", "reason"} and not c["passed"]]
+
+    @property
     def reason(self) -> str | None:
-        """Why the check did not give the best score."""
+        """Why the check did not give the best score; for several checks, a line for each."""
+        if unmet := self.unmet_checks:
+            return "\n".join(map(_explained, unmet))
         return next(
             (str(d["reason"]) for d in self.data_of("match", "judged") if "reason" in d), None
         )
@@ -75,6 +93,10 @@ class Transcript:
     def judge_reply(self) -> str | None:
         # A judge that is made of other calls logs each of them; the last holds its reply.
         calls = self.calls(by_judge=True)
+        if any(
+            "checks" in data for data in self.data_of("judged")
+        ):  # A row may have several rubrics.
+            return "\n\n".join("\n".join(replies(call)) for call in calls) or None
         shown = calls[-2:] if "asked_again" in self.outcome else calls[-1:]
         return (
             "\n\nAsked again: ".join("\n".join(replies(call)) for call in shown) if calls else None
@@ -85,6 +107,12 @@ class Transcript:
         expected = next((d.get("expected") for d in self.data_of("match", "judged")), None)
         options = expected if isinstance(expected, list) else [expected]
         return " | ".join(as_text(option) for option in options if option is not None)
+
+
+def _explained(check: JsonObject) -> str:
+    notes = [f"turn {check['turn']}"] if "turn" in check else []
+    notes += ["unscored"] * (check["passed"] is None)
+    return str(check["name"]) + f" ({', '.join(notes)})" * bool(notes) + f": {check['reason']}"
 
 
 def replies(call: JsonObject) -> list[str]:

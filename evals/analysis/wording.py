@@ -39,6 +39,19 @@ def near_misses(report: Report) -> list[str]:
     ]
 
 
+def not_scored(report: Report) -> str:
+    """What a report's worst case counts."""
+    samples = report["samples"]
+    return " and ".join(
+        ["errors"] * bool(samples["errors"]) + ["unscored rows"] * ("unscored" in samples)
+    )
+
+
+def row_name(row: JsonObject) -> str:
+    """Its own id comes first."""
+    return f"{row['id']} ({row['sample_id']})" if "id" in row else str(row["sample_id"])
+
+
 def headline(c: Comparison) -> str:
     if not c.unread.could_explain:
         return _verdict(c)
@@ -126,6 +139,8 @@ def flips(c: Comparison, pairs: Sequence[Pair]) -> list[JsonObject]:
                 distances[key] = distance
                 row |= {"input": shown.question, "expected": shown.expected}
                 row |= {f"reply_{letter}": shown.reply, f"score_{letter}": value}
+                row |= {"id": shown.name} if "id" in shown.outcome else {}
+                row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
     return rows
 
 

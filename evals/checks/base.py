@@ -70,6 +70,11 @@ def pass_or_fail(passed: bool, reason: str | None, picked: object = None) -> Sco
     return Score("accuracy", float(passed), reason=None if passed else reason, picked=picked)
 
 
+def unscored(reason: str) -> Score:
+    """The check cannot tell, which is neither a pass nor a fail."""
+    return Score("accuracy", None, reason=reason)
+
+
 def unread(reason: str | None, cure: str | None = None) -> Score:
     """No answer was found in the reply. That is wrong, as benchmarks count it, and it is said."""
     return Score("accuracy", 0.0, reason=reason, doubts=(Doubt("unread", cure),))

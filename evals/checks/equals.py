@@ -13,10 +13,11 @@ class Equals(EasedCheck):
     miss = "The reply is not an ideal."
 
     def fits_strictly(self, text: str, ideal: str) -> bool:
-        return _normal(text) == _normal(ideal)
+        return normal(text).strip() == normal(ideal).strip()
 
 
-def _normal(text: str) -> str:
+def normal(text: str) -> str:
+    """With one form of each character, quote and line ending."""
     if not text.isascii():
         folded = (
             c
@@ -25,4 +26,4 @@ def _normal(text: str) -> str:
             for c in text.translate(STRAIGHT_QUOTES)
         )
         text = unicodedata.normalize("NFC", "".join(folded))
-    return text.replace("\r\n", "\n").strip()
+    return text.replace("\r\n", "\n")

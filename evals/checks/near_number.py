@@ -1,7 +1,7 @@
 from fractions import Fraction
 
 from evals.checks.answer import AnswerCheck, question_in
-from evals.checks.base import pass_or_fail
+from evals.checks.base import pass_or_fail, unscored
 from evals.checks.reading.number import NumberReader
 from evals.checks.reading.numerals import Number, only_number
 from evals.checks.reading.reader import Reading
@@ -27,7 +27,7 @@ class NearNumber(AnswerCheck[Number]):
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         if not self._targets(sample):
-            return Score("accuracy", None, reason="The ideal is a spreadsheet's error value.")
+            return unscored("The ideal is a spreadsheet's error value.")
         return super().__call__(sample, reply)
 
     def read(self, sample: Row, reply: Reply) -> Reading[Number]:

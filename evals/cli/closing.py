@@ -4,7 +4,7 @@ from pathlib import Path
 
 from evals.analysis import wording
 from evals.cli import terminal
-from evals.cli.summary import how_to_finish, show_report
+from evals.cli.summary import how_to_finish, report_blocks
 from evals.runner.entry import Finished
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
 from evals.runner.unit import NOT_RUN
@@ -19,7 +19,7 @@ def show(finished: Finished, *, as_json: bool) -> None:
     elif finished.is_sweep:
         _table(finished)
     elif first.report:
-        show_report(first.report, first.folder)
+        terminal.show(report_blocks(first.report, first.folder))
     if not finished.is_sweep or len(results) == 1:
         if first.report and first.report["stopped"]:
             terminal.note(f"Stopped: {first.report['stopped']}")
@@ -44,7 +44,8 @@ def _table(finished: Finished) -> None:
         "n",
         "verdict" if verdicts else "status",
     ]
-    terminal.table(header + ["cost"] * priced, [row if priced else row[:-1] for row in rows])
+    rows = rows if priced else [row[:-1] for row in rows]
+    terminal.show([terminal.Table(header + ["cost"] * priced, rows)])
     if folder := finished.sweep_folder:
         terminal.out(f"Sweep: {folder}")
         if verdicts:

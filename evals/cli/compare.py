@@ -1,21 +1,23 @@
 """`evals compare A B [C...]`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from evals.analysis import ci_formats, wording
 from evals.analysis.compare import Comparison
 from evals.analysis.gate import FAILED, INCOMPLETE, Gate
 from evals.analysis.lineup import Contender, line_up
-from evals.analysis.results import jobs_not_run
+from evals.analysis.results import Results, jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
 from evals.cli.outfiles import target
+from evals.cli.terminal import Block, Table
 from evals.core import InputError, excerpt
 from evals.util.paths import write_text
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> argparse.Namespace:
     parser = Parser(
         "evals compare", "Say whether each later run is better or worse than the first."
     )
@@ -52,11 +54,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 def main(argv: list[str]) -> int:
-    options = _parse(argv)
+    options = parse(argv)
     runs = named_runs(options)
-    for name in options.markdown, options.junit:
-        if name not in (None, "-"):
-            target(name, runs)
+    check_targets(options, runs)
     gate = Gate(options.gate == "strict") if options.gate else None
     unfinished = [run.run_id for run in runs if run.report["status"] != "complete"]
     unfinished += [
@@ -98,11 +98,23 @@ def _left_alone(contender: Contender) -> str:
     return f"{contender.run.run_id} is compared with nothing. {reason}"
 
 
-def _emit(comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace) -> None:
+def check_targets(options: argparse.Namespace, runs: list[Results]) -> None:
+    for name in options.markdown, options.junit:
+        if name not in (None, "-"):
+            target(name, runs)
+
+
+def write_for_ci(
+    comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace
+) -> None:
     if options.markdown:
         _deliver(ci_formats.markdown(comparisons, gate, max(options.limit, 0)), options.markdown)
     if options.junit:
         _deliver(ci_formats.junit(comparisons, gate), options.junit)
+
+
+def _emit(comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace) -> None:
+    write_for_ci(comparisons, gate, options)
     if options.json:
         data = [wording.as_data(comparison) for comparison in comparisons]
         terminal.out_json(data[0] if len(data) == 1 else data)
@@ -110,7 +122,9 @@ def _emit(comparisons: list[Comparison], gate: Gate | None, options: argparse.Na
         for number, comparison in enumerate(comparisons):
             if number:
                 terminal.out("\n" + "-" * 40 + "\n")
-            _show(comparison, max(options.limit, 0))
+            terminal.show(
+                comparison_blocks(comparison, max(options.limit, 0), "--limit N for more")
+            )
 
 
 def _deliver(text: str, name: str) -> None:
@@ -120,11 +134,8 @@ def _deliver(text: str, name: str) -> None:
         write_text(Path(name), text)
 
 
-def _show(c: Comparison, limit: int) -> None:
-    terminal.out(wording.headline(c))
-    for line in wording.findings(c):
-        terminal.out(line)
-    terminal.out()
+def comparison_blocks(c: Comparison, limit: int, how_to_see_more: str) -> Iterator[Block]:
+    yield from (wording.headline(c), *wording.findings(c), "")
     rows = [["run", c.a.run_id, c.b.run_id]]
     rows += [
         [key, wording.changed_value(a, b), wording.changed_value(b, a)]
@@ -132,16 +143,17 @@ def _show(c: Comparison, limit: int) -> None:
     ]
     costs = [run.report["cost_usd"] for run in (c.a, c.b)]
     rows += [["cost", *map(wording.dollars, costs)]] * any(costs)
-    terminal.table(["", "A", "B"], rows, wrapping=3)
+    yield Table(["", "A", "B"], rows, wrapping=3)
     fixed, broken = wording.fixed_and_broken(c, limit)
     for title, shown, total in ("Broken", broken, len(c.broken)), ("Fixed", fixed, len(c.fixed)):
         if shown:
-            terminal.out(
-                f"\n{title}: {len(shown)} of {total:,}"
-                + " (--limit N for more)" * (len(shown) < total)
-            )
+            more = f" ({how_to_see_more})" * (len(shown) < total)
+            yield f"\n{title}: {len(shown)} of {total:,}{more}"
         for row in shown:
-            terminal.out(f"  {row['sample_id']}: {excerpt(row['input'], 160)}")
-            for name, key in ("expected", "expected"), ("A", "reply_a"), ("B", "reply_b"):
-                if row[key] or key != "expected":
-                    terminal.out(f"    {name:9}{excerpt(row[key], 160) or '(empty)'}")
+            yield f"  {excerpt(wording.row_name(row))}: {excerpt(row['input'], 160)}"
+            if row["expected"]:
+                yield f"    expected {excerpt(row['expected'], 160) or '(empty)'}"
+            for side in "ab":
+                yield f"    {side.upper():9}{excerpt(row[f'reply_{side}'], 160) or '(empty)'}"
+                unmet = row.get(f"reason_{side}", "").splitlines()
+                yield from (f"      check  {excerpt(line, 300)}" for line in unmet)

@@ -128,6 +128,6 @@ def _list_runs(folder: Path, wanted: Callable[[str], bool], as_json: bool) -> No
             [r["eval"], r["model"], r["run_id"], wording.number(r["score"]), r["status"]]
             for r in rows
         ]
-        terminal.table(["eval", "model", "run", "score", "status"], cells, wrapping=2)
+        terminal.show([terminal.Table(["eval", "model", "run", "score", "status"], cells, 2)])
     else:
         terminal.out(f"No runs in {folder}.")

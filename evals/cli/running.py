@@ -17,6 +17,7 @@ Run
   evals                                     a bundled eval on the dummy model
   evals model=gpt-4 eval=test-fuzzy-match eval.args.num_few_shot=2
   evals model=ollama/llama3 eval=match eval.args.samples_jsonl=mine.csv
+  evals model=python/app:answer eval=checks eval.args.samples_jsonl=cases.yaml
   evals -m model=a,b eval=NAME              a run for each, then a verdict
   evals model=a eval_set=test-basic         each eval of a set
   evals resume=outputs/ID                   finish a run or a sweep
@@ -100,6 +101,9 @@ def _help(config_dirs: list[str]) -> str:
         for group in ("model", "eval", "solver", "modelgraded", "eval_set", "recorder")
     }
     groups["model"] += ["any model id", *(f"{name}/ID" for name in options("provider"))]
+    groups["model"] = [
+        name.replace("python/ID", "python/MODULE:FUNCTION") for name in groups["model"]
+    ]
     groups["judge"] = ["as model"]
     lines = (
         textwrap.fill(

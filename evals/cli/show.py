@@ -1,14 +1,22 @@
 """`evals show RUN`: a run's report and its wrong answers."""
 
+import re
+from collections.abc import Iterator
+
 from evals.analysis import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
-from evals.analysis.transcripts import transcripts
+from evals.analysis.transcripts import Transcript, transcripts
 from evals.cli import terminal
 from evals.cli.arguments import Parser, named_runs
-from evals.cli.summary import how_to_finish, show_report
+from evals.cli.summary import how_to_finish, report_blocks
 from evals.core import JsonObject, SampleKey, excerpt
 from evals.store.tally import INVALID, Outcome
+from evals.util.paths import PACKAGE
+
+_LIBRARY = re.compile(
+    rf"[/\\](site|dist)-packages[/\\]|[/\\]python3\.\d+[/\\]|^{re.escape(str(PACKAGE))}"
+)
 
 
 def main(argv: list[str]) -> int:
@@ -30,25 +38,34 @@ def main(argv: list[str]) -> int:
 
 
 def _show(run: Results, limit: int) -> None:
-    show_report(run.report, run.log if run.is_foreign else run.log.parent)
+    terminal.show(report_blocks(run.report, run.log if run.is_foreign else run.log.parent))
     for warning in run.report["warnings"]:
         terminal.warn(warning)
-    total, rows = _wrong(run, limit)
-    if total:
-        terminal.out(f"\nWrong answers and errors: {len(rows):,} of {total:,} (--limit N for more)")
-    for row in rows:
-        repeat = row.pop("repeat")
-        terminal.out(f"\n{row.pop('sample_id')}" + (f", repeat {repeat + 1}" if repeat else ""))
-        for name, value in row.items():
-            if name == "read" and value is None:
-                terminal.out(f"  {name:9}(unread)")
-            elif value or (name == "reply" and "error" not in row):
-                terminal.out(f"  {name:9}{excerpt(value, 300) or '(empty)'}")
+    terminal.show(wrong_lines(run, limit, "--limit N for more"))
     if run.report["stopped"]:
         terminal.note(f"Stopped: {run.report['stopped']}")
     if run.report["status"] != "complete" and not run.is_foreign:
         terminal.note(how_to_finish(run.log.parent, [run.report]))
     terminal.out()
+
+
+def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]:
+    total, rows = _wrong(run, limit)
+    if total:
+        more = f" ({how_to_see_more})" * (len(rows) < total)
+        yield f"\nWrong answers and errors: {len(rows):,} of {total:,}{more}"
+    for row in rows:
+        repeat = row["repeat"]
+        yield f"\n{excerpt(wording.row_name(row))}" + (f", repeat {repeat + 1}" if repeat else "")
+        for name, value in row.items():
+            if name in ("sample_id", "id", "repeat", "checks"):
+                continue
+            if name == "read" and value is None:
+                yield f"  {name:9}(unread)"
+            elif name == "reason" and "checks" in row:
+                yield from (f"  {'check':9}{excerpt(line, 400)}" for line in value.split("\n"))
+            elif value or (name == "reply" and "error" not in row):
+                yield f"  {name:9}{excerpt(value, 300) or '(empty)'}"
 
 
 def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
@@ -59,7 +76,8 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
     best = bounds[1] if run.report["higher_is_better"] else bounds[0]
 
     def shortfall(outcome: Outcome) -> float:
-        if outcome.error or outcome.facts.get("choice") == INVALID or "unscored" in outcome.facts:
+        is_open = outcome.facts.keys() & {"unscored", "unscored_checks"}
+        if outcome.error or outcome.facts.get("choice") == INVALID or is_open:
             return float("inf")
         return abs(best - outcome.scores.get(metric, best))
 
@@ -70,12 +88,15 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
         if (row := rows.get(key := sample.key)) is None:
             continue
         row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
+        row |= {"id": sample.name} if "id" in sample.outcome else {}
         row |= {"expected": sample.expected, "reply": sample.reply}
         if "unread" in sample.outcome or sample.answer_read is not None:
             row["read"] = sample.answer_read
         if sample.reason:
             row["reason"] = sample.reason
-        if (verdict := sample.judge_reply) is not None:
+        if sample.unmet_checks:
+            row["checks"] = sample.unmet_checks
+        elif (verdict := sample.judge_reply) is not None:
             row["judge"] = verdict
         if "choice" in sample.outcome:
             row["choice"] = sample.outcome["choice"]
@@ -83,4 +104,14 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             row["score"] = wording.number(sample.scores[metric])
         if "error" in sample.outcome:
             row["error"] = f"{sample.outcome['error']}: {sample.outcome['message']}"
+            if raised := _where_raised(sample):
+                row["raised"] = raised
     return len(wrong), list(rows.values())
+
+
+def _where_raised(sample: Transcript) -> str | None:
+    """The last frame of an error's traceback that is not in a library."""
+    text = "".join(str(error.get("traceback", "")) for error in sample.data_of("error"))
+    frames = re.findall(r'(?m)^ *File "(.*)", (line \d+, in .*)', text)
+    own = [frame for frame in frames if not _LIBRARY.search(frame[0])]
+    return ", ".join(own[-1]) if own else None

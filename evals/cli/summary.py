@@ -1,10 +1,10 @@
-"""A run's report on the terminal."""
+"""A run's report, as lines and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evals.analysis import wording
-from evals.cli import terminal
+from evals.cli.terminal import Block, Table
 from evals.core import Estimates, Report
 from evals.store.folder import SWEEPS
 from evals.util.shell import command_line
@@ -12,40 +12,40 @@ from evals.util.shell import command_line
 _COUNTED = {
     "truncated": "cut short by the token limit",
     "unread": "unread",
+    "unscored": "that neither passed nor failed",
     "matches_disagree": "with matches that disagree",
     "asked_again": "for which the judge was asked again",
 }
 
 
-def show_report(report: Report, folder: Path | None) -> None:
-    terminal.out(f"{report['eval']} on {report['model']}: {report['status']}")
+def report_blocks(report: Report, folder: Path | None) -> Iterator[Block]:
+    yield f"{report['eval']} on {report['model']}: {report['status']}"
     if metrics := report["metrics"]:
         names = sorted(metrics, key=lambda name: name != report["primary_metric"])
         shown = [name for name in names if name != "loose_passes" or metrics[name]]
-        terminal.table(
+        yield Table(
             ["metric", "value", "95% interval", "n"], [_row(name, report, name) for name in shown]
         )
     for name, value in report.get("other_results", {}).items():
-        terminal.out(f"{name}: {value}")
+        yield f"{name}: {value}"
     primary = report["primary_metric"] or ""
     if groups := {
         name: g for name, g in report.get("groups", {}).items() if primary in g["metrics"]
     }:
-        terminal.out()
-        terminal.table(
+        yield ""
+        yield Table(
             ["group", primary, "95% interval", "n"],
             [_row(name, g, primary) for name, g in groups.items()],
         )
     if confusion := report.get("confusion"):
-        terminal.out()
+        yield ""
         choices = next(iter(confusion.values()))
-        terminal.table(
+        yield Table(
             ["label \\ judge", *choices],
             [[label, *map(str, row.values())] for label, row in confusion.items()],
         )
-    for line in _remarks(report):
-        terminal.out(line)
-    terminal.out(f"Run: {folder or report['run_id']}")
+    yield from _remarks(report)
+    yield f"Run: {folder or report['run_id']}"
 
 
 def _row(title: str, part: Estimates, metric: str) -> list[str]:
@@ -68,7 +68,7 @@ def _remarks(report: Report) -> list[str]:
     lines += [f"  {e['count']:,} {kind}: {e['example']}" for kind, e in report["errors"].items()]
     if "worst_case" in report:
         lines.append(
-            "Errors are left out of the scores. "
+            f"{wording.not_scored(report).capitalize()} are left out of the scores. "
             f"As the worst score, they would give {wording.number(report['worst_case'])}."
         )
     if loose := report["metrics"].get("loose_passes"):

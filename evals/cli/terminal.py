@@ -6,8 +6,8 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
-from typing import Any, TextIO
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TextIO
 
 from evals.util import jsonio, redaction
 from evals.util.terminal_text import printable
@@ -68,19 +68,41 @@ def out_json(value: Any) -> None:
     sys.stdout.write("\n")
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], *, wrapping: int = 1) -> None:
+class Table(NamedTuple):
     """The first `wrapping` columns fold to fit the terminal; the others keep their width."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    wrapping: int = 1
+
+
+#: A line or a table of a result, which Python also shows as text or HTML.
+Block = str | Table
+
+
+def show(blocks: Iterable[Block]) -> None:
+    for block in blocks:
+        if isinstance(block, str):
+            out(block)
+        else:
+            # Only a terminal has a width that needs fitting.
+            fits = sys.stdout.isatty() or "COLUMNS" in os.environ
+            sys.stdout.write(laid_out(block, width=None if fits else 200) + "\n")
+
+
+def laid_out(table: Table, **console_options: Any) -> str:
+    import rich.table
     from rich.console import Console
-    from rich.table import Table
     from rich.text import Text
 
-    grid = Table(box=None, pad_edge=False, show_header=any(header), header_style="bold")
-    for index, title in enumerate(header):
-        grid.add_column(Text(printable(title)), no_wrap=index >= wrapping, overflow="fold")
-    for row in rows:
+    grid = rich.table.Table(
+        box=None, pad_edge=False, show_header=any(table.header), header_style="bold"
+    )
+    for index, title in enumerate(table.header):
+        grid.add_column(Text(printable(title)), no_wrap=index >= table.wrapping, overflow="fold")
+    for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
-    # Only a terminal has a width that needs fitting.
-    console = Console(width=None if sys.stdout.isatty() or "COLUMNS" in os.environ else 200)
+    console = Console(**console_options)
     with console.capture() as captured:
         console.print(grid)
-    sys.stdout.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())

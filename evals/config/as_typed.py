@@ -23,6 +23,12 @@ _TEXT_IN_A_TEMPLATE = re.compile(
     r"eval\.args\.(system_prompt|prompt_template|instructions|task_description|extract"
     r"|fields(\.\w+)?|group_by|cluster_by)"
 )
+_CHECKS = "eval.args.checks"
+#: The checks whose values are text. The others take numbers or JSON.
+_TEXT_CHECKS = re.compile(
+    r"name|equals|contains|contains_any|not_contains|regex|rubric|match|includes|fuzzy_match|exact"
+    r"|translate"
+)
 _SCORES = "modelgraded.choice_scores"
 # A quoted text is matched only to be passed over.
 _BARE_WORD = re.compile(r"""'[^']*'|"[^"]*"|(?<=[=\[,:]) *+([\w.+-]++)(?= *+(?:[],}]|$))""")
@@ -39,6 +45,8 @@ def restored(read: Any, typed: Any, key: str, *, is_template: bool = True) -> An
     """`read`, the value of `key`, with each text that reading changed as `typed` has it."""
     if _TEXT.fullmatch(key) or (is_template and _TEXT_IN_A_TEMPLATE.fullmatch(key)):
         return read if read is None else _as_text(read, typed)
+    if key == _CHECKS and is_template:
+        return _as_checks(read, typed)
     if not isinstance(read, dict) or not isinstance(typed, dict):
         return read
     if key == _SCORES:
@@ -57,6 +65,17 @@ def _as_text(read: Any, typed: Any) -> Any:
     if isinstance(read, list) and isinstance(typed, list):
         return list(map(_as_text, read, typed))
     return typed if typed is not None and _is_changed(read, typed) else read
+
+
+def _as_checks(read: Any, typed: Any) -> Any:
+    if isinstance(read, list) and isinstance(typed, list):
+        return list(map(_as_checks, read, typed))
+    if not isinstance(read, dict) or not isinstance(typed, dict):
+        return read
+    return {
+        name: _as_text(value, typed.get(name)) if _TEXT_CHECKS.fullmatch(str(name)) else value
+        for name, value in read.items()
+    }
 
 
 def _is_changed(read: object, typed: object) -> bool:
@@ -80,9 +99,13 @@ def refuse_changed_text(override: Override) -> None:
     key, line = override.key_or_group, str(override.input_line)
     parents = (".".join(key.split(".")[:depth]) for depth in (2, 3))
     is_text = key in ("model", "judge") or any(map(_TEXT.fullmatch, parents))
-    if override.is_delete() or not (is_text or _TEXT_IN_A_TEMPLATE.fullmatch(key)):
+    lists_checks = key == _CHECKS and not isinstance(override.value(), str)
+    if override.is_delete() or not (is_text or lists_checks or _TEXT_IN_A_TEMPLATE.fullmatch(key)):
         return
     for word in _BARE_WORD.finditer(line, line.find("=") + 1):
+        owners = re.findall(r"(\w+) *:", line[: word.start()])
+        if lists_checks and not (owners and _TEXT_CHECKS.fullmatch(owners[-1])):
+            continue
         read = parse([f"k={word[1]}"])[0].value() if word[1] else None
         # A template refuses a boolean by itself, and another class may want one.
         if (

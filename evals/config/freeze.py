@@ -14,7 +14,7 @@ from evals.eval import RUNNER_ARGS, Eval
 from evals.models.backends.http.backend import default_base_url
 from evals.models.keys import keep_key_at_home
 from evals.store.events import new_run_id
-from evals.util import redaction
+from evals.util import jsonio, redaction
 from evals.util.classes import load_class, parameters
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
@@ -147,13 +147,27 @@ def _is_a_key(variable: str) -> bool:
     return not re.fullmatch(r"[A-Za-z_]\w*", variable) or (is_random and variable not in os.environ)
 
 
+def _conceal_service(args: JsonObject) -> None:
+    """JSON that was given as text is parsed now, so that the secrets in it are found."""
+    for name in args.keys() & {"body", "headers"}:
+        try:
+            args[name] = jsonio.if_text(args[name])
+        except ValueError as error:
+            raise InputError(f"The {name} of model=http is not JSON: {error}.") from None
+    if isinstance(args.get("headers"), dict):
+        args["headers"] = redaction.conceal_headers(args["headers"])
+
+
 def _complete_model(section: JsonObject) -> None:
     variable = section.get("api_key_env", "OPENAI_API_KEY")
     if variable is not None and _is_a_key(str(variable)):
         redaction.register_key(str(variable))
         raise InputError("api_key_env takes the name of a variable, not the key itself.")
     redaction.register_key(os.environ.get(variable or "", "").strip())
-    if section.get("class") or section.get("_target_") or section.get("api") == "local":
+    args, api = section.get("args"), section.get("api")
+    if api == "http" and isinstance(args, dict):
+        _conceal_service(args)
+    if section.get("class") or section.get("_target_") or api in ("local", "python", "http"):
         return
     if not section.get("base_url"):
         if section.get("provider"):

@@ -9,11 +9,12 @@ from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
 from evals.core import InputError
-from evals.core.spec import Provenance, RunSpec
+from evals.core.spec import DataFile, Provenance, RunSpec
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
 from evals.store.folder import locate
 from evals.util.shell import command_line
+from evals.util.user_code import Functions
 from evals.version import __version__
 
 MODES = ("rerun", "resume", "rescore")
@@ -27,6 +28,9 @@ class Invocation:
     multirun: bool = False
     config_dirs: list[str] = field(default_factory=list)
     config_name: str = "config"
+    #: What was passed from Python, and so is not in the overrides.
+    rows: DataFile | None = None
+    functions: Functions = field(default_factory=dict)
     #: One of MODES, and the folder that it names.
     mode: str | None = field(init=False, default=None)
     source: Path = field(init=False, default=Path())
@@ -91,6 +95,8 @@ class Invocation:
     def provenance(self, library: Library, saved: RunSpec | None = None) -> Provenance:
         flags = ["-m"] * self.multirun + [f"--config-dir={folder}" for folder in self.config_dirs]
         flags += [f"--config-name={self.config_name}"] * (self.config_name != "config")
+        data = {file.name: file for file in saved.provenance.data} if saved else {}
+        data |= {self.rows.name: self.rows} if self.rows else {}
         return Provenance(
             version=__version__,
             command=command_line([*flags, *self._typed]),
@@ -99,7 +105,8 @@ class Invocation:
             rerun_of=saved.run_id if saved and self.mode == "rerun" else None,
             rescore_of=str(self.source.resolve()) if self.mode == "rescore" else None,
             rescore_of_id=saved.run_id if saved and self.mode == "rescore" else None,
-            data=saved.provenance.data if saved else [],
+            data=list(data.values()),
+            application=saved.provenance.application if saved and self.mode == "rescore" else None,
         )
 
 

@@ -196,8 +196,11 @@ def resumed(invocation: Invocation, saved: RunSpec) -> tuple[RunSpec, Any]:
     saved = revisions.as_it_was_asked(saved)
     if source := saved.provenance.rescore_of:
         found = relocated(Path(source), saved.provenance.rescore_of_id, invocation.source)
-        provenance = saved.provenance.model_copy(update={"rescore_of": str(found)})
-        saved = saved.model_copy(update={"provenance": provenance})
+        saved = saved.with_provenance(rescore_of=str(found))
+    if invocation.rows and invocation.rows.sha256 not in (f.sha256 for f in saved.provenance.data):
+        raise InputError(
+            "These are not the run's rows. Leave data out, or use rerun= for a new run."
+        )
     if not invocation.overrides:
         return saved, None
     if invocation.multirun or "eval_set" in invocation.keys:

@@ -43,6 +43,9 @@ def as_it_was_asked(saved: RunSpec) -> RunSpec:
 def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     changed = differences(before.model_dump(), after.model_dump())
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]
+    for section, model in ("model", before.model), ("judge", before.judge):
+        if model and model.api == "http":
+            free += [key for key in changed if re.match(rf"{section}\.args\.(url$|headers)", key)]
     if keys := [
         key for key in changed if key not in free or key in ("shards", "allow_changed_data")
     ]:

@@ -2,8 +2,10 @@
 
 from evals.core.backend import Backend, Tariff
 from evals.core.errors import (
+    BadPart,
     Halt,
     InputError,
+    PartPath,
     SampleError,
     UnknownName,
     closest,
@@ -11,7 +13,7 @@ from evals.core.errors import (
     extra_needed,
     import_extra,
 )
-from evals.core.reply import Reply, reply_in
+from evals.core.reply import Reply, reply_in, total
 from evals.core.report import REPORT_FORMAT, Estimates, Interval, Report
 from evals.core.request import (
     TOKEN_LIMITS,

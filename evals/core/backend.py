@@ -1,11 +1,16 @@
 """What answers a request, and what prices the answer."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from evals.core.reply import Reply
-from evals.core.request import JsonObject, Request, Warn
+from evals.core.request import JsonObject, Params, Request, Warn
+
+if TYPE_CHECKING:
+    from evals.core.spec import CodeVersion
 
 
 class Backend(ABC):
@@ -26,6 +31,8 @@ class Backend(ABC):
     has_memory = False
     #: The column that holds its replies, if they are in the data.
     reply_field: str | None = None
+    #: True if it takes no request parameters, and may return its own cost and further fields.
+    is_application = False
 
     @abstractmethod
     def send(self, request: Request) -> Reply:
@@ -34,6 +41,17 @@ class Backend(ABC):
     def body(self, request: Request) -> JsonObject:
         """What `evals validate` shows in place of sending."""
         return {"prompt": request.prompt, **request.params}
+
+    def params(self, sample: object) -> Params:
+        """For an application: the fields of the row that it is sent."""
+        return {}
+
+    def cache_scope(self, sample: object) -> list[object] | None:
+        """What else of a sample decides its replies, or None if they must not be cached."""
+        return []
+
+    def code_version(self) -> CodeVersion | None:
+        """That of the user's code that answers, if git knows it."""
 
     def validate(self) -> None:
         """Raise InputError for what can be known to be wrong without sending anything."""

@@ -10,6 +10,18 @@ class InputError(Exception):
     """The config or the data is at fault. The message gives the cause and the remedy."""
 
 
+#: The keys and positions that lead from a row to a part of it.
+PartPath = tuple[str | int, ...]
+
+
+class BadPart(InputError):
+    """One part of a row is at fault. Where a row has several lines, that part's is named."""
+
+    def __init__(self, message: str, path: PartPath = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 class UnknownName(InputError):
     """No eval, solver, rubric, set or recorder has this name."""
 

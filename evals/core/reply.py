@@ -1,5 +1,6 @@
 """What a back end answers, and how a log or the cache holds it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -39,6 +40,16 @@ class Reply:
         """True if the token limit ended it."""
         return self.finish_reason == "length"
 
+    @property
+    def cost_usd(self) -> float | None:
+        """With that of the calls that it was made from. None if any is not known."""
+        return total(self.details.get(name, 0.0) for name in ("cost_usd", "inner_cost_usd"))
+
+    @property
+    def extras(self) -> JsonObject:
+        """What an application returned besides its answer."""
+        return dict(self.details.get("extras", {}))
+
     def joined(self, more: "Reply") -> "Reply":
         """This reply, followed by the completions of another to the same prompt."""
 
@@ -62,6 +73,12 @@ class Reply:
         # Where a user's code recorded its own `sampled`, `completions` is what it returned.
         texts = details["completions"] if "completions" in details else details.pop("sampled", [])
         return cls(texts, **named, details=details, original=original)
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """None if any is not known."""
+    given = list(amounts)
+    return None if None in given else sum(filter(None, given), 0.0)
 
 
 def reply_in(result: object) -> Reply:

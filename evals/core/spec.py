@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
@@ -10,6 +10,8 @@ from evals.core.errors import InputError, closest, excerpt
 
 CONFIG_FORMAT = 1
 DEFAULT_SEED = 20220722
+#: The name that a config gives to rows that were passed from Python.
+PASSED_ROWS = "<data>"
 
 
 class Settings(BaseModel):
@@ -61,8 +63,10 @@ class ModelSpec(Settings):
 
     name: str = setting(..., "The id that is sent as `model`.")
     provider: str | None = setting(None, "The preset that it came from.")
-    api: Literal["chat", "completions", "responses", "local"] = setting(
-        "chat", "`chat`, `completions`, `responses`, or `local` for transformers."
+    api: Literal["chat", "completions", "responses", "local", "python", "http"] = setting(
+        "chat",
+        "`chat`, `completions`, `responses`, `local` for transformers, or `python` or `http` "
+        "for an application.",
     )
     base_url: str | None = setting(None, "The address. For a bare id: `OPENAI_BASE_URL`.")
     api_key_env: str | None = setting(
@@ -81,8 +85,14 @@ class ModelSpec(Settings):
     context_window: int | None = setting(None, "Tokens, for `validate`; else genai-prices.", ge=1)
     batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
     class_: str | None = _class_setting(None, "A completion function or solver to use instead.")
-    args: dict[str, Any] = setting({}, "That class's arguments.")
-    version: str | None = setting(None, "Part of the cache's key. A class is cached only with one.")
+    args: dict[str, Any] = setting({}, "The arguments of that class, or of an application.")
+    version: str | None = setting(
+        None, "Part of the cache's key. Your own code is cached only with one."
+    )
+
+    @property
+    def is_application(self) -> bool:
+        return self.api in ("python", "http") and not self.class_
 
     @property
     def label(self) -> str:
@@ -187,6 +197,18 @@ class DataFile(Settings):
     sha256: str
 
 
+class CodeVersion(Settings):
+    """The git commit that an application was at."""
+
+    commit: str
+    edited: bool
+    #: Tells one set of uncommitted edits from another.
+    edits_hash: str | None = None
+
+    def __str__(self) -> str:
+        return self.commit[:10] + f", edited ({self.edits_hash})" * self.edited
+
+
 class Provenance(Settings):
     """Where a run came from."""
 
@@ -199,6 +221,7 @@ class Provenance(Settings):
     rescore_of: str | None = None
     rescore_of_id: str | None = None
     data: list[DataFile] = Field(default_factory=list)
+    application: CodeVersion | None = None
 
 
 class RunSpec(Settings):
@@ -238,6 +261,9 @@ class RunSpec(Settings):
     @property
     def model_label(self) -> str:
         return self.model.label + (f" ({self.solver.name})" if self.solver else "")
+
+    def with_provenance(self, **changes: object) -> Self:
+        return self.model_copy(update={"provenance": self.provenance.model_copy(update=changes)})
 
 
 S = TypeVar("S", bound=BaseModel)

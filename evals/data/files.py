@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from evals.core import InputError, closest
-from evals.core.spec import DataFile
+from evals.core.spec import PASSED_ROWS, DataFile
 from evals.data.hub import is_hub_name
 from evals.data.storage import COMPRESSIONS, JSONL_ENDINGS, download, is_url, unpack
 from evals.util import redaction
@@ -95,7 +95,8 @@ class DataFiles:
         """The file, or each JSONL file under the folder."""
         location = self.locate(name)
         if not (path := self._local(location)).is_dir():
-            return [self._source(location, path)]
+            is_passed = name == PASSED_ROWS
+            return [Source(name, path, "", "utf-8") if is_passed else self._source(location, path)]
         if not (files := _jsonl_under(path)):
             raise InputError(f"The folder {location} holds no .jsonl file.")
         return [

@@ -86,7 +86,9 @@ class Lines:
             raise InputError(f"{self.where(index)}: {problem}") from error
 
 
-_BY_ENDING = "A file is read as JSONL unless its name ends in .json, .csv, .tsv, .xlsx or .parquet."
+_BY_ENDING = (
+    "A file is read as JSONL unless its name ends in .json, .yaml, .csv, .tsv, .xlsx or .parquet."
+)
 
 
 def _in_blocks(file: BinaryIO) -> Iterator[list[bytes]]:

@@ -5,13 +5,17 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from evals.core import InputError
+from evals.core import InputError, PartPath
+from evals.core.spec import PASSED_ROWS
 from evals.data import tables
 from evals.data.files import Source, active_files
 from evals.data.lines import Lines, json_problem
 from evals.data.storage import scratch_file
 from evals.data.text import MAX_ROW_BYTES, is_utf8, open_text, row_too_large
+from evals.data.yaml_rows import line_of_part, read_yaml_rows
 from evals.util import jsonio
+
+_YAML = (".yaml", ".yml")
 
 
 class WrittenNumber(float):
@@ -28,6 +32,10 @@ class WrittenNumber(float):
 _PLAIN = json.JSONDecoder()
 _AS_WRITTEN = json.JSONDecoder(parse_float=WrittenNumber)
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def parse_as_written(text: str) -> Any:
+    return jsonio.loads(text, _AS_WRITTEN)
 
 
 class Rows:
@@ -49,8 +57,12 @@ class Rows:
         part, index = self._find(index)
         return part.read(index, self._decoder)
 
-    def where(self, index: int) -> str:
+    def where(self, index: int, path: PartPath = ()) -> str:
         part, index = self._find(index)
+        if path and part.source.suffix in _YAML:
+            line, first = line_of_part(part.source, index, path), part.numbers[index]
+            row = f" (in the row that starts at line {first})" * (line != first)
+            return f"{part.source.location}, line {line}{row}"
         return part.where(index)
 
     def location(self, index: int) -> str:
@@ -71,6 +83,8 @@ def _open(source: Source, wanted: Sequence[str]) -> Lines:
     if reader := tables.READERS.get(source.suffix):
         rows = ((number, _as_json(row)) for number, row in reader(source, wanted))
         return _spool(source, rows, "row" if reader is not tables.read_delimited else "line")
+    if source.suffix in _YAML:
+        return _spool(source, read_yaml_rows(source), "line")
     if source.suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{source.location}: save it as .xlsx or .csv first.")
     if source.suffix == ".json":
@@ -79,7 +93,7 @@ def _open(source: Source, wanted: Sequence[str]) -> Lines:
         if text.lstrip().startswith("["):
             return _spool(source, _array_items(source, text), "item")
     if is_utf8(source.encoding):
-        return Lines(source, source.path)
+        return Lines(source, source.path, "row" if source.location == PASSED_ROWS else "line")
     copy = scratch_file()
     with open_text(source) as file, copy.open("w", encoding="utf-8", errors="replace") as target:
         shutil.copyfileobj(file, target)
@@ -103,16 +117,17 @@ def _spool(source: Source, rows: Iterable[tuple[int, str]], unit: str) -> Lines:
 
 def _array_items(source: Source, text: str) -> Iterator[tuple[int, str]]:
     try:
-        items = jsonio.loads(text, _AS_WRITTEN)
+        items = parse_as_written(text)
     except ValueError as error:
         line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{source.location}{line}: {json_problem(error)}") from error
-    return enumerate(map(_spelled, items), 1)
+    return enumerate(map(spelled, items), 1)
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
+    """As JSON, with each number as the file had it."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_as_json(k)}:{_spelled(v)}" for k, v in value.items()) + "}"
+        return "{" + ",".join(f"{_as_json(k)}:{spelled(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_spelled, value)) + "]"
+        return "[" + ",".join(map(spelled, value)) + "]"
     return value.text if isinstance(value, WrittenNumber) else _as_json(value)

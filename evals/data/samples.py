@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evals.core import InputError, excerpt
+from evals.core import InputError, PartPath, excerpt
 from evals.core.spec import Fields
 from evals.data.rows import WrittenNumber, open_rows
 from evals.data.tables import column_key
@@ -63,8 +63,8 @@ class Samples(Sequence[Any]):
                 raise InputError(f"{sample.where}: {missing_field(row, column)}")
         return sample
 
-    def where(self, index: int) -> str:
-        return self._rows.where(index)
+    def where(self, index: int, path: PartPath = ()) -> str:
+        return self._rows.where(index, path)
 
 
 def find_key(row: Row, name: str) -> str | None:
@@ -80,6 +80,11 @@ def missing_field(row: Row, name: str) -> str:
 def is_null(value: object) -> bool:
     """pandas writes a missing value as NaN."""
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def is_blank(value: object) -> bool:
+    """True for a cell that was left empty."""
+    return is_null(value) or (isinstance(value, str) and not value.strip())
 
 
 def required(sample: Row, name: str) -> Any:

@@ -13,6 +13,7 @@ from evals.checks import base
 from evals.checks.answer import AnswerCheck
 from evals.checks.reading.pattern import WhichMatch, extract, validated_pattern
 from evals.core import (
+    BadPart,
     Chat,
     Doubt,
     InputError,
@@ -25,7 +26,7 @@ from evals.core import (
     reply_in,
 )
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
-from evals.data.samples import Row, written
+from evals.data.samples import Row, Samples, written
 from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
@@ -109,7 +110,8 @@ class Template(Eval):
         if count := self.args.num_few_shot:
             pool = self.args.few_shot_jsonl and self._data_name(self.args.few_shot_jsonl)
             self._few_shot = FewShot(pool, count, self.args.fields, self.example, self.identity)
-        if len(self.completion_fns) > 1 and not self.uses_judge and self.is_declarative():
+        has_judge = self.uses_judge or self.takes_judge
+        if len(self.completion_fns) > 1 and not has_judge and self.is_declarative():
             raise InputError(f"{type(self).__name__} takes one model. Compare several with -m.")
         self.checker = self._make_check(
             **self.args.model_dump(include=set(self.Check.model_fields))
@@ -187,7 +189,8 @@ class Template(Eval):
                     backend.validate_sample(sample, self._run.warn)
             except InputError as error:
                 where = getattr(sample, "where", f"Sample {index}")
-                where = samples.where(index) if hasattr(samples, "where") else where
+                if isinstance(samples, Samples):
+                    where = samples.where(index, error.path if isinstance(error, BadPart) else ())
                 raise InputError(f"{where}: {error}") from None
 
     def _warn_of_sheet_error(self, sample: Row) -> None:

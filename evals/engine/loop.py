@@ -47,6 +47,7 @@ class Work:
     evaluate: Callable[[object, random.Random], object]
     #: The fields of a row that hold a reply, and so are no part of what the sample is.
     answer_fields: Collection[str]
+    gist: outcome.Gist
 
 
 class SampleLoop:
@@ -57,7 +58,7 @@ class SampleLoop:
         self._options, self._number = run.options, len(run.loops)
         self._indices = own_indices(len(work.samples), run.options)
         self._total = len(self._indices) * run.options.repeats
-        self._describe = outcome.Describer(run.options.args, work.answer_fields)
+        self._describe = outcome.Describer(run.options.args, work.answer_fields, work.gist)
         self._is_preview = run.options.part.stage == "preview"
         self._positions = itertools.count()
         self._results: dict[tuple[int, int], object] = {}

@@ -2,11 +2,11 @@
 
 import functools
 import traceback
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from evals.core import InputError, JsonObject, SampleError, Warn, excerpt
 from evals.core.spec import CommonArgs
-from evals.data.samples import find_key, missing_field, written
+from evals.data.samples import find_key, is_blank, missing_field, written
 from evals.data.tables import column_key
 from evals.engine.trial import Trial
 from evals.prompt.base import content_text
@@ -16,14 +16,17 @@ from evals.util import jsonio, redaction
 
 _GRADES = ("match", "metrics", DOUBT)
 
+#: What a sample asks last and what is expected of it, if those are not its input and its ideal.
+Gist = Callable[[object], tuple[object, object] | None]
+
 _column = functools.lru_cache(maxsize=1024)(lambda name: column_key(str(name)))
 
 
 class Describer:
     """Says what analysis needs to know of a sample, since analysis never reads the data files."""
 
-    def __init__(self, args: CommonArgs, answer_fields: Collection[str]) -> None:
-        self._args = args
+    def __init__(self, args: CommonArgs, answer_fields: Collection[str], gist: Gist) -> None:
+        self._args, self._gist = args, gist
         self._answers = set(map(_column, answer_fields)) - {_column(c) for _, c in args.fields}
 
     def __call__(self, sample: object, row_hash: str) -> JsonObject:
@@ -38,15 +41,17 @@ class Describer:
                 if (key := name if name in row else find_key(row, name)) is None:
                     raise InputError(f"eval.args.{fact}_by: {missing_field(row, name)}")
                 about[fact] = written(jsonio.plain(row[key]))
-        if isinstance(row.get("id"), str | int) and row["id"] != "":
-            about["id"] = str(row["id"])
-        if question := row.get("input") if isinstance(row.get("input"), str | list) else None:
+        if isinstance(row.get("id"), str | int | float) and not is_blank(row["id"]):
+            about["id"] = getattr(row["id"], "text", str(row["id"]))
+        question = row.get("input") if isinstance(row.get("input"), str | list) else None
+        question, expected = self._gist(sample) or (question, None)
+        if question:
             last = question[-1] if isinstance(question, list) else question
             content = last.get("content") if isinstance(last, dict) else last
             ideals = ideal if isinstance(ideal := row.get("ideal"), list) else [ideal]
             about["question"] = excerpt(content_text(content), 300)
             about["question_hash"] = jsonio.digest(
-                [content, [written(jsonio.plain(x)) for x in ideals]]
+                [content, expected or [written(jsonio.plain(x)) for x in ideals]]
             )
         elif row:
             answers = self._answers | {"completion"}

@@ -2,7 +2,17 @@
 
 from contextlib import nullcontext
 
-from evals.core import Backend, Halt, JsonObject, Reply, Request, SampleError, Tariff, is_under_test
+from evals.core import (
+    Backend,
+    Halt,
+    JsonObject,
+    Reply,
+    Request,
+    SampleError,
+    Tariff,
+    is_under_test,
+    total,
+)
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.engine.trial import Call, Trial
@@ -45,6 +55,10 @@ def perform(
     for enclosing in call.outer:
         enclosing.inner.append(call.id)
         enclosing.truncated |= reply.was_cut
+    if outer := call.outer[-1] if call.outer else None:
+        outer.inner_costs.append(reply.cost_usd)
+    elif trial.heard is not None and is_under_test(request.role):
+        trial.heard.append(reply)
     return reply
 
 
@@ -117,8 +131,11 @@ def _settle(
     data = {"prompt": request.prompt, "params": request.params, **reply.to_data()}
     data["params"] = redaction.conceal_params(data["params"])
     data |= {"finish_reason": "length"} if call.truncated else {}
+    data |= {"inner_cost_usd": total(call.inner_costs)} if call.inner_costs else {}
     if request.kind == "tool":
         event_type, data = "tool_call", reply.details
+    elif backend.is_application and "cost_usd" in data:
+        event_type = "sampling"
     elif (call.inner or call.failed or backend.pays_through_models) and not reply.usage:
         event_type = "completion"  # Code that only asks models is paid for through them.
     else:

@@ -1,5 +1,6 @@
 """Answering calls from a log: the one mechanism behind resume, rescore and merging shards."""
 
+import itertools
 import json
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from evals.core import TOKEN_LIMITS, JsonObject, Params, SampleKey
 from evals.engine.trial import Call, CallId, Trial, bookkeeping
-from evals.store.events import Line, is_paid, key_of, read_log
+from evals.store.events import Line, is_outcome, is_paid, key_of, read_log
 from evals.util import jsonio, redaction
 
 #: The parameters that templates give defaults for.
@@ -78,6 +79,7 @@ class SavedReplies:
         #: By role, call, repeat and loop; then by the sample's row.
         self._offsets: dict[str, dict[int, list[int]]] = {}
         self._row_hashes: dict[tuple[int, int], str | None] = {}
+        self._ids: dict[tuple[int, int], str] = {}
         #: Without `params_hash`, a wrapper's tool calls are only in its model's event.
         self._tool_calls: dict[int, list[JsonObject]] = {}
         calling: dict[SampleKey, JsonObject] = {}
@@ -85,6 +87,8 @@ class SavedReplies:
             key = key_of(line)
             place = key.loop, key.row
             self._row_hashes[place] = line.get("row_hash") or self._row_hashes.get(place)
+            if is_outcome(line) and "id" in line["data"]:
+                self._ids[place] = line["data"]["id"]
             if not line.get("call") or (line["role"] == "judge" and not with_judge):
                 continue
             by_row = self._offsets.setdefault(_name(_id_of(line), key), {})
@@ -117,7 +121,12 @@ class SavedReplies:
         if self._row_hashes.get((loop, row)) != trial.row_hash:
             # The rows were reordered or edited, so the request may be under another sample's id.
             moved = (n for n in by_row if self._row_hashes[loop, n] == trial.row_hash)
-            row = next(moved, row if row in by_row else next(iter(by_row), row))
+            own_id = str(trial.sample.get("id")) if isinstance(trial.sample, dict) else None
+            namesakes = (
+                n for n in (row, *by_row) if n in by_row and self._ids.get((loop, n), "") == own_id
+            )
+            fallback = row if row in by_row else next(iter(by_row), row)
+            row = next(itertools.chain(moved, namesakes), fallback)
         lines = _read_at(self._path, offsets := by_row.get(row, []))
         for offset, line in zip(offsets, lines, strict=True):
             if offset in self._tool_calls:

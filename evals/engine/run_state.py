@@ -16,6 +16,7 @@ from evals.engine.replay import Replay, SavedReplies
 from evals.engine.trial import Call, Trial
 from evals.store.cache import Cache
 from evals.store.log import EventLog
+from evals.util.user_code import Functions
 
 logger = logging.getLogger("evals")
 
@@ -50,6 +51,7 @@ class RunOptions:
     models: Mapping[str, ModelSpec] = field(default_factory=dict)
     is_rescore: bool = False
     part: Part = Part()
+    functions: Functions = field(default_factory=dict)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evals.core import JsonObject, Request, SampleKey
+from evals.core import JsonObject, Reply, Request, SampleKey
 from evals.store.events import Line
 from evals.store.log import EventLog
 from evals.util import jsonio
@@ -53,6 +53,8 @@ class Trial:
     memory: dict[int, object] = field(default_factory=dict)
     #: How the eval will read an answer in a reply, if it has said. A vote counts those answers.
     read_answer: Callable[[str], object | None] | None = None
+    #: If the eval has put a list here, it gets each reply of the model under test and its tools.
+    heard: list[Reply] | None = None
 
     def lines(self, events: list[Line]) -> list[Line]:
         return self.log.stamped(self.key, self.row_hash, events)
@@ -82,6 +84,7 @@ class Call:
         self.outer: list[Call] = [*outer.outer, outer] if outer and outer.trial is trial else []
         self.inner: list[CallId] = []
         self.failed: list[CallId] = []
+        self.inner_costs: list[float | None] = []
         self.truncated = False
         #: True once it has a place in the budget, its own or that of a call that it is part of.
         self.has_place: bool = bool(outer and outer.has_place)

@@ -14,6 +14,8 @@ from evals.core.spec import ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import caller
+from evals.models.backends.application.function import PythonApplication
+from evals.models.backends.application.url import UrlApplication
 from evals.models.backends.http.backend import HttpBackend, default_base_url
 from evals.models.conversation import adapted
 from evals.models.prices import Pricing
@@ -59,15 +61,46 @@ class Model:
             params,
             self._name,
             self._variant,
-            self._cache_scope,
+            self._scope_for(trial.sample),
             frozenset(self.spec.params).union(chosen or ()),
             trial.sample,
             run.warn,
         )
         return perform(request, self.backend, self.pricing, run, trial, outer)
 
+    def _scope_for(self, sample: object) -> list[object] | None:
+        if self._cache_scope is None or (more := self.backend.cache_scope(sample)) is None:
+            return None
+        return self._cache_scope + more
+
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         return prompt
+
+
+class Application(Model):
+    """A user's function or service. It gets the conversation, and no request parameters."""
+
+    kind = "application"
+
+    def __init__(self, spec: ModelSpec, role: str, run: RunState) -> None:
+        section = section_of(role)
+        if spec.params or spec.base_url:
+            unused = "params" if spec.params else "base_url"
+            raise InputError(f"{spec.label} takes no {section}.{unused}. Use {section}.args.")
+        backend: Backend
+        if spec.api == "python":
+            backend = PythonApplication(spec, section, run)
+        else:
+            backend = UrlApplication(spec, section, run.options)
+        super().__init__(spec, backend, role, run)
+        # Its role tells it from any other, and a resume may move it to another address.
+        self._variant = None if run.options.models.get(role) == spec else self._variant
+
+    def ask(self, prompt: Prompt, defaults: Params) -> Reply:
+        return self._reply(prompt, self.backend.params(caller(self._run)[1].sample))
+
+    def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
+        return as_chat(prompt, "user")
 
 
 class LanguageModel(Model):

@@ -14,7 +14,7 @@ class Pricing:
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self.label = spec, spec.label
-        self.is_metered = not (spec.class_ and self.free)
+        self.is_metered = not ((spec.class_ or spec.is_application) and self.free)
         self._listed_cost = functools.lru_cache(maxsize=10_000)(self._look_up_cost)
 
     @property
@@ -60,7 +60,8 @@ class Pricing:
     @functools.cached_property
     def _listed(self) -> Any:
         spec = self._spec
-        if spec.class_ or spec.api == "local" or (spec.provider and not spec.price_list):
+        is_own = spec.class_ or spec.is_application or spec.api == "local"
+        if is_own or (spec.provider and not spec.price_list):
             return None
         from genai_prices import Usage, calc_price
 

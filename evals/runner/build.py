@@ -115,7 +115,8 @@ def _models(
         before = len(run.participants)
         with entering(current_scope()._replace(role=role)):
             fn = make_model(model, registry)
-        if spec.budget.usd and not is_free(fn):
+        # An application may report its own cost.
+        if spec.budget.usd and not (is_free(fn) or model.is_application):
             _require_prices(role, model, run.participants[before:])
         return fn
 

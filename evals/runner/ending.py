@@ -1,11 +1,14 @@
 """Whether a run is complete, and its exit code."""
 
+from collections import Counter
+
 from evals.analysis.summary import Ending
+from evals.analysis.wording import not_scored
 from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
-from evals.store.tally import INVALID
+from evals.store.tally import INVALID, PASSED
 from evals.version import __version__
 
 #: The share of unread replies that passes without a warning.
@@ -45,6 +48,14 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
         )
     if unscored := tally.count("unscored"):
         run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
+    open_checks = Counter(
+        name for o in tally.outcomes for name in o.facts.get("unscored_checks", ())
+    )
+    for name in sorted(open_checks.keys() - {PASSED}):
+        run.warn(
+            f"{name} could not tell in {open_checks[name]:,} of {scored:,} samples, which neither "
+            "pass nor fail it. `evals show` says why."
+        )
     for role, spend in tally.spend.items():
         names = {served.partition(" (")[0] for served in spend.served}
         if len(names) > 1 and not spec.model.class_:
@@ -99,5 +110,5 @@ def below_floor(report: Report, floor: float | None) -> str | None:
     if score < floor - 1e-12:
         return f"{name} is {score:.4g}, {below}"
     if (worst := report.get("worst_case", score)) < floor - 1e-12:
-        return f"With errors as the worst score, {name} is {worst:.4g}, {below}"
+        return f"With {not_scored(report)} as the worst score, {name} is {worst:.4g}, {below}"
     return None

@@ -1,8 +1,6 @@
 """Carrying out an invocation. The command line and `evals.run` both come through here."""
 
 import contextlib
-import shlex
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +25,7 @@ from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit
 from evals.store.folder import LOG_FILE, SWEEP_FILE, holding, read_report, read_spec
 from evals.util import redaction
+from evals.util.user_code import Functions
 
 
 @dataclass
@@ -48,60 +47,40 @@ class Finished:
         )
 
 
-def run(
-    overrides: str | Sequence[str] = (),
-    *,
-    multirun: bool = False,
-    config_dir: str | Path | None = None,
-) -> Any:
-    """Do what `evals OVERRIDES` does, and return the report; for a sweep, a list of them.
-
-    Bad config or data raises InputError. A run that could not finish has the status "incomplete".
-    """
-    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    lines = [word for word in words if word not in ("-m", "--multirun")]
-    invocation = Invocation(
-        lines, multirun or lines != words, [str(config_dir)] if config_dir else []
-    )
-    finished = execute(invocation, Observer())
-    if finished.exit_code == BAD_INPUT:
-        raise InputError(
-            "\n".join(dict.fromkeys(str(result.problem) for result in finished.results))
-        )
-    if finished.exit_code == INTERRUPTED:
-        raise KeyboardInterrupt
-    reports: list[object] = [
-        result.report or {"status": "incomplete", "stopped": result.problem, "metrics": {}}
-        for result in finished.results
-    ]
-    return reports if finished.is_sweep else reports[0]
-
-
 def execute(invocation: Invocation, observer: Observer) -> Finished:
     resuming, source = invocation.mode == "resume", invocation.source
     if resuming and (source / SWEEP_FILE).is_file():
-        return _sweep(Sweep.reopen(invocation), observer)
+        return _sweep(Sweep.reopen(invocation), observer, invocation.functions)
     if resuming:
         spec, launcher = resumed(invocation, read_spec(source))
-        unit = Unit(spec, source)
+        unit = Unit(spec, source, functions=invocation.functions)
     else:
         plan = Planner(invocation).plan()
         if plan.is_sweep:
-            return _sweep(Sweep.new(plan, invocation), observer)
+            return _sweep(Sweep.new(plan, invocation), observer, invocation.functions)
         job, launcher = plan.jobs[0], plan.launcher
         assert job.spec
-        unit = Unit(job.spec, folder_for(job))
+        unit = Unit(job.spec, folder_for(job), functions=invocation.functions)
     if launcher is not None and unit.spec.shards == 1:
         raise InputError("A launcher runs the jobs of a sweep or shards. Add -m, or shards=N.")
-    return Finished(_finish([unit], parallel_or_none(launcher), observer, unit.folder))
+    return Finished(_finish([unit], _launcher(launcher, unit.functions), observer, unit.folder))
 
 
-def _sweep(sweep: Sweep, observer: Observer) -> Finished:
+def _launcher(config: Any, functions: Functions) -> Any:
+    if (launcher := parallel_or_none(config)) is not None and functions:
+        raise InputError(
+            f"A launcher's workers cannot import {next(iter(functions))}. "
+            "Define it at the top level of a module."
+        )
+    return launcher
+
+
+def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
     results: dict[int, JobResult] = {}
     units: dict[int, Unit] = {}
     if sweep.plan.launcher is not None and sweep.folder is None:
         raise InputError("Workers write to a shared folder, so recorder=console cannot have them.")
-    launcher = parallel_or_none(sweep.plan.launcher)
+    launcher = _launcher(sweep.plan.launcher, functions)
     with holding(sweep.folder) if sweep.folder else contextlib.nullcontext():
         sweep.save()
         for index, (job, folder) in enumerate(zip(sweep.plan.jobs, sweep.run_folders, strict=True)):
@@ -109,7 +88,7 @@ def _sweep(sweep: Sweep, observer: Observer) -> Finished:
                 results[index] = JobResult(problem=job.error, exit_code=BAD_INPUT, label=job.label)
                 observer.ended(results[index])
                 continue
-            unit = Unit(job.spec, folder, job.label)
+            unit = Unit(job.spec, folder, job.label, functions=functions)
             earlier = _from_disk(unit)
             if earlier and _leaves_nothing_to_do(earlier):
                 results[index] = earlier

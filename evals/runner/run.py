@@ -1,13 +1,14 @@
 """One run in this process: new, resumed, one shard of it, or the merging of its shards."""
 
 import contextlib
+import functools
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from evals.analysis.summary import build_report, final_report
 from evals.core import Halt, InputError, Report, SampleError, is_under_test
-from evals.core.spec import RunSpec
+from evals.core.spec import CodeVersion, RunSpec
 from evals.data.files import reading
 from evals.engine.budget import Budget
 from evals.engine.rebuild import rebuild_log
@@ -21,16 +22,24 @@ from evals.runner.rescore import saved_replies
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.store.cache import Cache
 from evals.store.events import Line, read_log
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, holding, write_spec
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, holding, keeping_rows, write_spec
 from evals.store.log import LogFile
 from evals.util import jsonio, redaction
 from evals.util.paths import default_cache, write_text
+from evals.util.user_code import Functions
 
 
 class Run:
     """Builds the eval of a RunSpec, runs it and writes its report."""
 
-    def __init__(self, spec: RunSpec, folder: Path | None, observer: Observer, part: Part) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        folder: Path | None,
+        observer: Observer,
+        part: Part,
+        functions: Functions | None = None,
+    ) -> None:
         """With no folder, nothing is written."""
         self.spec, self.folder, self._observer, self._stage = spec, folder, observer, part.stage
         self._sends_nothing = part.stage in ("validate", "preview")
@@ -46,6 +55,7 @@ class Run:
             build.models_by_role(spec),
             spec.provenance.rescore_of is not None,
             part,
+            functions or {},
         )
         self.state = RunState(options, self.recorder)
         self.state.on_progress = observer.progress
@@ -185,9 +195,22 @@ class Run:
         """With the files that have been read so far."""
         kept = self.files.expected if self._resuming else {}
         data = list((kept | self.files.read).values())
-        provenance = self.spec.provenance.model_copy(update={"data": data})
-        self.spec = self.spec.model_copy(update={"provenance": provenance})
+        spec = self.spec.with_provenance(data=data, application=self._application)
+        self.spec = keeping_rows(spec, folder)
         write_spec(self.spec, folder)
+
+    @functools.cached_property
+    def _application(self) -> CodeVersion | None:
+        """The version of the code that gave the run its first replies."""
+        tested = (each.backend for each in self.state.participants if each.role == "model")
+        now = next(filter(None, (backend.code_version() for backend in tested)), None)
+        first = self.spec.provenance.application
+        if first and now and first != now:
+            self.state.warn(
+                f"The application was at {first} when this run began, and is now at {now}. "
+                "The run has replies of both; rerun= asks for all of them again."
+            )
+        return first or now
 
     def _conclude(self, returned: object) -> JobResult:
         run, recorder = self.state, self.recorder

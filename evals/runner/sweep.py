@@ -14,6 +14,7 @@ from evals.store.folder import (
     SWEEP_FILE,
     SWEEPS,
     folder_of,
+    keeping_rows,
     read_manifest,
     read_spec,
     spec_from,
@@ -92,6 +93,8 @@ class Sweep:
     def save(self) -> None:
         if self.folder is None:
             return
+        for job in self.plan.jobs:
+            job.spec = job.spec and keeping_rows(job.spec, self.folder)
         jobs = [
             {
                 "label": job.label,

@@ -10,6 +10,7 @@ from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
 from evals.runner.run import Run
 from evals.store.folder import CONFIG_FILE, read_spec
 from evals.util import redaction
+from evals.util.user_code import Functions
 
 NOT_RUN = "It was not run."
 LOST = "Its worker was lost."
@@ -25,10 +26,11 @@ class Unit:
     part: Part = field(default_factory=Part)
     #: Those that have been shown already, by topic.
     warnings: dict[str, str] = field(default_factory=dict)
+    functions: Functions = field(default_factory=dict)
 
     def __call__(self, observer: Observer) -> JobResult:
         try:
-            run = Run(self._current_spec(), self.folder, observer, self.part)
+            run = Run(self._current_spec(), self.folder, observer, self.part, self.functions)
             run.state.warnings |= self.warnings
             result = run()
         except InputError as error:

@@ -7,7 +7,7 @@ from evals.core.spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.models.backends.function import FunctionBackend
-from evals.models.model import Model
+from evals.models.model import Application, Model
 from evals.solvers.solver import Solver
 from evals.solvers.translation import build
 
@@ -15,6 +15,8 @@ from evals.solvers.translation import build
 def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
     scope = current_scope()
     where = f"{section_of(scope.role)}.args"
+    if spec.is_application:
+        return ModelFn(Application(spec, scope.role, scope.run or RunState()))
     if spec.class_ is None:
         if spec.args:
             raise InputError(f"{where} are for a class. Request parameters go in .params instead.")

@@ -2,21 +2,23 @@
 
 import contextlib
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
 from evals.core import REPORT_FORMAT, InputError, JsonObject, Report
-from evals.core.spec import CONFIG_FORMAT, RunSpec, validated
+from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, RunSpec, validated
 from evals.store.events import check_format
 from evals.util import jsonio
-from evals.util.paths import write_text
+from evals.util.paths import replacing, write_text
 from evals.util.yamlio import read_yaml, to_yaml
 
 CONFIG_FILE = "config.yaml"
 LOG_FILE = "events.jsonl"
 REPORT_FILE = "report.json"
 SWEEP_FILE = "sweep.json"
+ROWS_FILE = "rows.jsonl"
 SWEEPS = "sweeps"
 SWEEP_FORMAT = 1
 
@@ -37,9 +39,25 @@ def spec_from(values: object, path: Path) -> RunSpec:
         raise InputError(f"{path} is not a saved run's config.")
     check_format(values["provenance"].get("format"), CONFIG_FORMAT, path)
     try:
-        return validated(RunSpec, values)
+        spec = validated(RunSpec, values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return _with_rows_at(spec, path.parent / ROWS_FILE)
+
+
+def keeping_rows(spec: RunSpec, folder: Path) -> RunSpec:
+    """Rows that were passed from Python have no file of their own, so the folder gets a copy."""
+    for file in spec.provenance.data:
+        if file.name == PASSED_ROWS and not (folder / ROWS_FILE).exists():
+            with Path(file.path).open("rb") as rows, replacing(folder / ROWS_FILE) as copy:
+                shutil.copyfileobj(rows, copy)
+    return _with_rows_at(spec, folder / ROWS_FILE)
+
+
+def _with_rows_at(spec: RunSpec, path: Path) -> RunSpec:
+    here = {"path": str(path.absolute())}
+    data = [f.model_copy(update=here) if f.name == PASSED_ROWS else f for f in spec.provenance.data]
+    return spec.with_provenance(data=data)
 
 
 def locate(reference: str, output_dir: str) -> Path:

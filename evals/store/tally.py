@@ -16,6 +16,8 @@ from evals.store.events import Line, is_outcome, is_paid, key_of
 INVALID = "__invalid__"
 #: The type of the event that holds a `Doubt`.
 DOUBT = "doubt"
+#: The metrics of `eval=checks`: that of the whole row, and the start of each check's.
+PASSED, CHECK_PREFIX = "passed", "checks/"
 
 _DOUBT_KINDS = get_args(DoubtKind)
 
@@ -28,8 +30,8 @@ class Outcome:
     repeat: int
     loop: int
     scores: Mapping[str, float]
-    #: Any of error (its kind), truncated, loose, unscored, choice, label, group and cluster,
-    #: and each kind of `Doubt`, with its cure if it has one.
+    #: Any of error (its kind), truncated, loose, unscored, unscored_checks, choice, label, group
+    #: and cluster, and each kind of `Doubt`, with its cure if it has one.
     facts: Mapping[str, Any]
     #: What a comparison pairs on. `sample_hash` is `row_hash` without any reply in the row.
     row_id: str | None = None
@@ -45,6 +47,13 @@ class Outcome:
     def error(self) -> str | None:
         return self.facts.get("error")
 
+    def lacks_verdict(self, metric: str) -> bool:
+        """True if it has no such score because its judge or a check of its row could not tell."""
+        is_open = self.facts.get("choice") == INVALID or metric in self.facts.get(
+            "unscored_checks", ()
+        )
+        return is_open and metric not in self.scores
+
 
 @dataclass
 class Spend:
@@ -53,7 +62,7 @@ class Spend:
     calls: int = 0
     cache_hits: int = 0
     retries: int = 0
-    #: The calls and attempts whose tokens were counted.
+    #: The calls and attempts whose tokens or cost were counted.
     billed: int = 0
     usage: Counter[str] = field(default_factory=Counter)
     known_cost: float = 0.0
@@ -107,7 +116,7 @@ class Tally:
             return
         spend.retries += data.get("attempts", 1) - 1
         counts = token_counts(data.get("usage"))
-        spend.billed += bool(counts)
+        spend.billed += bool(counts or data.get("cost_usd"))
         for name, count in counts.items():
             spend.usage[name] += count
         if (cost := data.get("cost_usd")) is None:
@@ -239,7 +248,9 @@ def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str
     matched = "accuracy" in values
     for name, value in measured:
         value = value.item() if getattr(value, "shape", None) == () else value
-        if name in ("choice", "label", "unscored") and isinstance(value, str):
+        if (name in ("choice", "label", "unscored") and isinstance(value, str)) or (
+            name == "unscored_checks" and isinstance(value, list)
+        ):
             facts[name] = value
         elif matched and name == "accuracy":
             continue

@@ -17,7 +17,7 @@ def load_class(path: str) -> Any:
         advice = "Install it, or put it in the current folder, the registry's folder or PYTHONPATH."
         message = not_shipped(path) or f"Cannot load {path}: {error}. {advice}"
         raise InputError(message) from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot load {path}: {type(error).__name__}: {error}") from error
 
 

@@ -80,6 +80,11 @@ def loads(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     return value
 
 
+def if_text(value: object) -> Any:
+    """A cell, or a value on the command line, may hold JSON as text."""
+    return loads(value) if isinstance(value, str) else value
+
+
 def _depth(value: Any) -> int:
     depth, level = 0, [value]
     while level := [item for item in level if isinstance(item, list | dict)]:

@@ -20,6 +20,8 @@ _SECRET_NAME = re.compile(
     r"(?i)((api|secret|access)[_-]?key|password|pwd|passphrase|secret|authorization"
     r"|(^|(auth|access|api|hf|session)[_-])token)$"
 )
+_SECRET_HEADER = re.compile(r"(?i)key|token|secret|auth|cookie|password|signature|credential")
+_SCHEME = "Bearer "
 _STAND_IN = re.compile(r"\*\*\*[0-9a-f]{8}")
 # Shorter keys are placeholders such as "none"; masking those would garble ordinary words.
 _SHORTEST_KEY = 8
@@ -28,15 +30,26 @@ _keys: set[str] = set()
 
 
 def register_key(key: str) -> None:
-    if len(key) >= _SHORTEST_KEY:
-        _keys.add(key)
+    _keys.update(each for each in (key, key.removeprefix(_SCHEME)) if len(each) >= _SHORTEST_KEY)
 
 
 def scrub(text: str) -> str:
     """For messages: mask every known key and every password in a URL."""
-    for key in list(_keys):
-        text = text.replace(key, _MASK)
-    return _mask_url(text)
+    return _mask_url(_mask_keys("", text))
+
+
+def without_keys(value: Any) -> Any:
+    return _map_text(value, "", _mask_keys)
+
+
+def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
+    """A service may name its secret in many ways, which would be too wide a rule for all keys."""
+    return {
+        name: _conceal_text("secret", str(value))
+        if _SECRET_HEADER.search(str(name)) and "{conversation_id}" not in str(value)
+        else value
+        for name, value in headers.items()
+    }
 
 
 def conceal(config: Any) -> Any:
@@ -55,6 +68,12 @@ def conceal_params(params: Mapping[str, object]) -> dict[str, object]:
 def secrets_in(params: Mapping[str, object]) -> dict[str, object]:
     """The whole value of each parameter that a config holds with a stand-in."""
     return {k: whole for k, v in params.items() if (whole := _map_text(v, k, _reveal_text)) != v}
+
+
+def _mask_keys(name: str, text: str) -> str:
+    for key in sorted(_keys, key=len, reverse=True):
+        text = text.replace(key, _MASK)
+    return text
 
 
 def _mask_url(text: str) -> str:
@@ -89,7 +108,7 @@ def _reveal_text(name: str, text: str) -> str:
     else:
         return text
     ours_first = sorted(os.environ, key=lambda variable: not variable.startswith("EVALS_SECRET_"))
-    for value in map(os.environ.__getitem__, ours_first):
+    for value in (lead + os.environ[variable] for lead in ("", _SCHEME) for variable in ours_first):
         if value != text and hide(value) == text:
             if hide is _stand_in:
                 register_key(value)

@@ -1,5 +1,7 @@
 """Reading YAML files within limits, and writing YAML that people can read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ MAX_ALIASED_VALUES = 100_000
 _FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class _TextLoader(_FAST_LOADER):  # type: ignore[misc,valid-type]
+class TextLoader(_FAST_LOADER):  # type: ignore[misc,valid-type]
     """Gives no plain value a type, but still merges with `<<`."""
 
     yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
@@ -26,22 +28,28 @@ def read_yaml(path: Path, *, fast: bool = True) -> Any:
 
 def read_yaml_as_typed(path: Path) -> Any:
     """With every value as the text that was typed: NO is not false, nor 0755 a number."""
-    return _read(path, _TextLoader)
+    return _read(path, TextLoader)
 
 
 def _read(path: Path, loader: Any) -> Any:
-    try:
+    with naming_faults(str(path)):
         content = path.read_bytes()
-        _check_size(content, loader)
+        check_size(content, loader)
         return yaml.load(content, loader)
+
+
+@contextmanager
+def naming_faults(file: str) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from error
+        raise InputError(f"{file}{line}: not valid YAML: {error.problem}.") from error
     except (yaml.YAMLError, ValueError, OSError) as error:
-        raise InputError(f"{path}: {excerpt(error, 200)}.") from error
+        raise InputError(f"{file}: {excerpt(error, 200)}.") from error
 
 
-def _check_size(content: bytes, loader: Any) -> None:
+def check_size(content: bytes | str, loader: Any) -> None:
     """Count what the aliases would expand to, before anything is expanded."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

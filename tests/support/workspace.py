@@ -205,6 +205,16 @@ class Workspace:
         """Run `evals LINE`. With `fresh`, in a new interpreter rather than a forked one."""
         return self.start(line, **options).wait(code)
 
+    def python(self, *arguments, code=0):
+        """Run a new interpreter in the folder."""
+        env = self.env | {"PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        command = [sys.executable, *arguments]
+        done = subprocess.run(
+            command, cwd=self.path, env=env, capture_output=True, encoding="utf-8"
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
     def refuses(self, line, *phrases, **options):
         """Bad input: exit code 2, a short message, and nothing sent or written."""
         sent = len(self.server.requests)

@@ -90,6 +90,8 @@ def _answer(event: Line) -> Iterator[Turn]:
             title = speaker + f", {number} of {len(texts)}" * (len(texts) > 1)
             yield Turn("reply", title + _remarks(data), text)
     yield from _calls(data.get("tool_calls"))
+    if extras := data.get("extras"):
+        yield Turn("aside", "also returned", jsonio.dumps(extras, indent=2))
 
 
 def _judging(data: JsonObject) -> Iterator[Turn]:

@@ -45,6 +45,7 @@ function mentions(word) {
   const inTurn = turns.map(([kind, , content]) => kind !== "image" && inText[content]);
   const inRepeat = (repeat) =>
     inText[repeat.reply] ||
+    inText[repeat.unmet] ||
     repeat.facts.some((fact) => inText[fact]) ||
     repeat.turns.some((turn) => inTurn[turn]);
   const inSample = ({ id, input, expected, repeats }) =>
@@ -107,13 +108,13 @@ function turnTo(page) {
 
 function drawRow(row) {
   const sides = row.sides.map((place) => samples[place]);
-  const { id, input, expected } = sides.findLast(Boolean);
+  const { id, name, input, expected } = sides.findLast(Boolean);
   const tag = ["broken", "fixed", "unpaired"].find((each) => row.tags.includes(each));
   const question = element(
     "span",
     "question",
     tag && element("span", `tag ${tag}`, tag),
-    element("span", "clamped", preview(input) || texts[id]),
+    element("span", "clamped", texts[name] && element("code", "row-id", preview(name)), preview(input) || texts[id]),
   );
   const ideal = element(
     "span",
@@ -135,7 +136,9 @@ function drawRow(row) {
 function drawAnswer(row, side, sample) {
   const reply = sample ? preview(sample.repeats[sample.typical].reply) : "";
   const text = element("span", reply ? "clamped" : "quiet", reply || (sample ? "(empty)" : "(none)"));
-  return element("span", "answer", letter(row, side), sample && badge(sample), text);
+  const unmet = sample?.repeats[sample.typical].unmet;
+  const why = texts[unmet] && element("span", "unmet clamped", preview(unmet));
+  return element("span", "answer", letter(row, side), sample && badge(sample), element("span", "", text, why));
 }
 
 function drawColumn(row, side, sample) {
@@ -149,6 +152,7 @@ function drawColumn(row, side, sample) {
     body.replaceChildren(
       ...repeat.turns.map((turn) => drawTurn(...turns[turn])),
       ...(ideal.length > 20 ? [titled("note", "expected", textBlock(ideal))] : []),
+      ...(texts[repeat.unmet] ? [titled("failure", "checks not met", textBlock(texts[repeat.unmet]))] : []),
       element("p", "facts", badge(repeat), ...facts),
     );
   };

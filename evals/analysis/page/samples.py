@@ -58,6 +58,8 @@ class _Meaning:
                 return {"state": "error", "grade": "error"}
             if any(each.outcome.get("choice") == INVALID for each in repeats):
                 return {"state": "invalid", "grade": "invalid verdict"}
+            if any(self.metric in each.outcome.get("unscored_checks", ()) for each in repeats):
+                return {"state": "invalid", "grade": "unscored"}
             return {"state": "unscored", "grade": str(repeats[0].outcome.get("choice", "no score"))}
         mean, right = math.fsum(scores) / len(scores), scores.count(self._best)
         is_worst = scores.count(self._worst) == len(scores)
@@ -103,6 +105,7 @@ class _Store:
         shown = repeats[typical]
         return self._graded(meaning, repeats) | {
             "id": self._text(str(shown.key.sample_id)),
+            **({"name": self._text(shown.name)} if "id" in shown.outcome else {}),
             "input": self._text(shown.question),
             "expected": self._text(shown.expected),
             "typical": typical,
@@ -114,6 +117,7 @@ class _Store:
         return self._graded(meaning, [sample]) | {
             "number": sample.key.repeat + 1,
             "reply": self._text(str(sample.outcome.get("message")) if failed else sample.reply),
+            **({"unmet": self._text(str(sample.reason))} if sample.unmet_checks else {}),
             "facts": [self._text(f"{name}: {value}") for name, value in _facts(sample)],
             "turns": [self._turn(turn, run) for turn in conversation(sample)],
         }
@@ -145,7 +149,7 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
             yield name, sample.outcome[name]
     if "unread" in sample.outcome or sample.answer_read is not None:
         yield "read", "(unread)" if sample.answer_read is None else sample.answer_read
-    if sample.reason:
+    if sample.reason and not sample.unmet_checks:
         yield "reason", sample.reason
     if sample.outcome.get("loose"):
         yield "match", "loose"

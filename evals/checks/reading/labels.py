@@ -20,6 +20,8 @@ _JOINT = re.compile(
     r"(?i) ?(?:,? ?\(?(?P<or>or|and/or|或者?|/)|,? (?:and|to)|[,&+和-])"
     r"(?: ?(?:maybe|possibly|perhaps|also))? ?"
 )
+# As in "Verdict: A or Verdict: B".
+_NAME_AGAIN = re.compile(r"""["']?[A-Za-z]{3,14}: """)
 # No article or pronoun is followed by one of these.
 _LINK = r"(?:is|was|because|since|as|and|or|but|for|seems|fits|applies|wins|with|out of|overall)\b"
 _ORDINARY_WORD = re.compile(rf" (?!{_LINK})\w")
@@ -53,6 +55,8 @@ class Labels:
         self._exact = {" ".join((plain(label) or label).split()): label for label in labels}
         if set(labels) == {"Y", "N"}:
             self._exact |= {"Yes": "Y", "No": "N"}
+        if set(labels) == {"PASS", "FAIL"}:
+            self._exact |= {"PASSED": "PASS", "FAILED": "FAIL"}
         folded = [written.casefold() for written in self._exact]
         self._any_case = {
             written.casefold(): label
@@ -90,7 +94,8 @@ class Labels:
         """True if another label is offered beside it, as in "A or B"."""
         if not (joint := _JOINT.match(text, named.end)):
             return False
-        other = self.at(text, joint.end(), mid_sentence=bool(joint["or"]))
+        name = joint["or"] and _NAME_AGAIN.match(text, joint.end())
+        other = self.at(text, (name or joint).end(), mid_sentence=bool(joint["or"]) and not name)
         if other is None or other.label == named.label:
             return False
         # In "B, and C is wrong", the second starts a clause of its own.

@@ -68,6 +68,8 @@ _CONCLUDING = re.compile(r"(?i)\b(?:therefore|overall|thus|hence|conclusion|on b
 _LEADS_TO = re.compile(
     r"(?i)(?:[^\w ]|\b(?:so|is(?: an?)?|it's(?: an?)?|be|thus|therefore|hence)|[は是为]) ?$"
 )
+# A verdict that a sentence quotes may be the instruction's, or that of the answer being judged.
+_CITED = re.compile(rf"""(?i)(?:[\w,] ["']|\bor )(?:{VERDICT_NAMES}): $""")
 _YES_OR_NO = re.compile(r"(?im) ?[:?] ?(?:yes|no|true|false|[01])\b")
 _ITEM = re.compile(r"[:|-] ?$")
 _LINE_END = re.compile(r"(?:です)?[ .!]{0,9}(?:\n|\Z)")
@@ -90,7 +92,10 @@ class Prose:
                 yield Sign(Rank.BRACKETED, *found.span(), labels.alone(held))
         for name in _NAME.finditer(text):
             is_draft = str(name["before"]).lower() in ("initial", "preliminary", "first")
-            if not (is_draft or is_denied(text, name.start())) and (sign := self._after(name)):
+            is_second = str(name["before"]).lower() == "or"
+            if not (is_draft or is_second or is_denied(text, name.start())) and (
+                sign := self._after(name)
+            ):
                 yield sign
 
     def _after(self, name: re.Match[str]) -> Sign | None:
@@ -102,7 +107,7 @@ class Prose:
             is_verdict = is_number and rank >= Rank.MARKED
             return Sign(rank, name.end(), name.end() + 1, None) if is_verdict else None
         is_a_label = name["sure"] and not name["verb"] and not name[0].endswith("\n")
-        if is_a_label and not text.startswith((" is ", " was ", " has "), named.end):
+        if is_a_label and not text.startswith((" is ", " was ", " has ", "?"), named.end):
             return self._sign(rank, named)
         if not (self._stands_apart(named) or self._labels.is_hedged(text, named)):
             return None
@@ -184,7 +189,9 @@ class Prose:
         """In "the rest is correct", a word that is not spelled as the choice is just a word."""
         text, start = self._text, named.start
         is_a_word = not named.is_exact and text.endswith((" is ", " be ", " a "), 0, start)
-        return ends_line(text, named.end) and preceded_by(_LEADS_TO, text, start) and not is_a_word
+        if is_a_word or preceded_by(_CITED, text, start):
+            return False
+        return ends_line(text, named.end) and preceded_by(_LEADS_TO, text, start)
 
     def _sign(self, rank: Rank, named: Named) -> Sign:
         is_unclear = self._labels.is_hedged(self._text, named) or (

@@ -43,6 +43,18 @@ class Fault(Exception):
         )
 
 
+def json_in(text: str) -> Any:
+    try:
+        return jsonio.loads(text)
+    except ValueError as error:
+        raise Fault("bad_reply", f"Not JSON ({error}): {shown(text)!r}") from None
+
+
+def shown(body: object, limit: int = 120) -> str:
+    """Masked before it is cut, since a part of a key would not be known for one."""
+    return excerpt(redaction.scrub(str(body)), limit)
+
+
 def from_status(status: int, text: str, headers: Mapping[str, str]) -> Fault:
     try:
         body = jsonio.loads(text)
@@ -56,7 +68,7 @@ def from_status(status: int, text: str, headers: Mapping[str, str]) -> Fault:
 def from_error(status: int, body: Any) -> Fault:
     error = body.get("error", body) if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {"message": error}
-    said = excerpt(redaction.scrub(str(fields.get("message") or error or "no explanation")), 300)
+    said = shown(fields.get("message") or error or "no explanation", 300)
     codes = f"{fields.get('code')} {fields.get('type')}"
     message = f"HTTP {status}: {said}"
     if status == 402 or _BILLING_CODES.search(codes) or _BILLING_TEXT.search(said):

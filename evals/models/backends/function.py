@@ -39,7 +39,7 @@ class CodeBackend(Backend):
             data["completions"] = reply.texts
         if "params" in data:
             data["asked_with"] = redaction.conceal_params(request.params)
-        data["latency"] = round(time.monotonic() - started, 4)
+        data["latency"] = reply.latency or round(time.monotonic() - started, 4)
         return Reply.from_data(data, reply.original)
 
 

@@ -42,9 +42,9 @@ class Sharded:
             raise InputError(
                 "Shards meet in the run's folder, so recorder=console cannot have them."
             )
-        self._label, self._folder = unit.label, unit.folder
+        self._label, self._folder, self._functions = unit.label, unit.folder, unit.functions
         self._is_new = not self._folder.exists()
-        trial_run = Run(unit.spec, None, Observer(), Part("validate"))
+        trial_run = Run(unit.spec, None, Observer(), Part("validate"), unit.functions)
         if not self._is_new:
             resources.enter_context(holding(self._folder))
             trial_run.treat_as_resumed()
@@ -74,9 +74,8 @@ class Sharded:
         count = len(self._folders)
         label = f"{self._label} shard {number + 1} of {count}".strip()
         folder = self._folders[number]
-        return Unit(
-            self._spec, folder, label, Part("shard", number, count, self._peers), self._warnings
-        )
+        part = Part("shard", number, count, self._peers)
+        return Unit(self._spec, folder, label, part, self._warnings, self._functions)
 
     def merge(self, results: Sequence[JobResult]) -> JobResult:
         """`results` are those of `units`."""
@@ -112,7 +111,8 @@ class Sharded:
                 held.enter_context(holding(folder))
             reports = filter(None, map(read_report, self._folders))
             said = [warning for report in reports for warning in report["warnings"]]
-            run = Run(self._spec, self._folder, Observer(), Part("merge", stopped=stopped))
+            part = Part("merge", stopped=stopped)
+            run = Run(self._spec, self._folder, Observer(), part, self._functions)
             fresh = {text: text for text in said if text not in self._warnings.values()}
             run.state.warnings |= self._warnings | fresh
             run.merged_lines = self._lines(run.recorder)

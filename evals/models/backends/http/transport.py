@@ -9,7 +9,8 @@ import contextlib
 import functools
 import json
 import threading
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import aiohttp
@@ -29,17 +30,19 @@ _JSON_HEADERS = {
     "Content-Type": "application/json",
 }
 
+Peer = Literal["openai", "model", "application"]
+
 _lock = threading.Lock()
-_endpoints: dict[tuple[str, str | None], Endpoint] = {}
+_endpoints: dict[tuple[str, str | None, Peer], Endpoint] = {}
 _shared_loop = functools.cache(RequestLoop)
 
 
-def endpoint(base_url: str, key: str | None, *, is_openai: bool) -> Endpoint:
+def endpoint(base_url: str, key: str | None, peer: Peer) -> Endpoint:
     """Endpoints outlive a run, so that the jobs of a sweep reuse their connections."""
     with _lock:
-        if (base_url, key) not in _endpoints:
-            _endpoints[base_url, key] = Endpoint(base_url, key, is_openai)
-        return _endpoints[base_url, key]
+        if (identity := (base_url, key, peer)) not in _endpoints:
+            _endpoints[identity] = Endpoint(*identity)
+        return _endpoints[identity]
 
 
 @atexit.register
@@ -53,7 +56,7 @@ class Endpoint:
     """The SDK gives the connections and OpenAI's headers. Its client's `post` is passed over:
     it works the same headers and address out again for each request, at a third of a run's CPU."""
 
-    def __init__(self, base_url: str, key: str | None, is_openai: bool) -> None:
+    def __init__(self, base_url: str, key: str | None, peer: Peer) -> None:
         self.loop = _shared_loop()
         address = urlsplit(base_url)
         login, _, host = address.netloc.rpartition("@")
@@ -67,9 +70,11 @@ class Endpoint:
             # Loading the system's certificates is slow, and plain HTTP has no use for them.
             verify=address.scheme == "https",
         )
+        if peer == "application":
+            _keep_no_cookies(self.client)
         sdk = openai.AsyncOpenAI(base_url=base_url, api_key="none", http_client=self.client)
         self._headers = httpx2.Headers({"User-Agent": sdk.user_agent})
-        if is_openai:  # the SDK takes some from the environment, which are for OpenAI alone
+        if peer == "openai":  # the SDK takes some from the environment, which are for OpenAI alone
             for name, value in sdk.default_headers.items():
                 if isinstance(value, str) and not name.startswith("X-Stainless-"):
                     self._headers[name] = value
@@ -87,10 +92,29 @@ class Endpoint:
         return self._urls[path]
 
     async def post(self, path: str, body: dict[str, Any], timeout: float) -> dict[str, Any]:
-        """One attempt. Returns a JSON object with no error in it, or raises a Fault."""
+        """One attempt at a model's API. Returns a JSON object with no error, or raises a Fault."""
+        reply = faults.json_in((await self._sent(self._url(path), self._headers, body, timeout))[1])
+        if not isinstance(reply, dict):
+            raise Fault("bad_reply", f"Not a JSON object: {excerpt(reply)}")
+        if reply.get("error"):
+            raise faults.from_error(200, reply)
+        return reply
+
+    async def post_to(
+        self, target: str, headers: Mapping[str, str], body: object, timeout: float
+    ) -> tuple[str, str]:
+        """One attempt at any path and query of this host. Returns the content type and the text."""
+        origin = self._address._replace(path="", query="", fragment="").geturl()
+        merged = self._headers.copy()
+        merged.update(headers)
+        return await self._sent(httpx2.URL(origin + target), merged, body, timeout)
+
+    async def _sent(
+        self, url: httpx2.URL, headers: httpx2.Headers, body: object, timeout: float
+    ) -> tuple[str, str]:
         # Given a stream, httpx leaves Host and Content-Length to aiohttp, which is quicker at it.
         content = httpx2.ByteStream(json.dumps(body, default=jsonio.plain).encode())
-        request = httpx2.Request("POST", self._url(path), headers=self._headers, stream=content)
+        request = httpx2.Request("POST", url, headers=headers, stream=content)
         request.read()  # Unread, it would be sent in chunks, which some servers refuse.
         try:
             async with asyncio.timeout(timeout):
@@ -102,15 +126,18 @@ class Endpoint:
             raise _connection_fault(error) from None
         if not response.is_success:
             raise faults.from_status(response.status_code, text, response.headers)
-        try:
-            reply = jsonio.loads(text)
-        except ValueError as error:
-            raise Fault("bad_reply", f"Not JSON ({error}): {excerpt(text)!r}") from None
-        if not isinstance(reply, dict):
-            raise Fault("bad_reply", f"Not a JSON object: {excerpt(reply)}")
-        if reply.get("error"):
-            raise faults.from_error(200, reply)
-        return reply
+        return response.headers.get("content-type", ""), text
+
+
+def _keep_no_cookies(client: Any) -> None:
+    """All samples share the client, so a session's cookie would make one conversation of them."""
+
+    def session(transport: Any) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(ssl=transport.ssl_context, limit=0, keepalive_timeout=30)
+        return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+
+    for transport in filter(None, [client._transport, *client._mounts.values()]):
+        transport.client = functools.partial(session, transport)
 
 
 def _connection_fault(error: BaseException) -> Fault:

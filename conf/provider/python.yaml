@@ -1,0 +1,3 @@
+# Your own function. The id is module:function.
+api: python
+api_key_env: null

@@ -1,0 +1,83 @@
+"""Which tools were called on the way to a reply."""
+
+import re
+from abc import abstractmethod
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from evals.checks.base import Check, pass_or_fail, unscored
+from evals.checks.reading.json_values import same_json
+from evals.checks.reading.tool_calls import read_calls
+from evals.checks.values import one_or_more
+from evals.core import JsonObject, Reply, Score, excerpt
+from evals.core.spec import Settings
+from evals.data.samples import Row, written
+
+
+class _Wanted(Settings):
+    """A call of a tool, with these arguments among any others."""
+
+    name: str = Field(min_length=1)
+    arguments: JsonObject = {}
+
+    def fits(self, call: JsonObject) -> bool:
+        given = call["arguments"]
+        has = (name in given and same_json(given[name], x) for name, x in self.arguments.items())
+        return call["name"] == self.name and all(has)
+
+    def __str__(self) -> str:
+        return _shown(self.name, self.arguments)
+
+
+def _as_wanted(value: object) -> list[object]:
+    """No tool's name has a comma or a semicolon, so one text may hold several."""
+    items = re.split(r"\s*[,;\n]\s*", value.strip(" ,;\n")) if isinstance(value, str) else value
+    return [item if isinstance(item, dict) else {"name": item} for item in one_or_more(items)]
+
+
+class _CalledTools(Check):
+    """Reads the calls, and leaves the reply unscored if one has no name."""
+
+    needs = ()
+
+    value: Annotated[list[_Wanted], BeforeValidator(_as_wanted)]
+
+    @abstractmethod
+    def _graded(self, calls: list[JsonObject]) -> Score: ...
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        calls = []
+        for call in reply.tool_calls or []:
+            function = call.get("function", call)
+            if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+                return unscored(f"A tool call has no name: {excerpt(written(call), 80)}")
+            # A call whose arguments are broken was made all the same.
+            calls += read_calls([call]) or [{"name": function["name"], "arguments": {}}]
+        return self._graded(calls)
+
+
+class ToolsCalled(_CalledTools):
+    """The tools were called in this order, among any others."""
+
+    def _graded(self, calls: list[JsonObject]) -> Score:
+        remaining = iter(calls)
+        for place, wanted in enumerate(self.value):
+            if not any(map(wanted.fits, remaining)):
+                after = f" after {self.value[place - 1].name}" if place else ""
+                made = (_shown(c["name"], wanted.arguments and c["arguments"]) for c in calls)
+                listed = excerpt(", ".join(made), 200) or "none"
+                return pass_or_fail(False, f"{wanted} was not called{after}. The calls: {listed}.")
+        return pass_or_fail(True, None)
+
+
+class ToolsNotCalled(_CalledTools):
+    """None of the tools was called."""
+
+    def _graded(self, calls: list[JsonObject]) -> Score:
+        called = [str(wanted) for wanted in self.value if any(map(wanted.fits, calls))]
+        return pass_or_fail(not called, f"It called {', '.join(called)}.")
+
+
+def _shown(name: str, arguments: JsonObject) -> str:
+    return f"{name}({excerpt(written(arguments), 80)})" if arguments else name

@@ -1,0 +1,76 @@
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from evals.checks.base import Check, pass_or_fail, unscored
+from evals.checks.judged import Judged
+from evals.checks.offered import offered
+from evals.checks.values import Text
+from evals.core import Chat, Reply, SampleError, Score, closest, excerpt
+from evals.core.spec import Rubric
+from evals.data.samples import Row, is_null, written
+from evals.prompt.base import as_text, is_chat_prompt
+from evals.prompt.judging import pass_or_fail_question, without_echo
+from evals.prompt.placeholders import fill, placeholders
+
+_AS_IT_STANDS = Rubric(
+    name="rubric",
+    prompt="{question}",
+    choice_strings=["PASS", "FAIL"],
+    input_outputs={},
+    choice_scores={"PASS": 1, "FAIL": 0},
+)
+
+
+class MeetsRubric(Check):
+    """A judge says that the reply meets a requirement."""
+
+    needs = ()
+
+    value: Text
+    judge: Callable[[Chat], Reply]
+    #: True where replies are stand-ins, which have no extras and no verdict.
+    is_preview: bool = False
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        said: list[Reply] = []
+
+        def ask(chat: Chat) -> Reply:
+            said.append(answer := self.judge(chat))
+            return replace(answer, texts=[without_echo(answer.text)])
+
+        requirement = self._requirement(sample, reply)
+        question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)
+        judged = Judged(rubric=_AS_IT_STANDS, judge=ask, asks_again=not self.is_preview)
+        verdict = judged({"question": question}, Reply([""]))
+        words = " ".join(said[0].text.split())
+        words = words if len(words) <= 240 else "..." + words[-240:]
+        if verdict.value is None:
+            score = unscored(f"The judge gave no verdict: {words or '(empty)'}")
+        else:
+            score = pass_or_fail(verdict.correct, f"The judge says: {words}")
+        score.doubts = verdict.doubts
+        return score
+
+    def lacking(self, known: Collection[str]) -> str | None:
+        """Why its placeholders cannot be filled from these names, if they cannot."""
+        for name in (name for name in placeholders(self.value) if name not in known):
+            rubric = excerpt(self.value, 50)
+            return f"nothing fills {{{name}}} in the rubric {rubric!r}.{closest(name, known)}"
+        return None
+
+    def _requirement(self, sample: Row, reply: Reply) -> str:
+        values = offered(sample, reply)
+        if (problem := self.lacking(values)) and not self.is_preview:
+            raise SampleError(
+                "missing_field",
+                f"In the row and what the application returned, {problem} If the rubric is at "
+                "fault, mend it and use rescore=.",
+            )
+        return fill(
+            self.value, {name: _shown(values.get(name)) for name in placeholders(self.value)}
+        )
+
+
+def _shown(value: object) -> str:
+    is_chat = isinstance(value, list) and is_chat_prompt(value) and all("role" in m for m in value)
+    return "" if is_null(value) else as_text(value) if is_chat else written(value)

@@ -1,0 +1,36 @@
+"""What a reply took, in time and in money."""
+
+from pydantic import Field
+
+from evals.checks.base import Check, pass_or_fail, unscored
+from evals.core import Reply, Score
+from evals.data.samples import Row
+
+
+class MaxSeconds(Check):
+    """The reply came within this many seconds."""
+
+    needs = ()
+
+    value: float = Field(gt=0)
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        if (taken := reply.latency) is None:
+            return unscored("The time that the reply took is not known.")
+        return pass_or_fail(
+            taken <= self.value, f"It took {taken:g} s; the limit is {self.value:g}."
+        )
+
+
+class MaxCost(Check):
+    """The reply cost no more than this many dollars."""
+
+    needs = ()
+
+    value: float = Field(ge=0)
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        if (cost := reply.cost_usd) is None:
+            return unscored("The cost is not known. Return cost_usd, or usage with model.prices.")
+        is_within = round(cost, 12) <= self.value
+        return pass_or_fail(is_within, f"It cost ${cost:g}; the limit is ${self.value:g}.")

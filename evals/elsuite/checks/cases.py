@@ -1,0 +1,142 @@
+"""A row as a case: the turns to ask, and the entries of the checks on each."""
+
+import contextlib
+import copy
+import difflib
+import functools
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from evals.core import BadPart, PartPath, Warn, excerpt
+from evals.data.rows import parse_as_written
+from evals.data.samples import Row, is_blank
+from evals.data.tables import SHEET_ERRORS, column_key
+from evals.elsuite.checks.kinds import KINDS
+
+#: The checks whose value in a cell is JSON if it looks like it, and never just text.
+_STRUCTURED = ("json", "json_validator", "tools_called", "tools_not_called")
+#: Those that take a list of texts, which a cell can hold as JSON.
+_LISTING = (
+    *("equals", "contains", "contains_any", "not_contains", "number", "numeric"),
+    *("match", "includes", "fuzzy_match", "exact"),
+)
+
+
+class CheckEntry(NamedTuple):
+    """A check as it is written, and its place in the row."""
+
+    value: object
+    path: PartPath
+
+
+class Turn(NamedTuple):
+    """One thing that the user says, and the checks on the reply to it."""
+
+    #: The row, with this turn's input.
+    row: Row
+    entries: list[CheckEntry]
+
+
+def turns_of(sample: Row, data_fields: Collection[str]) -> list[Turn]:
+    """The last has the row's own checks too. `data_fields` are never taken for checks."""
+    if is_blank(sample.get("turns")):
+        turns = [Turn(sample, [])]
+    elif not is_blank(sample.get("input")):
+        raise BadPart("a row has either 'input' or 'turns', not both.", ("turns",))
+    else:
+        listed = _parsed(sample["turns"], "turns")
+        if not isinstance(listed, list) or not listed:
+            raise BadPart("'turns' must be a list of what the user says.", ("turns",))
+        turns = [_turn(sample, turn, ("turns", place)) for place, turn in enumerate(listed)]
+    turns[-1].entries.extend(entries_in(_parsed(sample.get("checks"), "checks"), ("checks",)))
+    for kind in KINDS:
+        if kind not in data_fields and not is_blank(sample.get(kind)):
+            turns[-1].entries.append(CheckEntry({kind: _in_cell(kind, sample[kind])}, (kind,)))
+    return turns
+
+
+def entries_in(checks: object, path: PartPath) -> Iterator[CheckEntry]:
+    if isinstance(checks, list):
+        yield from (CheckEntry(entry, (*path, place)) for place, entry in enumerate(checks))
+    elif not is_blank(checks):
+        yield CheckEntry(checks, path)
+
+
+def _turn(sample: Row, turn: object, path: PartPath) -> Turn:
+    fields = turn if isinstance(turn, dict) else {"input": turn}
+    for key in fields.keys() - {"input", "checks"}:
+        raise BadPart(
+            f"a turn is text, or has 'input' and 'checks', not {excerpt(key, 40)!r}. "
+            "Put a text that has a colon in quotes.",
+            path,
+        )
+    if is_blank(fields.get("input")):
+        raise BadPart("a turn has no input.", path)
+    row = copy.copy(sample)
+    assert isinstance(row, dict)
+    row["input"] = fields["input"]
+    return Turn(row, list(entries_in(fields.get("checks"), (*path, "checks"))))
+
+
+def _parsed(value: object, field: str) -> object:
+    """A sheet's cell holds a list or a mapping as JSON."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        return parse_as_written(value)
+    except ValueError as error:
+        raise BadPart(f"'{field}' is not valid JSON: {error}.", (field,)) from None
+
+
+def _in_cell(kind: str, cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    if (text := cell.strip()) in SHEET_ERRORS:
+        raise BadPart(
+            f"'{kind}' is {text}, which a sheet saves for a formula that failed.", (kind,)
+        )
+    if kind in _STRUCTURED:
+        return _parsed(text, kind)
+    if kind not in _LISTING or text[0] + text[-1] != "[]":
+        return text
+    with contextlib.suppress(ValueError):
+        if (items := parse_as_written(text)) and all(isinstance(item, str) for item in items):
+            return items
+    if "," in text or text[1] in "'“‘":
+        raise BadPart(
+            f"'{kind}' may be one text or a list: {excerpt(text, 60)}. Write a list as "
+            '["a", "b"], and one text in brackets as ["[a, b]"].',
+            (kind,),
+        )
+    return text
+
+
+def warn_of_slips(sample: Row, data_fields: Collection[str], warn: Warn) -> None:
+    """A check that is not taken as one would let every reply pass."""
+    where = getattr(sample, "where", "A sample")
+    for name in sample:
+        if name not in data_fields and (meant := _likely_meant(name)):
+            warn(
+                f"{where}: '{name}' is no check, so it is ignored. Did you mean {meant}?",
+                f"field {name}",
+            )
+    for kind in "contains_any", "not_contains":
+        if isinstance(cell := sample.get(kind), str) and re.fullmatch(
+            r"[^\[]*[,;|\n].*", cell.strip(), re.S
+        ):
+            warn(
+                f"{where}: {kind} looks for {excerpt(cell, 40)!r} as one text. "
+                'For several, write ["a", "b"].',
+                f"list in {kind}",
+            )
+
+
+@functools.lru_cache(maxsize=1024)
+def _likely_meant(field: str) -> str | None:
+    key, known = column_key(field), [*KINDS, "checks", "turns"]
+    if key in known:
+        return None
+    if key in ("assert", "__expected"):
+        return "checks"
+    return next(iter(difflib.get_close_matches(key, known, n=1, cutoff=0.8)), None)

@@ -1,0 +1,1 @@
+"""A user's application as the model: a Python function, or any URL."""

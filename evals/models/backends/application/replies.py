@@ -1,0 +1,41 @@
+"""What an application is given, and what it returns as a `Reply`."""
+
+import json
+from collections.abc import Mapping
+
+from evals.core import Chat, JsonObject, Reply
+from evals.data.samples import written
+from evals.util import jsonio
+
+
+def lone_question(chat: Chat) -> str | None:
+    """The text, if the conversation is just one message of the user's."""
+    is_lone = len(chat) == 1 and chat[0]["role"] == "user"
+    return content if is_lone and isinstance(content := chat[0].get("content"), str) else None
+
+
+def reply_from(answer: object, besides: Mapping[str, object]) -> Reply:
+    """An answer that is no text is taken as JSON. `besides` is all else that came with it."""
+    # As the log will hold them, so that a replayed reply scores the same.
+    extras: JsonObject = json.loads(jsonio.dumps(besides))
+    details: JsonObject = {}
+    cost = extras.get("cost_usd")
+    if isinstance(cost, int | float) and not isinstance(cost, bool) and cost >= 0:
+        details["cost_usd"] = extras.pop("cost_usd")
+    usage = extras.pop("usage") if isinstance(extras.get("usage"), dict) else None
+    calls = extras.pop("tool_calls", None) or []
+    return Reply(
+        [jsonio.whole_characters(written(answer))],
+        usage=usage,
+        tool_calls=[_call(each) for each in (calls if isinstance(calls, list) else [calls])]
+        or None,
+        details=details | ({"extras": extras} if extras else {}),
+    )
+
+
+def _call(given: object) -> JsonObject:
+    """As the chat API has it. What is no call keeps no name, so that a check can say so."""
+    call = {"name": given} if isinstance(given, str) else given
+    if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+        return call if isinstance(call, dict) else {"value": call}
+    return {"type": "function", "function": call}

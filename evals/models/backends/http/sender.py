@@ -1,0 +1,184 @@
+"""Posting to one address within its rate: the one retry loop."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+
+from evals.core import Backend, Charge, Halt, InputError, Reply
+from evals.core.spec import ModelSpec
+from evals.engine.run_state import RunOptions, logger
+from evals.models.backends.faults import Fault
+from evals.models.keys import keep_key_at_home
+from evals.models.limits import AttemptResult, Throttle
+from evals.util import redaction
+
+if TYPE_CHECKING:
+    from evals.models.backends.http.transport import Endpoint, Peer
+
+T = TypeVar("T")
+#: One attempt, and what makes a reply of its response and starting time. Either may raise a Fault.
+Post = Callable[["Endpoint"], Awaitable[T]]
+Read = Callable[[T, float], Reply]
+
+_LONGEST_BACKOFF = 30.0
+_LONGEST_RETRY_AFTER = 900.0
+_CONNECTION_ATTEMPTS = 3
+_RESULTS: dict[str, AttemptResult] = {"rate_limit": "refused", "timeout": "timed_out"}
+
+
+class Sender:
+    """Holds a server's address and key, and tries again where that can help."""
+
+    def __init__(
+        self, spec: ModelSpec, url: str, url_key: str, options: RunOptions, key: str | None = None
+    ) -> None:
+        """`url_key` is the config key that holds `url`."""
+        self._spec, self._url_key = spec, url_key
+        self.address: str = redaction.conceal(url)
+        if not key:  # A key that code passes was chosen for this address.
+            keep_key_at_home(self.address, spec.api_key_env)
+        self._key = key or os.environ.get(spec.api_key_env or "", "").strip() or None
+        redaction.register_key(self._key or "")
+        per_minute = spec.requests_per_minute and spec.requests_per_minute / options.part.peers
+        self._throttle = Throttle(options.concurrency, per_minute)
+        self._tasks: set[asyncio.Task[Reply]] = set()
+        self._endpoint: Endpoint | None = None
+
+    def validate(self) -> None:
+        spec, section = self._spec, self._url_key.partition(".")[0]
+        url = redaction.reveal({self._url_key: self.address}).popitem()[1]
+        try:
+            address = urlsplit(url)
+            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError(f"{self._url_key}={self.address} is not an http(s) address.")
+        if spec.api_key_env and not self._key:
+            raise InputError(
+                f"{spec.label} needs a key in the variable {spec.api_key_env}, which is not set. "
+                f"For a server that needs none, add {section}.api_key_env=null."
+            )
+        if self._key and not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"The key in {spec.api_key_env} has a character that no key has.")
+
+    def connect(self) -> Endpoint:
+        if self._endpoint is None:
+            from evals.models.backends.http import transport
+
+            peer: Peer = "openai" if self._spec.api_key_env == "OPENAI_API_KEY" else "model"
+            peer = "application" if self._spec.is_application else peer
+            self._endpoint = transport.endpoint(redaction.reveal(self.address), self._key, peer)
+        return self._endpoint
+
+    def width(self) -> int:
+        # More samples than the limit, so that those that wait to retry leave no slot idle.
+        return min(self._throttle.ceiling, 2 * self._throttle.limit)
+
+    def stop(self, abandon: bool) -> None:
+        if self._endpoint:
+            self._endpoint.loop.call_soon(self._stop, abandon)
+
+    def _stop(self, abandon: bool) -> None:
+        self._throttle.close()
+        for task in self._tasks if abandon else ():
+            task.cancel()
+
+    def exchange(self, post: Post[T], read: Read[T], charges: list[Charge]) -> Reply:
+        """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
+        try:
+            return self.connect().loop.run(self._retrying(post, read, charges))
+        except asyncio.CancelledError:
+            raise Halt("Interrupted.") from None
+
+    async def _retrying(self, post: Post[T], read: Read[T], charges: list[Charge]) -> Reply:
+        if task := asyncio.current_task():
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        attempt = unreached = 0
+        while True:
+            attempt += 1
+            try:
+                reply = await self._attempt(post, read)
+                reply.details["attempts"] = attempt
+                return reply
+            except Fault as fault:
+                charges += fault.charges()
+                logger.debug(f"Attempt {attempt} failed: {fault.kind}: {fault.message}")
+                unreached = unreached + 1 if fault.kind == "unreachable" else 0
+                self._give_up_if_due(fault, attempt, unreached)
+                backoff = min(_LONGEST_BACKOFF, 2.0 ** min(attempt - 2, 10))
+                asked = fault.retry_after and fault.retry_after * random.uniform(1, 1.1)
+                await self._throttle.sleep(max(asked or 0, backoff * random.uniform(0.5, 1)))
+
+    def _give_up_if_due(self, fault: Fault, attempt: int, unreached: int) -> None:
+        spec = self._spec
+        if unreached >= _CONNECTION_ATTEMPTS or (unreached and attempt >= spec.max_attempts):
+            fault.action = "halt"
+        if fault.action == "halt":
+            raise Halt(redaction.scrub(f"{self._explanation(fault.kind)} ({fault.message})"))
+        if fault.action == "fail":
+            raise fault
+        if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            raise Halt(f"{self.address} asks for a pause of {fault.retry_after:.0f} s.")
+        if attempt >= spec.max_attempts:
+            fault.message += f" (after {attempt} attempt{'s' * (attempt > 1)})"
+            raise fault
+
+    def _explanation(self, kind: str) -> str:
+        spec, address = self._spec, self.address
+        key = f"the key in {spec.api_key_env}" if spec.api_key_env else "a request with no key"
+        if spec.is_application and kind in ("key", "access", "not_found"):
+            to_check = self._url_key if kind == "not_found" else "its headers and api_key_env"
+            return f"{address} refused the request. Check {to_check}."
+        return {
+            "quota": f"The quota or credit at {address} is spent.",
+            "key": f"{address} refused {key}.",
+            "access": f"{address} does not allow {spec.name} for {key}.",
+            "not_found": f"{address} has no model {spec.name}, or {self._url_key} is wrong.",
+            "unreachable": f"Cannot connect to {address}. Is the server running?",
+            "untrusted": f"The certificate of {address} is not trusted. "
+            "If its signer is your own, name that one's file in SSL_CERT_FILE.",
+        }[kind]
+
+    async def _attempt(self, post: Post[T], read: Read[T]) -> Reply:
+        started = await self._throttle.enter()
+        result: AttemptResult = "failed"
+        try:
+            if self._throttle.closed:
+                raise Halt("Stopped.")
+            response = await post(self.connect())
+            result = "answered"
+        except Fault as fault:
+            result = "refused" if fault.retry_after else _RESULTS.get(fault.kind, "failed")
+            raise
+        finally:
+            self._throttle.leave(started, result)
+        return read(response, started)
+
+
+class RemoteBackend(Backend):
+    """A back end that reaches its server through a `Sender`."""
+
+    address: str
+
+    def _reach(self, sender: Sender) -> None:
+        self._sender, self.address = sender, sender.address
+
+    def validate(self) -> None:
+        super().validate()
+        self._sender.validate()
+
+    def connect(self) -> None:
+        self._sender.connect()
+
+    def width(self) -> int:
+        return self._sender.width()
+
+    def stop(self, abandon: bool) -> None:
+        self._sender.stop(abandon)

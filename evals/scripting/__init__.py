@@ -1,0 +1,1 @@
+"""`evals.run` and `evals.compare`: the commands, for a script, a test or a notebook."""

@@ -1,0 +1,124 @@
+"""`evals.run`, and what it returns."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from evals.analysis import export
+from evals.analysis.results import Results
+from evals.cli.show import wrong_lines
+from evals.cli.summary import how_to_finish, report_blocks
+from evals.cli.terminal import Block
+from evals.config.invocation import MODES, Invocation
+from evals.config.overrides import assignment
+from evals.config.source import escaped
+from evals.core import InputError, JsonObject
+from evals.core.spec import PASSED_ROWS
+from evals.runner.entry import execute
+from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
+from evals.scripting.passed import FunctionNames, check_entries, saved_rows
+from evals.scripting.shown import Shown, as_text
+from evals.util import jsonio
+
+_ROWS_PRINTED, _ROWS_IN_A_FAILURE = 5, 20
+
+
+class RunResult(Shown):
+    """A run's report, with its rows and a check for tests."""
+
+    def __init__(self, *args: Any, job: JobResult | None = None, **fields: Any) -> None:
+        """It takes what a dict does, since libraries copy a dict by calling its class."""
+        super().__init__(*args, **fields)
+        self._job = job or JobResult()
+        #: None if the run wrote no files.
+        self.folder = self._job.folder and self._job.folder.absolute()
+
+    def rows(self) -> list[JsonObject]:
+        """A dict for each sample and repeat, as `evals export` writes them."""
+        if self.folder is None:
+            raise InputError("This run wrote no files, so it has no rows to read.")
+        return list(export.records([Results(self.folder)]))
+
+    def check(self) -> None:
+        """Raise AssertionError, with the failed rows, if it is incomplete or below `min_score`."""
+        __tracebackhide__ = True
+        job = self._job
+        if self["status"] != "complete":
+            problem = (
+                f"The run is incomplete. {self['stopped'] or 'Some samples ended in an error.'}"
+            )
+        elif job.exit_code == GATE_FAILED:
+            problem = str(job.problem)
+        else:
+            return
+        raise AssertionError(as_text([problem, "", *self._blocks(_ROWS_IN_A_FAILURE)]))
+
+    def _blocks(self, limit: int = _ROWS_PRINTED) -> Iterator[Block]:
+        if not (report := self._job.report):
+            yield dict.__repr__(self)
+            return
+        yield from report_blocks(report, self._job.folder)
+        yield from (f"Warning: {warning}" for warning in report["warnings"])
+        if report["stopped"]:
+            yield f"Stopped: {report['stopped']}"
+        if self.folder and self.folder.exists():
+            yield from wrong_lines(Results(self.folder), limit, ".rows() has them all")
+            if report["status"] != "complete":
+                yield "\n" + how_to_finish(self.folder, [report])
+
+
+def run(
+    overrides: str | Sequence[str] = (),
+    *,
+    multirun: bool = False,
+    config_dir: str | Path | None = None,
+    model: Callable[..., object] | str | None = None,
+    data: Any = None,
+    checks: Sequence[object] | None = None,
+) -> Any:
+    """Do what `evals OVERRIDES` does, and return the report; for a sweep, a list of them.
+
+    `model` is the application's function. `data` is a list of dicts, a DataFrame or a file; with
+    it, the eval is `checks` unless another is named. `checks`, which may be functions, are for
+    every row.
+
+    Bad config or data raises InputError. A run that could not finish has the status "incomplete".
+    """
+    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    lines = [word for word in words if word not in ("-m", "--multirun")]
+    keys = {line.partition("=")[0].lstrip("+") for line in lines}
+    names, rows, passed = FunctionNames(), None, {}
+    if callable(model) and "resume" in keys:  # The rest of the saved model's settings stay.
+        passed["model.name"] = names(model)
+    elif model is not None:
+        passed["model"] = f"python/{names(model)}" if callable(model) else model
+    if data is not None:
+        if not (keys & {"eval", "eval_set", *MODES} or config_dir):
+            passed["eval"] = "checks"
+        rows = None if isinstance(data, str | PathLike) else saved_rows(data)
+        passed["eval.args.samples_jsonl"] = PASSED_ROWS if rows else escaped(fspath(data))
+    if checks is not None:
+        passed["eval.args.checks"] = escaped(jsonio.dumps(check_entries(checks, names)))
+    for key in sorted(keys & passed.keys()):
+        raise InputError(f"{key} is given twice: in the overrides, and as an argument.")
+    invocation = Invocation(
+        [*(assignment(key, value) for key, value in passed.items()), *lines],
+        multirun or lines != words,
+        [str(config_dir)] if config_dir else [],
+        rows=rows,
+        functions=names.not_importable,
+    )
+    finished = execute(invocation, Observer())
+    if finished.exit_code == BAD_INPUT:
+        raise InputError("\n".join(dict.fromkeys(str(job.problem) for job in finished.results)))
+    if finished.exit_code == INTERRUPTED:
+        raise KeyboardInterrupt
+    results = [
+        RunResult(
+            job.report or {"status": "incomplete", "stopped": job.problem, "metrics": {}}, job=job
+        )
+        for job in finished.results
+    ]
+    return results if finished.is_sweep else results[0]

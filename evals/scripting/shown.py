@@ -1,0 +1,55 @@
+"""A result that is a dict to a program, and reads as the command's output to a person."""
+
+import html
+from collections.abc import Iterable
+from typing import Any
+
+import yaml.representer
+
+from evals.cli.terminal import Block, Table, laid_out
+from evals.util.terminal_text import printable
+
+
+class Shown(dict[str, Any]):
+    """Prints its `_blocks`, as text in a terminal and as HTML in a notebook."""
+
+    def __init_subclass__(cls) -> None:
+        # PyYAML goes by the exact type, and a program may dump what `evals.run` returns.
+        for representer in yaml.representer.SafeRepresenter, yaml.representer.Representer:
+            representer.add_representer(cls, yaml.representer.SafeRepresenter.represent_dict)
+
+    def _blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        # These classes keep a notebook from reading what lies between two dollar signs as TeX.
+        parts = "".join(map(_as_html, self._blocks()))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    return "\n".join(
+        printable(block)
+        if isinstance(block, str)
+        else laid_out(block, width=100, color_system=None, force_jupyter=False)
+        for block in blocks
+    )
+
+
+def _as_html(block: Block) -> str:
+    def escaped(text: str) -> str:
+        return html.escape(printable(text))
+
+    if not isinstance(block, Table):
+        return f'<pre style="margin:0;white-space:pre-wrap">\n{escaped(block)}</pre>'
+    lines = [("th", block.header), *(("td", row) for row in block.rows)]
+    rows = (
+        "".join(f'<{tag} style="text-align:left">{escaped(cell)}</{tag}>' for cell in cells)
+        for tag, cells in lines
+    )
+    return (
+        '<table style="margin:0.5em 0">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+    )

@@ -1,0 +1,42 @@
+"""Which version of a user's code is running."""
+
+import functools
+import hashlib
+import inspect
+import subprocess
+from pathlib import Path
+
+from evals.core.spec import CodeVersion
+
+
+def version_of(function: object) -> CodeVersion | None:
+    """None if it has no file, or that is in no git repository with a commit."""
+    if (file := _file_of(function)) is None:
+        return None
+    try:
+        commit = _git(file.parent, "rev-parse", "HEAD").decode().strip()
+        edits = _git(
+            file.parent, "diff", "--binary", "--no-ext-diff", "--no-textconv", "HEAD", "--"
+        )
+        # Other new files are left out: each run adds some, and code needs an edit to use one.
+        if not _git(file.parent, "ls-files", "--", file.name):
+            edits += b"new " + file.read_bytes()
+    except (OSError, subprocess.SubprocessError):
+        return None
+    digest = hashlib.sha256(edits).hexdigest()[:8] if edits else None
+    return CodeVersion(commit=commit, edited=bool(edits), edits_hash=digest)
+
+
+def _file_of(function: object) -> Path | None:
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = function if inspect.isroutine(function) else type(function)
+    file = getattr(inspect.getmodule(code), "__file__", None)
+    return Path(file).resolve() if file else None
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
+    return subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
+    ).stdout
