@@ -8,6 +8,7 @@ import json
 import os
 import random
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -22,12 +23,15 @@ ROWS, KILL_AT = 8, 4
 TEMPLATES = [
     *("match", "includes", "fuzzy_match", "numeric", "json_match", "json_validator"),
     *("multiple_choice", "tool_call", "translate", "match_with_solvers", "classify"),
-    *("exact", "math"),
+    *("exact", "math", "checks"),
 ]
 KINDS = {
     "server": "model=m",
     "function": "model.class=mine:Function model.version=1",
     "solver": "model.class=mine:Own model.version=1",
+    "python": "model=python/mine:answer model.version=1",
+    "http": "model=http model.version=1 model.args.url={url} model.args.body={body} "
+    "model.args.reply=choices.0.message.content",
     "recorded": "model=recorded",
     "in-process": "model=hf/./tiny model.params.max_tokens=3 model.batch_size=2",
 }
@@ -39,13 +43,20 @@ import evals
 from evals.record import record_sampling
 from evals.solvers.solver import Solver, SolverResult
 
-def ask(prompt, tools):
+def post(prompt, tools):
     chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     body = json.dumps({"model": "m", "messages": chat, "tools": tools}).encode()
     with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"], body) as response:
         reply = json.load(response)
-    message = reply["choices"][0]["message"]
-    record_sampling(prompt, [message["content"] or ""], usage=reply["usage"])
+    return reply["choices"][0]["message"], reply["usage"]
+
+def answer(prompt, row):
+    message, usage = post(prompt, row["tools"] if "name" in row["ideal"] else None)
+    return {"text": message["content"], "tool_calls": message.get("tool_calls"), "usage": usage}
+
+def ask(prompt, tools):
+    message, usage = post(prompt, tools)
+    record_sampling(prompt, [message["content"] or ""], usage=usage)
     return SolverResult(message["content"] or "", tool_calls=message.get("tool_calls"))
 
 class Function(evals.CompletionFn):
@@ -94,14 +105,21 @@ def rows_for(template, seed):
             "translate": (f"we counted {number} red boats", f"nobody saw {other}"),
         }.get(template, (str(number), str(other)))
         row = {"input": f"q{place}?", "ideal": ideal, "completion": ideal if is_right else wrong}
-        yield row | {"choices": ["x", "y"], "tools": [{"name": "f"}]}
+        if template == "checks":
+            yield row | {
+                "checks": [{"contains": ideal}, {"rubric": "Says {ideal}."}],
+                "tools": None,
+            }
+        else:
+            yield row | {"choices": ["x", "y"], "tools": [{"name": "f"}]}
 
 
 def scripted(rows):
     def respond(request):
         row = rows[int(re.search(r"q(\d+)\?", request.text)[1])]
         if request.body["model"] == "judge":
-            return "C" if request.text.count(row["ideal"]) > 1 else "D"
+            is_right = request.text.count(row["ideal"]) > 1
+            return ("FAIL", "PASS")[is_right] if "checks" in row else "DC"[is_right]
         if not request.body.get("tools"):
             return row["completion"]
         call = json.loads(row["completion"])
@@ -128,7 +146,11 @@ def assert_every_way_agrees(evals, server, kind, template):
     evals.write("killer.py", KILLER)
     hidden = () if kind == "recorded" else ("completion",)
     data = [{name: row[name] for name in row if name not in hidden} for row in rows]
-    line = evals.samples(data, template).replace("model=m", KINDS[kind])
+    body = {"model": "m", "messages": "{messages}"}
+    body |= {"tools": "{tools}"} if template == "tool_call" else {}
+    model = KINDS[kind].format(url=server.url, body=shlex.quote(f"'{json.dumps(body)}'"))
+    line = evals.samples(data, template).replace("model=m", model)
+    line += " judge=judge" * (template == "checks")
     line += " modelgraded=fact judge=judge" * (template == "classify")
 
     live = evals(f"{line} cache=true").run
@@ -167,7 +189,7 @@ def assert_every_way_agrees(evals, server, kind, template):
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-@pytest.mark.parametrize("kind", ["server", "function", "solver", "recorded"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "in-process"])
 def test_a_scripted_model(evals, server, kind, template):
     assert_every_way_agrees(evals, server, kind, template)
 

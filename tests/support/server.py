@@ -27,6 +27,8 @@ class Request:
         if not isinstance(self.body, dict):
             return ""
         chat = self.body.get("messages") or self.body.get("input")
+        if isinstance(chat, str):
+            return chat
         return str(chat[-1].get("content") if chat else self.body.get("prompt", ""))
 
 

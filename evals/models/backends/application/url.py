@@ -139,12 +139,12 @@ class UrlApplication(RemoteBackend):
         if isinstance(body, dict) and body.get("error") and path.split(".")[0] not in ("error", ""):
             raise _unanswered("The response reports an error", text)
         try:
-            answer = value_at(body, path)
+            answer, beside = value_at(body, path), _beside(body, path)
         except LookupError:
-            answer = None
-        if answer is None:
+            answer, beside = None, {}
+        if answer is None and not beside.get("tool_calls"):
             raise _unanswered(f"The response has nothing at {self._where}.reply={path}", text)
-        return replace(reply_from(answer, _beside(body, path)), latency=latency)
+        return replace(reply_from("" if answer is None else answer, beside), latency=latency)
 
     def _whole_answer(self, text: str) -> object:
         """An object needs a path, since a check would also find words in its other parts."""
