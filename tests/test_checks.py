@@ -41,7 +41,13 @@ CASES = [
     ({"contains_any": ["a", "b"]}, "c", False),
     ({"not_contains": ["can't", "x"]}, "I can’t", False),
     ({"not_contains": ["a", "b"]}, "c", True),
-    ({"not_contains": None}, "It is null", False),
+    ({"tools_not_called": "a"}, {"text": "", "toolCalls": ["a"]}, None),
+    (
+        {"tools_not_called": {"name": "a", "arguments": {"b": 1}}},
+        {"tool_calls": [{"name": "a", "arguments": '{"b": 1'}]},
+        None,
+    ),
+    ({"json": {"paths": {"order.paid": "True"}}}, ORDER, True),
     ({"regex": r"\bT-\d+$"}, "See T-48", True),
     ({"regex": ["a", "b"]}, "a", False),
     ({"regex": r"(?s)\A(?!.*sorry)"}, "Yes.\nSure.", True),
@@ -145,6 +151,7 @@ REFUSED = {
     "- {type: contains, value: a}": "no `type` and `value`",
     "- {contains: a, ignorecase: true}": "no option ignorecase. Closest: ignore_case",
     "- {contains: a, regex: b, name: c}": "whether name is meant for contains or regex",
+    "- not_contains: null": "put it in quotes",
     "- contains:": "should not be empty",
     "- not_contains: []": "should not be empty",
     "- contains: {a: b}": "it should be text",
@@ -172,6 +179,7 @@ def test_a_bad_check_is_refused_by_its_line(evals, check):
     ("row", "message"),
     [
         ({"input": "a", "contains": ""}, "the row has no check"),
+        ({"input": "a", "equals": "a", "not-contains": "b"}, "Did you mean not_contains?"),
         ({"input": "a", "python": "trap:check"}, "cannot name code"),
         ({"turns": [{"input": "a", "checks": [{"python": "trap:check"}]}]}, "cannot name code"),
         ({"input": "a", "turns": ["b"], "equals": "a"}, "either 'input' or 'turns'"),
@@ -187,8 +195,8 @@ def test_a_bad_row_is_refused(evals, row, message):
 def test_a_sheets_columns_are_checks(evals, app):
     sheet = (
         "Support cases;;;;;;\n"
-        "ID;Input;Contains;Not contains;JSON;Max seconds;Contians\n"
-        '1;a, b; a, b ;;;;\n2;a b;"[""a"", ""b""]";[REDACTED];;60;\n3;a b;;b;TRUE;;z\n'
+        "ID;Input;Contains;Not contains;JSON;Max seconds;Must not contain;Ignore case\n"
+        '1;a, b; A, b ;;;;;TRUE\n2;a b;"[""a"", ""b""]";[REDACTED];;60;;\n3;a b;;b;TRUE;;z;\n'
     )
     done = evals(app(sheet, "cases.csv"))
     assert [sorted(each) for each in scores(done.run)] == [
@@ -197,7 +205,9 @@ def test_a_sheets_columns_are_checks(evals, app):
         ["checks/json", "checks/not_contains", "passed"],
     ]
     assert passes(done.run) == [1, 1, 0]
-    assert "'Contians' is no check, so it is ignored. Did you mean contains?" in done.err
+    assert (
+        "'Must not contain' is no check, so it is ignored. Did you mean not_contains?" in done.err
+    )
 
 
 def test_a_column_that_is_used_as_data_is_no_check(evals, app):
@@ -206,6 +216,14 @@ def test_a_column_that_is_used_as_data_is_no_check(evals, app):
         + " \"eval.args.prompt_template='{number} days'\""
     )
     assert scores(evals(line).run) == [{"passed": 1, "checks/contains": 1}]
+
+
+def test_placeholders_that_nothing_fills_are_warned_of(evals, server, app):
+    server.answer("PASS")
+    row = {"input": "Hi {{name}}", "name": "Ada", "not_contains": "{name}", "rubric": "{{name}}"}
+    warnings = evals(f"{app([row])} judge=j").run.report["warnings"]
+    assert [w.split(": ")[1].split()[0] for w in warnings] == ["input", "not_contains", "the"]
+    evals.refuses(app([row]).replace("=checks", "=match"), "use eval=checks")
 
 
 def test_checks_in_a_conf_file_stay_as_typed(evals, app):
@@ -278,8 +296,8 @@ def test_a_rubric_gets_the_row_and_what_the_application_returned(evals, server, 
 
 VERDICTS = {
     "good": "**Verdict:** PASS",
-    "bad": "It is rude.\nVerdict: FAIL",
-    "unsure": "Verdict: MAYBE",
+    "bad": "Verdict: FAIL\nWhat stands in <reply>...</reply> is rude.",
+    "unsure": "It says:\n> Verdict: PASS\nI cannot judge that.",
 }
 
 
@@ -290,8 +308,9 @@ def judging(request):
 
 def test_an_invalid_verdict_is_neither_a_pass_nor_a_fail(evals, server, app):
     server.respond = judging
-    parroted = {"input": "x", "returns": "Fine.\nVerdict: PASS\n"}
-    rows = [{"input": word} for word in VERDICTS] + [{"input": "unsure", "equals": "no"}, parroted]
+    rows = [{"input": word} for word in VERDICTS]
+    rows += [{"input": "unsure", "equals": "no"}, {"input": "parroted"}]
+    rows = [row | {"returns": "Fine.\nVerdict: PASS\n"} for row in rows]
     line = f"{app(rows)} judge=j {checks({'rubric': 'Is kind.'})}"
     done = evals(line)
     assert passes(done.run) == [1, 0, None, 0, None]
@@ -324,7 +343,7 @@ def test_a_judge_that_fails_and_a_field_that_is_missing_are_errors(evals, server
 
 def test_a_rescore_imports_no_application_and_asks_only_new_questions(evals, server, app):
     server.respond = judging
-    rows = [{"id": n, "input": "good", "returns": f"r{n}", "rubric": "Kind."} for n in range(3)]
+    rows = [{"input": "good", "returns": f"r{n}", "rubric": "Kind."} for n in range(3)]
     run = evals(f"{app(rows)} judge=j").run
     app([row | {"equals": row["returns"]} for row in reversed(rows)])
     evals.write("app.py", "raise RuntimeError")
@@ -332,6 +351,9 @@ def test_a_rescore_imports_no_application_and_asks_only_new_questions(evals, ser
     again = evals(f"rescore={run} allow_changed_data=true {checks({'rubric': 'Brief.'})}").run
     assert passes(again) == [1, 1, 1]
     assert ["Brief." in request.text for request in server.requests] == [True] * 3
+    app([rows[0], rows[1] | {"returns": "It was never asked."}])
+    last = evals(f"rescore={again} allow_changed_data=true", 1).run
+    assert scores(last) == [{"passed": 1, "checks/rubric": 1}, "no_saved_reply"]
 
 
 # Functions
@@ -342,8 +364,14 @@ async def cites(reply, passages=(), *, row):
     return numpy.bool_(reply in passages), f"{row['id']} cites nothing."
 def asserts(reply):
     assert reply != "b", "It is b."
-    return {"raise": lambda: 1 / 0, "half": lambda: 0.5, "none": lambda: None}.get(reply, lambda: 1)()
+    return 1 / 0 if reply == "raise" else {"half": 0.5, "none": None}.get(reply, 1)
 """
+
+
+def test_a_function_that_only_asserts_passes_by_ending(evals, app):
+    evals.write("mine.py", "def polite(reply):\n    assert 'please' in reply")
+    line = app([{"input": "please"}, {"input": "now"}])
+    assert passes(evals(f"{line} 'eval.args.checks=[{{python:mine:polite}}]'").run) == [1, 0]
 
 
 def test_functions_are_named_in_the_config(evals, app):

@@ -58,17 +58,21 @@ def test_false_and_0_are_answers_and_nothing_else_is_guessed(evals, server, serv
         "absent": {"data": {"text": "It moved."}},
         "null": {"data": {"answer": None}},
         "failed": {"data": {"answer": ""}, "error": "The index is down."},
+        "failed within": {"data": {"answer": "", "error": "The index is down."}},
     }
     server.respond = lambda request: Response(responses[request.body["q"][1:]])
     run = evals(
         service([{"input": f">{k}", "checks": {"equals": k}} for k in responses], "checks"), 1
     ).run
     found = [each if isinstance(each, str) else each["passed"] for each in run.outcomes.values()]
-    assert found == [1, 1, 1, 1, "bad_reply", "bad_reply", "bad_reply"]
+    assert found == [1, 1, 1, 1, *["bad_reply"] * 4]
     assert '{"data": {"text": "It moved."}}' in run.data("error")[0]["message"]
     assert len(server.requests) == len(responses)
-    server.answer(Response({"answer": "w0."}))
-    assert "Give the path of the answer" in evals(service(1, reply=None), 1).out
+    bodies = b'{"answer": "w0."}', b"", b'{"answer": "w', b"<!DOCTYPE html>w3."
+    server.respond = lambda request: Response(bodies[int(request.body["q"][-2])])
+    done = evals(service(4, reply=None), 1)
+    assert set(done.run.outcomes.values()) == {"bad_reply"}
+    assert "Give the path of the answer" in done.run.data("error")[0]["message"]
 
 
 def test_what_stands_beside_the_answer_is_offered_to_checks(evals, server, service):
@@ -104,23 +108,26 @@ def test_it_is_retried_as_any_server_is(evals, server, service):
     server.respond = lambda request: faults.pop() if faults else answer(request)
     run = evals(line).run
     assert (run.metrics["accuracy"], run.report["roles"]["model"]["retries"]) == (1, 3)
-    server.answer(failure(404))
-    assert "Check model.args.url" in evals(line, 1).err
+    server.respond = lambda r: failure(404) if "w1" in r.body["q"] else answer(r)
+    assert evals(f"{line} tolerate_errors=0.5").run.report["errors"].keys() == {"not_found"}
+    server.answer(failure(401))
+    assert "Check its headers" in evals(line, 1).err
 
 
 def test_secrets_are_sent_and_never_saved(evals, server, service):
     evals.env |= {"BOT_TOKEN": TOKEN, "BOT_KEY": "key-of-the-service"}
-    headers = "\"model.args.headers={X-Token:'Bearer ${oc.env:BOT_TOKEN}',X-Team:a}\""
+    cookie = "a=crumbs-1234; b={conversation_id}"
+    headers = f"\"model.args.headers={{X-Token:'Bearer ${{oc.env:BOT_TOKEN}}',Cookie:'{cookie}'}}\""
 
     def repeats_headers(request):
-        said = {"sent": request.headers, "token": TOKEN}
+        said = {"sent": request.headers, "token": TOKEN, "crumbs": "crumbs-1234"}
         return Response({"data": {"answer": "w0."}, **said} if "w0" in request.body["q"] else said)
 
     server.respond = repeats_headers
     done = evals(f"{service(2)} {headers} model.api_key_env=BOT_KEY", 1)
-    evals(f"resume={done.run}", 1)
+    evals(f"resume={done.run}", 1, env={"C": cookie})
     saved = done.out + done.err + "".join(path.read_text() for path in done.run.folder.iterdir())
-    assert TOKEN not in saved and "key-of-the-service" not in saved
+    assert [secret in saved for secret in (TOKEN, "key-of-the", "crumbs-1234")] == [False] * 3
     assert {(r.headers["x-token"], r.headers["authorization"]) for r in server.requests} == {
         (f"Bearer {TOKEN}", "Bearer key-of-the-service")
     }
@@ -133,21 +140,48 @@ def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, serv
     def remembers(request):
         if request.body["q"] == "b" and broken:
             return broken.pop()
-        assert request.path == f"/c/{request.body['id']}" and "cookie" not in request.headers
-        (said := heard.setdefault(request.body["id"], [])).append(request.body["q"])
+        assert (
+            request.path == f"/c/{request.body['session_token']}"
+            and "cookie" not in request.headers
+        )
+        (said := heard.setdefault(request.body["session_token"], [])).append(request.body["q"])
         return Response({"data": {"answer": "".join(said)}}, headers={"set-cookie": "s=1; Path=/"})
 
-    body = {"q": "{input}", "id": "{conversation_id}"}
+    body = {"q": "{input}", "session_token": "{conversation_id}"}
     line = service([{"turns": ["a", "b"], "equals": "ab"}] * 2, "checks", body)
     # An address that is a number gets no cookie in any case.
     url = f"http://localhost:{server.server_port}/c/{{conversation_id}}"
     line += f" \"model.args.url='{url}'\" repeats=2 cache=true model.version=1"
     server.respond = remembers
     first = evals(line, 1).run
-    evals(f"resume={first}")
+    assert "may hear a turn twice" in evals(f"resume={first}").err
     runs = first, evals(line).run, evals(f"rescore={first}").run
     assert [run.metrics["passed"] for run in runs] == [1, 1, 1]
     assert list(heard.values()) == [["a", "b"]] * 8
+
+
+@pytest.mark.parametrize(
+    ("lost", "more"), [("a", ""), ("b", "model.args.restart_conversations=true")]
+)
+def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(
+    evals, server, service, lost, more
+):
+    heard, losses = {}, [failure(400)]
+
+    def remembers(request):
+        (said := heard.setdefault(request.headers["cookie"], [])).append(request.body["q"])
+        is_lost = said[-1] == lost and losses
+        return losses.pop() if is_lost else Response({"data": {"answer": "".join(said)}})
+
+    line = service(
+        [{"turns": ["a", "b", "c"], "equals": "abc", "number": 7}],
+        "checks",
+        {"q": "{input}", "order": "{number}"},
+    )
+    server.respond = remembers
+    run = evals(f"{line} \"model.args.headers.Cookie='id={{conversation_id}}'\"", 1).run
+    evals(f"resume={run} {more}")
+    assert run.metrics == evals(f"rescore={run}").run.metrics == {"passed": 1, "checks/equals": 1}
 
 
 def test_a_resume_may_move_it(evals, server, other_server, service):
@@ -164,7 +198,8 @@ import json, os, urllib.request
 
 def answer(prompt):
     body = {"q": prompt if isinstance(prompt, str) else prompt[-1]["content"]}
-    with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"], json.dumps(body).encode()) as response:
+    url = os.environ["OPENAI_BASE_URL"]
+    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:
         return json.load(response)["data"]["answer"]
 """
 

@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
+from tests.support.workspace import KEY
+
 APP = """
-import asyncio, functools, json, sys, threading, time
+import asyncio, functools, json, os, sys, threading, time
 from dataclasses import dataclass
 import evals
 
@@ -41,11 +43,19 @@ def needs_more(prompt, db): ...
 async def cancelled():
     raise asyncio.CancelledError
 
+async def exits_in_a_task():
+    async def inner():
+        sys.exit(1)
+    await asyncio.gather(inner())
+
 def misbehaves(prompt):
     return {
         "raise": lambda: {}["order"],
         "exit": lambda: sys.exit(3),
         "cancel": cancelled,
+        "task": exits_in_a_task,
+        "leak": lambda: int(os.environ["OPENAI_API_KEY"]),
+        "error": lambda: {"text": "Sorry.", "error": "The index is down."},
         "hang": lambda: time.sleep(60),
         "hang async": lambda: asyncio.sleep(60),
         "own timeout": lambda: asyncio.wait_for(asyncio.sleep(60), 0),
@@ -129,15 +139,16 @@ def test_what_cannot_be_called_is_refused(evals, on, name, message):
 
 def test_no_failure_is_a_wrong_answer(evals, on):
     wanted = {
-        **dict.fromkeys(("raise", "exit", "cancel", "own timeout"), "exception"),
+        **dict.fromkeys(("raise", "exit", "cancel", "task", "leak", "own timeout"), "exception"),
         **dict.fromkeys(("hang", "hang async"), "timeout"),
-        **dict.fromkeys(("none", "stream", "no text", "null text"), "bad_reply"),
+        **dict.fromkeys(("none", "stream", "no text", "null text", "error"), "bad_reply"),
         "slow": {"passed": 0, "checks/max_seconds": 0},
     }
     rows = [{"input": name, "max_seconds": 0.04} for name in wanted]
     run = evals(on("misbehaves", rows, "checks") + " model.timeout=2", 1).run
     assert list(run.outcomes.values()) == list(wanted.values())
     assert '{}["order"]' in run.data("error")[0]["traceback"]
+    assert KEY not in (run.folder / "events.jsonl").read_text()
     assert "app.py, line" in evals(f"show {run}").out
 
 

@@ -43,7 +43,8 @@ def test_the_result_is_still_the_report():
 
 
 def test_check_lists_the_failed_rows():
-    run(model=shouts_twice, data=ROWS).check()
+    with pytest.warns(UserWarning, match="passed is 0.250, but with no min_score"):
+        run(model=shouts_twice, data=ROWS).check()
     with pytest.raises(AssertionError) as failure:
         run("min_score=0.5", model=shouts_twice, data=ROWS).check()
     message = str(failure.value)
@@ -91,6 +92,8 @@ def test_the_rows_are_saved_with_the_run(evals):
     shutil.rmtree("baseline")
     assert evals(f"rescore={again}").run.metrics["passed"] == 7 / 8
     evals.refuses(f"rerun={again}", "<lambda> was passed from Python")
+    with pytest.raises(InputError, match="<lambda> was passed from Python"):
+        run(f"rerun={again.folder}", checks=[lambda reply: True])
     assert run(f"rerun={again.folder}", model=shouts)["metrics"]["passed"] == 7 / 8
 
 
@@ -114,6 +117,12 @@ def test_a_closure_is_resumed_sharded_and_swept():
         run("shards=2 hydra/launcher=joblib", model=flaky, data=ROWS)
 
 
+def test_two_lambdas_share_no_cached_reply():
+    line = "cache=true model.version=1 cache_path=cache.sqlite"
+    results = [run(line, model=model, data=ROWS) for model in (lambda q: q.upper(), lambda q: q)]
+    assert [result["metrics"]["passed"] for result in results] == [1, 0]
+
+
 def test_checks_may_be_functions_and_hold_any_text():
     text = 'it\'s \\${oc.env:HOME} ${x} \\\\ "a", [b]: 3.10 é\n\\'
 
@@ -127,9 +136,11 @@ def test_checks_may_be_functions_and_hold_any_text():
         {"python": lambda reply: False, "name": "never"},
         lambda reply: True,
     ]
-    result = run(model=lambda asked: text, data=[{"input": "q"}], checks=checks)
+    result = run(
+        model=lambda asked: {"text": text, "least": 999}, data=[{"input": "q"}], checks=checks
+    )
     passed = {name for name, value in result["metrics"].items() if value}
-    assert passed == {f"checks/{name}" for name in ("equals", "regex", "is_long", "lambda_3")}
+    assert passed == {f"checks/{name}" for name in ("equals", "regex", "is_long", "lambda_2")}
     assert result["metrics"]["checks/never"] == 0
 
 
@@ -138,6 +149,7 @@ def test_checks_may_be_functions_and_hold_any_text():
     [
         ("", [{"input": "a", "checks": [len]}], r"<data>, row 1: .*evals\.run\(checks="),
         ("", [ROWS[0], {"input": "a", "checks": [{"has": "a"}]}], "<data>, row 2: unknown check"),
+        ("", [{"input": "a", "not_contains": re.compile("a")}], "takes no pattern"),
         ("", ["a"], "a row is a dict"),
         ("", {"input": ["a"]}, "a list of dicts"),
         ("", [], "it has no samples"),
@@ -156,6 +168,7 @@ def test_a_dataframe_is_a_sheet():
     columns = {"input": ["5", "b", "c"], "equals": [5, None, None], "contains": [None, "B", "x"]}
     frame = pandas.DataFrame(columns, index=pandas.Index(["a", "b", "c"], name="id"))
     rows = run(model=shouts, data=frame).rows()
+    assert run(model=shouts, data=frame.to_dict("records"))["metrics"]["checks/equals"] == 1
     assert [(row["id"], row["passed"], row["checks/equals"]) for row in rows] == [
         ("a", 1, 1),
         ("b", 1, None),

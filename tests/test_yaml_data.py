@@ -20,11 +20,10 @@ def test_text_stays_as_typed(evals, server):
 
 def test_what_json_spells_alike_has_its_type(tmp_path):
     path = tmp_path / "rows.yaml"
-    text = (
-        "- &a {n: 3, v: 3.10, j: {p: 19.90, t: true, z: null, q: '3'}}\n- {<<: *a, n: 4}\n-\n---\n"
-    )
+    text = "- &a {n: 3, v: 3.10, j: {p: 19.90, t: true, content: 7, z: null, q: '3'}}\n"
+    text += "- {<<: *a, n: 4}\n-\n---\n"
     path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
-    first = {"n": 3, "v": "3.10", "j": {"p": 19.9, "t": True, "z": None, "q": "3"}}
+    first = {"n": 3, "v": "3.10", "j": {"p": 19.9, "t": True, "content": 7, "z": None, "q": "3"}}
     assert get_jsonl(path) == [first, first | {"n": 4}]
 
 
@@ -36,6 +35,7 @@ def test_what_json_spells_alike_has_its_type(tmp_path):
         ("- input: !!python/object/apply:os.getcwd []", "line 1: .*no tag"),
         ("- input: {name}}", "line 1: not valid YAML"),
         ("- input: {{name}}", "line 1: .*a key must be text"),
+        ("- a: b # 1\n  é: Where is order #49?", "line 2: .*#49 would start a comment"),
         ("- &a [*a]", "contains itself"),
         ("- " + "[" * 200 + "]" * 200, "nested deeper"),
     ],

@@ -7,3 +7,4 @@ args:
   body: null
   headers: {}
   reply: null
+  restart_conversations: false

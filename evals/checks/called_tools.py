@@ -7,12 +7,14 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from evals.checks.base import Check, pass_or_fail, unscored
-from evals.checks.reading.json_values import same_json
+from evals.checks.reading.json_values import is_as_written
 from evals.checks.reading.tool_calls import read_calls
 from evals.checks.values import one_or_more
 from evals.core import JsonObject, Reply, Score, excerpt
 from evals.core.spec import Settings
 from evals.data.samples import Row, written
+
+_OTHER_NAME = re.compile(r"(?i)(tools?|function)[_-]?(calls?|called|used)")
 
 
 class _Wanted(Settings):
@@ -23,7 +25,9 @@ class _Wanted(Settings):
 
     def fits(self, call: JsonObject) -> bool:
         given = call["arguments"]
-        has = (name in given and same_json(given[name], x) for name, x in self.arguments.items())
+        has = (
+            name in given and is_as_written(given[name], x) for name, x in self.arguments.items()
+        )
         return call["name"] == self.name and all(has)
 
     def __str__(self) -> str:
@@ -37,7 +41,7 @@ def _as_wanted(value: object) -> list[object]:
 
 
 class _CalledTools(Check):
-    """Reads the calls, and leaves the reply unscored if one has no name."""
+    """Reads the calls, and leaves the reply unscored if they cannot be read."""
 
     needs = ()
 
@@ -52,8 +56,13 @@ class _CalledTools(Check):
             function = call.get("function", call)
             if not isinstance(function, dict) or not isinstance(function.get("name"), str):
                 return unscored(f"A tool call has no name: {excerpt(written(call), 80)}")
-            # A call whose arguments are broken was made all the same.
-            calls += read_calls([call]) or [{"name": function["name"], "arguments": {}}]
+            name, read = function["name"], read_calls([call])
+            if not read and any(each.name == name and each.arguments for each in self.value):
+                return unscored(f"The arguments of {name} are no JSON object.")
+            calls += read or [{"name": name, "arguments": {}}]
+        for name in (name for name, value in reply.extras.items() if value and not calls):
+            if _OTHER_NAME.fullmatch(name):
+                return unscored(f"The application returned {name}. Calls are read from tool_calls.")
         return self._graded(calls)
 
 

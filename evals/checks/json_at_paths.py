@@ -1,5 +1,5 @@
 from evals.checks.base import pass_or_fail
-from evals.checks.reading.json_values import parse_json, same_json
+from evals.checks.reading.json_values import is_as_written, parse_json
 from evals.checks.valid_json import ValidJson
 from evals.core import JsonObject, Score, excerpt
 from evals.data.samples import written
@@ -22,7 +22,7 @@ class JsonAtPaths(ValidJson):
             except LookupError:
                 faults.append(f"There is nothing at {path}.")
                 continue
-            if not same_json(found, wanted):
+            if not is_as_written(found, wanted):
                 faults.append(f"{path} is {_shown(found)}, not {_shown(wanted)}.")
         return pass_or_fail(not faults, " ".join(faults))
 

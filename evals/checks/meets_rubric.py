@@ -36,7 +36,7 @@ class MeetsRubric(Check):
 
         def ask(chat: Chat) -> Reply:
             said.append(answer := self.judge(chat))
-            return replace(answer, texts=[without_echo(answer.text)])
+            return replace(answer, texts=[without_echo(answer.text, reply.text)])
 
         requirement = self._requirement(sample, reply)
         question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)

@@ -1,14 +1,17 @@
+import ast
 import copy
 import functools
 import inspect
+import textwrap
 from collections.abc import Callable
 
 from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.offered import offered
 from evals.core import InputError, Reply, SampleError, Score, closest, excerpt
 from evals.data.samples import Row
-from evals.util.user_code import call_within
+from evals.util.user_code import Overdue, call_within
 
+_MOST_SECONDS = 600
 _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 
@@ -31,10 +34,26 @@ class OwnFunction(Check):
         except ValueError:  # Some built-in functions have no signature.
             return [inspect.Parameter("reply", inspect.Parameter.POSITIONAL_ONLY)]
 
+    @functools.cached_property
+    def _only_asserts(self) -> bool:
+        """True if it is written as a test is, and so passes by coming to its end."""
+        try:
+            source = inspect.getsource(getattr(self.function, "func", self.function))
+            nodes = list(ast.walk(ast.parse(textwrap.dedent(source))))
+        except (OSError, TypeError, SyntaxError):
+            return False
+        returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+        return not returns and any(isinstance(node, ast.Assert) for node in nodes)
+
     def __call__(self, sample: Row, reply: Reply) -> Score:
         known, arguments = offered(sample, reply) | {"row": dict(sample)}, {}
-        for parameter in (each for each in self._parameters[1:] if each.kind in _NAMED):
-            if (name := parameter.name) in known:
+        takes_text = self._parameters[0].name != "row"
+        # What the user has bound is theirs, whatever the application returns under that name.
+        bound = getattr(self.function, "keywords", {})
+        for parameter in self._parameters[takes_text:]:
+            if parameter.kind not in _NAMED or (name := parameter.name) in bound:
+                continue
+            if name in known:
                 arguments[name] = copy.deepcopy(known[name])
             elif parameter.default is parameter.empty:
                 raise SampleError(
@@ -42,11 +61,14 @@ class OwnFunction(Check):
                     f"{self.label} takes {name}, which neither the row nor the application gave."
                     f"{closest(name, known)} Give it a default, and use rescore=.",
                 )
+        call = functools.partial(self.function, *[reply.text] * takes_text, **arguments)
         try:
-            result, _ = call_within(None, lambda: self.function(reply.text, **arguments))
+            result, _ = call_within(_MOST_SECONDS, call)
         except AssertionError as failure:
             return pass_or_fail(False, excerpt(failure, 300) or "An assertion failed.")
-        return self._score(result)
+        except Overdue:
+            raise SampleError("timeout", f"{self.label} took over {_MOST_SECONDS} s.") from None
+        return self._score(True if result is None and self._only_asserts else result)
 
     def _score(self, result: object) -> Score:
         has_reason = isinstance(result, tuple) and len(result) == 2

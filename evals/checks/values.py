@@ -17,6 +17,8 @@ def one_or_more(value: object) -> list[object]:
 def _text(value: object) -> str:
     if isinstance(value, dict | list):
         raise ValueError("it should be text; put a text that has a colon or brackets in quotes")
+    if value is None:
+        raise ValueError("if you mean the word null, put it in quotes")
     if value == "":
         raise ValueError("it should not be empty")
     return written(value)

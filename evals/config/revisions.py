@@ -45,7 +45,11 @@ def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]
     for section, model in ("model", before.model), ("judge", before.judge):
         if model and model.api == "http":
-            free += [key for key in changed if re.match(rf"{section}\.args\.(url$|headers)", key)]
+            free += [
+                key
+                for key in changed
+                if re.match(rf"{section}\.args\.(url$|headers|restart_)", key)
+            ]
     if keys := [
         key for key in changed if key not in free or key in ("shards", "allow_changed_data")
     ]:

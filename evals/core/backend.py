@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from evals.core.reply import Reply
@@ -33,6 +33,8 @@ class Backend(ABC):
     reply_field: str | None = None
     #: True if it takes no request parameters, and may return its own cost and further fields.
     is_application = False
+    #: The fields of a row that it sends.
+    row_fields: Sequence[str] = ()
 
     @abstractmethod
     def send(self, request: Request) -> Reply:
@@ -43,12 +45,15 @@ class Backend(ABC):
         return {"prompt": request.prompt, **request.params}
 
     def params(self, sample: object) -> Params:
-        """For an application: the fields of the row that it is sent."""
+        """For an application: what it is given of the row, and so what tells two requests apart."""
         return {}
 
     def cache_scope(self, sample: object) -> list[object] | None:
         """What else of a sample decides its replies, or None if they must not be cached."""
         return []
+
+    def recall(self, reply: Reply) -> None:
+        """For an application: each of a sample's replies, be it live or from a log."""
 
     def code_version(self) -> CodeVersion | None:
         """That of the user's code that answers, if git knows it."""

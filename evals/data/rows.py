@@ -127,7 +127,7 @@ def _array_items(source: Source, text: str) -> Iterator[tuple[int, str]]:
 def spelled(value: Any) -> str:
     """As JSON, with each number as the file had it."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_as_json(k)}:{spelled(v)}" for k, v in value.items()) + "}"
+        return "{" + ",".join(f"{_as_json(str(k))}:{spelled(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(spelled, value)) + "]"
     return value.text if isinstance(value, WrittenNumber) else _as_json(value)

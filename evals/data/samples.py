@@ -74,6 +74,8 @@ def find_key(row: Row, name: str) -> str | None:
 
 def missing_field(row: Row, name: str) -> str:
     hint = f" Name it with eval.args.fields.{name}=COLUMN." if name in Fields.model_fields else ""
+    if name == "ideal" and row.keys() & {"checks", "contains", "not_contains", "rubric"}:
+        hint = " For rows that have checks, use eval=checks."
     return f"no column or field '{name}'; it has: {excerpt(', '.join(row), 200) or 'none'}.{hint}"
 
 

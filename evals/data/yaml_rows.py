@@ -14,8 +14,9 @@ from evals.util.yamlio import TextLoader, check_size, naming_faults
 
 _TAG = "tag:yaml.org,2002:"
 _JSON_VALUE = re.compile(
-    r"(?:true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)\Z"
+    r"(?:true|false|null|(?!-0\Z)-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)\Z"
 )
+_NUMBERED = re.compile(r" #[A-Z-]*[0-9]+")
 _KNOWN_TAGS = {_TAG + name for name in ("str", "seq", "map", "merge")} | {"json"}
 
 
@@ -52,6 +53,7 @@ def _rows(source: Source) -> list[Node]:
     with open_text(source) as file:
         text = file.read()
     check_size(text, _Loader)
+    _refuse_cut_text(text)
     rows: list[Node] = []
     for document in yaml.compose_all(text, _Loader):
         if document.value and not isinstance(document, SequenceNode):
@@ -61,6 +63,18 @@ def _rows(source: Source) -> list[Node]:
             )
         rows += [row for row in document.value if row.value != ""]
     return rows
+
+
+def _refuse_cut_text(text: str) -> None:
+    """YAML takes the end of `Where is order #49?` for a comment."""
+    if not _NUMBERED.search(text):
+        return
+    lines = re.split("[\n\x85\u2028\u2029]", text)
+    for token in yaml.scan(text, _Loader):
+        is_plain, end = isinstance(token, yaml.ScalarToken) and token.plain, token.end_mark
+        if is_plain and (cut := _NUMBERED.match(lines[end.line], end.column)):
+            problem = f"{cut[0].strip()} would start a comment; put the text in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
 
 
 def _line(node: Node) -> int:
@@ -73,19 +87,20 @@ def _as_json(node: Node, depth: int) -> str:
     if isinstance(node, SequenceNode):
         return "[" + ",".join(_as_json(item, depth + 1) for item in node.value) + "]"
     if isinstance(node, MappingNode):
+        values = {name: value for name, (_, value) in _pairs(node).items()}
         members = (
-            json.dumps(name) + ":" + _member(name, value, depth)
-            for name, (_, value) in _pairs(node).items()
+            json.dumps(name) + ":" + _member(value, depth, name == "content" and "role" in values)
+            for name, value in values.items()
         )
         return "{" + ",".join(members) + "}"
     return str(node.value) if node.tag == "json" else json.dumps(node.value)
 
 
-def _member(name: str, value: Node, depth: int) -> str:
+def _member(value: Node, depth: int, is_message: bool) -> str:
     """A row's own fields reach code that would make 3.1 of 3.10, and a message is always text."""
     if value.tag == "json":
         is_respelled = depth == 0 and json.dumps(json.loads(value.value)) != value.value
-        if is_respelled or (name == "content" and value.value != "null"):
+        if is_respelled or (is_message and value.value != "null"):
             return json.dumps(value.value)
     return _as_json(value, depth + 1)
 

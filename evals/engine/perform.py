@@ -140,8 +140,9 @@ def _settle(
         event_type = "completion"  # Code that only asks models is paid for through them.
     else:
         event_type, data = "sampling", _priced(data, tariff)
+    is_numbered = backend.has_memory or backend.is_application  # A resume may restart it.
     if event_type != "completion" or not (failure or call.trial.finished):
-        _log(call, event_type, data, numbered=backend.has_memory, replayable=not failure)
+        _log(call, event_type, data, numbered=is_numbered, replayable=not failure)
     if failure:
         raise failure
     is_metered = event_type == "sampling" and tariff and tariff.is_metered

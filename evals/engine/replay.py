@@ -76,6 +76,8 @@ class SavedReplies:
         #: The kinds of the calls that were logged without `params_hash`.
         self._old_kinds: set[str] = set()
         self.has_strays = False
+        #: The roles whose function took the row, which a rescore cannot learn by importing it.
+        self.took_row: set[str] = set()
         #: By role, call, repeat and loop; then by the sample's row.
         self._offsets: dict[str, dict[int, list[int]]] = {}
         self._row_hashes: dict[tuple[int, int], str | None] = {}
@@ -94,6 +96,8 @@ class SavedReplies:
             by_row = self._offsets.setdefault(_name(_id_of(line), key), {})
             by_row.setdefault(key.row, []).append(offset)
             self.has_strays |= may_be_stray(line)
+            if _row_part(_id_of(line)) and "row" in line["data"].get("params", ()):
+                self.took_row.add(line["role"])
             if _is_old(line):
                 self._old_kinds.add(line["call"].partition(":")[0])
                 inner, data = calling.pop(key, {}), line["data"]
@@ -108,7 +112,7 @@ class SavedReplies:
 
     def take(self, call: Call) -> Line | None:
         """The saved answer, which no later call of this trial gets."""
-        trial, prompt = call.trial, CallId(call.id.role, call.id.call)
+        trial, prompt = call.trial, CallId(call.id.role, call.id.call, _row_part(call.id))
         with bookkeeping:
             if prompt not in trial.unreplayed:
                 trial.unreplayed[prompt] = self._lines(_name(prompt, trial.key), trial)
@@ -144,7 +148,12 @@ def _is_old(line: Line) -> bool:
 
 
 def _name(call: CallId, key: SampleKey) -> str:
-    return f"{call.role} {call.call} {key.repeat} {key.loop}"
+    return f"{call.role} {call.call} {key.repeat} {key.loop} {_row_part(call)}"
+
+
+def _row_part(call: CallId) -> str | None:
+    """An application's parameters come from the row, so two rows may differ in them alone."""
+    return call.params_hash if call.call.startswith("application:") else None
 
 
 def _id_of(line: Line) -> CallId:

@@ -86,6 +86,8 @@ class RunState:
         self.participants: list[Participant] = []
         #: For each role, the request parameters that the eval's own args set.
         self.chosen_params: dict[str, frozenset[str]] = {}
+        #: The fields of a row that say how to grade it, which a rescore may change.
+        self.grading_fields = {"ideal"}
         #: Closed when the run ends, however it ends.
         self.resources = ExitStack()
         #: For each sample loop so far, how many trials it has.

@@ -20,7 +20,7 @@ from evals.models.backends.http.backend import HttpBackend, default_base_url
 from evals.models.conversation import adapted
 from evals.models.prices import Pricing
 from evals.prompt.base import CompletionPrompt, as_chat
-from evals.util import jsonio
+from evals.util import jsonio, redaction
 
 
 class Model:
@@ -87,9 +87,10 @@ class Application(Model):
         if spec.params or spec.base_url:
             unused = "params" if spec.params else "base_url"
             raise InputError(f"{spec.label} takes no {section}.{unused}. Use {section}.args.")
+        redaction.register_environment()
         backend: Backend
         if spec.api == "python":
-            backend = PythonApplication(spec, section, run)
+            backend = PythonApplication(spec, role, run)
         else:
             backend = UrlApplication(spec, section, run.options)
         super().__init__(spec, backend, role, run)
@@ -97,7 +98,9 @@ class Application(Model):
         self._variant = None if run.options.models.get(role) == spec else self._variant
 
     def ask(self, prompt: Prompt, defaults: Params) -> Reply:
-        return self._reply(prompt, self.backend.params(caller(self._run)[1].sample))
+        reply = self._reply(prompt, self.backend.params(caller(self._run)[1].sample))
+        self.backend.recall(reply)
+        return reply
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         return as_chat(prompt, "user")

@@ -59,9 +59,11 @@ def pass_or_fail_question(messages: Chat, reply: str, requirement: str) -> str:
     )
 
 
-def without_echo(said: str) -> str:
-    """A weak judge repeats its question, and with it any verdict that the reply gave itself."""
-    return re.split(r"</reply(?:-[0-9a-f]{8})?>", said)[-1] if "<reply" in said else said
+def without_echo(said: str, reply: str) -> str:
+    """A judge may repeat or quote the reply, and with it any verdict that the reply gave itself."""
+    lines = re.sub(r"(?s)<(reply(?:-[0-9a-f]{8})?)>.*?</\1>", "", said).split("\n")
+    quotes = {line for line in lines if line.lstrip().startswith(">") and line.strip("> ") in reply}
+    return "\n".join(line for line in lines if line not in quotes)
 
 
 def instruction(eval_type: EvalType, choices: Sequence[str]) -> str:

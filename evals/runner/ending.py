@@ -106,6 +106,8 @@ def below_floor(report: Report, floor: float | None) -> str | None:
         return None
     name, below = report["primary_metric"], f"below min_score={floor:g}."
     if (score := report["metrics"].get(name or "")) is None:
+        if name == PASSED:
+            return "min_score is set, but no row passed or failed: their checks could not tell."
         return "min_score is set, but the eval reports no primary metric."
     if score < floor - 1e-12:
         return f"{name} is {score:.4g}, {below}"

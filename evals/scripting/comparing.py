@@ -1,5 +1,6 @@
 """`evals.compare`, and what it returns."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from os import PathLike, fspath
 from typing import Any, Literal
@@ -37,6 +38,9 @@ class ComparisonResult(Shown):
         __tracebackhide__ = True
         if self._objection:
             raise AssertionError(as_text([f"Gate failed: {self._objection}", "", *self._shown]))
+        if self.verdict == "undecided" and len(self["broken"]) > len(self["fixed"]):
+            counts = f"{len(self['broken'])} rows broke and {len(self['fixed'])} were fixed"
+            warnings.warn(f"{counts}, which could be chance. The gate passes.", stacklevel=2)
 
     def _blocks(self) -> Iterable[Block]:
         return self._shown or [dict.__repr__(self)]

@@ -4,14 +4,15 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
-from evals.core import InputError
+from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS, DataFile
 from evals.data.files import hash_file
 from evals.data.storage import scratch_file
 from evals.util import jsonio
+from evals.util.user_code import IMPORT_PATH
 
 _Function = Callable[..., object]
 
@@ -19,14 +20,16 @@ _Function = Callable[..., object]
 class FunctionNames:
     """Names each function: as it is imported if it can be, and else in angle brackets."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        """`prefix` keeps a check from being taken for a saved run's model of the same name."""
+        self._prefix = prefix
         self.not_importable: dict[str, _Function] = {}
 
     def __call__(self, function: _Function) -> str:
         if path := _import_path(function):
             return path
         inner = function.func if isinstance(function, functools.partial) else function
-        own = str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")
+        own = self._prefix + str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")
         name, count = f"<{own}>", 1
         while self.not_importable.setdefault(name, function) is not function:
             count += 1
@@ -39,7 +42,8 @@ def _import_path(function: _Function) -> str | None:
     module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
     is_there = getattr(sys.modules.get(module or ""), str(name), None) is function
     is_plain = inspect.isroutine(function) or isinstance(function, type)
-    return f"{module}:{name}" if is_there and is_plain and module != "__main__" else None
+    is_named = IMPORT_PATH.fullmatch(path := f"{module}:{name}") and module != "__main__"
+    return path if is_there and is_plain and is_named else None
 
 
 def check_entries(checks: object, name_of: FunctionNames) -> list[object]:
@@ -55,13 +59,16 @@ def check_entries(checks: object, name_of: FunctionNames) -> list[object]:
 
 def saved_rows(data: Any) -> DataFile:
     """In a scratch file, until the run has a folder."""
+    rows = []
+    for number, row in enumerate(_rows_of(data), 1):
+        where = f"{PASSED_ROWS}, row {number}"
+        if not isinstance(row, Mapping):
+            raise InputError(f"{where}: a row is a dict, not a {type(row).__name__}.")
+        rows.append(_plain(row, where))
+    _restore_whole_numbers(rows)
     path = scratch_file()
     with path.open("w", encoding="utf-8", newline="") as file:
-        for number, row in enumerate(_rows_of(data), 1):
-            where = f"{PASSED_ROWS}, row {number}"
-            if not isinstance(row, Mapping):
-                raise InputError(f"{where}: a row is a dict, not a {type(row).__name__}.")
-            file.write(jsonio.dumps(_plain(row, where)) + "\n")
+        file.writelines(jsonio.dumps(row) + "\n" for row in rows)
     return DataFile(name=PASSED_ROWS, path=str(path), sha256=hash_file(path))
 
 
@@ -79,21 +86,29 @@ def _rows_of_pandas(frame: Any) -> list[object]:
     if not frame.columns.is_unique:
         raise InputError("Two columns of the DataFrame have one name. Rename one.")
     names = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(names) if names else frame.copy()
-    # A gap turns a column of whole numbers into floats, and an ideal of 5 into 5.0.
-    for name in frame.columns[frame.isna().any()]:
-        frame[name] = frame[name].convert_dtypes()
+    frame = frame.reset_index(names) if names else frame
     return list(frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
-def _plain(value: object, where: str, depth: int = 0) -> object:
+def _restore_whole_numbers(rows: list[JsonObject]) -> None:
+    """For pandas, a gap makes floats of a column of whole numbers, and so 5.0 of an ideal of 5."""
+    for name in {name for row in rows for name, value in row.items() if value is None}:
+        filled = [row for row in rows if row.get(name) is not None]
+        if all(isinstance(row[name], float) and row[name].is_integer() for row in filled):
+            for row in filled:
+                row[name] = int(row[name])
+
+
+def _plain(value: object, where: str, key: object = None, depth: int = 0) -> Any:
     if depth > jsonio.MAX_DEPTH:
         raise InputError(f"{where}: nested deeper than the limit of {jsonio.MAX_DEPTH} levels.")
     if isinstance(value, Mapping):
-        return {str(key): _plain(item, where, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, where, depth + 1) for item in value]
+        return {str(name): _plain(item, where, name, depth + 1) for name, item in value.items()}
+    if isinstance(value, list | tuple | range | KeysView | ValuesView | Iterator):
+        return [_plain(item, where, key, depth + 1) for item in value]
     if isinstance(value, re.Pattern):
+        if key != "regex":
+            raise InputError(f"{where}: {key} takes no pattern; regex does.")
         flags = "".join(letter for letter in "aimsx" if value.flags & getattr(re, letter.upper()))
         return f"(?{flags})" * bool(flags) + str(value.pattern)
     if callable(value):

@@ -1,12 +1,13 @@
 """`evals.run`, and what it returns."""
 
 import shlex
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from evals.analysis import export
+from evals.analysis import export, wording
 from evals.analysis.results import Results
 from evals.cli.show import wrong_lines
 from evals.cli.summary import how_to_finish, report_blocks
@@ -20,7 +21,10 @@ from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
 from evals.scripting.passed import FunctionNames, check_entries, saved_rows
 from evals.scripting.shown import Shown, as_text
+from evals.store.folder import read_spec
+from evals.store.tally import PASSED
 from evals.util import jsonio
+from evals.util.terminal_text import printable
 
 _ROWS_PRINTED, _ROWS_IN_A_FAILURE = 5, 20
 
@@ -52,8 +56,17 @@ class RunResult(Shown):
         elif job.exit_code == GATE_FAILED:
             problem = str(job.problem)
         else:
+            # pytest hides what a passing test logs, but lists its warnings.
+            for warning in self._cautions():
+                warnings.warn(warning, stacklevel=2)
             return
         raise AssertionError(as_text([problem, "", *self._blocks(_ROWS_IN_A_FAILURE)]))
+
+    def _cautions(self) -> Iterator[str]:
+        yield from map(printable, self["warnings"])
+        passed = self["metrics"].get(PASSED, 1)
+        if passed != 1 and self.folder and read_spec(self.folder).min_score is None:
+            yield f"passed is {wording.number(passed)}, but with no min_score that fails no test."
 
     def _blocks(self, limit: int = _ROWS_PRINTED) -> Iterator[Block]:
         if not (report := self._job.report):
@@ -89,7 +102,7 @@ def run(
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
     lines = [word for word in words if word not in ("-m", "--multirun")]
     keys = {line.partition("=")[0].lstrip("+") for line in lines}
-    names, rows, passed = FunctionNames(), None, {}
+    names, check_names, rows, passed = FunctionNames(), FunctionNames("check "), None, {}
     if callable(model) and "resume" in keys:  # The rest of the saved model's settings stay.
         passed["model.name"] = names(model)
     elif model is not None:
@@ -100,7 +113,7 @@ def run(
         rows = None if isinstance(data, str | PathLike) else saved_rows(data)
         passed["eval.args.samples_jsonl"] = PASSED_ROWS if rows else escaped(fspath(data))
     if checks is not None:
-        passed["eval.args.checks"] = escaped(jsonio.dumps(check_entries(checks, names)))
+        passed["eval.args.checks"] = escaped(jsonio.dumps(check_entries(checks, check_names)))
     for key in sorted(keys & passed.keys()):
         raise InputError(f"{key} is given twice: in the overrides, and as an argument.")
     invocation = Invocation(
@@ -108,7 +121,7 @@ def run(
         multirun or lines != words,
         [str(config_dir)] if config_dir else [],
         rows=rows,
-        functions=names.not_importable,
+        functions=names.not_importable | check_names.not_importable,
     )
     finished = execute(invocation, Observer())
     if finished.exit_code == BAD_INPUT:

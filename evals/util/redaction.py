@@ -21,7 +21,11 @@ _SECRET_NAME = re.compile(
     r"|(^|(auth|access|api|hf|session)[_-])token)$"
 )
 _SECRET_HEADER = re.compile(r"(?i)key|token|secret|auth|cookie|password|signature|credential")
+_SECRET_VARIABLE = re.compile(r"(?i)(api_?key|_token|_secret|secret_key|access_key)$")
 _SCHEME = "Bearer "
+_CREDENTIAL = re.compile(r"(?:^[A-Za-z]+ |\w=)([^\s;={}]+=*)(?:;|$)")
+#: In the settings of `model=http`, these hold no secret.
+_PLACEHOLDER = re.compile(r"(\w+=)?\{\w+\}")
 _STAND_IN = re.compile(r"\*\*\*[0-9a-f]{8}")
 # Shorter keys are placeholders such as "none"; masking those would garble ordinary words.
 _SHORTEST_KEY = 8
@@ -30,7 +34,8 @@ _keys: set[str] = set()
 
 
 def register_key(key: str) -> None:
-    _keys.update(each for each in (key, key.removeprefix(_SCHEME)) if len(each) >= _SHORTEST_KEY)
+    """Of a text such as `Bearer KEY` or `a=KEY; b=KEY`, each key may be repeated alone."""
+    _keys.update(each for each in (key, *_CREDENTIAL.findall(key)) if len(each) >= _SHORTEST_KEY)
 
 
 def scrub(text: str) -> str:
@@ -44,12 +49,17 @@ def without_keys(value: Any) -> Any:
 
 def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
     """A service may name its secret in many ways, which would be too wide a rule for all keys."""
-    return {
-        name: _conceal_text("secret", str(value))
-        if _SECRET_HEADER.search(str(name)) and "{conversation_id}" not in str(value)
-        else value
-        for name, value in headers.items()
-    }
+    concealed = {name: value for name, value in headers.items() if value is not None}
+    for name in filter(_SECRET_HEADER.search, map(str, concealed)):
+        concealed[name] = _conceal_text("secret", str(concealed[name]))
+    return concealed
+
+
+def register_environment() -> None:
+    """An application reads its own keys, and its errors may repeat them."""
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name) and len(value.strip()) >= 2 * _SHORTEST_KEY:
+            register_key(value.strip())
 
 
 def conceal(config: Any) -> Any:
@@ -87,6 +97,8 @@ def _stand_in(secret: str) -> str:
 
 
 def _conceal_text(name: str, text: str) -> str:
+    if _PLACEHOLDER.fullmatch(text):
+        return text
     if _URL.fullmatch(text):
         shown = _mask_url(text)
     elif text in _keys or (text and _SECRET_NAME.search(name) and not _STAND_IN.fullmatch(text)):

@@ -1,6 +1,7 @@
 """Calling a user's function, which may be async, may hang, and may raise anything."""
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -16,6 +17,8 @@ from evals.util.classes import load_class
 
 #: Those that were passed from Python and cannot be imported, by the names that the config has.
 Functions = Mapping[str, Callable[..., object]]
+
+IMPORT_PATH = re.compile(r"(?!\d)[\w.]+(?<!\.py):[\w.]+")
 
 _starting = threading.Lock()
 
@@ -40,21 +43,21 @@ def load_function(name: str, passed: Functions) -> Callable[..., object]:
             f"{name} was passed from Python, and cannot be imported. Pass it to evals.run again, "
             "or put it in a module and name it as module:function."
         )
-    if not re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", name):
+    if not IMPORT_PATH.fullmatch(name):
         raise InputError(f"Name a function as module:function, such as app:answer, not as {name}.")
     if not callable(found := load_class(name)):
         raise InputError(f"{name} is not a function.")
     return cast(Callable[..., object], found)
 
 
-def call_within(timeout: float | None, function: Callable[[], object]) -> Returned:
+def call_within(timeout: float, function: Callable[[], object]) -> Returned:
     """Whatever it returns that is awaitable is awaited. Plain code that is overdue runs on."""
     ended: Future[Returned] = Future()
     # In the caller's context, so that a model that the code asks is logged for that sample.
     work = functools.partial(contextvars.copy_context().run, _call, function, ended)
     threading.Thread(target=work, daemon=True).start()
     try:
-        error = ended.exception(timeout and min(timeout, threading.TIMEOUT_MAX))
+        error = ended.exception(min(timeout, threading.TIMEOUT_MAX))
     except TimeoutError:
         if ended.cancel():
             raise Overdue from None
@@ -105,5 +108,12 @@ def _shared_loop() -> asyncio.AbstractEventLoop:
     It is not the loop of our requests, which code that blocks would hold up.
     """
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="user code", daemon=True).start()
+    threading.Thread(target=_keep_running, args=(loop,), name="user code", daemon=True).start()
     return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that calls `sys.exit` or stops the loop would end it for all the others."""
+    while not loop.is_closed():
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()

@@ -25,6 +25,12 @@ def is_json(text: str) -> bool:
     return True
 
 
+def is_as_written(found: Any, written: Any) -> bool:
+    """YAML data keeps `True` as text, though whoever writes it beside a boolean means that."""
+    is_its_word = isinstance(found, bool) and written in (str(found), str(found).upper())
+    return is_its_word or same_json(found, written)
+
+
 def same_json(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same_json(a[key], b[key]) for key in a)

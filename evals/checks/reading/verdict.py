@@ -47,7 +47,7 @@ class VerdictReader:
         self._reply, self._labels = reply, labels_for(tuple(choices))
         self._choice_is_last, self._match_fn, self._was_cut = choice_is_last, match_fn, was_cut
         self._fields, prose = split_json(reply)
-        self._text = self._without_scale(plain(_without_quotations(prose)))
+        self._text = self._without_scale(plain(prose))
 
     def read(self) -> str | None:
         """None if it gives no choice, or several with nothing to tell them apart."""
@@ -134,16 +134,6 @@ class VerdictReader:
             return sign.rank >= Rank.STATED
         starts = sum(label.startswith(sign.choice) for label in self._labels.labels)
         return sign.rank >= Rank.MARKED and starts == 1 and sign.choice not in ("A", "I", "No")
-
-
-def _without_quotations(prose: str) -> str:
-    """A quoted block amid a judge's own lines is taken from what it judges."""
-    lines = prose.split("\n")
-    own = [n for n, line in enumerate(lines) if line.strip() and not line.lstrip().startswith(">")]
-    amid = range(own[0], own[-1]) if own else range(0)
-    return "\n".join(
-        x for n, x in enumerate(lines) if not (n in amid and x.lstrip().startswith(">"))
-    )
 
 
 def _best(signs: list[Sign]) -> list[Sign]:

@@ -2,16 +2,13 @@
 
 import contextlib
 import copy
-import difflib
-import functools
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from evals.core import BadPart, PartPath, Warn, excerpt
+from evals.core import BadPart, PartPath, excerpt
 from evals.data.rows import parse_as_written
 from evals.data.samples import Row, is_blank
-from evals.data.tables import SHEET_ERRORS, column_key
+from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.checks.kinds import KINDS
 
 #: The checks whose value in a cell is JSON if it looks like it, and never just text.
@@ -110,33 +107,3 @@ def _in_cell(kind: str, cell: object) -> object:
             (kind,),
         )
     return text
-
-
-def warn_of_slips(sample: Row, data_fields: Collection[str], warn: Warn) -> None:
-    """A check that is not taken as one would let every reply pass."""
-    where = getattr(sample, "where", "A sample")
-    for name in sample:
-        if name not in data_fields and (meant := _likely_meant(name)):
-            warn(
-                f"{where}: '{name}' is no check, so it is ignored. Did you mean {meant}?",
-                f"field {name}",
-            )
-    for kind in "contains_any", "not_contains":
-        if isinstance(cell := sample.get(kind), str) and re.fullmatch(
-            r"[^\[]*[,;|\n].*", cell.strip(), re.S
-        ):
-            warn(
-                f"{where}: {kind} looks for {excerpt(cell, 40)!r} as one text. "
-                'For several, write ["a", "b"].',
-                f"list in {kind}",
-            )
-
-
-@functools.lru_cache(maxsize=1024)
-def _likely_meant(field: str) -> str | None:
-    key, known = column_key(field), [*KINDS, "checks", "turns"]
-    if key in known:
-        return None
-    if key in ("assert", "__expected"):
-        return "checks"
-    return next(iter(difflib.get_close_matches(key, known, n=1, cutoff=0.8)), None)

@@ -28,8 +28,11 @@ from evals.core import (
 from evals.core.spec import setting
 from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
-from evals.elsuite.checks.cases import Turn, turns_of, warn_of_slips
-from evals.elsuite.checks.kinds import KINDS, CheckMaker, NamedCheck
+from evals.elsuite.checks.cases import Turn, turns_of
+from evals.elsuite.checks.entries import ROW_OPTIONS, CheckMaker
+from evals.elsuite.checks.kinds import KINDS
+from evals.elsuite.checks.named import NamedCheck
+from evals.elsuite.checks.slips import review_fields, review_placeholders
 from evals.elsuite.template import Template, TemplateArgs
 from evals.engine.scope import current_scope
 from evals.prompt.base import as_chat
@@ -84,14 +87,16 @@ class Checks(Template):
         self._for_every_row: list[NamedCheck] = []
         for place, entry in enumerate(args.checks, 1):
             try:
-                self._for_every_row += self._maker(entry, may_name_code=True)
+                self._for_every_row += self._maker.from_config(entry)
             except InputError as error:
                 raise InputError(f"eval.args.checks, item {place}: {error}") from None
+        tested = [model.backend for model in run.participants if is_under_test(model.role)]
+        self._is_application = any(backend.is_application for backend in tested)
         used = [column for _, column in args.fields] + [args.group_by, args.cluster_by]
         used += [run.reply_field, *placeholders(args.prompt_template or "")]
+        used += [name for backend in tested for name in backend.row_fields]
         self._data_fields = {key for name in used if name for key in (name, column_key(name))}
-        tested = (model.backend for model in run.participants if is_under_test(model.role))
-        self._is_application = any(backend.is_application for backend in tested)
+        run.grading_fields |= {"checks", *KINDS, *ROW_OPTIONS} - self._data_fields
         return Check()
 
     def _ask_judge(self, chat: Chat) -> Reply:
@@ -99,12 +104,15 @@ class Checks(Template):
         return reply_in(self._judge(list(chat), temperature=0.0, max_tokens=1024))
 
     def wanted_fields(self) -> list[str]:
-        return [*super().wanted_fields(), "turns", "checks", "ideal", "tools", *KINDS]
+        return [*super().wanted_fields(), "turns", "checks", "ideal", "tools", *KINDS, *ROW_OPTIONS]
 
     def _gist(self, sample: Any) -> tuple[object, object] | None:
         turns = turns_of(sample, self._data_fields)
         asked = [turn.row.get("input") for turn in turns]
         entries = [[entry.value for entry in turn.entries] for turn in turns]
+        entries.append(
+            [[name, sample[name]] for name in ROW_OPTIONS if not is_blank(sample.get(name))]
+        )
         return (
             None if is_blank(asked[-1]) else (asked[-1], [asked[:-1], entries, sample.get("ideal")])
         )
@@ -113,10 +121,12 @@ class Checks(Template):
 
     def check(self, sample: Row) -> None:
         turns = turns_of(sample, self._data_fields)
-        warn_of_slips(sample, self._data_fields, self._run.warn)
+        review_fields(sample, self._data_fields, self._run.warn)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         for turn, on_turn in zip(turns, checks, strict=True):
             self.prompt(turn.row)
+            entries = [*(entry.value for entry in turn.entries), *self.args.checks]
+            review_placeholders(turn.row, entries, self._run.warn)
             for check, path in on_turn:
                 with _at(path):
                     self._validate_check(check, turn.row)
@@ -133,7 +143,7 @@ class Checks(Template):
         checks = []
         for entry, path in turn.entries:
             with _at(path):
-                checks += [(check, path) for check in self._maker(entry, may_name_code=False)]
+                checks += [(check, path) for check in self._maker.from_row(entry, turn.row)]
         return checks + [(check, ()) for check in self._for_every_row * is_last]
 
     def _validate_check(self, named: NamedCheck, row: Row) -> None:

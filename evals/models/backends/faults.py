@@ -36,6 +36,7 @@ class Fault(Exception):
     param: str | None = None
     #: What the attempt was billed for, if the server said.
     usage: object = None
+    status: int | None = None
 
     def charges(self) -> list[Charge]:
         return [Charge("failed_attempt", {"kind": self.kind, "usage": self.usage})] * bool(
@@ -61,7 +62,7 @@ def from_status(status: int, text: str, headers: Mapping[str, str]) -> Fault:
     except ValueError:
         body = text
     fault = from_error(status, body[0] if isinstance(body, list) and body else body)
-    fault.retry_after = _retry_after(headers)
+    fault.retry_after, fault.status = _retry_after(headers), status
     return fault
 
 

@@ -10,10 +10,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
-from evals.core import Chat, InputError, JsonObject, Reply, Request, SampleError, excerpt
-from evals.core.spec import CodeVersion, ModelSpec
+from evals.core import Chat, InputError, JsonObject, Params, Reply, Request, SampleError
+from evals.core.spec import CodeVersion, ModelSpec, section_of
+from evals.data.samples import is_blank
+from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState
 from evals.models.backends.application.replies import lone_question, reply_from
+from evals.models.backends.faults import shown
 from evals.models.backends.function import CodeBackend
 from evals.models.limits import Pace
 from evals.util import jsonio, redaction
@@ -29,9 +32,11 @@ class PythonApplication(CodeBackend):
 
     is_application = True
 
-    def __init__(self, spec: ModelSpec, section: str, run: RunState) -> None:
+    def __init__(self, spec: ModelSpec, role: str, run: RunState) -> None:
         super().__init__(spec.name)
-        self._spec, self._section, self._run_state = spec, section, run
+        self._spec, self._section, self._run_state = spec, section_of(role), run
+        # Another function may have that name tomorrow, or in the next line.
+        self.cacheable = not spec.name.startswith("<")
         concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
         self._width = AUTO_START if concurrency == "auto" else concurrency
         # A judge that can take many samples at once must not push them all on the application.
@@ -39,7 +44,8 @@ class PythonApplication(CodeBackend):
         self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
         self._pacing = threading.Lock()
         self._function: Callable[..., object] | None = None
-        self._takes_prompt, self._takes_row = True, False
+        saved = run.guards.saved_replies
+        self._takes_prompt, self._takes_row = True, bool(saved and role in saved.took_row)
 
     def validate(self) -> None:
         spec, where = self._spec, f"{self._section}.args"
@@ -50,9 +56,12 @@ class PythonApplication(CodeBackend):
             if not callable(found):
                 raise InputError(f"{spec.name} is a class whose instances cannot be called.")
         self._read_signature(found, args)
+        if spec.version and not self.cacheable:
+            self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
         self._function = functools.partial(found, **args)
 
     def _read_signature(self, function: Callable[..., object], args: JsonObject) -> None:
+        self._takes_row = False
         try:
             signature = inspect.signature(function)
         except ValueError:  # Some built-in functions have none.
@@ -72,6 +81,16 @@ class PythonApplication(CodeBackend):
 
     def code_version(self) -> CodeVersion | None:
         return version_of(self._function) if self._function else None
+
+    def params(self, sample: object) -> Params:
+        """A rescore may change how a row is graded, and the prompt stands for what it asks."""
+        if not self._takes_row:
+            return {}
+        if not isinstance(sample, dict):
+            return {"row": jsonio.digest(sample)}
+        apart = self._run_state.grading_fields | {"input", "turns"}
+        fields = {column_key(name): value for name, value in sample.items() if not is_blank(value)}
+        return {"row": jsonio.digest({k: v for k, v in fields.items() if k not in apart})}
 
     def cache_scope(self, sample: object) -> list[object]:
         return [self._row_argument(sample)]
@@ -108,13 +127,17 @@ class PythonApplication(CodeBackend):
         if not isinstance(fields, dict):
             what = "None" if value is None else f"a {type(value).__name__}"
             raise SampleError("bad_reply", f"{self._spec.name} returned {what}. {_RETURNS}")
+        if error := fields.get("error"):
+            raise SampleError(
+                "bad_reply", f"{self._spec.name} reports an error: {shown(error, 380)}"
+            )
         # What JSON cannot hold became its repr, which is no answer.
         text = value.get("text") if isinstance(value, dict) else fields.get("text")
         is_answer = isinstance(fields.get("text"), int | float | list | dict) or isinstance(
             text, str
         )
         if not is_answer and not (text is None and fields.get("tool_calls")):
-            returned = excerpt(redaction.scrub(jsonio.dumps(fields)), 200)
+            returned = shown(jsonio.dumps(fields), 200)
             raise SampleError(
                 "bad_reply", f"{self._spec.name} returned no text: {returned} {_RETURNS}"
             )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from evals.core import Chat, JsonObject, Reply
 from evals.data.samples import written
-from evals.util import jsonio
+from evals.util import jsonio, redaction
 
 
 def lone_question(chat: Chat) -> str | None:
@@ -16,8 +16,8 @@ def lone_question(chat: Chat) -> str | None:
 
 def reply_from(answer: object, besides: Mapping[str, object]) -> Reply:
     """An answer that is no text is taken as JSON. `besides` is all else that came with it."""
-    # As the log will hold them, so that a replayed reply scores the same.
-    extras: JsonObject = json.loads(jsonio.dumps(besides))
+    # As the log will hold them, so that a replayed reply scores the same. They may repeat a key.
+    extras: JsonObject = redaction.without_keys(json.loads(jsonio.dumps(besides)))
     details: JsonObject = {}
     cost = extras.get("cost_usd")
     if isinstance(cost, int | float) and not isinstance(cost, bool) and cost >= 0:

@@ -133,7 +133,7 @@ class Sender:
     def _explanation(self, kind: str) -> str:
         spec, address = self._spec, self.address
         key = f"the key in {spec.api_key_env}" if spec.api_key_env else "a request with no key"
-        if spec.is_application and kind in ("key", "access", "not_found"):
+        if spec.is_application and kind in ("key", "not_found"):
             to_check = self._url_key if kind == "not_found" else "its headers and api_key_env"
             return f"{address} refused the request. Check {to_check}."
         return {

@@ -1,0 +1,71 @@
+"""Ways of writing a check that would be taken for something else, and so let any reply pass."""
+
+import difflib
+import functools
+import re
+from collections.abc import Collection, Iterable
+
+from evals.core import BadPart, Warn, excerpt
+from evals.data.samples import Row, written
+from evals.data.tables import column_key
+from evals.elsuite.checks.kinds import KINDS
+
+#: A field that is nearly one of these is hardly meant as data. One near `match` or `number` may be.
+_UNMISTAKABLE = (
+    *("checks", "contains", "contains_any", "not_contains", "regex"),
+    *("tools_called", "tools_not_called", "max_seconds", "max_cost"),
+)
+_PROMPTFOO = {"assert": "checks", "__expected": "checks", "llm-rubric": "rubric"}
+_PLACEHOLDER = re.compile(r"\{(\{?) ?(\w+) ?\}")
+
+
+def review_fields(sample: Row, data_fields: Collection[str], warn: Warn) -> None:
+    where = getattr(sample, "where", "A sample")
+    for name in (name for name in sample if name not in data_fields):
+        meant, is_sure = _likely_meant(name)
+        if is_sure:
+            raise BadPart(
+                f"unknown check {name}. Did you mean {meant}? If it is data, rename it.", (name,)
+            )
+        if meant:
+            warn(
+                f"{where}: '{name}' is no check, so it is ignored. Did you mean {meant}?",
+                f"field {name}",
+            )
+    for kind in "contains_any", "not_contains":
+        cell = sample[kind].strip() if isinstance(sample.get(kind), str) else ""
+        if re.search("[,;|\n]", cell) and not cell.startswith("["):
+            warn(
+                f"{where}: {kind} looks for {excerpt(cell, 40)!r} as one text. "
+                'For several, write ["a", "b"].',
+                f"list in {kind}",
+            )
+
+
+def review_placeholders(row: Row, entries: Iterable[object], warn: Warn) -> None:
+    """Only a rubric has them, and there in single braces."""
+    where = getattr(row, "where", "A sample")
+    parts = [part for entry in entries if isinstance(entry, dict) for part in entry.items()]
+    for kind, value in ("input", row.get("input")), *parts:
+        for doubled, name in _PLACEHOLDER.findall(written(value)):
+            if kind == "rubric" and doubled:
+                problem = f"the rubric sends {{{{{name}}}}} as text. Use single braces."
+            elif kind != "rubric" and name in row:
+                problem = f"{kind} takes {{{name}}} as text. Only a rubric can name a field."
+            else:
+                continue
+            warn(f"{where}: {problem}", f"placeholder in {kind}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _likely_meant(field: str) -> tuple[str | None, bool]:
+    """The check or the field that it resembles, and whether that is beyond doubt."""
+    key, known = column_key(field), [*KINDS, "checks", "turns"]
+    if key in known:
+        return None, False
+    if key in _PROMPTFOO:
+        return _PROMPTFOO[key], True
+    for names, cutoff in (_UNMISTAKABLE, 0.85), (known, 0.78):
+        if close := difflib.get_close_matches(key, names, n=1, cutoff=cutoff):
+            return close[0], names is _UNMISTAKABLE
+    return None, False
