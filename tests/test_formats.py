@@ -70,3 +70,17 @@ def test_the_cache_answers(evals, stored):
     assert stored[0].config["model"]["base_url"] == OLD_ADDRESS
     new = evals(f"rerun={stored[0]}").run
     assert (new.report["cache_hits"], new.metrics) == (8, stored[0].metrics)
+
+
+def test_a_run_of_an_application_on_rows_from_python_opens(evals):
+    """Its budget stopped it in the middle of its last conversation."""
+    shutil.copytree(SPECIMENS.with_name("format1-application"), evals.path, dirs_exist_ok=True)
+    (run,) = map(Run, evals.path.glob("outputs/2*"))
+    assert "rubric" in evals(f"show {run}").out
+    evals(f"resume={run} budget.usd=null")
+    assert run.report["roles"]["model"]["calls"] == 6 and run.report["cost_usd"] == 1.5
+    assert [scores.get("passed") for scores in run.outcomes.values()] == [1, 0, None]
+    (evals.path / "shop.py").write_text("def judge(prompt):\n    raise RuntimeError")
+    rescored = evals(f"rescore={run}").run
+    assert rescored.outcomes == run.outcomes
+    assert rescored.config["provenance"]["application"] == run.config["provenance"]["application"]

@@ -194,3 +194,15 @@ def test_of_20000_samples_one_page_is_drawn_and_all_are_searched(evals, tab, vis
     assert tab.locator(".sample").count() == 50
     tab.get_by_role("searchbox").fill("<19996>")
     assert questions(tab) == ["old.dev.19996"]
+
+
+def test_a_row_shows_its_id_and_the_check_that_it_failed(evals, visit, tab):
+    rows = [
+        {"id": "<b>T-1", "input": "Say a", "contains": "<i>z"},
+        {"input": "Say b", "equals": "b"},
+    ]
+    visit(evals(evals.samples(rows, "checks")).run)
+    assert tab.locator(".row-id").all_inner_texts() == ["<b>T-1"]
+    assert tab.locator(".unmet").all_inner_texts() == ['contains: The reply lacks "<i>z".']
+    tab.locator("#search").fill("lacks")
+    assert tab.locator(".sample").count() == 1

@@ -147,7 +147,9 @@ def _settle(
         raise failure
     is_metered = event_type == "sampling" and tariff and tariff.is_metered
     if budget and tariff and is_metered and (lack := budget.lacks(data)):
-        run.halt(f"{tariff.label} {lack}, so the budget cannot be kept.")
+        cure = " Have it return cost_usd, or usage with prices; prices of 0 say that it is free."
+        cure *= backend.is_application
+        run.halt(f"{tariff.label} {lack}, so the budget cannot be kept.{cure}")
     return data
 
 

@@ -47,7 +47,10 @@ def _as_html(block: Block) -> str:
         return f'<pre style="margin:0;white-space:pre-wrap">\n{escaped(block)}</pre>'
     lines = [("th", block.header), *(("td", row) for row in block.rows)]
     rows = (
-        "".join(f'<{tag} style="text-align:left">{escaped(cell)}</{tag}>' for cell in cells)
+        "".join(
+            f'<{tag} style="text-align:left;padding-right:1.5em">{escaped(cell)}</{tag}>'
+            for cell in cells
+        )
         for tag, cells in lines
     )
     return (
