@@ -227,3 +227,9 @@ def test_2000_rows_survive_kills(evals, server, service, model):
     assert run.metrics["passed"] == pytest.approx(sum(wanted) / 2000)
     assert len({json.dumps(body) for body in server.bodies}) == 2200
     assert len(server.requests) <= 2200 + kills * width
+
+
+def test_without_a_service_a_password_in_braces_is_no_placeholder(evals):
+    run = evals("\"model.args.password='{hunter_two}'\"").run
+    assert run.config["model"]["args"]["password"].startswith("***")
+    assert "hunter_two" not in (run.folder / "config.yaml").read_text()

@@ -41,7 +41,9 @@ def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> Ru
     values["eval"] = {**values["eval"], "args": _complete_args(eval_spec, args, composer)}
     _complete_models(values, composer)
     identity = {"run_id": new_run_id(), "provenance": provenance}
-    return validated(RunSpec, redaction.conceal(values) | identity)
+    models = values.get("model"), values.get("judge"), *values["rivals"]
+    has_service = any(isinstance(model, dict) and model.get("api") == "http" for model in models)
+    return validated(RunSpec, redaction.conceal(values, has_placeholders=has_service) | identity)
 
 
 def extend_import_path(registries: Iterable[str], config_dirs: Iterable[str]) -> None:

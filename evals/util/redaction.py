@@ -51,7 +51,7 @@ def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
     """A service may name its secret in many ways, which would be too wide a rule for all keys."""
     concealed = {name: value for name, value in headers.items() if value is not None}
     for name in filter(_SECRET_HEADER.search, map(str, concealed)):
-        concealed[name] = _conceal_text("secret", str(concealed[name]))
+        concealed[name] = _conceal_unless_placeholder("secret", str(concealed[name]))
     return concealed
 
 
@@ -62,8 +62,9 @@ def register_environment() -> None:
             register_key(value.strip())
 
 
-def conceal(config: Any) -> Any:
-    return _map_text(config, "", _conceal_text)
+def conceal(config: Any, *, has_placeholders: bool = False) -> Any:
+    """Where there are no placeholders, a text in braces may well be a password."""
+    return _map_text(config, "", _conceal_unless_placeholder if has_placeholders else _conceal_text)
 
 
 def reveal(config: Any) -> Any:
@@ -97,8 +98,6 @@ def _stand_in(secret: str) -> str:
 
 
 def _conceal_text(name: str, text: str) -> str:
-    if _PLACEHOLDER.fullmatch(text):
-        return text
     if _URL.fullmatch(text):
         shown = _mask_url(text)
     elif text in _keys or (text and _SECRET_NAME.search(name) and not _STAND_IN.fullmatch(text)):
@@ -109,6 +108,10 @@ def _conceal_text(name: str, text: str) -> str:
     if shown != text:
         os.environ[f"EVALS_SECRET_{_stand_in(shown).removeprefix(_MASK)}"] = text
     return shown
+
+
+def _conceal_unless_placeholder(name: str, text: str) -> str:
+    return text if _PLACEHOLDER.fullmatch(text) else _conceal_text(name, text)
 
 
 def _reveal_text(name: str, text: str) -> str:
