@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from evals.analysis.results import Results
 from evals.core import JsonObject, SampleKey, excerpt
@@ -65,11 +66,11 @@ class Transcript:
         return next((str(text) for text in found if text is not None), None)
 
     @property
-    def name(self) -> str:
+    def row_id(self) -> str | None:
         """The row's own id, if it has one."""
-        return str(self.outcome.get("id", self.key.sample_id))
+        return str(self.outcome["id"]) if "id" in self.outcome else None
 
-    @property
+    @cached_property
     def unmet_checks(self) -> list[JsonObject]:
         """Those of `eval=checks` that failed or could not tell, with `name`, `passed`, `reason`."""
         lists = (
@@ -93,9 +94,8 @@ class Transcript:
     def judge_reply(self) -> str | None:
         # A judge that is made of other calls logs each of them; the last holds its reply.
         calls = self.calls(by_judge=True)
-        if any(
-            "checks" in data for data in self.data_of("judged")
-        ):  # A row may have several rubrics.
+        may_have_several_rubrics = any("checks" in data for data in self.data_of("judged"))
+        if may_have_several_rubrics:
             return "\n\n".join("\n".join(replies(call)) for call in calls) or None
         shown = calls[-2:] if "asked_again" in self.outcome else calls[-1:]
         return (

@@ -139,7 +139,7 @@ def flips(c: Comparison, pairs: Sequence[Pair]) -> list[JsonObject]:
                 distances[key] = distance
                 row |= {"input": shown.question, "expected": shown.expected}
                 row |= {f"reply_{letter}": shown.reply, f"score_{letter}": value}
-                row |= {"id": shown.name} if "id" in shown.outcome else {}
+                row |= {"id": shown.row_id} if shown.row_id else {}
                 row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
     return rows
 

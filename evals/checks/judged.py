@@ -16,6 +16,9 @@ from evals.prompt.judging import instruction, once_more
 from evals.prompt.placeholders import fill
 from evals.store.log import EventLog
 
+#: What a judge is asked with, unless the user says otherwise.
+JUDGE_DEFAULTS: JsonObject = {"temperature": 0.0, "max_tokens": 1024}
+
 _PATTERN_KEY = "modelgraded.verdict_pattern"
 
 

@@ -5,10 +5,10 @@ from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.judged import Judged
 from evals.checks.offered import offered
 from evals.checks.values import Text
-from evals.core import Chat, Reply, SampleError, Score, closest, excerpt
+from evals.core import Chat, Reply, SampleError, Score, closest, excerpt, excerpt_of_end
 from evals.core.spec import Rubric
 from evals.data.samples import Row, is_null, written
-from evals.prompt.base import as_text, is_chat_prompt
+from evals.prompt.base import as_text, is_conversation
 from evals.prompt.judging import pass_or_fail_question, without_echo
 from evals.prompt.placeholders import fill, placeholders
 
@@ -42,8 +42,7 @@ class MeetsRubric(Check):
         question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)
         judged = Judged(rubric=_AS_IT_STANDS, judge=ask, asks_again=not self.is_preview)
         verdict = judged({"question": question}, Reply([""]))
-        words = " ".join(said[0].text.split())
-        words = words if len(words) <= 240 else "..." + words[-240:]
+        words = excerpt_of_end(said[0].text, 240)
         if verdict.value is None:
             score = unscored(f"The judge gave no verdict: {words or '(empty)'}")
         else:
@@ -72,5 +71,4 @@ class MeetsRubric(Check):
 
 
 def _shown(value: object) -> str:
-    is_chat = isinstance(value, list) and is_chat_prompt(value) and all("role" in m for m in value)
-    return "" if is_null(value) else as_text(value) if is_chat else written(value)
+    return "" if is_null(value) else as_text(value) if is_conversation(value) else written(value)

@@ -41,6 +41,10 @@ class SameCalls(Check):
             pass
         raise InputError("'tools' must be a list of {name, description, parameters}.")
 
+    def offered_tools(self, sample: Row) -> list[JsonObject]:
+        """As a request's `tools` has them."""
+        return [{"type": "function", "function": tool} for tool in self.tools(sample)]
+
     def expected(self, sample: Row) -> list[JsonObject]:
         calls = read_calls(ideal := required(sample, "ideal"))
         if calls is None or any(c.get("function", c).keys() - _CALL_KEYS for c in listed(ideal)):

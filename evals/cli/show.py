@@ -88,7 +88,7 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
         if (row := rows.get(key := sample.key)) is None:
             continue
         row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
-        row |= {"id": sample.name} if "id" in sample.outcome else {}
+        row |= {"id": sample.row_id} if sample.row_id else {}
         row |= {"expected": sample.expected, "reply": sample.reply}
         if "unread" in sample.outcome or sample.answer_read is not None:
             row["read"] = sample.answer_read

@@ -8,7 +8,7 @@ from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.config.invocation import Invocation
 from evals.config.plan import Planner
-from evals.core import InputError
+from evals.core import InputError, total
 from evals.runner.preview import Preview, preview
 
 
@@ -45,9 +45,8 @@ def main(argv: list[str]) -> int:
     if options.json:
         terminal.out_json(previews if plan.is_sweep else previews[0])
     elif len(previews) > 1:
-        costs = [found.cost_usd for found in previews]
-        total = None if None in costs else sum(filter(None, costs))
-        terminal.out(f"All {len(previews)} jobs: cost {wording.dollars(total)}.")
+        cost = total(found.cost_usd for found in previews)
+        terminal.out(f"All {len(previews)} jobs: cost {wording.dollars(cost)}.")
     return 0 if len(previews) == len(plan.jobs) else 2
 
 

@@ -10,6 +10,7 @@ from evals.core.errors import (
     UnknownName,
     closest,
     excerpt,
+    excerpt_of_end,
     extra_needed,
     import_extra,
 )

@@ -49,6 +49,12 @@ def excerpt(value: object, limit: int = 120) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def excerpt_of_end(text: str, limit: int) -> str:
+    """An answer or a verdict is usually at the end."""
+    text = " ".join(text.split())
+    return text if len(text) <= limit else "..." + text[-limit:]
+
+
 def extra_needed(purpose: str, extra: str) -> InputError:
     return InputError(
         f"{purpose} needs the '{extra}' extra. In a clone of evals: pip install '.[{extra}]'"

@@ -23,6 +23,7 @@ from evals.core import (
     Reply,
     Score,
     excerpt,
+    excerpt_of_end,
     reply_in,
 )
 from evals.core.spec import DEFAULT_SEED, CommonArgs, setting, validated
@@ -321,9 +322,7 @@ class Template(Eval):
 
     def _record_doubts(self, doubts: Iterable[Doubt], reply: str | None = None) -> None:
         for doubt in doubts:
-            # An answer is usually at the end.
-            text = " ".join((reply or "").split())
-            example = text if len(text) <= _EXAMPLE_LENGTH else "..." + text[-_EXAMPLE_LENGTH:]
+            example = excerpt_of_end(reply or "", _EXAMPLE_LENGTH)
             record_event(DOUBT, {**doubt._asdict(), "example": example})
 
     # Add up

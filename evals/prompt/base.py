@@ -22,6 +22,11 @@ def is_chat_prompt(prompt: object) -> bool:
     return isinstance(prompt, list) and all(isinstance(message, dict) for message in prompt)
 
 
+def is_conversation(value: Any) -> bool:
+    """True for messages, and not for any other list of objects."""
+    return bool(value) and is_chat_prompt(value) and all("role" in message for message in value)
+
+
 def content_text(content: Any) -> str:
     """A message's content as text, with a marker where a part is not text."""
     if not isinstance(content, list):
@@ -56,7 +61,7 @@ def as_chat(prompt: Any, text_role: str) -> OpenAICreateChatPrompt:
 
 def as_text(value: Any) -> str:
     """Any value as it is put into a rubric or shown to a person."""
-    if value and is_chat_prompt(value) and all("role" in message for message in value):
+    if is_conversation(value):
         return chat_prompt_to_text_prompt(value, for_completion=False)
     return str(value)
 

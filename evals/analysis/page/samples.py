@@ -105,7 +105,7 @@ class _Store:
         shown = repeats[typical]
         return self._graded(meaning, repeats) | {
             "id": self._text(str(shown.key.sample_id)),
-            **({"name": self._text(shown.name)} if "id" in shown.outcome else {}),
+            **({"name": self._text(shown.row_id)} if shown.row_id else {}),
             "input": self._text(shown.question),
             "expected": self._text(shown.expected),
             "typical": typical,

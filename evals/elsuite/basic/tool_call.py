@@ -40,7 +40,7 @@ class ToolCall(Template):
         return [asked, *made, *results, {"role": "assistant", "content": closing}]
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
-        tools = [{"type": "function", "function": tool} for tool in self.checker.tools(sample)]
+        tools = self.checker.offered_tools(sample)
         reply = reply_in(self.completion_fn(self.prompt(sample), tools=tools, **self._params))
         calls = reply.tool_calls or self._calls_in(reply.text)
         score = self.checker(sample, Reply(reply.texts, tool_calls=calls))

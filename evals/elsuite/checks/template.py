@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator
 
 from evals.checks.base import Check, pass_or_fail
+from evals.checks.judged import JUDGE_DEFAULTS
 from evals.checks.meets_rubric import MeetsRubric
 from evals.checks.offered import offered
 from evals.checks.same_calls import SameCalls
@@ -101,7 +102,7 @@ class Checks(Template):
 
     def _ask_judge(self, chat: Chat) -> Reply:
         assert self._judge
-        return reply_in(self._judge(list(chat), temperature=0.0, max_tokens=1024))
+        return reply_in(self._judge(list(chat), **JUDGE_DEFAULTS))
 
     def wanted_fields(self) -> list[str]:
         return [*super().wanted_fields(), "turns", "checks", "ideal", "tools", *KINDS, *ROW_OPTIONS]
@@ -158,18 +159,20 @@ class Checks(Template):
         """The request parameter that offers the row's tools. An application has its own."""
         if self._is_application or is_blank(sample.get("tools")):
             return {}
-        return {"tools": [{"type": "function", "function": t} for t in SameCalls().tools(sample)]}
+        return {"tools": SameCalls().offered_tools(sample)}
 
     # Ask and grade
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
         turns, results = turns_of(sample, self._data_fields), []
+        tools = self._tools(sample)
         history: Chat = []
         for number, turn in enumerate(turns, 1):
-            prompt = self.prompt(turn.row)
             if history:
-                prompt = history + as_chat(self.question(turn.row), "user")
-            reply = self._answer(prompt, self._tools(sample))
+                prompt: Prompt = history + as_chat(self.question(turn.row), "user")
+            else:
+                prompt = self.prompt(turn.row)
+            reply = self._answer(prompt, tools)
             history = [*reply.details["messages"], {"role": "assistant", "content": reply.text}]
             checks = [check for check, _ in self._checks_on(turn, is_last=turn is turns[-1])]
             for name, score in self._scores(checks, turn.row, reply):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from evals.api import CompletionFn
-from evals.checks.judged import Judged
+from evals.checks.judged import JUDGE_DEFAULTS, Judged
 from evals.core import Chat, InputError, JsonObject, Reply, reply_in
 from evals.core.spec import Rubric, setting
 from evals.data.recorded import is_one_text, recorded_reply
@@ -17,8 +17,6 @@ from evals.prompt.placeholders import fill, placeholders
 from evals.record import record_event, record_metrics
 from evals.store.tally import INVALID
 from evals.util.paths import BUNDLED_REGISTRY
-
-_DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
 
 
 class ClassifyArgs(TemplateArgs):
@@ -43,7 +41,7 @@ class ModelBasedClassify(Template):
     Check = Judged
     is_stateless = True
     checker: Judged
-    request_defaults = _DEFAULTS
+    request_defaults = JUDGE_DEFAULTS
     uses_judge = True
 
     def _make_check(self, **given: object) -> Judged:
@@ -52,7 +50,7 @@ class ModelBasedClassify(Template):
         if not self.args.modelgraded_spec:
             raise InputError("This eval needs a rubric, such as modelgraded=fact.")
         self.mg: Rubric = self.registry.get_modelgraded_spec(self.args.modelgraded_spec)
-        self._judge_params = dict(_DEFAULTS)
+        self._judge_params = dict(JUDGE_DEFAULTS)
         self._choose_params("model", self._params, self.args.sample_kwargs)
         self._choose_params("judge", self._judge_params, self.args.eval_kwargs)
         self._answerers = self._choose_answerers()
