@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.cases import APP, ON_APP  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.workspace import Workspace  # noqa: E402
 
@@ -29,3 +30,10 @@ def other_server():
 def evals(tmp_path, server):
     """Call it to run a command. Any model id reaches `server`."""
     return Workspace(tmp_path, server)
+
+
+@pytest.fixture
+def app(evals):
+    """Write rows, and return the overrides that run them on the application."""
+    evals.write("app.py", APP)
+    return lambda rows, name="cases.jsonl": evals.write(name, rows) and ON_APP + name
