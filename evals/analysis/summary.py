@@ -8,6 +8,7 @@ from typing import cast
 
 from pydantic import BaseModel
 
+from evals.analysis.must_pass import unmet_rows
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
 from evals.core import REPORT_FORMAT, Interval, JsonObject, Report
 from evals.store.tally import PASSED, Outcome, Spend, Tally, by_sample, sample_mean
@@ -116,13 +117,15 @@ def build_report(
         "roles": {role: _role(spend) for role, spend in sorted(tally.spend.items())},
         "warnings": ending.warnings,
     }
-    lost = errors + (doubts.get("unscored", 0) if primary == PASSED else 0)
-    if lost and primary and primary in estimates and (known := bounds.get(primary)):
-        worst, scored = (
-            known[0] if report["higher_is_better"] else known[1],
-            tally.score_counts[primary],
-        )
-        report["worst_case"] = (metrics[primary] * scored + worst * lost) / (scored + lost)
+    has_errors = errors or (primary == PASSED and "unscored" in doubts)
+    if has_errors and primary and primary in estimates and (known := bounds.get(primary)):
+        worst = known[0] if report["higher_is_better"] else known[1]
+        report["worst_case"] = _worst_case(tally, primary, worst)
+    if tally.must_pass:
+        shown = shown_metric(primary, tally) or ""
+        best = (ends := bounds.get(shown)) and ends[1 if report["higher_is_better"] else 0]
+        unmet = unmet_rows(tally, shown, best)
+        report["must_pass"] = {"rows": len(tally.must_pass), "failed": unmet}
     optional = {
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
@@ -154,6 +157,19 @@ def _doubts(spec: JsonObject, tally: Tally) -> dict[str, int]:
     were_counted = release_of(spec) not in (None, "1.0.0")
     counts["unscored"] = sum(PASSED in o.facts.get("unscored_checks", ()) for o in tally.outcomes)
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
+
+
+def _worst_case(tally: Tally, metric: str, worst: float) -> float:
+    """Each sample counts once, as in the score itself, however many of its repeats were lost."""
+
+    def counts(outcome: Outcome) -> bool:
+        is_open = metric == PASSED and PASSED in outcome.facts.get("unscored_checks", ())
+        return bool(metric in outcome.scores or outcome.error or is_open)
+
+    return statistics.fmean(
+        statistics.fmean(outcome.scores.get(metric, worst) for outcome in repeats)
+        for repeats in by_sample(filter(counts, tally.outcomes))
+    )
 
 
 def _clusters(samples: Iterable[list[Outcome]]) -> list[Hashable] | None:

@@ -1,11 +1,14 @@
 """A comparison in words and as data, the same for the terminal, Markdown, JUnit and the page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from evals.analysis.compare import Comparison, Pair
 from evals.analysis.summary import release_of
 from evals.analysis.transcripts import transcripts
 from evals.core import JsonObject, Report, SampleKey, excerpt
+
+#: Makes a user's or a model's text harmless in the format that a sentence is for.
+Quote = Callable[[str], str]
 
 
 def number(value: float | None, *, signed: bool = False) -> str:
@@ -50,6 +53,22 @@ def not_scored(report: Report) -> str:
 def row_name(row: JsonObject) -> str:
     """Its own id comes first."""
     return f"{row['id']} ({row['sample_id']})" if "id" in row else str(row["sample_id"])
+
+
+def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: int = 10) -> str:
+    """A clause that names them."""
+    names = [
+        f"{quote(excerpt(row.get('id') or row['sample_id'], 80))}"
+        + (f" ({quote(excerpt(row['input'], 50))})" if row["input"] and "id" not in row else "")
+        + f" {row['why']}"
+        for row in rows[:limit]
+    ]
+    names += [f"and {len(rows) - limit:,} more"] * (len(rows) > limit)
+    return f"{counted(len(rows), 'must_pass row')} did not pass: {'; '.join(names)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def headline(c: Comparison) -> str:

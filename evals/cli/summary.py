@@ -71,6 +71,9 @@ def _remarks(report: Report) -> list[str]:
             f"{wording.not_scored(report).capitalize()} are left out of the scores. "
             f"As the worst score, they would give {wording.number(report['worst_case'])}."
         )
+    if marked := report.get("must_pass"):
+        all_passed = f"{wording.counted(marked['rows'], 'must_pass row')} passed."
+        lines.append(wording.must_pass_failures(f) if (f := marked["failed"]) else all_passed)
     if loose := report["metrics"].get("loose_passes"):
         lines.append(f"{loose:,} passed only loosely; eval.args.strict=true would fail them.")
     lines += wording.near_misses(report)

@@ -38,6 +38,7 @@ class Report(Estimates):
     roles: dict[str, JsonObject]
     warnings: list[str]
     worst_case: NotRequired[float]
+    must_pass: NotRequired[JsonObject]
     groups: NotRequired[dict[str, Estimates]]
     confusion: NotRequired[dict[str, dict[str, int]]]
     near_misses: NotRequired[dict[str, int]]

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from evals.core import Halt, JsonObject
 from evals.core.spec import BudgetSpec
 from evals.engine.trial import Call
-from evals.store.tally import Tally, token_counts
+from evals.store.tally import Tally
+from evals.store.usage import token_counts
 
 
 class Budget:

@@ -58,7 +58,9 @@ class SampleLoop:
         self._options, self._number = run.options, len(run.loops)
         self._indices = own_indices(len(work.samples), run.options)
         self._total = len(self._indices) * run.options.repeats
-        self._describe = outcome.Describer(run.options.args, work.answer_fields, work.gist)
+        self._describe = outcome.Describer(
+            run.options.args, work.answer_fields, work.gist, run.warn
+        )
         self._is_preview = run.options.part.stage == "preview"
         self._positions = itertools.count()
         self._results: dict[tuple[int, int], object] = {}

@@ -1,12 +1,13 @@
 """The event that ends a trial: its scores, or the kind of its error."""
 
 import functools
+import itertools
 import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from evals.core import InputError, JsonObject, SampleError, Warn, excerpt
 from evals.core.spec import CommonArgs
-from evals.data.samples import find_key, is_blank, missing_field, written
+from evals.data.samples import Row, find_key, is_blank, missing_field, written
 from evals.data.tables import column_key
 from evals.engine.trial import Trial
 from evals.prompt.base import content_text
@@ -15,6 +16,9 @@ from evals.store.tally import DOUBT, scores_and_facts
 from evals.util import jsonio, redaction
 
 _GRADES = ("match", "metrics", DOUBT)
+_YES, _NO = {"true", "yes", "y", "x", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
+#: How many of a row's fields the log keeps for `compare --by`, and how much of each.
+_MOST_FIELDS, _LONGEST_VALUE = 32, 80
 
 #: What a sample asks last and what is expected of it, if those are not its input and its ideal.
 Gist = Callable[[object], tuple[object, object] | None]
@@ -25,13 +29,16 @@ _column = functools.lru_cache(maxsize=1024)(lambda name: column_key(str(name)))
 class Describer:
     """Says what analysis needs to know of a sample, since analysis never reads the data files."""
 
-    def __init__(self, args: CommonArgs, answer_fields: Collection[str], gist: Gist) -> None:
-        self._args, self._gist = args, gist
+    def __init__(
+        self, args: CommonArgs, answer_fields: Collection[str], gist: Gist, warn: Warn
+    ) -> None:
+        self._args, self._gist, self._warn = args, gist, warn
         self._answers = set(map(_column, answer_fields)) - {_column(c) for _, c in args.fields}
+        self._unlisted = self._answers | {"id", "input", _column(args.fields.input)}
 
     def __call__(self, sample: object, row_hash: str) -> JsonObject:
         row = sample if isinstance(sample, Mapping) else getattr(sample, "__dict__", {})
-        about = {"sample_hash": row_hash}
+        about: JsonObject = {"sample_hash": row_hash}
         raw = getattr(sample, "raw", row)
         if self._answers and isinstance(raw, Mapping):
             asked = {key: value for key, value in raw.items() if _column(key) not in self._answers}
@@ -57,7 +64,39 @@ class Describer:
             answers = self._answers | {"completion"}
             asked = {key: value for key, value in row.items() if _column(key) not in answers}
             about["question_hash"] = jsonio.digest(asked)
+        listed = ((name, v) for name, v in row.items() if _column(name) not in self._unlisted)
+        if fields := dict(itertools.islice(_short_fields(listed), _MOST_FIELDS)):
+            about["fields"] = fields
+        if self._must_pass(row, getattr(sample, "where", "A sample")):
+            about["must_pass"] = True
         return about
+
+    def _must_pass(self, row: Row, where: str) -> bool:
+        mark = next((value for name, value in row.items() if _column(name) == "must_pass"), None)
+        if is_blank(mark) or (word := str(mark).strip().casefold()) in _NO:
+            return False
+        if word not in _YES:
+            self._warn(
+                f"{where}: must_pass is {excerpt(mark, 40)!r}, which is neither true nor false. "
+                "To be safe, such a row must pass.",
+                "must_pass",
+            )
+        return True
+
+
+def _short_fields(
+    fields: Iterable[tuple[object, object]], prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """Those that could name a group. The fields of a field get dotted names."""
+    for name, value in fields:
+        parts = value if isinstance(value, list) else [value]
+        if isinstance(value, Mapping) and not prefix:
+            yield from _short_fields(value.items(), f"{name}.")
+        elif is_blank(value) or redaction.may_name_a_secret(str(name)):
+            continue
+        elif len(parts) <= 8 and all(isinstance(part, str | int | float) for part in parts):
+            text = redaction.scrub(written(value)[: 4 * _LONGEST_VALUE])
+            yield f"{prefix}{name}", excerpt(text, _LONGEST_VALUE)
 
 
 class Spellings:

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from evals.core.spec import ModelSpec
-from evals.store.tally import token_counts
+from evals.store.usage import token_counts
 
 
 class Pricing:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from evals.analysis.summary import Ending
-from evals.analysis.wording import not_scored
+from evals.analysis.wording import must_pass_failures, not_scored
 from evals.core import Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
@@ -104,6 +104,13 @@ def exit_code(run: RunState, report: Report, floor: float | None) -> int:
 def below_floor(report: Report, floor: float | None) -> str | None:
     if floor is None:
         return None
+    problems = [_low_score(report, floor)]
+    if failed := report.get("must_pass", {}).get("failed"):
+        problems.append(must_pass_failures(failed))
+    return " ".join(filter(None, problems)) or None
+
+
+def _low_score(report: Report, floor: float) -> str | None:
     name, below = report["primary_metric"], f"below min_score={floor:g}."
     if (score := report["metrics"].get(name or "")) is None:
         if name == PASSED:

@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from evals.core import DoubtKind, JsonObject, SampleKey
 from evals.store.events import Line, is_outcome, is_paid, key_of
+from evals.store.usage import Meter, token_counts
 
 INVALID = "__invalid__"
 #: The type of the event that holds a `Doubt`.
@@ -38,6 +39,8 @@ class Outcome:
     row_hash: str | None = None
     sample_hash: str | None = None
     question_hash: str | None = None
+    #: A packed `Usage`, if the system under test was called.
+    usage: bytes | None = None
 
     @property
     def key(self) -> SampleKey:
@@ -87,12 +90,16 @@ class Tally:
         self.spend: defaultdict[str, Spend] = defaultdict(Spend)
         self.score_sums: Counter[str] = Counter()
         self.score_counts: Counter[str] = Counter()
-        self._for_pairing = for_pairing
+        #: The `sample_id`, the `input` and any `id` of each sample that is marked `must_pass`.
+        self.must_pass: dict[SampleKey, JsonObject] = {}
+        self._meter = Meter() if for_pairing else None
         self._shared: dict[str, Mapping[str, Any]] = {}
 
     def add(self, line: Line) -> None:
         if is_paid(line):
             self._add_call(line["role"], line["type"], line["data"])
+            if self._meter:
+                self._meter.add(line)
         elif is_outcome(line):
             self._add_outcome(line)
         elif kind := _doubt_in(line):
@@ -128,7 +135,11 @@ class Tally:
         facts = dict(line["data"])
         scores = facts.pop("scores", {})
         message = facts.pop("message", "")
-        facts.pop("question", None)
+        question = facts.pop("question", "")
+        facts.pop("fields", None)
+        if facts.pop("must_pass", False):
+            names = {"sample_id": line["sample_id"], "id": facts.get("id"), "input": question}
+            self.must_pass[key_of(line).sample] = {k: v for k, v in names.items() if v is not None}
         identity = [facts.pop(name, None) for name in ("id", "sample_hash", "question_hash")]
         outcome = Outcome(
             sys.intern(line["sample_id"]),
@@ -137,7 +148,8 @@ class Tally:
             self._share(scores),
             self._share(facts),
         )
-        if self._for_pairing:
+        if self._meter:
+            outcome.usage = self._meter.close(outcome.key)
             identity.append(line.get("row_hash"))
             interned = (None if part is None else sys.intern(part) for part in identity)
             outcome.row_id, outcome.sample_hash, outcome.question_hash, outcome.row_hash = interned
@@ -205,23 +217,6 @@ def sample_mean(repeats: list[Outcome], metric: str) -> float:
     if len(repeats) == 1:  # Outcomes share their scores, where each mean would take memory.
         return float(repeats[0].scores[metric])
     return math.fsum(outcome.scores[metric] for outcome in repeats) / len(repeats)
-
-
-def token_counts(usage: object) -> dict[str, int]:
-    """The whole numbers in a `usage` object, under one set of flat names."""
-    counts: dict[str, int] = {}
-    for name, value in usage.items() if isinstance(usage, dict) else ():
-        if isinstance(value, dict):
-            for detail, count in token_counts(value).items():
-                counts[detail] = counts.get(detail, 0) + count
-        elif type(value) is int and value >= 0 and name.endswith("tokens"):
-            counts[_SYNONYMS.get(name) or name] = value
-    if "total_tokens" not in counts and counts.keys() & {"prompt_tokens", "completion_tokens"}:
-        counts["total_tokens"] = counts.get("prompt_tokens", 0) + counts.get("completion_tokens", 0)
-    return counts
-
-
-_SYNONYMS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
 
 
 def _doubt_in(event: Line) -> str | None:

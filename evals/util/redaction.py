@@ -47,6 +47,10 @@ def without_keys(value: Any) -> Any:
     return _map_text(value, "", _mask_keys)
 
 
+def may_name_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or re.search("(?i)cookie|credential|jwt", name))
+
+
 def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
     """A service may name its secret in many ways, which would be too wide a rule for all keys."""
     concealed = {name: value for name, value in headers.items() if value is not None}
