@@ -13,6 +13,7 @@ rivals: []
 registry: []
 catalog: null
 output_dir: outputs
+label: null
 seed: 20220722
 max_samples: null
 repeats: 1

@@ -5,10 +5,12 @@ import random
 
 import pytest
 
-from evals.analysis.compare import Criteria, compare
+from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats.data import as_data
 from evals.analysis.results import Results
 from evals.analysis.transcripts import transcripts
-from evals.analysis.wording import as_data
 from evals.core.errors import InputError
 from evals.core.sample_key import SampleKey
 from tests.support.workspace import read_jsonl
@@ -21,6 +23,13 @@ def damaged(rng, value):
     key = rng.choice(list(value))
     rest = {name: item for name, item in value.items() if name != key}
     return rest if rng.random() < 0.2 else rest | {key: damaged(rng, value[key])}
+
+
+def compared(a, b):
+    suite = Suite([a, b], Criteria(), by_eval=False)
+    if obstacle := suite.contenders[1].obstacle:
+        raise InputError(obstacle)
+    return as_data(suite, Gate())
 
 
 @pytest.mark.parametrize("is_ours", [True, False])
@@ -37,7 +46,7 @@ def test_a_damaged_log_is_read_or_refused(evals, is_ours):
         changed = [damaged(rng, line) if n == place else line for n, line in enumerate(lines)]
         try:
             run = Results(evals.write("log.jsonl", changed))
-            json.dumps([run.report, as_data(compare(whole, run, Criteria()))], allow_nan=False)
+            json.dumps([run.report, compared(whole, run)], allow_nan=False)
             for sample in transcripts(run, {SampleKey("match.dev.0"), SampleKey("match.dev.1")}):
                 assert isinstance(sample.reply, str)
             opened += 1
@@ -51,4 +60,4 @@ def test_an_empty_object_in_place_of_a_hash_is_damage(evals):
     whole = Results(evals.write("whole.jsonl", lines))
     lines[-2]["data"]["sample_hash"] = {}
     with pytest.raises(InputError, match="is damaged"):
-        compare(whole, Results(evals.write("log.jsonl", lines)), Criteria())
+        compared(whole, Results(evals.write("log.jsonl", lines)))

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from benchmarks.simulation import DESIGNS, simulate
+from evals.analysis.stats.family import holm
 from evals.analysis.stats.intervals import estimate, pass_at, standard_error, wilson
 from evals.analysis.stats.paired import (
-    holm,
     mcnemar,
     paired_difference,
     samples_to_detect,
@@ -29,7 +29,7 @@ def test_known_values():
     assert standard_error(values, clusters) == (near(0.209718), 4)
     assert (mcnemar(5, 15), mcnemar(0, 5), mcnemar(0, 0)) == near((0.041389, 0.0625, 1))
     assert samples_to_detect(0.03, 1 / 9) == 969
-    assert holm([0.04, 0.01, 0.03]) == near([0.06, 0.03, 0.06])
+    assert holm([0.04, 0.01, 0.03], 3) == near([0.06, 0.03, 0.06])
 
 
 def test_agreement_with_scipy():

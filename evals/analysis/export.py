@@ -37,7 +37,7 @@ def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
 
 
 def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[object]]:
-    about = run.run_id, run.label or None, run.report["eval"], run.report["model"]
+    about = run.run_id, run.job or None, run.report["eval"], run.report["model"]
     placed = [(sample.key.place, _cells(sample, scores)) for sample in transcripts(run)]
     placed.sort(key=lambda row: row[0])
     return ([*about, *cells] for _, cells in placed)
@@ -77,11 +77,11 @@ def write_jsonl(runs: Sequence[Results], file: TextIO, *, as_ascii: bool = False
 def write_csv(runs: Sequence[Results], file: TextIO) -> None:
     header, rows = _table(runs)
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_inert, header))
-    writer.writerows(map(_inert, row) for row in rows)
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe goes first."""
     if not isinstance(cell, str):
         return cell

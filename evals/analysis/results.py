@@ -16,10 +16,10 @@ _SIGNS_OF_DAMAGE = (LookupError, TypeError, AttributeError, ValueError)
 class Results:
     """A saved run, read from its log when something is first asked of it."""
 
-    def __init__(self, path: Path, label: str = "") -> None:
-        """`label` is what sets the run apart in its sweep."""
+    def __init__(self, path: Path, job: str = "", sweep: str | None = None) -> None:
+        """`job` is what sets the run apart in its sweep, and `sweep` is that sweep's name."""
         self.log = path / LOG_FILE if path.is_dir() else path
-        self.label = label
+        self.job, self.sweep = job, sweep
         if not self.log.is_file():
             raise InputError(f"{path} is not a run's folder: it has no {LOG_FILE}.")
         first = next(read_log(self.log), None)
@@ -37,7 +37,19 @@ class Results:
 
     @property
     def name(self) -> str:
-        return self.label or str(self.report["model"])
+        return self.job or self.label or str(self.report["model"])
+
+    @property
+    def label(self) -> str:
+        """The name that the user gave the run."""
+        return str(self.config.get("label") or "")
+
+    @property
+    def is_complete(self) -> bool:
+        return self.report["status"] == "complete"
+
+    def eval_arg(self, name: str) -> object:
+        return ((self.config.get("eval") or {}).get("args") or {}).get(name)
 
     def lines(self) -> Iterator[Line]:
         """The log's lines; a foreign log's in our shape, with an outcome after each sample."""
@@ -117,7 +129,8 @@ def open_runs(reference: str, output_dir: str = "outputs") -> list[Results]:
     path = locate(reference, output_dir)
     if not (path / SWEEP_FILE).is_file():
         return [Results(path)]
-    if not (runs := [Results(folder, label) for label, folder in job_folders(path) if folder]):
+    name = path.resolve().name
+    if not (runs := [Results(folder, job, name) for job, folder in job_folders(path) if folder]):
         raise InputError(f"No job of the sweep {path} has started.")
     return runs
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NoReturn
 from evals.core import InputError
 
 if TYPE_CHECKING:
-    from evals.analysis.compare import Criteria
+    from evals.analysis.comparing.criteria import Criteria
+    from evals.analysis.comparing.suite import Suite
     from evals.analysis.results import Results
 
 
@@ -44,28 +45,51 @@ class Parser(argparse.ArgumentParser):
             "--output-dir", default="outputs", metavar="DIR", help="where ids are looked up"
         )
 
-    def add_verdict_options(self) -> None:
-        self.add_argument("--metric", help="the score to compare (default: the primary metric)")
-        margin = "the largest difference that counts as none (default: 2%% of the metric's range)"
-        self.add_argument("--margin", type=amount, help=margin)
-        unpaired = "with more of the samples left out, runs are never equivalent (default: 5%%)"
-        self.add_argument("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
+    def add_metric_options(self, purpose: str) -> None:
         self.add_argument(
-            "--better", choices=["higher", "lower"], help="which scores (default: as the eval says)"
+            "--metric",
+            action="append",
+            help=f"{purpose}: a score, checks/NAME, latency, cost or tokens "
+            "(default: primary, which is each eval's own)",
         )
+        self.add_argument(
+            "--better",
+            type=direction,
+            action="append",
+            metavar="[METRIC=]higher|lower",
+            help="which scores (default: as the eval says)",
+        )
+
+    def add_verdict_options(self) -> None:
+        add = self.add_argument
+        self.add_metric_options("what to compare, once for each")
+        add(
+            "--by", metavar="FIELD", help="test each group of rows with one value of this field too"
+        )
+        add(
+            "--margin",
+            type=margin,
+            action="append",
+            metavar="[METRIC=]AMOUNT",
+            help="the largest difference that counts as none (default: 2%% of the metric's range)",
+        )
+        unpaired = "with more of the samples left out, runs are never equivalent (default: 5%%)"
+        add("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
 
 
 def criteria(options: argparse.Namespace) -> Criteria:
-    from evals.analysis.compare import Criteria
+    from evals.analysis.comparing.criteria import PRIMARY, Criteria, Margin
 
-    higher = options.better and options.better == "higher"
-    chosen = Criteria(options.metric, higher, *options.margin or ())
+    metrics = tuple(dict.fromkeys(options.metric or [PRIMARY]))
+    margins = {name: Margin(*amount) for name, amount in options.margin or ()}
+    directions = dict(options.better or ())
+    for name in (margins.keys() | directions.keys()) - {None, *metrics}:
+        raise InputError(
+            f"{name} has a margin or a direction, but is not compared. Add --metric {name}."
+        )
+    chosen = Criteria(metrics, directions, margins, by=options.by)
     limit = options.max_unpaired
     return chosen if limit is None else replace(chosen, max_unpaired=limit)
-
-
-def names_a_sweep(options: argparse.Namespace, runs: list[Results]) -> bool:
-    return any(run.label for run in runs) or len(runs) > len(options.runs)
 
 
 def named_runs(options: argparse.Namespace) -> list[Results]:
@@ -74,9 +98,26 @@ def named_runs(options: argparse.Namespace) -> list[Results]:
     return [run for reference in options.runs for run in open_runs(reference, options.output_dir)]
 
 
-def amount(text: str) -> tuple[float, bool]:
-    """The number, and whether it was a percentage."""
-    return non_negative(text), text.endswith("%")
+def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
+    from evals.analysis.comparing.suite import Suite
+    from evals.analysis.results import jobs_not_run
+
+    not_run = [job for name in options.runs for job in jobs_not_run(name, options.output_dir)]
+    return Suite(runs, criteria(options), by_eval=any(run.sweep for run in runs), not_run=not_run)
+
+
+def margin(text: str) -> tuple[str | None, tuple[float, bool]]:
+    """Its metric, if it names one; the number; and whether that was a percentage."""
+    name, _, amount = text.rpartition("=")
+    return name or None, (non_negative(amount), amount.endswith("%"))
+
+
+def direction(text: str) -> tuple[str | None, bool]:
+    """Its metric, if it names one, and whether higher is better."""
+    name, _, way = text.rpartition("=")
+    if way not in ("higher", "lower"):
+        raise argparse.ArgumentTypeError(f"give higher or lower, not {way!r}")
+    return name or None, way == "higher"
 
 
 def non_negative(text: str) -> float:

@@ -72,17 +72,18 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
 
 def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the first of its eval."""
-    from evals.analysis.compare import Criteria
-    from evals.analysis.lineup import line_up
+    from evals.analysis.comparing.criteria import Criteria
+    from evals.analysis.comparing.suite import Suite
     from evals.analysis.results import Results
 
-    folders = [r.folder for r in results if r.report and r.report["status"] == "complete"]
-    runs = [Results(folder) for folder in folders if folder]
+    complete = [r for r in results if r.report and r.report["status"] == "complete"]
+    runs = [Results(result.folder, result.label) for result in complete if result.folder]
     verdicts: dict[Path | None, str] = {}
-    for contender in line_up(runs, Criteria(), by_eval=True):
+    for contender in Suite(runs, Criteria(), by_eval=True).contenders:
         folder = contender.run.log.parent
-        if c := contender.comparison:
-            verdicts[folder] = f"{c.verdict} ({wording.number(c.difference.mean, signed=True)})"
+        if matchup := contender.matchup:
+            change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)
+            verdicts[folder] = f"{matchup.verdict} ({change})"
         elif contender.is_baseline or contender.obstacle:
             verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"
     return verdicts

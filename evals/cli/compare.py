@@ -4,17 +4,26 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.analysis import ci_formats, wording
-from evals.analysis.compare import Comparison
-from evals.analysis.gate import FAILED, INCOMPLETE, Gate
-from evals.analysis.lineup import Contender, line_up
-from evals.analysis.results import Results, jobs_not_run
+from evals.analysis import wording
+from evals.analysis.comparing.comparison import WORSE
+from evals.analysis.comparing.gate import NO_WORSE, STRICT, Gate, left_alone
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats import opening
+from evals.analysis.formats.data import as_data
+from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.formats.junit import junit
+from evals.analysis.formats.markdown import markdown
+from evals.analysis.results import Results
 from evals.cli import terminal
-from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
+from evals.cli.arguments import Parser, named_runs, named_suite
 from evals.cli.outfiles import target
 from evals.cli.terminal import Block, Table
 from evals.core import InputError, excerpt
 from evals.util.paths import write_text
+
+_GATES = (WORSE, STRICT, NO_WORSE)
+_MOST_GROUPS = 30
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -28,8 +37,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--gate",
         nargs="?",
         const="worse",
-        choices=["worse", "strict"],
-        help="exit with 3 if worse; with strict, also if undecided or too many are unpaired",
+        choices=_GATES,
+        help="exit with 3 if worse; with strict, also if undecided; "
+        "with no-worse, unless a loss past the margin is ruled out",
     )
     add(
         "--limit",
@@ -44,7 +54,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     # `--gate A B` must not take A for the kind of gate.
     followers = [*argv[1:], ""]
     words = [
-        "--gate=worse" if word == "--gate" and following not in ("worse", "strict") else word
+        "--gate=worse" if word == "--gate" and following not in _GATES else word
         for word, following in zip(argv, followers, strict=False)
     ]
     options = parser.parse_intermixed_args(words)
@@ -55,76 +65,50 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str]) -> int:
     options = parse(argv)
-    runs = named_runs(options)
-    check_targets(options, runs)
-    gate = Gate(options.gate == "strict") if options.gate else None
-    unfinished = [run.run_id for run in runs if run.report["status"] != "complete"]
-    unfinished += [
-        label for name in options.runs for label in jobs_not_run(name, options.output_dir)
-    ]
-    by_eval = names_a_sweep(options, runs)
-    contenders = line_up(runs, criteria(options), by_eval=by_eval)
-    comparisons = [contender.comparison for contender in contenders if contender.comparison]
-    obstacle = next((contender.obstacle for contender in contenders if contender.obstacle), None)
-    if not comparisons or (obstacle and not by_eval):
-        problem = obstacle or "A comparison needs two runs of one eval."
-        if not (gate and unfinished):
-            raise InputError(problem)
+    gate = Gate(options.gate) if options.gate else None
+    suite = compared(options, named_runs(options), gate)
+    if options.json:
+        data = as_data(suite, gate or Gate())
+        terminal.out_json(data[0] if len(data) == 1 else data)
+    elif suite.matchups and "-" not in (options.markdown, options.junit):
+        terminal.show(suite_blocks(suite, options.limit, "--limit N for more"))
+    if problem := obstacle(suite):
         terminal.error(problem)
-        comparisons = []
-    alone = [
-        _left_alone(contender) for contender in contenders if contender.is_alone and comparisons
-    ]
-    _emit(comparisons, gate, options)
     if gate is None:
-        for problem in alone:
-            terminal.warn(problem)
+        for contender in suite.alone:
+            terminal.warn(left_alone(contender))
         return 0
-    objections = [objection for c in comparisons if (objection := gate.objection(c))]
-    objections += [(FAILED, problem) for problem in alone]
-    if unfinished:
-        objections = [
-            (INCOMPLETE, f"{', '.join(unfinished)} is incomplete. Finish it with resume=.")
-        ]
-    for _, reason in objections:
-        terminal.note(f"Gate failed: {reason}")
+    objections = gate.objections(suite)
+    for objection in objections:
+        terminal.note(f"Gate failed: {objection.reason}")
     if not objections:
         terminal.note("Gate passed.")
-    return objections[0][0] if objections else 0
+    return objections[0].exit_code if objections else 0
 
 
-def _left_alone(contender: Contender) -> str:
-    reason = contender.obstacle or f"No other run of {contender.run.report['eval']} pairs with it."
-    return f"{contender.run.run_id} is compared with nothing. {reason}"
-
-
-def check_targets(options: argparse.Namespace, runs: list[Results]) -> None:
+def compared(options: argparse.Namespace, runs: list[Results], gate: Gate | None) -> Suite:
+    """The suite, with its files for CI written."""
     for name in options.markdown, options.junit:
         if name not in (None, "-"):
             target(name, runs)
+    suite = named_suite(options, runs)
+    problem = obstacle(suite)
+    if not problem or suite.unfinished:
+        if options.markdown:
+            _deliver(markdown(suite, gate, max(options.limit, 0)), options.markdown)
+        if options.junit:
+            _deliver(junit(suite, gate or Gate()), options.junit)
+    if problem and not (gate and suite.unfinished):
+        raise InputError(problem)
+    return suite
 
 
-def write_for_ci(
-    comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace
-) -> None:
-    if options.markdown:
-        _deliver(ci_formats.markdown(comparisons, gate, max(options.limit, 0)), options.markdown)
-    if options.junit:
-        _deliver(ci_formats.junit(comparisons, gate), options.junit)
-
-
-def _emit(comparisons: list[Comparison], gate: Gate | None, options: argparse.Namespace) -> None:
-    write_for_ci(comparisons, gate, options)
-    if options.json:
-        data = [wording.as_data(comparison) for comparison in comparisons]
-        terminal.out_json(data[0] if len(data) == 1 else data)
-    elif "-" not in (options.markdown, options.junit):
-        for number, comparison in enumerate(comparisons):
-            if number:
-                terminal.out("\n" + "-" * 40 + "\n")
-            terminal.show(
-                comparison_blocks(comparison, max(options.limit, 0), "--limit N for more")
-            )
+def obstacle(suite: Suite) -> str | None:
+    """A sweep may have runs that pair with nothing, but runs that were named one by one may not."""
+    first = next((each.obstacle for each in suite.contenders if each.obstacle), None)
+    if suite.matchups and (suite.by_eval or not first):
+        return None
+    return first or "A comparison needs two runs of one eval."
 
 
 def _deliver(text: str, name: str) -> None:
@@ -134,17 +118,36 @@ def _deliver(text: str, name: str) -> None:
         write_text(Path(name), text)
 
 
-def comparison_blocks(c: Comparison, limit: int, how_to_see_more: str) -> Iterator[Block]:
-    yield from (wording.headline(c), *wording.findings(c), "")
-    rows = [["run", c.a.run_id, c.b.run_id]]
+def suite_blocks(suite: Suite, limit: int, how_to_see_more: str) -> Iterator[Block]:
+    yield from (opening.headline(suite), *opening.first_lines(suite))
+    if overview := opening.overview(suite):
+        yield from ("", Table(*overview))
+    for matchup in opening.worth_details(suite):
+        if overview:
+            yield f"\n{'-' * 40}\n\n{opening.title(suite, matchup)}"
+        elif not suite.only:
+            yield ""
+        yield from opening.details(suite, matchup)
+        if groups := opening.group_table(matchup, max(limit, _MOST_GROUPS)):
+            yield from ("", Table(*groups))
+        yield from ("", _changes(matchup))
+        yield from _flips(matchup, max(limit, 0), how_to_see_more)
+
+
+def _changes(matchup: Matchup) -> Table:
+    rows = [["run", matchup.a.run_id, matchup.b.run_id]]
     rows += [
         [key, wording.changed_value(a, b), wording.changed_value(b, a)]
-        for key, (a, b) in c.changes().items()
+        for key, (a, b) in matchup.changes().items()
     ]
-    costs = [run.report["cost_usd"] for run in (c.a, c.b)]
+    costs = [run.report["cost_usd"] for run in (matchup.a, matchup.b)]
     rows += [["cost", *map(wording.dollars, costs)]] * any(costs)
-    yield Table(["", "A", "B"], rows, wrapping=3)
-    fixed, broken = wording.fixed_and_broken(c, limit)
+    return Table(["", "A", "B"], rows, wrapping=3)
+
+
+def _flips(matchup: Matchup, limit: int, how_to_see_more: str) -> Iterator[str]:
+    c = matchup.with_flips
+    fixed, broken = fixed_and_broken(matchup, c, limit)
     for title, shown, total in ("Broken", broken, len(c.broken)), ("Fixed", fixed, len(c.fixed)):
         if shown:
             more = f" ({how_to_see_more})" * (len(shown) < total)

@@ -1,4 +1,4 @@
-"""`evals report` and `evals export`: runs as files to pass on."""
+"""`evals report`, `evals table` and `evals export`: runs as files to pass on."""
 
 import io
 import sys
@@ -6,10 +6,13 @@ from pathlib import Path
 
 from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
-from evals.cli.arguments import Parser, criteria, named_runs, names_a_sweep
+from evals.cli.arguments import Parser, criteria, named_runs, named_suite
 from evals.cli.outfiles import target
 from evals.core import InputError
 from evals.util.paths import replacing, write_text
+
+# Excel reads a CSV file as UTF-8 only if it has a byte-order mark.
+_EXCEL_MARK = "\ufeff"
 
 
 def report(argv: list[str]) -> int:
@@ -25,14 +28,37 @@ def report(argv: list[str]) -> int:
     if Path(options.output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{options.output} should end in .html. For a table, use `evals export`.")
     runs = named_runs(options)
-    page = render_page(
-        runs,
-        criteria(options),
-        by_eval=names_a_sweep(options, runs),
-        not_run=[job for name in options.runs for job in jobs_not_run(name, options.output_dir)],
-    )
+    page = render_page(named_suite(options, runs))
     write_text(target(options.output, runs), page)
     terminal.out(options.output)
+    return 0
+
+
+def table(argv: list[str]) -> int:
+    from evals.analysis.comparing.standings import standings
+    from evals.analysis.formats.table import FORMATS
+
+    parser = Parser("evals table", "Put models against evals, with intervals and an overall score.")
+    parser.add_runs()
+    parser.add_argument("--format", choices=FORMATS, help="default: by FILE's ending, or md")
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: print")
+    parser.add_metric_options("the score in each cell")
+    parser.set_defaults(margin=None, max_unpaired=None, by=None)
+    options = parser.parse_intermixed_args(argv)
+    if (options.metric or [])[1:]:
+        raise InputError("A table shows one metric. Make a table for each.")
+    runs = named_runs(options)
+    for job in (job for name in options.runs for job in jobs_not_run(name, options.output_dir)):
+        terminal.warn(f"{job} was not run.")
+    ending = Path(options.output or "").suffix.lower()
+    kind = options.format or {".csv": "csv", ".tex": "latex"}.get(ending, "md")
+    text = FORMATS[kind](standings(runs, criteria(options), terminal.warn))
+    if options.output:
+        write_text(target(options.output, runs), _EXCEL_MARK * (kind == "csv") + text)
+        terminal.out(options.output)
+    else:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        sys.stdout.write(text)
     return 0
 
 
@@ -66,8 +92,8 @@ def export(argv: list[str]) -> int:
             write_jsonl(runs, sys.stdout, as_ascii=True)
         return 0
     with replacing(target(options.output, runs)) as file:
-        # Excel reads a CSV file as UTF-8 only if it has a byte-order mark.
-        stream = io.TextIOWrapper(file, "utf-8-sig" if as_csv else "utf-8", newline="")
+        stream = io.TextIOWrapper(file, "utf-8", newline="")
+        stream.write(_EXCEL_MARK * as_csv)
         (write_csv if as_csv else write_jsonl)(runs, stream)
         stream.detach()
     terminal.out(options.output)

@@ -12,7 +12,6 @@ from evals.core import InputError, JsonObject, closest, excerpt
 from evals.util.terminal_text import printable
 
 _TITLES = {"eval": "Evals", "eval_set": "Eval sets", "model": "Models"}
-_RUN_KEYS = ("run_id", "eval", "model", "status", "primary_metric")
 _KEYS = ("registry", "catalog", "output_dir")
 
 
@@ -41,7 +40,9 @@ def main(argv: list[str]) -> int:
 
     settings = _settings(overrides)
     if of_runs:
-        _list_runs(Path(settings.get("output_dir") or options.output_dir), wanted, options.json)
+        from evals.cli.past_runs import list_runs
+
+        list_runs(Path(settings.get("output_dir") or options.output_dir), wanted, options.json)
     else:
         _list_names(options, settings, wanted, everything=bool(pattern))
     return 0
@@ -102,32 +103,3 @@ def _list_names(
     terminal.out(f"Any model id works too, and PROVIDER/ID for {providers}.")
     if not library.catalog.path.exists():
         terminal.out("`evals catalog install` adds the public registry of openai/evals.")
-
-
-def _list_runs(folder: Path, wanted: Callable[[str], bool], as_json: bool) -> None:
-    from evals.analysis import wording
-    from evals.analysis.results import Results
-
-    rows: list[JsonObject] = []
-    for log in sorted(folder.glob("*/events.jsonl")):
-        try:
-            run = Results(log.parent)
-            report = run.report
-        except InputError as error:
-            terminal.warn(str(error))
-            continue
-        row: JsonObject = {key: report.get(key) for key in _RUN_KEYS}
-        if any(wanted(str(row[key])) for key in ("run_id", "eval", "model")):
-            row["score"] = report["metrics"].get(row["primary_metric"])
-            rows.append(row | {"created_at": run.spec.get("created_at"), "folder": str(log.parent)})
-    rows.sort(key=lambda row: str(row["created_at"]))
-    if as_json:
-        terminal.out_json(rows)
-    elif rows:
-        cells = [
-            [r["eval"], r["model"], r["run_id"], wording.number(r["score"]), r["status"]]
-            for r in rows
-        ]
-        terminal.show([terminal.Table(["eval", "model", "run", "score", "status"], cells, 2)])
-    else:
-        terminal.out(f"No runs in {folder}.")

@@ -20,6 +20,7 @@ _COMMANDS = {
     "catalog": "catalog:main",
     "compare": "compare:main",
     "report": "files:report",
+    "table": "files:table",
     "export": "files:export",
 }
 

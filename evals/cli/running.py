@@ -21,13 +21,14 @@ Run
   evals -m model=a,b eval=NAME              a run for each, then a verdict
   evals model=a eval_set=test-basic         each eval of a set
   evals resume=outputs/ID                   finish a run or a sweep
-  evals rerun=outputs/ID [KEY=VALUE...]     the same requests, as a new run
+  evals rerun=outputs/ID [KEY=VALUE...]     the same requests, as a new run or sweep
   evals rescore=outputs/ID [KEY=VALUE...]   grade the saved replies again
 
 Commands (each has --help)
   compare A B      better, worse, equivalent or undecided; --gate for CI
   show RUN         a run's report and its wrong answers
   report RUN...    one HTML page
+  table RUN...     models against evals, as Markdown, CSV or LaTeX
   export RUN...    a row for each sample, as CSV or JSONL
   validate ...     check config and data, and estimate the cost; sends nothing
   list [PATTERN]   evals, sets and models; `list runs` shows past runs
@@ -39,7 +40,7 @@ Groups (`evals list` shows those from registries too)
 Common keys (`--cfg job` shows a run's; docs/config.md has all)
   eval.args.system_prompt  eval.args.fields.input  model.base_url
   model.params.temperature  max_samples  repeats  concurrency  cache
-  budget.usd  min_score  registry=[DIR]  output_dir  shards
+  budget.usd  min_score  registry=[DIR]  output_dir  shards  label
 
 Flags
   -m, --multirun     sweep over comma-separated values

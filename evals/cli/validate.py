@@ -7,8 +7,8 @@ from evals.analysis import wording
 from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.config.invocation import Invocation
-from evals.config.plan import Planner
 from evals.core import InputError, total
+from evals.runner.planning import plan_for
 from evals.runner.preview import Preview, preview
 
 
@@ -28,7 +28,7 @@ def main(argv: list[str]) -> int:
     invocation = Invocation(
         options.overrides, options.multirun, options.config_dir, options.config_name
     )
-    plan = Planner(invocation).plan()
+    plan = plan_for(invocation)
     previews = []
     for job in plan.jobs:
         try:

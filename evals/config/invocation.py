@@ -1,18 +1,21 @@
+import copy
+import functools
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
 from evals.core import InputError
-from evals.core.spec import DataFile, Provenance, RunSpec
+from evals.core.spec import CodeVersion, DataFile, Provenance, RunSpec
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
-from evals.store.folder import locate
+from evals.store.folder import SWEEP_FILE, locate
+from evals.util.git import version_in
 from evals.util.shell import command_line
 from evals.util.user_code import Functions
 from evals.version import __version__
@@ -56,6 +59,20 @@ class Invocation:
     def keys(self) -> set[str]:
         return {override.key_or_group for override in self.parsed}
 
+    @property
+    def names_a_sweep(self) -> bool:
+        return bool(self.mode) and (self.source / SWEEP_FILE).is_file()
+
+    def at(self, source: Path) -> Self:
+        """The same command, for one run of the sweep that it names."""
+        other = copy.copy(self)
+        other.source, other._checkout = source, self._checkout
+        return other
+
+    @functools.cached_property
+    def _checkout(self) -> CodeVersion | None:
+        return version_in(Path())
+
     def library(self, saved: RunSpec | None = None) -> Library:
         return self.library_of(
             grammar.last_value(self.parsed, "registry"),
@@ -78,7 +95,7 @@ class Invocation:
             return Composer(library, None, self.config_name)
         values = saved.model_dump(exclude={"run_id", "provenance"})
         if self.mode != "resume":
-            values |= {"record_path": None, "allow_changed_data": False}
+            values |= {"record_path": None, "allow_changed_data": False, "label": None}
             # A copied run's successor goes beside the copy.
             if Path(saved.output_dir).is_absolute():
                 values["output_dir"] = str(self.source.resolve().parent)
@@ -97,6 +114,7 @@ class Invocation:
         flags += [f"--config-name={self.config_name}"] * (self.config_name != "config")
         data = {file.name: file for file in saved.provenance.data} if saved else {}
         data |= {self.rows.name: self.rows} if self.rows else {}
+        rescored = saved.provenance if saved and self.mode == "rescore" else None
         return Provenance(
             version=__version__,
             command=command_line([*flags, *self._typed]),
@@ -106,11 +124,12 @@ class Invocation:
             rescore_of=str(self.source.resolve()) if self.mode == "rescore" else None,
             rescore_of_id=saved.run_id if saved and self.mode == "rescore" else None,
             data=list(data.values()),
-            application=saved.provenance.application if saved and self.mode == "rescore" else None,
+            application=rescored and rescored.application,
+            checkout=rescored.checkout if rescored else self._checkout,
         )
 
 
 def _as_typed(override: str) -> str:
     """As a number, version 1.10 would be 1.1, and would get that version's cached replies."""
-    is_version = re.fullmatch(r"\+*(model|judge)\.version=[\d.,]+", override)
+    is_version = re.fullmatch(r"\+*((model|judge)\.version|label)=[\d.,]+", override)
     return re.sub(r"\d[\d.]*", r"'\g<0>'", override) if is_version else override

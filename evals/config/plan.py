@@ -28,6 +28,8 @@ class Job:
     error: str | None = None
     #: What sets it apart from the other jobs of its sweep.
     label: str = ""
+    #: In a sweep that is made from another, the run that it is a rerun or a rescore of.
+    source: Path | None = None
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any
 #: Keys that say how a run was carried out, and have no bearing on its scores.
 HOW_IT_RAN = re.compile(
     r"run_id|provenance\..*|output_dir|concurrency|tolerate_errors|min_score|cache|cache_path"
-    r"|budget\..*|recorder\..*|registry|catalog|record_path|user|fail_fast|shards"
+    r"|budget\..*|recorder\..*|registry|catalog|record_path|user|label|fail_fast|shards"
     r"|allow_changed_data|eval\.(registry|description|disclaimer)|(model|judge)\.(timeout"
     r"|max_attempts|requests_per_minute|api_key_env|prices.*|price_list|context_window|batch_size)"
 )

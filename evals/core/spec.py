@@ -198,7 +198,7 @@ class DataFile(Settings):
 
 
 class CodeVersion(Settings):
-    """The git commit that an application was at."""
+    """The git commit that a folder was at."""
 
     commit: str
     edited: bool
@@ -222,6 +222,8 @@ class Provenance(Settings):
     rescore_of_id: str | None = None
     data: list[DataFile] = Field(default_factory=list)
     application: CodeVersion | None = None
+    #: Of the folder that the command was given in.
+    checkout: CodeVersion | None = None
 
 
 class RunSpec(Settings):
@@ -254,6 +256,7 @@ class RunSpec(Settings):
     shards: int = setting(1, "Split the eval into this many jobs.", ge=1)
     allow_changed_data: bool = setting(False, "Let a rerun or a rescore use edited data.")
     fail_fast: bool = setting(False, "In a sweep, start no job after a failed one.")
+    label: str | None = setting(None, "Your name for the run, in lists, tables and comparisons.")
     user: str = setting("", "Recorded as `created_by`.")
     record_path: str | None = setting(None, "Also copy the log to this path or URL.")
     provenance: Provenance

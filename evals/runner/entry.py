@@ -7,11 +7,12 @@ from typing import Any
 
 from evals.analysis.results import Results
 from evals.config.invocation import Invocation
-from evals.config.plan import Planner, resumed
+from evals.config.plan import resumed
 from evals.core import InputError
 from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards
+from evals.runner.planning import plan_for
 from evals.runner.result import (
     BAD_INPUT,
     COMPLETE,
@@ -23,7 +24,7 @@ from evals.runner.result import (
 )
 from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit
-from evals.store.folder import LOG_FILE, SWEEP_FILE, holding, read_report, read_spec
+from evals.store.folder import LOG_FILE, holding, read_report, read_spec
 from evals.util import redaction
 from evals.util.user_code import Functions
 
@@ -49,13 +50,13 @@ class Finished:
 
 def execute(invocation: Invocation, observer: Observer) -> Finished:
     resuming, source = invocation.mode == "resume", invocation.source
-    if resuming and (source / SWEEP_FILE).is_file():
+    if resuming and invocation.names_a_sweep:
         return _sweep(Sweep.reopen(invocation), observer, invocation.functions)
     if resuming:
         spec, launcher = resumed(invocation, read_spec(source))
         unit = Unit(spec, source, functions=invocation.functions)
     else:
-        plan = Planner(invocation).plan()
+        plan = plan_for(invocation)
         if plan.is_sweep:
             return _sweep(Sweep.new(plan, invocation), observer, invocation.functions)
         job, launcher = plan.jobs[0], plan.launcher

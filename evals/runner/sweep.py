@@ -8,16 +8,13 @@ from pathlib import Path
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan, Planner, resumed
 from evals.core import InputError, JsonObject
+from evals.runner.planning import saved_job
 from evals.store.events import new_run_id
 from evals.store.folder import (
-    CONFIG_FILE,
-    SWEEP_FILE,
     SWEEPS,
     folder_of,
     keeping_rows,
     read_manifest,
-    read_spec,
-    spec_from,
     write_manifest,
 )
 from evals.util import redaction
@@ -65,30 +62,23 @@ class Sweep:
         self, saved: JsonObject, folder: Path, invocation: Invocation
     ) -> tuple[Job, Path | None]:
         job = Job(saved["overrides"], label=saved["label"])
-        if saved["config"] is None:
-            # It could not be composed; what it lacked may be there now.
-            try:
-                again = self._invocation([*job.overrides, *invocation.overrides], folder)
-                job.spec = Planner(again).plan().jobs[0].spec
-            except InputError as error:
-                job.error = str(error)
-            return job, folder.resolve().parent.parent / job.spec.run_id if job.spec else None
-        run_folder = Path(os.path.normpath(folder / saved["folder"])) if saved["folder"] else None
-        started = run_folder is not None and (run_folder / CONFIG_FILE).exists()
-        spec = (
-            read_spec(run_folder)
-            if run_folder and started
-            else spec_from(saved["config"], folder / SWEEP_FILE)
-        )
-        job.spec, self.plan.launcher = resumed(invocation, spec)
-        return job, run_folder
-
-    def _invocation(self, overrides: list[str], folder: Path) -> Invocation:
-        origin = self._origin
-        if mode := origin.get("mode"):
-            overrides = [f"{mode}={os.path.normpath(folder / origin['source'])}", *overrides]
-        name = origin.get("config_name", "config")
-        return Invocation(overrides, False, origin["config_dirs"], name)
+        run_folder, spec = saved_job(saved, folder)
+        if spec:
+            job.spec, self.plan.launcher = resumed(invocation, spec)
+            return job, run_folder
+        # It could not be composed; what it lacked may be there now.
+        mode, source = self._origin.get("mode"), saved.get("source") or self._origin.get("source")
+        job.source = Path(os.path.normpath(folder / source)) if mode and source else None
+        lines = [f"{mode}={job.source}"] * bool(mode) + job.overrides + invocation.overrides
+        name = self._origin.get("config_name", "config")
+        try:
+            again = Invocation(lines, False, self._origin["config_dirs"], name)
+            if again.names_a_sweep:  # It has no run to follow.
+                raise InputError(saved["error"])
+            job.spec = Planner(again).plan().jobs[0].spec
+        except InputError as error:
+            job.error = str(error)
+        return job, folder.resolve().parent.parent / job.spec.run_id if job.spec else None
 
     def save(self) -> None:
         if self.folder is None:
@@ -100,6 +90,7 @@ class Sweep:
                 "label": job.label,
                 "overrides": [redaction.scrub(line) for line in job.overrides],
                 "folder": run_folder and _relative(run_folder, self.folder),
+                "source": job.source and _relative(job.source, self.folder),
                 "error": job.error,
                 "config": job.spec and job.spec.model_dump(),
             }

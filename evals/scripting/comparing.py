@@ -1,15 +1,14 @@
 """`evals.compare`, and what it returns."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, Literal
 
-from evals.analysis import compare as analysis
-from evals.analysis import wording
-from evals.analysis.gate import Gate
+from evals.analysis.comparing.gate import Gate
+from evals.analysis.formats.data import as_data, of_suite
+from evals.analysis.results import open_runs
 from evals.cli import compare as command
-from evals.cli.arguments import criteria, named_runs
 from evals.cli.terminal import Block
 from evals.core import InputError
 from evals.scripting.running import RunResult
@@ -17,6 +16,8 @@ from evals.scripting.shown import Shown, as_text
 from evals.util import jsonio
 
 _Path = str | PathLike[str]
+_Runs = RunResult | _Path | Sequence[RunResult | _Path]
+_Direction = Literal["higher", "lower"]
 
 
 class ComparisonResult(Shown):
@@ -38,8 +39,10 @@ class ComparisonResult(Shown):
         __tracebackhide__ = True
         if self._objection:
             raise AssertionError(as_text([f"Gate failed: {self._objection}", "", *self._shown]))
-        if self.verdict == "undecided" and len(self["broken"]) > len(self["fixed"]):
-            counts = f"{len(self['broken'])} rows broke and {len(self['fixed'])} were fixed"
+        parts = self.get("comparisons", [self])
+        broken, fixed = (sum(len(part[key]) for part in parts) for key in ("broken", "fixed"))
+        if self.verdict == "undecided" and broken > fixed:
+            counts = f"{broken} rows broke and {fixed} were fixed"
             warnings.warn(f"{counts}, which could be chance. The gate passes.", stacklevel=2)
 
     def _blocks(self) -> Iterable[Block]:
@@ -47,22 +50,27 @@ class ComparisonResult(Shown):
 
 
 def compare(
-    a: RunResult | _Path,
-    b: RunResult | _Path,
+    a: _Runs,
+    b: _Runs | None = None,
     *,
-    metric: str | None = None,
-    margin: float | str | None = None,
+    metric: str | Sequence[str] | None = None,
+    by: str | None = None,
+    margin: float | str | Mapping[str, float | str] | None = None,
     max_unpaired: float | str | None = None,
-    better: Literal["higher", "lower"] | None = None,
-    gate: Literal["worse", "strict", True] = "worse",
+    better: _Direction | Mapping[str, _Direction] | None = None,
+    gate: Literal["worse", "strict", "no-worse", True] = "worse",
     limit: int = 20,
     markdown: _Path | None = None,
     junit: _Path | None = None,
     output_dir: _Path | None = None,
 ) -> ComparisonResult:
-    """Do what `evals compare A B` does. Each run is a result, a folder or the start of an id."""
+    """Do what `evals compare A B` does.
+
+    Each is a result, a run's or a sweep's folder, the start of an id, or a list of runs.
+    """
     flags = {
         "metric": metric,
+        "by": by,
         "margin": margin,
         "max-unpaired": max_unpaired,
         "better": better,
@@ -72,23 +80,35 @@ def compare(
         "junit": junit,
         "output-dir": output_dir,
     }
-    options = command.parse(["A", "B", *(f"--{k}={v}" for k, v in flags.items() if v is not None)])
-    options.runs = [_reference(a), _reference(b)]
-    runs = named_runs(options)
-    if len(runs) != 2:
-        raise InputError(
-            "evals.compare takes two runs. For a sweep, use the command evals compare."
-        )
-    command.check_targets(options, runs)
-    comparison = analysis.compare(runs[0], runs[1], criteria(options))
-    chosen_gate = Gate(options.gate == "strict")
-    command.write_for_ci([comparison], chosen_gate, options)
-    objection = chosen_gate.objection(comparison)
-    return ComparisonResult(
-        jsonio.plain(wording.as_data(comparison)),
-        blocks=list(command.comparison_blocks(comparison, max(limit, 0), "limit=N for more")),
-        objection=objection[1] if objection else None,
+    options = command.parse(
+        ["A", *(f"--{k}={each}" for k, v in flags.items() for each in _words(v))]
     )
+    options.runs, runs = [], []
+    for letter, given in (("A", a), ("B", b))[: 1 if b is None else 2]:
+        is_list = isinstance(given, list | tuple)
+        for reference in map(_reference, given if isinstance(given, list | tuple) else [given]):
+            options.runs.append(reference)
+            for run in open_runs(reference, options.output_dir):
+                run.sweep = run.sweep or (letter if is_list else None)
+                runs.append(run)
+    chosen_gate = Gate(options.gate)
+    suite = command.compared(options, runs, chosen_gate)
+    if problem := command.obstacle(suite):
+        raise InputError(problem)
+    parts = as_data(suite, chosen_gate)
+    data = parts[0] if len(parts) == 1 else of_suite(suite, chosen_gate) | {"comparisons": parts}
+    return ComparisonResult(
+        jsonio.plain(data),
+        blocks=list(command.suite_blocks(suite, limit, "limit=N for more")),
+        objection="\n".join(each.reason for each in chosen_gate.objections(suite)),
+    )
+
+
+def _words(value: object) -> list[object]:
+    """A flag's values."""
+    if isinstance(value, Mapping):
+        return [f"{name}={each}" for name, each in value.items()]
+    return list(value) if isinstance(value, list | tuple) else [value] * (value is not None)
 
 
 def _reference(run: object) -> str:

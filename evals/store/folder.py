@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -143,3 +144,13 @@ def job_folders(sweep: Path) -> list[tuple[str, Path | None]]:
     jobs = read_manifest(sweep)["jobs"]
     folders = [(job["label"], job["folder"] and sweep / job["folder"]) for job in jobs]
     return [(label, f if f and (f / LOG_FILE).is_file() else None) for label, f in folders]
+
+
+def job_words(label: str) -> list[str]:
+    """The overrides in a job's label."""
+    return re.split(r" (?=[+~]*[\w.@/]+=)", label) if label else []
+
+
+def key_in(word: str) -> str:
+    """The key of an override, as a job's label has it."""
+    return word.partition("=")[0].lstrip("+~").removeprefix("eval.args.")

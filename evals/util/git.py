@@ -11,15 +11,17 @@ from evals.core.spec import CodeVersion
 
 def version_of(function: object) -> CodeVersion | None:
     """None if it has no file, or that is in no git repository with a commit."""
-    if (file := _file_of(function)) is None:
-        return None
+    file = _file_of(function)
+    return version_in(file.parent, file) if file else None
+
+
+def version_in(folder: Path, file: Path | None = None) -> CodeVersion | None:
+    """If `file` is not in the repository yet, it counts as an edit."""
     try:
-        commit = _git(file.parent, "rev-parse", "HEAD").decode().strip()
-        edits = _git(
-            file.parent, "diff", "--binary", "--no-ext-diff", "--no-textconv", "HEAD", "--"
-        )
+        commit = _git(folder, "rev-parse", "HEAD").decode().strip()
+        edits = _git(folder, "diff", "--binary", "--no-ext-diff", "--no-textconv", "HEAD", "--")
         # Other new files are left out: each run adds some, and code needs an edit to use one.
-        if not _git(file.parent, "ls-files", "--", file.name):
+        if file and not _git(folder, "ls-files", "--", file.name):
             edits += b"new " + file.read_bytes()
     except (OSError, subprocess.SubprocessError):
         return None

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
@@ -11,24 +10,17 @@ import jinja2
 from markupsafe import Markup
 
 from evals.analysis import wording
-from evals.analysis.compare import Criteria
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats import opening, sentences
 from evals.analysis.page import plots, settings
 from evals.analysis.page.samples import browser_data
 from evals.analysis.page.views import arrange, summary
-from evals.analysis.results import Results
 from evals.util.terminal_text import printable
 from evals.version import __version__
 
 
-def render_page(
-    runs: Sequence[Results],
-    criteria: Criteria,
-    *,
-    by_eval: bool,
-    not_run: Sequence[str] = (),
-) -> str:
-    """`not_run` holds the labels of a sweep's jobs that left no log."""
-    views = arrange(runs, criteria, by_eval=by_eval)
+def render_page(suite: Suite) -> str:
+    views = arrange(suite)
     data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
     style, script = _asset("page.css"), _asset("page.js")
     environment = jinja2.Environment(
@@ -40,11 +32,12 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.globals |= {"wording": wording, "plots": plots, "settings": settings}
+    environment.globals |= {"opening": opening, "sentences": sentences, "suite": suite}
     return environment.get_template("page.html").render(
-        runs=runs,
+        runs=suite.runs,
         views=views,
-        summary=summary(views),
-        not_run=not_run,
+        summary=summary(suite, views),
+        not_run=suite.not_run,
         version=__version__,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evals.analysis.compare import Comparison
+from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 
@@ -69,7 +69,7 @@ def scores(views: Sequence[View]) -> list[ScorePlot]:
                 report["intervals"].get(name),
                 report["n"].get(name),
             )
-            baseline = view.comparison.a if view.comparison else None
+            baseline = view.matchup.a if view.matchup else None
             plots.setdefault((baseline, metric), {})[run] = PlottedScore(run, *found)
     return [
         ScorePlot(metric, baseline.report["eval"] if baseline else None, list(rows.values()))
@@ -78,4 +78,5 @@ def scores(views: Sequence[View]) -> list[ScorePlot]:
 
 
 def change_axis(c: Comparison) -> Axis:
-    return Axis([*c.difference.interval, c.difference.mean, -c.margin, c.margin])
+    difference, margin = c.change.difference, c.metric.margin
+    return Axis([*difference.interval, difference.mean, -margin, margin])

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from evals.analysis import wording
-from evals.analysis.compare import Comparison
+from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.page.conversation import Turn, conversation
 from evals.analysis.page.images import Images
 from evals.analysis.page.views import View
@@ -177,7 +177,8 @@ def _lined_up(
     c: Comparison, in_a: dict[SampleKey, int], in_b: dict[SampleKey, int]
 ) -> Iterator[tuple[list[int | None], list[str]]]:
     partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
-    flips = {b.key: "fixed" for _, b in c.fixed} | {b.key: "broken" for _, b in c.broken}
+    flips = {c.pairing.b[place].key: "fixed" for place in c.fixed}
+    flips |= {c.pairing.b[place].key: "broken" for place in c.broken}
     for key, place in in_b.items():
         if key in partners:
             yield [in_a[partners[key]], place], [flips[key]] if key in flips else []

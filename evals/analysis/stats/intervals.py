@@ -28,6 +28,10 @@ def wilson(successes: float, n: int) -> Interval:
 
 
 def t_quantile(degrees_of_freedom: int) -> float:
+    if degrees_of_freedom >= 1000:
+        # This series is right to eight places there, and loading scipy would add 35 MB.
+        first, second = (Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96
+        return Z + first / degrees_of_freedom + second / degrees_of_freedom**2
     from scipy.special import stdtrit
 
     return float(stdtrit(degrees_of_freedom, 0.975))
@@ -85,6 +89,16 @@ def estimate(
         wide = [bounds[0] + span * end for end in wilson(share * count, count)]
         low, high = max(bounds[0], min(low, wide[0])), min(bounds[1], max(high, wide[1]))
     return Estimate(mean, n, (low, high), error)
+
+
+def weighted_sum(parts: Sequence[tuple[float, float, Interval]]) -> tuple[float, Interval]:
+    """Of independent estimates, each given as its weight, mean and interval (Zou's MOVER)."""
+    mean = math.fsum(weight * each for weight, each, _ in parts)
+    below, above = (
+        math.hypot(*(weight * (each - ends[side]) for weight, each, ends in parts))
+        for side in (0, 1)
+    )
+    return mean, (mean - below, mean + above)
 
 
 def pass_at(k: int, tries: int, right: int) -> float:

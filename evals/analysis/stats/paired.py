@@ -1,5 +1,6 @@
 """Tests and intervals for the difference between two runs on the same samples."""
 
+import functools
 import math
 from array import array
 from collections import Counter
@@ -17,13 +18,14 @@ from evals.analysis.stats.intervals import (
 from evals.core import Interval
 
 ALPHA = 0.05
+MCNEMAR = "exact McNemar"
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 _DRAWS = 20_000
 _MOST_TO_ENUMERATE = 2**16
 _MOST_SIZES_TO_DRAW = 1000
 # With fewer differences than this, no paired test can reach 0.05.
-_FEWEST_THAT_CAN_DECIDE = 6
+FEWEST_THAT_CAN_DECIDE = 6
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Difference:
     test: str
     #: Of one sample's difference, with any clustering counted in.
     variance: float
+    #: The number of independent samples or clusters.
+    units: int
 
 
 def paired_difference(
@@ -49,7 +53,7 @@ def paired_difference(
     variance = n * (error or 0) ** 2
     if count == n and bounds == (0, 1) and all(score in (0, 1) for run in (a, b) for score in run):
         up, down = changes.count(1), changes.count(-1)
-        return Difference(mean, tango(up, down, n), mcnemar(up, down), "exact McNemar", variance)
+        return Difference(mean, tango(up, down, n), mcnemar(up, down), MCNEMAR, variance, n)
     sums = [total for total in cluster_sums(changes, clusters) if abs(total) > 1e-9]
     low, high = -span, span
     if error is not None:
@@ -57,10 +61,10 @@ def paired_difference(
         spare = max(map(abs, sums), default=0) / n
         half = t_quantile(count - 1) * math.hypot(error, spare)
         low, high = max(low, mean - half), min(high, mean + half)
-    if len(sums) < _FEWEST_THAT_CAN_DECIDE:
+    if len(sums) < FEWEST_THAT_CAN_DECIDE:
         unseen = allowing_for_unseen(mean, count, (-span, span))
         low, high = min(low, unseen[0]), max(high, unseen[1])
-    return Difference(mean, (low, high), sign_flip(sums), "sign-flip", variance)
+    return Difference(mean, (low, high), sign_flip(sums), "sign-flip", variance, count)
 
 
 def mcnemar(up: int, down: int) -> float:
@@ -73,6 +77,7 @@ def mcnemar(up: int, down: int) -> float:
     return min(1.0, 2 * math.fsum(map(math.exp, logs)))
 
 
+@functools.lru_cache(maxsize=4096)
 def tango(up: int, down: int, n: int) -> Interval:
     """Tango's score interval for (up - down) / n."""
 
@@ -115,11 +120,22 @@ def sign_flip(differences: Sequence[float]) -> float:
     return (int((np.abs(sums) >= observed).sum()) + 1) / (_DRAWS + 1)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, highest = list(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = adjusted[index] = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
-    return adjusted
+def paired_ratio(
+    a: Sequence[float], b: Sequence[float], clusters: Sequence[Hashable] | None
+) -> tuple[float, Interval | None] | None:
+    """B's total over A's, with the delta method's interval for its logarithm."""
+    total_a, total_b = math.fsum(a), math.fsum(b)
+    if total_a <= 0:
+        return None
+    if total_b <= 0:
+        return 0.0, None
+    shifts = array("d", (len(a) * (y / total_b - x / total_a) for x, y in zip(a, b, strict=True)))
+    error, count = standard_error(shifts, clusters)
+    ratio = total_b / total_a
+    if error is None:
+        return ratio, None
+    factor = math.exp(t_quantile(count - 1) * error)
+    return ratio, (ratio / factor, ratio * factor)
 
 
 def samples_to_detect(difference: float, variance: float) -> int:

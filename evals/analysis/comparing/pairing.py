@@ -1,29 +1,22 @@
 """Which sample of one run is which sample of another."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from evals.analysis.results import Results
 from evals.core import SampleKey
-from evals.store.tally import Outcome, by_sample, sample_mean
+from evals.store.tally import Outcome, by_sample
 
 Key = Callable[[Outcome], Hashable]
 
 
 @dataclass(slots=True)
-class Scored:
-    """A sample, with its repeats averaged."""
+class Sample:
+    """The repeats of one row in one run."""
 
     first: Outcome
-    #: None if no repeat has the score.
-    value: float | None
-    #: The share of its repeats that ended in an error.
-    errored: float
-    #: The share that lack the score because the judge, or a check of the row, gave no verdict.
-    invalid: float
-    #: How many of its repeats had no answer that could be read.
-    unread: int
+    others: tuple[Outcome, ...]
     #: True once its counterpart in the other run has been found.
     is_matched: bool = False
 
@@ -31,36 +24,69 @@ class Scored:
     def key(self) -> SampleKey:
         return self.first.key.sample
 
+    @property
+    def repeats(self) -> tuple[Outcome, ...]:
+        return self.first, *self.others
+
+    @property
+    def errored(self) -> float:
+        """The share of its repeats that ended in an error."""
+        return sum(each.error is not None for each in self.repeats) / (len(self.others) + 1)
+
+    def invalid(self, metric: str) -> float:
+        """The share that lack the score because a judge, or a check, gave no verdict."""
+        return sum(each.lacks_verdict(metric) for each in self.repeats) / (len(self.others) + 1)
+
+    @property
+    def unread(self) -> int:
+        """How many of its repeats had no answer that could be read."""
+        return sum("unread" in each.facts for each in self.repeats)
+
 
 @dataclass
 class Pairing:
     """The samples that two runs share, and counts of the rest."""
 
-    #: a[i] and b[i] are one sample.
-    a: list[Scored] = field(default_factory=list)
-    b: list[Scored] = field(default_factory=list)
+    runs: tuple[Results, Results]
+    #: a[i] and b[i] are one sample, and i is its place.
+    a: list[Sample] = field(default_factory=list)
+    b: list[Sample] = field(default_factory=list)
     added: int = 0
     removed: int = 0
     edited: int = 0
 
+    def clusters(self, places: Sequence[int]) -> list[Hashable] | None:
+        for side in self.a, self.b:
+            if all("cluster" in side[place].first.facts for place in places):
+                return [side[place].first.facts["cluster"] for place in places]
+        return None
 
-def scored_samples(results: Results, metric: str) -> list[Scored]:
-    samples = []
-    for repeats in by_sample(results.tally.outcomes):
-        having = [outcome for outcome in repeats if metric in outcome.scores]
-        errors = sum(outcome.error is not None for outcome in repeats)
-        value = sample_mean(having, metric) if having else None
-        invalid = sum(outcome.lacks_verdict(metric) for outcome in repeats)
-        errored, no_verdict = (count and count / len(repeats) for count in (errors, invalid))
-        unread = sum("unread" in outcome.facts for outcome in repeats)
-        samples.append(Scored(repeats[0], value, errored, no_verdict, unread))
-    return samples
+    def units(self, numbers: dict[Hashable, int]) -> list[int]:
+        """A number for each place, which a cluster's members share.
+
+        Evals that ask the same question get the same one from `numbers`: they may err together.
+        """
+        places = range(len(self.a))
+        seen: Counter[Hashable] = Counter()
+        of_cluster: dict[Hashable, int] = {}
+        units = []
+        for sample, cluster in zip(self.a, self.clusters(places) or places, strict=True):
+            first = sample.first
+            question = first.question_hash or first.row_hash or first.sample_id
+            seen[question] += 1
+            number = numbers.setdefault((question, seen[question]), len(numbers))
+            units.append(of_cluster.setdefault(cluster, number))
+        return units
 
 
-def pair(a: Results, b: Results, metric: str) -> Pairing:
-    left, right, pairing = scored_samples(a, metric), scored_samples(b, metric), Pairing()
+def samples_of(run: Results) -> list[Sample]:
+    return [Sample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
 
-    def match(key: Key, same: Callable[[list[Scored], list[Scored]], bool | None]) -> None:
+
+def pair(a: Results, b: Results) -> Pairing:
+    left, right, pairing = samples_of(a), samples_of(b), Pairing((a, b))
+
+    def match(key: Key, same: Callable[[list[Sample], list[Sample]], bool | None]) -> None:
         """Pair by occurrence those that share a key. If not `same`, they were edited; if None,
         it cannot be told."""
         nonlocal left, right
@@ -73,12 +99,12 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
                     pairing.b += [y] * is_same
         left, right = ([s for s in side if not s.is_matched] for side in (left, right))
 
-    def are_repeats(ours: list[Scored], theirs: list[Scored]) -> bool | None:
+    def are_repeats(ours: list[Sample], theirs: list[Sample]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""
         alike = all(len({s.first.row_hash for s in side}) == 1 for side in (ours, theirs))
         return True if alike or (holds_replies and len(ours) == len(theirs)) else None
 
-    def always(ours: list[Scored], theirs: list[Scored]) -> bool:
+    def always(ours: list[Sample], theirs: list[Sample]) -> bool:
         return True
 
     holds_replies = _holds_replies(a) or _holds_replies(b)
@@ -102,8 +128,8 @@ def pair(a: Results, b: Results, metric: str) -> Pairing:
 
 
 def _shared_groups(
-    left: list[Scored], right: list[Scored], key: Key
-) -> Iterator[tuple[list[Scored], list[Scored]]]:
+    left: list[Sample], right: list[Sample], key: Key
+) -> Iterator[tuple[list[Sample], list[Sample]]]:
     """For each key that both sides have, the samples of each that have it."""
     (ours, our_later), (theirs, their_later) = _grouped(left, key), _grouped(right, key)
     for name, first in ours.items():
@@ -112,11 +138,11 @@ def _shared_groups(
 
 
 def _grouped(
-    samples: list[Scored], key: Key
-) -> tuple[dict[Hashable, Scored], dict[Hashable, list[Scored]]]:
+    samples: list[Sample], key: Key
+) -> tuple[dict[Hashable, Sample], dict[Hashable, list[Sample]]]:
     """Each key's first sample, and its later ones: a list for every key takes too much memory."""
-    first: dict[Hashable, Scored] = {}
-    later: dict[Hashable, list[Scored]] = {}
+    first: dict[Hashable, Sample] = {}
+    later: dict[Hashable, list[Sample]] = {}
     for sample in samples:
         if (name := key(sample.first)) is not None:
             name = (loop, name) if (loop := sample.first.loop) else name
@@ -125,7 +151,7 @@ def _grouped(
     return first, later
 
 
-def _by_occurrence(ours: list[Scored], theirs: list[Scored]) -> Iterator[tuple[Scored, Scored]]:
+def _by_occurrence(ours: list[Sample], theirs: list[Sample]) -> Iterator[tuple[Sample, Sample]]:
     """In order. Where a side has fewer, as under `max_samples`, each takes the nearest row."""
     if len(ours) > len(theirs):
         yield from ((x, y) for y, x in _by_occurrence(theirs, ours))
@@ -140,7 +166,7 @@ def _by_occurrence(ours: list[Scored], theirs: list[Scored]) -> Iterator[tuple[S
         yield sample, theirs[number + skipped]
 
 
-def _same_question(ours: list[Scored], theirs: list[Scored]) -> bool | None:
+def _same_question(ours: list[Sample], theirs: list[Sample]) -> bool | None:
     """For an id. One that several rows have says nothing."""
     if len(ours) + len(theirs) > 2:
         return None

@@ -1,0 +1,36 @@
+"""Runs that exist only in memory, so that simulations go through the product's own verdicts."""
+
+from evals.analysis.results import Results
+from evals.store.tally import Outcome, Tally
+from evals.store.usage import Usage
+
+
+class SimulatedRun(Results):
+    """A complete run with these scores. `tokens` is not a score, but what each sample used."""
+
+    def __init__(self, model, eval_name, scores, groups=None, clusters=None):
+        self.run_id, self.job, self.sweep = f"{model} on {eval_name}", "", None
+        self.is_foreign, self.data_hashes = False, []
+        self.spec = {"eval_name": eval_name}
+        self.config = {"eval": {"args": {"group_by": groups is not None and "group"}}}
+        columns = {name: values.tolist() for name, values in scores.items()}
+        tokens, tally = columns.pop("tokens", None), Tally()
+        for row, values in enumerate(zip(*columns.values(), strict=True)):
+            marks = {"group": groups, "cluster": clusters}
+            facts = {name: str(each[row]) for name, each in marks.items() if each is not None}
+            name = f"{eval_name}.{row}"
+            outcome = Outcome(name, 0, 0, dict(zip(columns, values, strict=True)), facts)
+            outcome.row_id = outcome.row_hash = outcome.sample_hash = name
+            outcome.usage = tokens and Usage(tokens=tokens[row]).packed()
+            tally.outcomes.append(outcome)
+        tally.score_counts.update(dict.fromkeys(columns, len(tally.outcomes)))
+        self._contents = tally, None
+        self.report = {
+            "status": "complete",
+            "eval": eval_name,
+            "model": model,
+            "primary_metric": next(iter(columns)),
+            "higher_is_better": True,
+            "ranges": dict.fromkeys(columns, (0, 1)),
+            "samples": {},
+        }

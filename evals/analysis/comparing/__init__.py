@@ -1,0 +1,1 @@
+"""From runs to verdicts: pairs, comparisons, matchups, a suite, and its gate."""

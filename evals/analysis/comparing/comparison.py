@@ -1,0 +1,204 @@
+"""Did one metric get better or worse?"""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from evals.analysis.comparing.metrics import Metric
+from evals.analysis.comparing.pairing import Pairing
+from evals.analysis.stats.intervals import Z
+from evals.analysis.stats.paired import ALPHA, paired_difference, samples_to_detect
+from evals.store.tally import CHECK_PREFIX
+from evals.store.usage import Usage
+
+BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
+
+
+class Change:
+    """B minus A over some pairs, tested."""
+
+    def __init__(self, pairing: Pairing, metric: Metric, rows: Iterable[tuple[int, float, float]]):
+        """Each row has a pair's place, A's value and B's. There must be one at least."""
+        self.places, self.before, self.after = array("i"), array("d"), array("d")
+        for place, x, y in rows:
+            self.places.append(place)
+            self.before.append(x)
+            self.after.append(y)
+        clusters = pairing.clusters(self.places)
+        self.difference = paired_difference(self.before, self.after, clusters, metric.bounds)
+        #: A suite corrects it for the other tests.
+        self.p_value = self.difference.p_value
+
+    @property
+    def means(self) -> tuple[float, float]:
+        return math.fsum(self.before) / len(self.places), math.fsum(self.after) / len(self.places)
+
+    def shares(self, units: Sequence[int]) -> dict[int, float]:
+        """The sum of each unit's differences, if it has any."""
+        sums: dict[int, float] = defaultdict(float)
+        for place, x, y in zip(self.places, self.before, self.after, strict=True):
+            if x != y:
+                sums[units[place]] += y - x
+        return sums
+
+
+class Unread(NamedTuple):
+    """The replies of the pairs in which no answer was found. None if a run did not count them."""
+
+    a: int | None
+    b: int | None
+    #: Their pairs make up half of the difference or more, or without them the verdict is another.
+    could_explain: bool
+
+
+@dataclass(eq=False)
+class Comparison:
+    """B against A on one metric, over all their pairs or those of one group."""
+
+    pairing: Pairing
+    metric: Metric
+    #: Of all its pairs, with or without a value.
+    places: Sequence[int]
+    max_unpaired: float
+    group: str | None = None
+
+    @cached_property
+    def paired(self) -> int:
+        return sum(map(self.metric.is_known, self.places))
+
+    @cached_property
+    def change(self) -> Change:
+        return self._change_over(filter(self.metric.is_known, self.places))
+
+    def _change_over(self, places: Iterable[int]) -> Change:
+        metric = self.metric
+        return Change(self.pairing, metric, ((n, metric.a[n], metric.b[n]) for n in places))
+
+    @property
+    def verdict(self) -> str:
+        return self.verdict_on(self.change)
+
+    def verdict_on(self, change: Change, *, corrected: bool = True) -> str:
+        difference, margin = change.difference, self.metric.margin
+        if (change.p_value if corrected else difference.p_value) < ALPHA:
+            return BETTER if self.metric.sign * difference.mean > 0 else WORSE
+        is_close = -margin <= difference.interval[0] and difference.interval[1] <= margin
+        return EQUIVALENT if is_close and not self.too_many_unpaired else UNDECIDED
+
+    @cached_property
+    def fixed(self) -> list[int]:
+        return self._moved(self.metric.sign)
+
+    @cached_property
+    def broken(self) -> list[int]:
+        return self._moved(-self.metric.sign)
+
+    def _moved(self, sign: int) -> list[int]:
+        """Seconds and dollars differ for every sample, and fix or break none."""
+        metric = self.metric
+        places = () if metric.is_usage else self.change.places
+        return [place for place in places if sign * (metric.b[place] - metric.a[place]) > 1e-9]
+
+    @cached_property
+    def left_out(self) -> dict[str, int]:
+        pairing = self.pairing
+        counts = {"added": pairing.added, "removed": pairing.removed, "edited": pairing.edited}
+        counts = counts if self.group is None else {}
+        counts |= {"errored": 0, "invalid": 0, "unscored": 0}
+        for place in self.places:
+            if not self.metric.is_known(place) and (why := self._why_left_out(place)):
+                counts[why] = counts.get(why, 0) + 1
+        return counts
+
+    def _why_left_out(self, place: int) -> str | None:
+        """None for a row that does not have the check that is measured."""
+        metric, sides = self.metric, (self.pairing.a[place], self.pairing.b[place])
+        values = metric.a[place], metric.b[place]
+        lacking = [each for each, value in zip(sides, values, strict=True) if math.isnan(value)]
+        explained = [each.errored or each.invalid(metric.name) for each in lacking]
+        if metric.name.startswith(CHECK_PREFIX) and len(lacking) == 2 and not all(explained):
+            return None
+        if any(each.errored for each in lacking):
+            return "errored"
+        if metric.is_usage:
+            is_cached = any(Usage.unpacked(each.first.usage).cached for each in lacking)
+            return "cached" if is_cached else "unmeasured"
+        return "invalid" if any(explained) else "unscored"
+
+    @cached_property
+    def too_many_unpaired(self) -> float | None:
+        """The share of the samples that were left out, if it is past the limit."""
+        left_out = sum(count for why, count in self.left_out.items() if why != "cached")
+        share = left_out / (left_out + self.paired)
+        return share if share > self.max_unpaired else None
+
+    @cached_property
+    def worst_case(self) -> Change | None:
+        """With B's errors and all invalid verdicts as the worst score, if B had any that matter.
+
+        Invalid verdicts count on both sides, so that an unreliable judge alone fails no gate.
+        """
+        metric, a, b = self.metric, self.pairing.a, self.pairing.b
+
+        def lost(place: int) -> float:
+            return b[place].errored + b[place].invalid(metric.name)
+
+        if metric.is_usage or not any(lost(n) and not math.isnan(metric.a[n]) for n in self.places):
+            return None
+
+        def at_worst(value: float, failed: float) -> float:
+            if math.isnan(value):
+                return metric.worst if failed else value
+            return failed * metric.worst + (1 - failed) * value
+
+        rows = (
+            (n, at_worst(metric.a[n], a[n].invalid(metric.name)), at_worst(metric.b[n], lost(n)))
+            for n in self.places
+        )
+        return Change(self.pairing, metric, (row for row in rows if not math.isnan(sum(row))))
+
+    @property
+    def failures(self) -> str:
+        """What the worst case counts, in words."""
+        invalid = any(sample.invalid(self.metric.name) for sample in self.pairing.b)
+        return "errors" + " and all invalid verdicts" * invalid
+
+    @cached_property
+    def unread(self) -> Unread:
+        pairing, whole = self.pairing, self.change
+        a, b = (
+            sum(side[n].unread for n in whole.places) if "unread" in run.report["samples"] else None
+            for side, run in zip((pairing.a, pairing.b), pairing.runs, strict=True)
+        )
+        if not (a or b) or self.metric.is_usage:
+            return Unread(a, b, False)
+        read = [n for n in whole.places if not (pairing.a[n].unread or pairing.b[n].unread)]
+        if not read:
+            return Unread(a, b, True)
+        rest = self._change_over(read)
+        total = whole.difference.mean * self.paired
+        theirs = total - rest.difference.mean * len(read)
+        is_much = abs(theirs) > 1e-6 and theirs * total >= total**2 / 2 - 1e-6
+        verdicts = {self.verdict_on(each, corrected=False) for each in (rest, whole)}
+        return Unread(a, b, is_much or len(verdicts) > 1)
+
+    @property
+    def samples_needed(self) -> int | None:
+        """About how many pairs would settle an undecided comparison."""
+        if self.verdict != UNDECIDED or self.too_many_unpaired:
+            return None
+        difference, margin, span = self.change.difference, self.metric.margin, self.metric.span
+        size = abs(difference.mean)
+        if not (target := max(size, margin)):
+            return None
+        needed = samples_to_detect(target, difference.variance)
+        if not size:
+            # With no differences at all, this many bring the interval inside the margin.
+            needed = max(needed, math.ceil(Z**2 * (span / margin - 1)))
+        return max(
+            needed, math.ceil(self.paired * 1.25), math.ceil(6 * span / target) if size else 0
+        )

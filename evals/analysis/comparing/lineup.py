@@ -1,0 +1,63 @@
+"""Which of several runs is compared with which."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.results import Results
+from evals.core import InputError
+from evals.store.folder import job_words
+
+
+@dataclass
+class Contender:
+    """One of several runs, and how it stands against its baseline."""
+
+    run: Results
+    #: With the run as B.
+    matchup: Matchup | None = None
+    #: Why it could not be compared with the first run of its eval.
+    obstacle: str | None = None
+    is_baseline: bool = False
+
+    @property
+    def is_alone(self) -> bool:
+        return not (self.matchup or self.is_baseline)
+
+
+def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> list[list[Contender]]:
+    """The runs of each task, which are those that can be compared with its first.
+
+    With `by_eval`, only runs of one eval share a task. A run that fits none, as in a sweep over
+    data files, starts another.
+    """
+    of_eval: dict[str | None, list[list[Contender]]] = {}
+    for run in runs:
+        tasks = of_eval.setdefault(run.spec.get("eval_name") if by_eval else None, [])
+        obstacle = None
+        for task in tasks:
+            counterpart = next((each for each in task if _is_same_job(each.run, run)), None)
+            baseline = counterpart or task[0]
+            try:
+                task.append(Contender(run, Matchup(baseline.run, run, criteria)))
+            except InputError as error:
+                obstacle = obstacle or str(error)
+                continue
+            if counterpart:
+                # Two sweeps are compared with each other, not within themselves.
+                counterpart.matchup = None
+            break
+        else:
+            tasks.append([Contender(run, obstacle=obstacle)])
+    found = [task for tasks in of_eval.values() for task in tasks]
+    for task in found:
+        baselines = {each.matchup.a for each in task if each.matchup}
+        for contender in task:
+            contender.is_baseline = contender.run in baselines
+    return found
+
+
+def _is_same_job(earlier: Results, later: Results) -> bool:
+    in_two_sweeps = bool(earlier.sweep and later.sweep) and earlier.sweep != later.sweep
+    return in_two_sweeps and set(job_words(earlier.job)) == set(job_words(later.job))

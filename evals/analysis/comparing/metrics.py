@@ -1,0 +1,150 @@
+"""What is measured of each pair: a score that both runs have, or what their calls used."""
+
+import math
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria
+from evals.analysis.comparing.pairing import Pairing, Sample
+from evals.analysis.results import Results
+from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
+from evals.core import InputError, Interval, closest
+from evals.store.tally import CHECK_PREFIX, PASSED
+from evals.store.usage import Usage
+
+USAGE = ("latency", "cost", "tokens")
+
+
+@dataclass
+class Metric:
+    """One measure of both runs."""
+
+    name: str
+    #: By place in the pairing, with repeats averaged; NaN where a sample has no value.
+    a: Sequence[float]
+    b: Sequence[float]
+    higher_is_better: bool
+    #: Its range or, unless `is_bounded`, that of the values seen.
+    bounds: Interval
+    is_bounded: bool
+    is_usage: bool
+    margin: float
+
+    @property
+    def sign(self) -> int:
+        """Times a difference, it gives a gain."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def span(self) -> float:
+        return self.bounds[1] - self.bounds[0]
+
+    @property
+    def worst(self) -> float:
+        return self.bounds[0 if self.higher_is_better else 1]
+
+    def is_known(self, place: int) -> bool:
+        return not math.isnan(self.a[place] + self.b[place])
+
+
+def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
+    first, second = pairing.runs
+    is_usage = _is_usage(asked, pairing)
+    name = asked if is_usage else score_name(first, second, asked)
+    values = usage_values if is_usage else score_values
+    a, b = values(pairing.a, name), values(pairing.b, name)
+    known = [
+        None if is_usage else bounds_of(name, r.tally, r.report["ranges"]) for r in pairing.runs
+    ]
+    bounds = _bounds(known, (v for both in zip(a, b, strict=True) if _has(*both) for v in both))
+    keys = [asked, name]
+    # Where scores are named too, a direction with no name is theirs.
+    is_beside_scores = is_usage and not all(_is_usage(each, pairing) for each in criteria.metrics)
+    directions = (criteria.directions.get(key) for key in [*keys, *[None] * (not is_beside_scores)])
+    higher = next((each for each in directions if each is not None), None)
+    if higher is None:
+        higher = not is_usage and declared_direction(first, name)
+    own = next((criteria.margins[key] for key in keys if key in criteria.margins), None)
+    margin, is_share = own or criteria.margins.get(None, DEFAULT_MARGIN)
+    if is_usage and (is_share or not own):
+        # Usage has no range, and a margin that suits a score would be a fortune for each sample.
+        margin *= _mean([x for x, y in zip(a, b, strict=True) if _has(x, y)])
+    elif is_share:
+        margin *= bounds[1] - bounds[0]
+    return Metric(name, a, b, higher, bounds, None not in known, is_usage, margin)
+
+
+def _is_usage(name: str, pairing: Pairing) -> bool:
+    """An eval's own score of that name comes first."""
+    return name in USAGE and not all(name in run.tally.score_counts for run in pairing.runs)
+
+
+def _has(x: float, y: float) -> bool:
+    return not math.isnan(x + y)
+
+
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values) if values else math.nan
+
+
+def score_values(samples: Iterable[Sample], name: str) -> Sequence[float]:
+    means = (_mean([o.scores[name] for o in each.repeats if name in o.scores]) for each in samples)
+    return array("d", means)
+
+
+def usage_values(samples: Iterable[Sample], name: str) -> Sequence[float]:
+    """A reply from the cache took no time and no money, which says nothing of the system."""
+
+    def mean(sample: Sample) -> float:
+        used = (Usage.unpacked(each.usage) for each in sample.repeats if not each.error)
+        values = (getattr(each, name) for each in used if name == "tokens" or not each.cached)
+        return _mean([value for value in values if not math.isnan(value)])
+
+    return array("d", map(mean, samples))
+
+
+def _bounds(known: Sequence[Interval | None], values: Iterable[float]) -> Interval:
+    ends = array("d", (end for bounds in known for end in bounds or ()))
+    if None in known:
+        ends.extend(values)
+    low, high = min(ends, default=0), max(ends, default=0)
+    return (low, high) if high > low else (min(0, low), max(0, high))
+
+
+def declared_direction(run: Results, metric: str) -> bool:
+    if metric in run.report.get("lower_is_better", ()):
+        return False
+    if run.report["higher_is_better"] or run.report.get("lower_is_better"):
+        return True
+    primary = run.report["primary_metric"]
+    if metric != per_sample_metric(primary, run.tally):
+        raise InputError(
+            f"Lower is better for {primary}, but which way is better for {metric}? "
+            "Add --better higher or --better lower."
+        )
+    return False
+
+
+def score_name(a: Results, b: Results, asked: str) -> str:
+    """The score that both runs have for each sample, and that stands for the one asked for."""
+    shared = [name for name in a.tally.score_counts if name in b.tally.score_counts]
+    if (name := per_sample_metric(asked, a.tally)) in shared:
+        return str(name)
+    if asked != PRIMARY:
+        hint = closest(asked, [*shared, *USAGE]) or f" They have {', '.join([*shared, *USAGE])}."
+        raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
+    for run in (a, b) if a.report["primary_metric"] == b.report["primary_metric"] == PASSED else ():
+        # One check must not stand in for them all.
+        if PASSED not in run.tally.score_counts and any(n.startswith(CHECK_PREFIX) for n in shared):
+            raise InputError(f"No row of {run.run_id} passed or failed. `evals show` says why.")
+    for candidate in a.report["primary_metric"], primary_metric([], shared):
+        if (name := per_sample_metric(candidate, a.tally)) in shared:
+            return str(name)
+    has = " and ".join(
+        f"{run.run_id} has {', '.join(run.tally.score_counts) or 'none'}" for run in (a, b)
+    )
+    raise InputError(
+        f"The runs share no score for each sample: {has}. If a rubric lacks choice_scores, "
+        "add them with rescore=."
+    )

@@ -1,0 +1,145 @@
+"""All the comparisons of one command, as one family of tests with one verdict."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evals.analysis.comparing import naming
+from evals.analysis.comparing.comparison import Change, Comparison
+from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.groups import logged_fields
+from evals.analysis.comparing.lineup import Contender, line_up
+from evals.analysis.comparing.matchup import Matchup, joint_verdict
+from evals.analysis.comparing.overall import Overall
+from evals.analysis.results import Results
+from evals.analysis.stats.family import PairedTest, corrected
+from evals.core import InputError, closest
+
+#: What holds a p-value that a family corrects, and its test.
+_Member = tuple[Change | Overall, PairedTest]
+
+
+@dataclass(eq=False)
+class Contest:
+    """One system against another, on each eval that both ran."""
+
+    a: str
+    b: str
+    matchups: list[Matchup] = field(default_factory=list)
+    _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    @functools.cached_property
+    def overall(self) -> Overall | None:
+        """On each eval's first metric, where that has a range."""
+        bounded = [m.wholes[0] for m in self.matchups if m.wholes[0].metric.is_bounded]
+        return Overall(bounded, self._numbers) if bounded[1:] else None
+
+    @property
+    def verdict(self) -> str:
+        verdicts = [matchup.verdict for matchup in self.matchups]
+        return joint_verdict(
+            [*verdicts, *([self.overall.verdict] if self.overall else [])], verdicts
+        )
+
+    def members(self, changes_of: Callable[[Matchup], Iterable[Change | None]]) -> list[_Member]:
+        @functools.cache
+        def units(matchup: Matchup) -> list[int]:
+            return matchup.pairing.units(self._numbers)
+
+        def test(matchup: Matchup, change: Change) -> PairedTest:
+            return PairedTest(change.difference.p_value, lambda: change.shares(units(matchup)))
+
+        return [(c, test(m, c)) for m in self.matchups for c in changes_of(m) if c]
+
+
+class Finding(NamedTuple):
+    """Something that got better or worse. With no matchup, it is a contest's overall score."""
+
+    contest: Contest
+    matchup: Matchup | None = None
+    comparison: Comparison | None = None
+
+
+class Suite:
+    """Runs, lined up and compared. Its p-values are corrected together."""
+
+    def __init__(
+        self,
+        runs: Sequence[Results],
+        criteria: Criteria,
+        *,
+        by_eval: bool,
+        not_run: Sequence[str] = (),
+    ) -> None:
+        """`not_run` holds the labels of a sweep's jobs that left no log."""
+        self.runs, self.criteria, self.by_eval, self.not_run = runs, criteria, by_eval, not_run
+        tasks = line_up(runs, criteria, by_eval=by_eval)
+        self.contenders = [contender for task in tasks for contender in task]
+        self.matchups = [each.matchup for each in self.contenders if each.matchup]
+        columns = [[contender.run for contender in task] for task in tasks]
+        named = zip(naming.task_names(columns), columns, strict=True)
+        self.task_of = {run: name for name, column in named for run in column}
+        self.system_of = naming.system_names(columns)
+        contests: dict[tuple[str, str], Contest] = {}
+        for matchup in self.matchups:
+            sides = self.system_of[matchup.a], self.system_of[matchup.b]
+            contests.setdefault(sides, Contest(*sides)).matchups.append(matchup)
+        self.contests = list(contests.values())
+        self._refuse_unknown_field()
+        #: How many tests the verdict rests on.
+        self.tests = self._correct(lambda m: (c.change for c in m.counted), with_overall=True)
+        self._correct(lambda m: (c.worst_case for c in m.counted))
+        if not criteria.by:
+            self._correct(lambda m: (c.change for c in m.groups))
+
+    def _refuse_unknown_field(self) -> None:
+        if (by := self.criteria.by) and self.matchups and not any(m.groups for m in self.matchups):
+            known = sorted({n for run in self.runs for _, row in logged_fields(run) for n in row})
+            hint = closest(by, known) or f" They have {', '.join(known[:30])}."
+            older = " The runs logged no fields. For an older run, rescore= logs them."
+            raise InputError(f"No row has the field {by}.{hint if known else older}")
+
+    def _correct(
+        self, changes_of: Callable[[Matchup], Iterable[Change | None]], with_overall: bool = False
+    ) -> int:
+        blocks = [contest.members(changes_of) for contest in self.contests]
+        for block, contest in zip(blocks, self.contests, strict=True):
+            if with_overall and (overall := contest.overall):
+                block.append((overall, PairedTest(overall.uncorrected_p_value, overall.shares)))
+        adjusted = corrected([[test for _, test in block] for block in blocks])
+        for block, p_values in zip(blocks, adjusted, strict=True):
+            for (holder, _), p_value in zip(block, p_values, strict=True):
+                holder.p_value = p_value
+        return sum(map(len, blocks))
+
+    @property
+    def verdict(self) -> str:
+        verdicts = [contest.verdict for contest in self.contests]
+        return joint_verdict(verdicts, verdicts)
+
+    @property
+    def only(self) -> Comparison | None:
+        """The comparison, if the verdict rests on no other."""
+        return self.matchups[0].wholes[0] if self.tests == 1 else None
+
+    @property
+    def unfinished(self) -> list[str]:
+        return [*(run.run_id for run in self.runs if not run.is_complete), *self.not_run]
+
+    @property
+    def alone(self) -> list[Contender]:
+        return [contender for contender in self.contenders if contender.is_alone]
+
+    def findings(self, verdict: str) -> list[Finding]:
+        """Overall scores, then evals, then groups; within each, the surest first."""
+        overalls = [Finding(c) for c in self.contests if c.overall and c.overall.verdict == verdict]
+        found = [
+            (contest, matchup, comparison)
+            for contest in self.contests
+            for matchup in contest.matchups
+            for comparison in (*matchup.wholes, *matchup.groups)
+            if comparison.verdict == verdict
+        ]
+        found.sort(key=lambda each: (each[2].group is not None, each[2].change.difference.p_value))
+        return overalls + [Finding(*each) for each in found]

@@ -1,0 +1,1 @@
+"""Verdicts as sentences, JSON, Markdown and JUnit."""

@@ -1,0 +1,43 @@
+"""The samples that were fixed or broken, with both replies."""
+
+from collections.abc import Sequence
+
+from evals.analysis.comparing.comparison import WORSE, Comparison
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.transcripts import transcripts
+from evals.core import JsonObject, SampleKey
+
+
+def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
+    """Of a sample's repeats, the one nearest to its mean is shown."""
+    pairing, name = c.pairing, c.metric.name
+    rows: list[JsonObject] = [
+        {"sample_id": pairing.b[n].key.sample_id, "sample_id_a": pairing.a[n].key.sample_id}
+        for n in places
+    ]
+    sides = zip("ab", pairing.runs, (pairing.a, pairing.b), (c.metric.a, c.metric.b), strict=True)
+    for letter, run, samples, values in sides if places else ():
+        wanted = {samples[n].key: (row, values[n]) for row, n in zip(rows, places, strict=True)}
+        distances: dict[SampleKey, tuple[float, int]] = {}
+        for shown in transcripts(run, wanted):
+            row, value = wanted[key := shown.key.sample]
+            if name not in shown.scores:
+                continue
+            distance = abs(shown.scores[name] - value), shown.key.repeat
+            if distance <= distances.setdefault(key, distance):
+                distances[key] = distance
+                row |= {"input": shown.question, "expected": shown.expected}
+                row |= {f"reply_{letter}": shown.reply, f"score_{letter}": value}
+                row |= {"id": shown.row_id} if shown.row_id else {}
+                row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
+    return rows
+
+
+def fixed_and_broken(
+    matchup: Matchup, c: Comparison, limit: int | None = None
+) -> tuple[list[JsonObject], list[JsonObject]]:
+    """The broken samples of groups that got worse come first."""
+    worse = {place for group in matchup.groups if group.verdict == WORSE for place in group.places}
+    fixed, broken = c.fixed[:limit], sorted(c.broken, key=lambda place: place not in worse)[:limit]
+    rows = flips(c, fixed + broken)
+    return rows[: len(fixed)], rows[len(fixed) :]

@@ -1,0 +1,110 @@
+"""A suite as JUnit XML: first its verdicts, then a case for each row of each run."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from evals.analysis import wording
+from evals.analysis.comparing.gate import INCOMPLETE, Gate, Objection
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.pairing import samples_of
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats import opening
+from evals.analysis.formats.flips import flips
+from evals.core import JsonObject, excerpt
+from evals.util.terminal_text import printable
+
+_MOST_BROKEN_IN_A_VERDICT = 50
+
+
+def junit(suite: Suite, gate: Gate) -> str:
+    root, objections = Element("testsuites"), gate.objections(suite)
+    verdicts, of_rows = [], []
+    for matchup in suite.matchups:
+        own = [objection for objection in objections if objection.matchup is matchup]
+        c = matchup.with_flips
+        broken = dict(zip(c.broken, flips(c, c.broken), strict=True))
+        verdicts.append(_verdict(suite, matchup, own, list(broken.values())))
+        name = f"{suite.task_of[matchup.b]}: {suite.system_of[matchup.b]}"
+        of_rows.append(_suite(name, _rows(matchup, broken, fails=bool(own))))
+    # A matchup's own case reports its incomplete run.
+    all_told = not suite.not_run and all(each.run.is_complete for each in suite.alone)
+    for objection in objections:
+        if objection.matchup is None and not (objection.exit_code == INCOMPLETE and all_told):
+            tag = "error" if objection.exit_code == INCOMPLETE else "failure"
+            verdicts.append(_case("evals", excerpt(objection.reason, 80), tag, objection.reason))
+    root.extend([_suite("evals", verdicts), *of_rows])
+    document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
+    return document.decode() + "\n"
+
+
+def _suite(name: str, cases: Iterable[Element]) -> Element:
+    suite = Element("testsuite", name=printable(name))
+    suite.extend(cases)
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in ("failures", "failure"), ("errors", "error"), ("skipped", "skipped"):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    return suite
+
+
+def _case(group: str, name: str, tag: str | None, message: str = "", text: str = "") -> Element:
+    case = Element("testcase", classname=printable(group), name=printable(name))
+    if tag:
+        ElementTree.SubElement(case, tag, message=printable(message)).text = printable(text)
+    return case
+
+
+def _verdict(
+    suite: Suite, matchup: Matchup, objections: Sequence[Objection], broken: Sequence[JsonObject]
+) -> Element:
+    lines = [] if suite.matchups[1:] else [opening.headline(suite), *opening.first_lines(suite)]
+    lines += opening.details(suite, matchup)
+    lines += [
+        f"broken {wording.row_name(r)}: {_replies(r)}" for r in broken[:_MOST_BROKEN_IN_A_VERDICT]
+    ]
+    reasons, text = [objection.reason for objection in objections], "\n".join(lines)
+    unfinished = [f"{r.run_id} is incomplete." for r in (matchup.a, matchup.b) if not r.is_complete]
+    tag = "error" if unfinished else "failure" if reasons else None
+    name = f"{matchup.b.name} against {matchup.a.name}"
+    case = _case(matchup.b.report["eval"], name, tag, " ".join(unfinished + reasons), text)
+    ElementTree.SubElement(case, "system-out").text = printable(text)
+    return case
+
+
+def _replies(row: JsonObject) -> str:
+    reasons = "".join(f"\n  {line}" for line in row.get("reason_b", "").splitlines())
+    return f"{excerpt(row['reply_a'], 2000)!r} -> {excerpt(row['reply_b'], 2000)!r}{reasons}"
+
+
+def _rows(matchup: Matchup, broken: dict[int, JsonObject], fails: bool) -> Iterable[Element]:
+    """A row is a failure only where the gate fails, since rows flip by chance."""
+    metric, group = matchup.with_flips.metric, matchup.b.report["eval"]
+    places = {sample.key: place for place, sample in enumerate(matchup.pairing.b)}
+    unmet = {row["sample_id"]: row for row in matchup.must_pass_failures}
+    samples = samples_of(matchup.b)
+    uses = Counter(sample.first.row_id for sample in samples)
+    for sample in samples:
+        first, place = sample.first, places.get(sample.key)
+        name = first.row_id or first.sample_id
+        name += f" ({first.sample_id})" * bool(first.row_id and uses[first.row_id] > 1)
+        text = _replies(broken[place]) if place in broken else ""
+        errors = [each.error for each in sample.repeats if each.error]
+        marked = unmet.pop(first.sample_id, None)
+        if errors:
+            yield _case(group, name, "error", f"It ended in an error: {errors[0]}.")
+        elif marked:
+            yield _case(group, name, "failure", f"It must pass, and {marked['why']}.", text)
+        elif text:
+            said = "It broke." if fails else "It broke, and the gate lets that pass."
+            yield _case(group, name, "failure" if fails else "skipped", said, text)
+        elif place is None or math.isnan(metric.a[place] + metric.b[place]):
+            yield _case(group, name, "skipped", "It is not compared: a run lacks it or its score.")
+        elif metric.is_bounded and metric.b[place] == metric.worst:
+            yield _case(group, name, "skipped", "It fails in both runs.")
+        else:
+            yield _case(group, name, None)
+    for row in unmet.values():
+        name = str(row.get("id") or row["sample_id"])
+        yield _case(group, name, "failure", f"It must pass, and {row['why']}.")

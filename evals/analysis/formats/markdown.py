@@ -1,0 +1,99 @@
+"""A suite as Markdown, for a pull request or a job's summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from evals.analysis import wording
+from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats import opening
+from evals.analysis.formats.flips import fixed_and_broken
+from evals.core import excerpt
+from evals.util.terminal_text import printable
+
+#: GitHub drops a job's summary that is over 1 MiB.
+_MOST_BYTES = 1_000_000
+_MOST_OBJECTIONS, _MOST_GROUPS = 20, 200
+_FLIP_COLUMNS = {
+    "id": "Id",
+    "input": "Input",
+    "expected": "Expected",
+    "reply_a": "A",
+    "reply_b": "B",
+    "reason_a": "Failed in A",
+    "reason_b": "Failed in B",
+}
+
+
+def code(text: object) -> str:
+    """In a code span, text makes no link, mention, image or HTML."""
+    shown = printable(excerpt(text, 200))
+    fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
+    return f"{fence} {shown} {fence}" if shown else ""
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Of cells that are Markdown already."""
+    for line in header, ["---"] * len(header), *rows:
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |"
+    yield ""
+
+
+def _grid(grid: opening.Grid | None) -> Iterator[str]:
+    if grid:
+        header, *rows = (
+            [*map(code, row[: grid.names]), *row[grid.names :]] for row in (grid.header, *grid.rows)
+        )
+        yield from table(header, rows)
+
+
+def markdown(suite: Suite, gate: Gate | None, limit: int) -> str:
+    kept: list[str] = []
+    room, is_folded = _MOST_BYTES - 200, False
+    for line in _lines(suite, gate, limit):
+        if (room := room - len(line.encode()) - 1) < 0:
+            kept += ["", "</details>"] * is_folded
+            kept += ["", "The rest is left out, to stay within GitHub's limit of 1 MiB.", ""]
+            break
+        is_folded = line.startswith("<details>") or (is_folded and line != "</details>")
+        kept.append(line)
+    return "\n".join(kept)
+
+
+def _lines(suite: Suite, gate: Gate | None, limit: int) -> Iterator[str]:
+    yield from (f"### {opening.headline(suite)}", "")
+    yield from (f"- {line}" for line in opening.first_lines(suite, code))
+    if gate:
+        reasons = [objection.reason for objection in gate.objections(suite, code)]
+        yield from (f"- **Gate failed:** {reason}" for reason in reasons[:_MOST_OBJECTIONS])
+        if reasons[_MOST_OBJECTIONS:]:
+            yield f"- The gate has {len(reasons) - _MOST_OBJECTIONS:,} more reasons."
+        yield from ["- Gate passed."] * (not reasons)
+    if grid := opening.overview(suite):
+        yield from ("", *_grid(grid))
+    for matchup in opening.worth_details(suite):
+        if grid:
+            yield from (f"#### {opening.title(suite, matchup, code)}", "")
+        yield from _matchup(suite, matchup, limit)
+
+
+def _matchup(suite: Suite, matchup: Matchup, limit: int) -> Iterator[str]:
+    for letter, run in ("A", matchup.a), ("B", matchup.b):
+        yield f"- {letter}: {code(run.name)}, run {code(run.run_id)}"
+    yield from (f"- {line}" for line in opening.details(suite, matchup, code))
+    yield from ("", *_grid(opening.group_table(matchup, _MOST_GROUPS)))
+    if changes := matchup.changes():
+        rows = [
+            [code(key), code(wording.changed_value(a, b)), code(wording.changed_value(b, a))]
+            for key, (a, b) in changes.items()
+        ]
+        yield from table(["Changed", "A", "B"], rows)
+    c = matchup.with_flips
+    fixed, broken = fixed_and_broken(matchup, c, limit)
+    for title, shown, total in ("Broken", broken, len(c.broken)), ("Fixed", fixed, len(c.fixed)):
+        if shown:
+            keys = [key for key in _FLIP_COLUMNS if any(key in row for row in shown)]
+            cells = [[code(row.get(key, "")) for key in keys] for row in shown]
+            yield from (f"<details><summary>{title}: {len(shown)} of {total}</summary>", "")
+            yield from (*table([_FLIP_COLUMNS[key] for key in keys], cells), "</details>", "")

@@ -1,0 +1,192 @@
+"""A suite's first lines and its tables: the verdict, what got worse, and what got better."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from evals.analysis import wording
+from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.overall import Mean
+from evals.analysis.comparing.suite import Contest, Finding, Suite
+from evals.analysis.formats import sentences
+from evals.analysis.wording import Quote, counted, number
+
+_MOST_FINDINGS = 20
+_MOST_DETAILS = 5
+_FIGURES = ("A", "B", "change", "95% interval", "n", "verdict")
+
+
+class Grid(NamedTuple):
+    """A table whose first `names` columns hold the user's text."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int
+
+
+def headline(suite: Suite) -> str:
+    buts = []
+    if groups := [] if suite.criteria.by else _groups(suite.findings(WORSE)):
+        buts.append(f"{counted(len(groups), 'group')} got worse")
+    if failed := sum(len(matchup.must_pass_failures) for matchup in suite.matchups):
+        buts.append(f"{counted(failed, 'must_pass row')} did not pass")
+    if suite.unfinished and not (suite.only and not suite.not_run):
+        buts.append(f"{counted(len(suite.unfinished), 'run')} did not finish")
+    if not suite.only:
+        wholes = [whole for matchup in suite.matchups for whole in matchup.wholes]
+        if any(whole.too_many_unpaired for whole in wholes):
+            buts.append("many samples were left out")
+        if any(c.verdict in (BETTER, WORSE) and c.unread.could_explain for c in wholes):
+            buts.append("unread replies could explain a change")
+    said = sentences.headline(suite.only) if suite.only else _verdict(suite)
+    joint = "And" if suite.verdict == WORSE or " But " in said else "But"
+    return f"{said} {joint} {', and '.join(buts)}." if buts else said
+
+
+def _groups(findings: Iterable[Finding]) -> set[tuple[Matchup | None, str]]:
+    return {(m, c.group) for _, m, c in findings if c and c.group is not None}
+
+
+def _verdict(suite: Suite) -> str:
+    if not suite.contests:
+        return "Nothing could be compared."
+    if suite.contests[1:]:
+        return against_the_baseline(Counter(contest.verdict for contest in suite.contests))
+    worse, better = (sum(counts(suite, f) for f in suite.findings(v)) for v in (WORSE, BETTER))
+    tests = f"of {suite.tests:,} tests"
+    return {
+        WORSE: f"B is worse than A on {worse} {tests}{f', and better on {better}' * bool(better)}.",
+        BETTER: f"B is better than A on {better} {tests}, and worse on none.",
+        EQUIVALENT: "B and A are equivalent, within the margin.",
+        UNDECIDED: "Undecided: every difference could be chance.",
+    }[suite.verdict]
+
+
+def against_the_baseline(tally: Counter[str]) -> str:
+    order = BETTER, WORSE, EQUIVALENT, UNDECIDED, "not comparable"
+    return f"Against the baseline: {', '.join(f'{tally[v]} {v}' for v in order if tally[v])}."
+
+
+def counts(suite: Suite, finding: Finding) -> bool:
+    """False for a group that is only shown."""
+    return bool(suite.criteria.by or not finding.comparison or finding.comparison.group is None)
+
+
+def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
+    """Those that follow the headline."""
+    yield from _findings(suite, WORSE, quote)
+    for contest in suite.contests:
+        for matchup in contest.matchups:
+            if failed := matchup.must_pass_failures:
+                where = sentences.place(suite, Finding(contest, matchup), quote)
+                yield f"{where}: " * bool(where) + wording.must_pass_failures(failed, quote)
+    yield from _findings(suite, BETTER, quote)
+    worse = [] if suite.criteria.by else _groups(suite.findings(WORSE))
+    for field in sorted({str(matchup.group_field) for matchup, _ in worse if matchup}):
+        yield f"For groups to count in the verdict and a gate, add {quote(f'--by {field}')}."
+    for contest in () if suite.only else suite.contests:
+        yield f"A is {quote(contest.a)}, and B is {quote(contest.b)}."
+        yield from _overall(contest)
+        yield sentences.ratios(contest.matchups)
+    if suite.tests > 1:
+        yield f"Each p is {sentences.correction(suite)} tests; the intervals are not."
+
+
+def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
+    found = [f for f in suite.findings(verdict) if not suite.only or f.comparison is not suite.only]
+    for finding in found[:_MOST_FINDINGS]:
+        where, c = sentences.place(suite, finding, quote), finding.comparison
+        if c:
+            before, after, change, ends = _figures(c)[:4]
+            name = "" if finding.matchup and finding.matchup.wholes[1:] else quote(c.metric.name)
+            where = ", ".join(filter(None, [where, name]))
+            said = f"{before} -> {after}, {change} {ends}, {wording.p_value(c.change.p_value)}"
+        elif overall := finding.contest.overall:
+            said = f"{_mean(overall.by_eval)}, {wording.p_value(overall.p_value)}"
+        yield f"{verdict.capitalize()}: {where}: {said}."
+    if found[_MOST_FINDINGS:]:
+        yield f"{verdict.capitalize()}: {len(found) - _MOST_FINDINGS:,} more."
+
+
+def _overall(contest: Contest) -> Iterator[str]:
+    if overall := contest.overall:
+        count, total = len(overall.comparisons), len(contest.matchups)
+        which = f"{count} evals" if count == total else f"the {count} evals that have a range"
+        yield f"Overall, the mean of {which}: {_mean(overall.by_eval)}."
+        yield f"Weighted by samples: {_mean(overall.by_sample)}."
+
+
+def _mean(mean: Mean) -> str:
+    change = (
+        f"{number(mean.difference, signed=True)} {wording.interval(mean.interval, signed=True)}"
+    )
+    return f"{number(mean.a)} -> {number(mean.b)}, {change}"
+
+
+def _figures(c: Comparison) -> list[str]:
+    metric, difference = c.metric, c.change.difference
+    return [
+        *(sentences.value(metric, mean) for mean in c.change.means),
+        sentences.value(metric, difference.mean, signed=True),
+        sentences.interval(metric, difference.interval),
+        f"{c.paired:,}",
+        c.verdict,
+    ]
+
+
+def overview(suite: Suite) -> Grid | None:
+    """A row for each eval and metric, if there are several matchups."""
+    if not suite.matchups[1:]:
+        return None
+    rows = [
+        [contest.b, suite.task_of[matchup.b], whole.metric.name, *_figures(whole)]
+        for contest in suite.contests
+        for matchup in contest.matchups
+        for whole in matchup.wholes
+    ]
+    return _without_constants(["system", "eval", "metric"], rows)
+
+
+def group_table(matchup: Matchup, limit: int) -> Grid | None:
+    """Of more than `limit` groups, those with the strongest evidence of a change."""
+    surest = set(sorted(matchup.groups, key=lambda c: c.change.difference.p_value)[:limit])
+    rows = [[str(c.group), c.metric.name, *_figures(c)] for c in matchup.groups if c in surest]
+    title = str(matchup.group_field)
+    title += f" ({len(rows)} of {len(matchup.groups):,})" * (len(rows) < len(matchup.groups))
+    return _without_constants([title, "metric"], rows) if rows else None
+
+
+def _without_constants(names: Sequence[str], rows: Sequence[Sequence[str]]) -> Grid:
+    kept = [n for n in range(len(names)) if len({row[n] for row in rows}) > 1] or [0]
+    return Grid(
+        [*(names[n] for n in kept), *_FIGURES],
+        [[*(row[n] for n in kept), *row[len(names) :]] for row in rows],
+        len(kept),
+    )
+
+
+def worth_details(suite: Suite) -> list[Matchup]:
+    """Of many matchups, only those in which something happened; the worse ones first."""
+    if not suite.matchups[_MOST_DETAILS:]:
+        return suite.matchups
+    failing = [matchup for matchup in suite.matchups if matchup.must_pass_failures]
+    decided = (finding.matchup for each in (WORSE, BETTER) for finding in suite.findings(each))
+    return [matchup for matchup in dict.fromkeys([*failing, *decided]) if matchup]
+
+
+def title(suite: Suite, matchup: Matchup, quote: Quote = str) -> str:
+    b, a = (quote(suite.system_of[run]) for run in (matchup.b, matchup.a))
+    return f"{quote(suite.task_of[matchup.b])}: {b} (B) against {a} (A)"
+
+
+def details(suite: Suite, matchup: Matchup, quote: Quote = str) -> Iterator[str]:
+    """The sentences about one matchup that the first lines have not said."""
+    for whole in matchup.wholes:
+        if matchup.wholes[1:] or suite.matchups[1:]:
+            lead = f"On {quote(whole.metric.name)}: " * bool(matchup.wholes[1:])
+            yield lead + sentences.headline(whole)
+        yield from sentences.evidence(suite, whole, quote)
+    if suite.only or suite.matchups[1:]:
+        yield sentences.ratios([matchup])
+    yield from sentences.cautions(matchup, quote)

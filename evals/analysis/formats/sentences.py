@@ -1,0 +1,117 @@
+"""What is said of one comparison, in every format."""
+
+import math
+from collections.abc import Sequence
+
+from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.matchup import Matchup, usage_ratio
+from evals.analysis.comparing.metrics import Metric
+from evals.analysis.comparing.suite import Finding, Suite
+from evals.analysis.summary import release_of
+from evals.analysis.wording import Quote, number, p_value
+
+RATIOS = ("cost", "latency")
+_UNITS = {"latency": " in seconds", "cost": " in dollars"}
+
+
+def value(metric: Metric, amount: float, *, signed: bool = False) -> str:
+    """A sample costs fractions of a cent, so usage gets as many places as it needs."""
+    if not (metric.is_usage and metric.bounds[1] > 0):
+        return number(amount, signed=signed)
+    places = max(1, 3 - math.floor(math.log10(metric.bounds[1])))
+    return f"{round(amount, places) + 0:{'+' if signed else ''}.{places}f}"
+
+
+def interval(metric: Metric, ends: Sequence[float]) -> str:
+    return f"[{', '.join(value(metric, end, signed=True) for end in ends)}]"
+
+
+def headline(c: Comparison) -> str:
+    if not c.unread.could_explain:
+        return _verdict(c)
+    a, b = ("an unknown number" if n is None else f"{n:,}" for n in (c.unread.a, c.unread.b))
+    return f"{_verdict(c)} But unread replies could explain that: {a} in A, and {b} in B."
+
+
+def _verdict(c: Comparison) -> str:
+    said = {
+        BETTER: "B is better than A.",
+        WORSE: "B is worse than A.",
+        EQUIVALENT: f"B and A are equivalent, within {c.metric.margin:.3g}.",
+        UNDECIDED: "Undecided: the difference could be chance.",
+    }[c.verdict]
+    if not (share := c.too_many_unpaired):
+        return said
+    lead = "Undecided:" if c.verdict == UNDECIDED else f"{said} But"
+    limit = f"--max-unpaired allows {100 * c.max_unpaired:g}%"
+    return f"{lead} {100 * share:.3g}% of the samples were left out, and {limit}."
+
+
+def correction(suite: Suite) -> str:
+    method = "Holm-corrected" if suite.tests == len(suite.contests) else "corrected by max-T"
+    return f"{method} for {suite.tests:,}"
+
+
+def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
+    """The sentences that back a comparison's verdict."""
+    metric, change = c.metric, c.change
+    title = quote(metric.name) + (_UNITS.get(metric.name, "") if metric.is_usage else "")
+    title += "" if metric.higher_is_better else " (lower is better)"
+    before, after = (value(metric, mean) for mean in change.means)
+    flips = "" if metric.is_usage else f": {len(c.fixed):,} fixed, {len(c.broken):,} broken"
+    test = change.difference.test + ("" if suite.only else f", {correction(suite)}")
+    lines = [
+        f"{title}: {before} -> {after}, a change of "
+        f"{value(metric, change.difference.mean, signed=True)}, "
+        f"95% interval {interval(metric, change.difference.interval)}.",
+        f"{c.paired:,} paired samples{flips}; {p_value(change.p_value)} ({test}).",
+    ]
+    if c.samples_needed:
+        lines.append(f"About {c.samples_needed:,} samples would settle it.")
+    if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
+        lines.append(f"Left out: {left_out}.")
+    if worst := c.worst_case:
+        lines.append(
+            f"Worst case, with B's {c.failures} as the worst score: "
+            f"{value(metric, worst.difference.mean, signed=True)} "
+            f"{interval(metric, worst.difference.interval)}, {c.verdict_on(worst)}."
+        )
+    return lines
+
+
+def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
+    lines = []
+    first, second = release_of(matchup.a.spec), release_of(matchup.b.spec)
+    if first and second and first != second:
+        lines.append(
+            f"Releases {quote(first)} and {quote(second)} graded A and B, and may read replies "
+            "differently. Compare with a rescore= of the older run."
+        )
+    for letter, run in ("A", matchup.a), ("B", matchup.b):
+        if not run.is_complete:
+            lines.append(f"{letter} is incomplete, so this is not the last word.")
+    return lines
+
+
+def ratios(matchups: Sequence[Matchup]) -> str:
+    def said(name: str) -> str:
+        if not (found := usage_ratio(matchups, name)):
+            return f"{name} unknown"
+        ends = f" [{found.interval[0]:.2f}, {found.interval[1]:.2f}]" if found.interval else ""
+        return f"{name} {found.ratio:.2f}x{ends}"
+
+    return f"B against A: {', '.join(map(said, RATIOS))}."
+
+
+def place(suite: Suite, finding: Finding, quote: Quote = str) -> str:
+    """Where in the suite it is, in as few words as tell it from the rest."""
+    contest, matchup, c = finding
+    parts = [quote(contest.b)] if suite.contests[1:] else []
+    if matchup is None:
+        parts.append("the overall score")
+    elif len(set(suite.task_of.values())) > 1:
+        parts.append(quote(suite.task_of[matchup.b]))
+    if matchup and c:
+        parts += [quote(f"{matchup.group_field}={c.group}")] if c.group is not None else []
+        parts += [quote(c.metric.name)] if matchup.wholes[1:] else []
+    return ", ".join(parts)

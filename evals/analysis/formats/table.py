@@ -1,0 +1,106 @@
+"""Standings as a table in Markdown, CSV or LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+
+from evals.analysis import wording
+from evals.analysis.comparing.standings import BEST, TIED, Cell, Column, Standings
+from evals.analysis.export import inert
+from evals.analysis.formats import markdown, sentences
+from evals.analysis.wording import Quote
+from evals.util.terminal_text import printable
+
+_TEX_NAMES = {
+    "\\": "textbackslash",
+    "~": "textasciitilde",
+    "^": "textasciicircum",
+    "<": "textless",
+    ">": "textgreater",
+    "|": "textbar",
+    "`": "textasciigrave",
+    '"': "textquotedbl",
+}
+
+
+def _title(standings: Standings, column: Column, quote: Quote) -> str:
+    if not (metric := column.metric):
+        return column.name
+    notes = [quote(metric.name)] if _metrics(standings)[1:] else []
+    notes += ["lower is better"] * (not metric.higher_is_better)
+    return quote(column.name) + f" ({', '.join(notes)})" * bool(notes)
+
+
+def _metrics(standings: Standings) -> list[str]:
+    return list(dict.fromkeys(c.metric.name for c in standings.columns if c.metric))
+
+
+def _lines(standings: Standings, quote: Quote, marked: dict[str, str]) -> Iterator[list[str]]:
+    """The header, then the rows. `marked` has a pattern for the score of each mark."""
+
+    def said(column: Column, cell: Cell | None) -> str:
+        if cell is None:
+            return "-"
+        score, *ends = (
+            sentences.value(column.metric, each) if column.metric else wording.number(each)
+            for each in (cell.score, *(cell.interval or ()))
+        )
+        return marked.get(cell.mark, "%s") % score + f" [{', '.join(ends)}]" * bool(ends)
+
+    yield ["model", *(_title(standings, column, quote) for column in standings.columns)]
+    for system in standings.systems:
+        yield [quote(system), *(said(c, c.cells.get(system)) for c in standings.columns)]
+
+
+def _legend(standings: Standings, quote: Quote, dagger: str) -> str:
+    metrics = _metrics(standings)
+    said = f"Each cell has {'a score' if metrics[1:] else quote(metrics[0])} and its 95% interval."
+    if standings.systems[1:]:
+        said += f" The best is in bold, and {dagger} marks those that cannot be told from it."
+    return said
+
+
+def as_markdown(standings: Standings) -> str:
+    header, *rows = _lines(standings, markdown.code, {BEST: "**%s**", TIED: "%s†"})
+    return "\n".join([*markdown.table(header, rows), _legend(standings, markdown.code, "†"), ""])
+
+
+def _tex(text: str) -> str:
+    def escaped(found: re.Match[str]) -> str:
+        sign = found[0]
+        if sign in _TEX_NAMES:
+            return f"\\{_TEX_NAMES[sign]}{{}}"
+        # In braces, these make no dash and are no option of the line break before them.
+        return f"\\{sign}" if sign in "#$%&_{}" else f"{{{sign}}}"
+
+    return re.sub(r'[\\~^<>|`"#$%&_{}[\]*]|-(?=-)', escaped, " ".join(printable(text).split()))
+
+
+def as_latex(standings: Standings) -> str:
+    marked = {BEST: r"\textbf{%s}", TIED: r"%s$^\dagger$"}
+    header, *rows = (" & ".join(line) + r" \\" for line in _lines(standings, _tex, marked))
+    start = f"\\begin{{tabular}}{{l{'r' * len(standings.columns)}}}"
+    lines = [start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+    return "\n".join([f"% {_legend(standings, _tex, 'a dagger')}", *lines, ""])
+
+
+def as_csv(standings: Standings) -> str:
+    titles = [_title(standings, column, str) for column in standings.columns]
+    ends = "", " low", " high", " n", " mark"
+    rows: list[list[object]] = [["model", *(title + end for title in titles for end in ends)]]
+    for system in standings.systems:
+        rows.append([system])
+        for cell in (column.cells.get(system) for column in standings.columns):
+            low, high = (cell and cell.interval) or ("", "")
+            rows[-1] += [cell.score, low, high, cell.n, cell.mark] if cell else [""] * len(ends)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return text.getvalue()
+
+
+FORMATS: dict[str, Callable[[Standings], str]] = {
+    "md": as_markdown,
+    "csv": as_csv,
+    "latex": as_latex,
+}
