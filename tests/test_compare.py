@@ -4,29 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.server import failure, reply
-
-
-def rows(count, **fields):
-    return [{"input": f"q{n}", "ideal": "yes", **fields} for n in range(count)]
-
-
-@pytest.fixture
-def run(evals, server):
-    """Make a run in which the samples `wrong` are answered wrongly, and `failing` not at all."""
-
-    def make(data=40, wrong=(), failing=(), more="", code=0, served="served"):
-        def respond(request):
-            number = int(request.text.lstrip("q"))
-            if number in failing:
-                return failure(400, "context_length_exceeded")
-            return reply("no" if number in wrong else "yes", model=served)
-
-        server.respond = respond
-        line = evals.samples(rows(data) if isinstance(data, int) else data)
-        return evals(f"{line} {more}", code).run
-
-    return make
+from tests.support.answers import rows
 
 
 def test_better_and_worse_with_the_samples_behind_it(evals, run):
