@@ -176,7 +176,7 @@ def test_two_sweeps_pair_job_with_job_and_a_rerun_pays_once(evals, sweep):
 def test_the_table_marks_the_best_and_those_near_it(evals, sweep):
     made = sweep("model=bad,fair,good")
     header, _, bad, fair, good = evals(f"table {made}").out.splitlines()[:5]
-    assert header.endswith("b.jsonl ` | overall | overall by samples |")
+    assert header.endswith("b.jsonl` | overall | overall by samples |")
     assert "| 0.000 [0.000, 0.278] | 0.500 [" in bad
     assert "| 0.900† [0.596, 0.982] | 0.950† [" in fair
     assert good.count("**1.000**") == 3
@@ -192,7 +192,7 @@ def test_names_stay_text_in_a_table(evals, run):
     named = run(3, more="""'label="=a_b|c & [x] \\\\input{y} 5%"'""")
     line = f"table {named} {run(3, failing=[0], code=1)} --format"
     done = evals(f"{line} md")
-    assert "| ` =a_b\\|c & " in done.out and "incomplete" in done.err
+    assert "| `=a_b\\|c & " in done.out and "incomplete" in done.err
     assert "\n'=a_b" in evals(f"{line} csv").out
     tex = evals(f"{line} latex").out
     assert r"=a\_b\textbar{}c \& {[}x{]} \textbackslash{}" in tex and r"input\{y\} 5\% &" in tex

@@ -30,7 +30,8 @@ def code(text: object) -> str:
     """In a code span, text makes no link, mention, image or HTML."""
     shown = printable(excerpt(text, 200))
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
-    return f"{fence} {shown} {fence}" if shown else ""
+    pad = " " * ("`" in shown)
+    return f"{fence}{pad}{shown}{pad}{fence}" if shown else ""
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
