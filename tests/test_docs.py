@@ -142,7 +142,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_github_workflow_gates_a_changed_prompt(evals, server):
     page = (ROOT / "docs/compare.md").read_text("utf-8")
-    workflow = yaml.safe_load(next(b["text"] for b in BLOCK.finditer(page) if b["title"]))
+    workflow = yaml.safe_load({b["language"]: b["text"] for b in BLOCK.finditer(page)}["yaml"])
     steps = [step.get("run", "") for step in workflow["jobs"]["evals"]["steps"]]
     script = " && ".join(f"{sys.executable} -m {s}" for s in steps if s.startswith("evals "))
     evals(evals.samples(8)).run.folder.rename(evals.path / "baseline")
