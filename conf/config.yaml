@@ -20,6 +20,8 @@ repeats: 1
 concurrency: ${oc.env:EVALS_THREADS,auto}
 tolerate_errors: 0.0
 min_score: null
+until: null
+margin: null
 cache: false
 budget:
   usd: null

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from evals.analysis.summary import Ending, build_report
 from evals.core import InputError, JsonObject, Report
+from evals.core.spec import VERSUS_CLASS, Race, Sides, validated
 from evals.store.events import OUTCOME, Line, read_log
 from evals.store.folder import LOG_FILE, SWEEP_FILE, job_folders, locate, read_report
 from evals.store.tally import INVALID, Tally, scores_and_facts
+from evals.util.shell import command_line
 
 _SIGNS_OF_DAMAGE = (LookupError, TypeError, AttributeError, ValueError)
 
@@ -47,6 +49,39 @@ class Results:
     @property
     def is_complete(self) -> bool:
         return self.report["status"] == "complete"
+
+    @property
+    def is_versus(self) -> bool:
+        """True if a judge compared two replies in each sample."""
+        return bool((self.config.get("eval") or {}).get("class") == VERSUS_CLASS)
+
+    @property
+    def sides(self) -> Sides | None:
+        """The runs that those replies are from."""
+        found = (self.config.get("provenance") or {}).get("versus")
+        return validated(Sides, found, "provenance.versus") if found and self.is_versus else None
+
+    @property
+    def race(self) -> Race | None:
+        """Set if the run was free to stop when its verdict was known."""
+        found = self.config.get("until") and (self.config.get("provenance") or {}).get("race")
+        return validated(Race, found, "provenance.race") if found else None
+
+    @property
+    def not_asked(self) -> int:
+        """How many samples such a run has not come to."""
+        if not self.race:
+            return 0
+        return int(self.spec["planned"] - len(self.tally.outcomes)) // int(self.config["repeats"])
+
+    def require_all_samples(self, purpose: str) -> None:
+        if not self.is_complete or self.not_asked:
+            finish = command_line([f"resume={self.log.parent}", *["until=null"] * bool(self.race)])
+            state = "stopped early" if self.is_complete else "is incomplete"
+            raise InputError(
+                f"{purpose} needs all the samples of {self.run_id}, which {state}. "
+                f"To finish it:\n  {finish}"
+            )
 
     def eval_arg(self, name: str) -> object:
         return ((self.config.get("eval") or {}).get("args") or {}).get(name)

@@ -4,14 +4,15 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 from pydantic import BaseModel
 
 from evals.analysis.must_pass import unmet_rows
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
 from evals.core import REPORT_FORMAT, Interval, JsonObject, Report
-from evals.store.tally import PASSED, Outcome, Spend, Tally, by_sample, sample_mean
+from evals.core.spec import VERSUS_CLASS
+from evals.store.tally import PASSED, PREFERENCE, Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
 
 _STANDS_IN_FOR = {"score": "score_of_valid", "sacrebleu_score": "sacrebleu_sentence_score"}
@@ -28,6 +29,8 @@ class Ending(BaseModel, defer_build=True):
     ranges: dict[str, tuple[float, float]] = {}
     lower_is_better: list[str] = []
     warnings: list[str] = []
+    #: The run's own verdict, and its figures.
+    comparison: JsonObject | None = None
 
 
 def primary_metric(declared: Sequence[str], available: Iterable[str]) -> str | None:
@@ -126,7 +129,14 @@ def build_report(
         best = (ends := bounds.get(shown)) and ends[1 if report["higher_is_better"] else 0]
         unmet = unmet_rows(tally, shown, best)
         report["must_pass"] = {"rows": len(tally.must_pass), "failed": unmet}
+    if figures := dict(ending.comparison or {}):
+        report |= {"verdict": figures.pop("verdict"), "comparison": figures}
+    if about.get("class") == VERSUS_CLASS:
+        report |= wins_and_losses(
+            sample_mean(r, PREFERENCE) for r in by_sample(tally.outcomes, PREFERENCE)
+        )
     optional = {
+        "early_stop": config.get("until") and _early_stop(spec, ending.planned, report["cost_usd"]),
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
         "near_misses": dict(tally.cures("near_miss").most_common()),
@@ -135,6 +145,25 @@ def build_report(
         "lower_is_better": ending.lower_is_better,
     }
     return cast(Report, jsonio.plain(report | {k: part for k, part in optional.items() if part}))
+
+
+def wins_and_losses(preferences: Iterable[float]) -> dict[str, int]:
+    """B's."""
+    signs = Counter((value > 1e-9) - (value < -1e-9) for value in preferences)
+    return {"wins": signs[1], "ties": signs[0], "losses": signs[-1]}
+
+
+def _early_stop(spec: JsonObject, asked: int, cost: Any) -> JsonObject | None:
+    """The dollars suppose that the other samples would have cost as much."""
+    total, repeats = spec.get("planned") or 0, spec["run_config"]["repeats"]
+    if not 0 < asked < total:
+        return None
+    return {
+        "samples": asked // repeats,
+        "of": total // repeats,
+        "samples_saved": (total - asked) // repeats,
+        "usd_saved": None if cost is None else round(cost * (total - asked) / asked, 10),
+    }
 
 
 def final_report(report: Report) -> dict[str, object]:

@@ -1,13 +1,16 @@
 """What was asked and answered for each sample, read from the log one sample at a time."""
 
+import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from evals.analysis.results import Results
-from evals.core import JsonObject, SampleKey, excerpt
+from evals.core import Chat, JsonObject, SampleKey, excerpt
 from evals.prompt.base import as_text, content_text, is_chat_prompt
 from evals.store.events import Line, is_outcome, key_of
+from evals.util import jsonio
 
 CALLS = ("sampling", "completion")
 
@@ -43,12 +46,43 @@ class Transcript:
     @property
     def question(self) -> str:
         """The sample's last message; only its start, if no prompt has it as it was written."""
-        prompts = [call.get("prompt") for call in self.calls(by_judge=False)] or [None]
+        prompts = [call.get("prompt") for call in self.calls(by_judge=False)]
+        prompts = prompts or [data.get("input") for data in self.data_of("judged")] or [None]
         asked = [
             content_text(p[-1].get("content") if p and is_chat_prompt(p) else p) for p in prompts
         ]
         start = str(self.outcome.get("question", asked[0]))
         return next((text for text in asked if excerpt(text, max(len(start), 4)) == start), start)
+
+    @property
+    def whole_question(self) -> str:
+        """Without what a template put round it, unless the log has only its start."""
+        asked = str(self.messages[-1]["content"])
+        own = re.search(r"\s+".join(map(re.escape, self.question.split())), asked)
+        return own[0] if own and own[0] else asked
+
+    @property
+    def messages(self) -> Chat:
+        """What the reply answers, as text."""
+        prompts = [call.get("prompt") for call in self.calls(by_judge=False)]
+        given = (data.get("input") for data in self.data_of("judged"))
+        prompt: Any = next(filter(None, [*prompts[-1:], *given]), None) or self.question
+        return [
+            {"role": _speaker(message), "content": content_text(message.get("content"))}
+            for message in (prompt if is_chat_prompt(prompt) else [{"content": prompt}])
+        ]
+
+    @property
+    def whole_reply(self) -> str:
+        """With the tool calls that it ends in."""
+        calls = next((call.get("tool_calls") for call in self.calls(by_judge=False)[-1:]), None)
+        made = (each.get("function", each) for each in calls or ())
+        return "\n".join([*filter(None, [self.reply]), *map(jsonio.dumps, made)])
+
+    @property
+    def rival_reply(self) -> str | None:
+        """In a run of `versus`, A's reply. B's is `reply`."""
+        return next((str(d["reply_a"]) for d in self.data_of("judged") if "reply_a" in d), None)
 
     @property
     def reply(self) -> str:
@@ -95,7 +129,7 @@ class Transcript:
         # A judge that is made of other calls logs each of them; the last holds its reply.
         calls = self.calls(by_judge=True)
         may_have_several_rubrics = any("checks" in data for data in self.data_of("judged"))
-        if may_have_several_rubrics:
+        if may_have_several_rubrics or self.rival_reply is not None:
             return "\n\n".join("\n".join(replies(call)) for call in calls) or None
         shown = calls[-2:] if "asked_again" in self.outcome else calls[-1:]
         return (
@@ -107,6 +141,12 @@ class Transcript:
         expected = next((d.get("expected") for d in self.data_of("match", "judged")), None)
         options = expected if isinstance(expected, list) else [expected]
         return " | ".join(as_text(option) for option in options if option is not None)
+
+
+def _speaker(message: JsonObject) -> str:
+    """openai/evals sends its examples as system messages with names."""
+    name = str(message.get("name"))
+    return name if name.startswith("example_") else str(message.get("role", "user"))
 
 
 def _explained(check: JsonObject) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from evals.core import JsonObject, Report, excerpt
+from evals.store.tally import CONTRADICTION, LONGER_WINS
 
 #: Makes a user's or a model's text harmless in the format that a sentence is for.
 Quote = Callable[[str], str]
@@ -36,6 +37,54 @@ def near_misses(report: Report) -> list[str]:
     return [
         f"Near misses: {count:,} would pass with {settings}."
         for settings, count in report.get("near_misses", {}).items()
+    ]
+
+
+def own_verdict(report: Report) -> list[str]:
+    """Of a run of versus, or one that raced a baseline."""
+    if not (found := report.get("comparison")):
+        return []
+    against = f"against {found['baseline']}" if found["baseline"] else "on B"
+    so_far = "" if report["status"] == "complete" else ", so far"
+    change = (
+        f"{number(found['difference'], signed=True)} {interval(found['interval'], signed=True)}"
+    )
+    lines = [
+        f"Verdict {against}{so_far}: {report['verdict']}. {found['metric']} {change}, "
+        f"{p_value(found['p_value'])} ({found['test']})."
+    ]
+    if found["worst_case"] not in (None, report["verdict"]):
+        lines.append(f"With its failures as the worst score, the verdict is {found['worst_case']}.")
+    if "wins" in report:
+        lines.append(
+            f"B wins {report['wins']:,}, ties {report['ties']:,} and loses {report['losses']:,}."
+        )
+    return lines + judge_habits(report)
+
+
+def judge_habits(report: Report) -> list[str]:
+    metrics = report["metrics"]
+    if "wins" not in report or metrics.get(CONTRADICTION) is None:
+        return []
+    share, longer = metrics[CONTRADICTION], metrics.get(LONGER_WINS)
+    said = f"The judge contradicts itself between the orders in {share:.0%} of the pairs"
+    if longer is not None:
+        said += f", and the longer reply has {longer:.0%} of the wins"
+    return [f"{said}."]
+
+
+def saving(samples: int, cost: float | None) -> str:
+    return counted(samples, "sample") + f" and about {dollars(cost)}" * bool(cost)
+
+
+def early_stop(report: Report) -> list[str]:
+    if not (stop := report.get("early_stop")):
+        return []
+    saved = saving(stop["samples_saved"], stop["usd_saved"])
+    return [
+        f"Stopped early, after {stop['samples']:,} of {stop['of']:,} samples, which saved {saved}.",
+        "A score from an early stop tends to overstate a difference. For one to quote, resume "
+        "with until=null.",
     ]
 
 

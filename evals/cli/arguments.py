@@ -75,6 +75,7 @@ class Parser(argparse.ArgumentParser):
         )
         unpaired = "with more of the samples left out, runs are never equivalent (default: 5%%)"
         add("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
+        add("--labels", metavar="FILE", help="correct the grades by a sheet from `evals label`")
 
 
 def criteria(options: argparse.Namespace) -> Criteria:
@@ -103,7 +104,17 @@ def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
     from evals.analysis.results import jobs_not_run
 
     not_run = [job for name in options.runs for job in jobs_not_run(name, options.output_dir)]
-    return Suite(runs, criteria(options), by_eval=any(run.sweep for run in runs), not_run=not_run)
+    chosen = criteria(options)
+    if options.labels:
+        from evals.analysis.sheet import Sheet
+        from evals.cli.labels import read_labels
+
+        if options.metric or options.by:
+            raise InputError("Labels are of the primary metric, so they take no --metric or --by.")
+        if not (runs[1:] or runs[0].is_versus):
+            raise InputError("For one run's corrected score, use `evals compare RUN --labels`.")
+        chosen = replace(chosen, labels=read_labels(options.labels, Sheet(runs)))
+    return Suite(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
 
 
 def margin(text: str) -> tuple[str | None, tuple[float, bool]]:
@@ -121,8 +132,6 @@ def direction(text: str) -> tuple[str | None, bool]:
 
 
 def non_negative(text: str) -> float:
-    """A number, or a percentage such as 2%."""
-    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    if not 0 <= value < float("inf"):
-        raise ValueError(text)
-    return value
+    from evals.core.spec import amount_in
+
+    return amount_in(text)

@@ -46,6 +46,12 @@ def _table(finished: Finished) -> None:
     ]
     rows = rows if priced else [row[:-1] for row in rows]
     terminal.show([terminal.Table(header + ["cost"] * priced, rows)])
+    if stops := [r.report["early_stop"] for r in results if r.report and "early_stop" in r.report]:
+        costs = [stop["usd_saved"] for stop in stops]
+        saved = wording.saving(
+            sum(stop["samples_saved"] for stop in stops), None if None in costs else sum(costs)
+        )
+        terminal.out(f"Stopping early saved {saved}.")
     if folder := finished.sweep_folder:
         terminal.out(f"Sweep: {folder}")
         if verdicts:
@@ -59,6 +65,7 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
         return [result.label, "-", "", "", "not run" if result.problem == NOT_RUN else "failed", ""]
     name, samples = report["primary_metric"] or "", report["samples"]
     states = [verdict if report["status"] == "complete" else "incomplete"]
+    states += ["early stop"] * ("early_stop" in report)
     states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
     return [
         result.label or report["model"],

@@ -11,7 +11,7 @@ from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats import opening
 from evals.analysis.formats.data import as_data
-from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.formats.flips import titled_flips
 from evals.analysis.formats.junit import junit
 from evals.analysis.formats.markdown import markdown
 from evals.analysis.results import Results
@@ -19,7 +19,7 @@ from evals.cli import terminal
 from evals.cli.arguments import Parser, named_runs, named_suite
 from evals.cli.outfiles import target
 from evals.cli.terminal import Block, Table
-from evals.core import InputError, excerpt
+from evals.core import InputError, JsonObject, excerpt
 from evals.util.paths import write_text
 
 _GATES = (WORSE, STRICT, NO_WORSE)
@@ -66,7 +66,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> int:
     options = parse(argv)
     gate = Gate(options.gate) if options.gate else None
-    suite = compared(options, named_runs(options), gate)
+    runs = named_runs(options)
+    if lone := lone_score(options, runs, gate):
+        terminal.out_json(lone[0]) if options.json else terminal.show(lone[1])
+        return 0
+    suite = compared(options, runs, gate)
     if options.json:
         data = as_data(suite, gate or Gate())
         terminal.out_json(data[0] if len(data) == 1 else data)
@@ -84,6 +88,22 @@ def main(argv: list[str]) -> int:
     if not objections:
         terminal.note("Gate passed.")
     return objections[0].exit_code if objections else 0
+
+
+def lone_score(
+    options: argparse.Namespace, runs: list[Results], gate: Gate | None
+) -> tuple[JsonObject, list[str]] | None:
+    """With labels, one graded run has a corrected score, though it has no verdict."""
+    if not options.labels or runs[1:] or runs[0].is_versus:
+        return None
+    for_two = "markdown", "junit", "metric", "by", "margin", "better", "max_unpaired"
+    if gate or any(getattr(options, name) for name in for_two):
+        raise InputError(
+            "One graded run has a score but no verdict. Of the flags, it takes --json."
+        )
+    from evals.cli.labels import corrected_score
+
+    return corrected_score(options.labels, runs)
 
 
 def compared(options: argparse.Namespace, runs: list[Results], gate: Gate | None) -> Suite:
@@ -135,7 +155,9 @@ def suite_blocks(suite: Suite, limit: int, how_to_see_more: str) -> Iterator[Blo
 
 
 def _changes(matchup: Matchup) -> Table:
-    rows = [["run", matchup.a.run_id, matchup.b.run_id]]
+    rows = [["run", *(side.run_id for side in matchup.sides)]]
+    if matchup.pairing.is_versus:
+        return Table(["", "A", "B"], [*rows, ["name", *(side.name for side in matchup.sides)]])
     rows += [
         [key, wording.changed_value(a, b), wording.changed_value(b, a)]
         for key, (a, b) in matchup.changes().items()
@@ -146,9 +168,7 @@ def _changes(matchup: Matchup) -> Table:
 
 
 def _flips(matchup: Matchup, limit: int, how_to_see_more: str) -> Iterator[str]:
-    c = matchup.with_flips
-    fixed, broken = fixed_and_broken(matchup, c, limit)
-    for title, shown, total in ("Broken", broken, len(c.broken)), ("Fixed", fixed, len(c.fixed)):
+    for title, shown, total in titled_flips(matchup, limit):
         if shown:
             more = f" ({how_to_see_more})" * (len(shown) < total)
             yield f"\n{title}: {len(shown)} of {total:,}{more}"

@@ -7,12 +7,9 @@ from pathlib import Path
 from evals.analysis.results import jobs_not_run
 from evals.cli import terminal
 from evals.cli.arguments import Parser, criteria, named_runs, named_suite
-from evals.cli.outfiles import target
+from evals.cli.outfiles import EXCEL_MARK, target
 from evals.core import InputError
 from evals.util.paths import replacing, write_text
-
-# Excel reads a CSV file as UTF-8 only if it has a byte-order mark.
-_EXCEL_MARK = "\ufeff"
 
 
 def report(argv: list[str]) -> int:
@@ -54,7 +51,7 @@ def table(argv: list[str]) -> int:
     kind = options.format or {".csv": "csv", ".tex": "latex"}.get(ending, "md")
     text = FORMATS[kind](standings(runs, criteria(options), terminal.warn))
     if options.output:
-        write_text(target(options.output, runs), _EXCEL_MARK * (kind == "csv") + text)
+        write_text(target(options.output, runs), EXCEL_MARK * (kind == "csv") + text)
         terminal.out(options.output)
     else:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -93,7 +90,7 @@ def export(argv: list[str]) -> int:
         return 0
     with replacing(target(options.output, runs)) as file:
         stream = io.TextIOWrapper(file, "utf-8", newline="")
-        stream.write(_EXCEL_MARK * as_csv)
+        stream.write(EXCEL_MARK * as_csv)
         (write_csv if as_csv else write_jsonl)(runs, stream)
         stream.detach()
     terminal.out(options.output)

@@ -19,6 +19,7 @@ _COMMANDS = {
     "validate": "validate:main",
     "catalog": "catalog:main",
     "compare": "compare:main",
+    "label": "labels:main",
     "report": "files:report",
     "table": "files:table",
     "export": "files:export",

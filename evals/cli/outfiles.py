@@ -7,6 +7,9 @@ from evals.analysis.results import Results
 from evals.core import InputError
 from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE
 
+#: Excel reads a CSV file as UTF-8 only if it starts with this.
+EXCEL_MARK = "\ufeff"
+
 
 def target(name: str, runs: Sequence[Results]) -> Path:
     """The path, with its folder made, unless writing there would destroy paid work."""

@@ -23,9 +23,12 @@ Run
   evals resume=outputs/ID                   finish a run or a sweep
   evals rerun=outputs/ID [KEY=VALUE...]     the same requests, as a new run or sweep
   evals rescore=outputs/ID [KEY=VALUE...]   grade the saved replies again
+  evals rerun=outputs/A model=b until=settled    stop once the verdict is known
+  evals versus=[outputs/A,outputs/B] judge=MODEL    which replies are better
 
 Commands (each has --help)
   compare A B      better, worse, equivalent or undecided; --gate for CI
+  label RUN...     a sheet for people to fill in, for compare --labels
   show RUN         a run's report and its wrong answers
   report RUN...    one HTML page
   table RUN...     models against evals, as Markdown, CSV or LaTeX

@@ -19,7 +19,9 @@ _COUNTED = {
 
 
 def report_blocks(report: Report, folder: Path | None) -> Iterator[Block]:
-    yield f"{report['eval']} on {report['model']}: {report['status']}"
+    yield f"{report['eval']} on {report['model']}: {report['status']}" + ", from an early stop" * (
+        "early_stop" in report
+    )
     if metrics := report["metrics"]:
         names = sorted(metrics, key=lambda name: name != report["primary_metric"])
         shown = [name for name in names if name != "loose_passes" or metrics[name]]
@@ -44,7 +46,7 @@ def report_blocks(report: Report, folder: Path | None) -> Iterator[Block]:
             ["label \\ judge", *choices],
             [[label, *map(str, row.values())] for label, row in confusion.items()],
         )
-    yield from _remarks(report)
+    yield from (*wording.own_verdict(report), *wording.early_stop(report), *_remarks(report))
     yield f"Run: {folder or report['run_id']}"
 
 

@@ -11,7 +11,7 @@ from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
 from evals.core import InputError
-from evals.core.spec import CodeVersion, DataFile, Provenance, RunSpec
+from evals.core.spec import CodeVersion, DataFile, Provenance, RunSpec, Sides
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
 from evals.store.folder import SWEEP_FILE, locate
@@ -21,6 +21,7 @@ from evals.util.user_code import Functions
 from evals.version import __version__
 
 MODES = ("rerun", "resume", "rescore")
+VERSUS = "versus"
 
 
 @dataclass
@@ -34,6 +35,9 @@ class Invocation:
     #: What was passed from Python, and so is not in the overrides.
     rows: DataFile | None = None
     functions: Functions = field(default_factory=dict)
+    #: The two runs that `versus=` names, and what is known of them once they are paired.
+    versus: list[Path] = field(init=False, default_factory=list)
+    sides: Sides | None = field(init=False, default=None)
     #: One of MODES, and the folder that it names.
     mode: str | None = field(init=False, default=None)
     source: Path = field(init=False, default=Path())
@@ -41,19 +45,21 @@ class Invocation:
     def __post_init__(self) -> None:
         self._typed = list(self.overrides)
         # These are paths that Hydra never sees, so they need none of its quotes.
-        modes = [line for line in self.overrides if line.partition("=")[0] in MODES]
+        modes = [line for line in self.overrides if line.partition("=")[0] in (*MODES, VERSUS)]
         self.overrides = [_as_typed(line) for line in self.overrides if line not in modes]
         if len(modes) > 1:
-            raise InputError("Give only one of rerun=, resume= and rescore=.")
+            raise InputError("Give only one of rerun=, resume=, rescore= and versus=.")
         self.parsed = grammar.parse(self.overrides, context=["-m"] * self.multirun + modes)
         for folder in self.config_dirs:
             if not Path(folder).is_dir():
                 raise InputError(f"--config-dir {folder} is not a folder.")
         if modes:
-            self.mode, _, reference = modes[0].partition("=")
-            quoted = len(reference) > 1 and reference[0] == reference[-1] and reference[0] in "'\""
+            key, _, reference = modes[0].partition("=")
             output_dir = str(grammar.last_value(self.parsed, "output_dir") or "outputs")
-            self.source = locate(reference[1:-1] if quoted else reference, output_dir)
+            if key == VERSUS:
+                self.versus = [locate(each, output_dir) for each in _two_in(reference)]
+            else:
+                self.mode, self.source = key, locate(_unquoted(reference), output_dir)
 
     @property
     def keys(self) -> set[str]:
@@ -115,6 +121,7 @@ class Invocation:
         data = {file.name: file for file in saved.provenance.data} if saved else {}
         data |= {self.rows.name: self.rows} if self.rows else {}
         rescored = saved.provenance if saved and self.mode == "rescore" else None
+        is_other = bool(self.keys & {"eval", "eval.args.samples_jsonl"})
         return Provenance(
             version=__version__,
             command=command_line([*flags, *self._typed]),
@@ -126,7 +133,20 @@ class Invocation:
             data=list(data.values()),
             application=rescored and rescored.application,
             checkout=rescored.checkout if rescored else self._checkout,
+            versus=self.sides or (saved.provenance.versus if saved and not is_other else None),
         )
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _two_in(text: str) -> list[str]:
+    inside = _unquoted(text).removeprefix("[").removesuffix("]")
+    names = [name.strip() for name in re.findall(r"""(?:'[^']*'|"[^"]*"|[^,])+""", inside)]
+    if len(names) != 2:
+        raise InputError("versus takes two runs, with no space between them: versus=[A,B].")
+    return list(map(_unquoted, names))
 
 
 def _as_typed(override: str) -> str:

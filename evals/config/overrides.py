@@ -11,7 +11,17 @@ from hydra.errors import HydraException
 from evals.core import InputError, closest
 from evals.util.shell import command_line
 
-SUBCOMMANDS = ("list", "show", "validate", "catalog", "compare", "report", "table", "export")
+SUBCOMMANDS = (
+    "list",
+    "show",
+    "validate",
+    "catalog",
+    "compare",
+    "report",
+    "table",
+    "export",
+    "label",
+)
 
 
 def assignment(key: str, value: Any) -> str:

@@ -50,9 +50,9 @@ def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
                 for key in changed
                 if re.match(rf"{section}\.args\.(url$|headers|restart_)", key)
             ]
-    if keys := [
-        key for key in changed if key not in free or key in ("shards", "allow_changed_data")
-    ]:
+    # A run that has seen samples in no fixed order cannot begin to race.
+    fixed = "shards", "allow_changed_data", *["until"] * (before.until is None)
+    if keys := [key for key in changed if key not in free or key in fixed]:
         raise InputError(
             f"A resume cannot change {', '.join(keys[:4])}: the results would be a mixture. "
             "Use rerun= for a new run."

@@ -8,8 +8,9 @@ from typing import Any
 HOW_IT_RAN = re.compile(
     r"run_id|provenance\..*|output_dir|concurrency|tolerate_errors|min_score|cache|cache_path"
     r"|budget\..*|recorder\..*|registry|catalog|record_path|user|label|fail_fast|shards"
-    r"|allow_changed_data|eval\.(registry|description|disclaimer)|(model|judge)\.(timeout"
-    r"|max_attempts|requests_per_minute|api_key_env|prices.*|price_list|context_window|batch_size)"
+    r"|until|margin|allow_changed_data|eval\.(registry|description|disclaimer)|(model|judge)\."
+    r"(timeout|max_attempts|requests_per_minute|api_key_env|prices.*|price_list"
+    r"|context_window|batch_size)"
 )
 
 

@@ -2,9 +2,17 @@
 
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+)
 
 from evals.core.errors import InputError, closest, excerpt
 
@@ -12,6 +20,7 @@ CONFIG_FORMAT = 1
 DEFAULT_SEED = 20220722
 #: The name that a config gives to rows that were passed from Python.
 PASSED_ROWS = "<data>"
+VERSUS_CLASS = "evals.elsuite.versus:Versus"
 
 
 class Settings(BaseModel):
@@ -209,6 +218,39 @@ class CodeVersion(Settings):
         return self.commit[:10] + f", edited ({self.edits_hash})" * self.edited
 
 
+class SavedRun(Settings):
+    """Another run, and where it was."""
+
+    run_id: str
+    path: str
+
+
+class Race(Settings):
+    """What a run with `until=settled` is held against."""
+
+    #: None for the baseline itself, for a rescore, and for a run that holds both sides.
+    baseline: SavedRun | None = None
+    #: How many runs of its command share one error rate.
+    family: int = 1
+
+
+class Side(Settings):
+    """One of the two runs whose replies a judge compares."""
+
+    run_id: str
+    name: str
+
+
+class Sides(Settings):
+    """The runs of `versus=`."""
+
+    a: Side
+    b: Side
+    #: The samples that both answered, and the rest.
+    pairs: int
+    unpaired: int
+
+
 class Provenance(Settings):
     """Where a run came from."""
 
@@ -224,6 +266,24 @@ class Provenance(Settings):
     application: CodeVersion | None = None
     #: Of the folder that the command was given in.
     checkout: CodeVersion | None = None
+    race: Race | None = None
+    versus: Sides | None = None
+
+
+def amount_in(text: str) -> float:
+    """A number, or a percentage such as 2%. Raises ValueError if it is negative."""
+    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= value < float("inf"):
+        raise ValueError(text)
+    return value
+
+
+def _validated_margin(text: str | None) -> str | None:
+    try:
+        amount_in(text or "0")
+    except ValueError:
+        raise ValueError("it should be a number or a percentage, and not negative") from None
+    return text
 
 
 class RunSpec(Settings):
@@ -250,6 +310,12 @@ class RunSpec(Settings):
         0.0, "The share of errors that still counts as complete.", ge=0, le=1
     )
     min_score: float | None = setting(None, "Exit with 3 if the primary metric is below this.")
+    until: Literal["settled"] | None = setting(
+        None, "`settled` stops once the verdict against the baseline is known."
+    )
+    margin: Annotated[str | None, AfterValidator(_validated_margin)] = setting(
+        None, "The largest difference that counts as none, as `0.03` or `3%`. Unset: `2%`."
+    )
     cache: bool = setting(False, "Reuse the replies to identical requests.")
     cache_path: str | None = setting(None, "The cache; else `~/.cache/evals/replies.sqlite`.")
     budget: BudgetSpec = Field(default_factory=lambda: BudgetSpec.model_construct())
@@ -263,6 +329,8 @@ class RunSpec(Settings):
 
     @property
     def model_label(self) -> str:
+        if sides := self.provenance.versus:
+            return f"{sides.b.name} against {sides.a.name}"
         return self.model.label + (f" ({self.solver.name})" if self.solver else "")
 
     def with_provenance(self, **changes: object) -> Self:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from evals.core import InputError, closest
 from evals.core.spec import PASSED_ROWS, DataFile
 from evals.data.hub import is_hub_name
-from evals.data.storage import COMPRESSIONS, JSONL_ENDINGS, download, is_url, unpack
-from evals.util import redaction
+from evals.data.storage import COMPRESSIONS, JSONL_ENDINGS, download, is_url, scratch_file, unpack
+from evals.util import jsonio, redaction
 
 LFS_POINTER = b"version https://git-lfs"
 
@@ -27,6 +27,8 @@ class Source:
     path: Path
     suffix: str
     encoding: str
+    #: True where only ASCII matters, so that other bytes may be anything.
+    is_lenient: bool = False
 
 
 @dataclass
@@ -36,6 +38,7 @@ class DataFiles:
     #: Where a relative name is looked for after the current folder.
     folders: Sequence[Path] = ()
     encoding: str = "utf-8"
+    is_lenient: bool = False
     #: What an earlier run read, which this run must read too.
     expected: dict[str, DataFile] = field(default_factory=dict)
     #: Where else those files may have moved.
@@ -163,7 +166,7 @@ class DataFiles:
             return Source(location, path, ".jsonl", "utf-8")
         if name.suffix in COMPRESSIONS:
             path, name = unpack(path, name.suffix, location), name.with_suffix("")
-        return Source(location, path, name.suffix, self.encoding)
+        return Source(location, path, name.suffix, self.encoding, self.is_lenient)
 
 
 _ACTIVE: ContextVar[DataFiles | None] = ContextVar("data_files", default=None)
@@ -181,6 +184,14 @@ def reading(files: DataFiles) -> Iterator[None]:
         yield
     finally:
         _ACTIVE.reset(token)
+
+
+def passed_rows(rows: Iterable[object]) -> DataFile:
+    """Rows that have no file, in a scratch file until their run has a folder."""
+    path = scratch_file()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(jsonio.dumps(row) + "\n" for row in rows)
+    return DataFile(name=PASSED_ROWS, path=str(path), sha256=hash_file(path))
 
 
 def hash_file(path: Path) -> str:

@@ -53,6 +53,8 @@ def _split(source: Source, delimiter: str, strict: bool) -> Iterator[Cells]:
     with open_text(source) as file:
         # Where each bare cell was typed with a space before it, the space is the delimiter's.
         top = file.read(4096)
+        if "\0" in top and source.is_lenient:
+            raise InputError(f"{source.location} is not UTF-8 text. Save it as CSV UTF-8.")
         if "\0" in top:
             raise wrong_encoding(source.location, source.encoding)
         unquoted = re.sub(r'"[^"]*"?', '""', top)

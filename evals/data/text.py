@@ -34,7 +34,8 @@ def row_too_large(where: str) -> InputError:
 def open_text(source: Source) -> Iterator[TextIO]:
     encoding = "utf-8-sig" if is_utf8(source.encoding) else source.encoding
     try:
-        with source.path.open(encoding=encoding) as file:
+        errors = "replace" if source.is_lenient else "strict"
+        with source.path.open(encoding=encoding, errors=errors) as file:
             yield file
     except UnicodeError as error:
         raise wrong_encoding(source.location, source.encoding) from error

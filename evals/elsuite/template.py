@@ -32,7 +32,7 @@ from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
 from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
-from evals.engine.loop import own_indices
+from evals.engine.order import own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
 from evals.eval import Eval

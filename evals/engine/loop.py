@@ -2,39 +2,24 @@
 
 import contextvars
 import copy
-import functools
 import itertools
 import random
 import threading
-from array import array
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from evals.core import Halt, InputError, SampleKey
+from evals.core import Halt, InputError, JsonObject, SampleKey
 from evals.engine import outcome
-from evals.engine.run_state import RunOptions, RunState
-from evals.engine.scope import Scope, entering
+from evals.engine.order import in_batches, own_indices
+from evals.engine.run_state import RunState
+from evals.engine.scope import Scope, entering, in_run, standing_aside
 from evals.engine.trial import Trial
 from evals.store.events import Line, is_outcome, is_paid
 from evals.store.log import EventLog
 from evals.util import jsonio
 
-# openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
-_ORDER_SEED = 123
 _ALIKE_FAILURES = 10
 _OWN_TO_A_SAMPLE = ("context_length", "content_filter", "no_saved_reply")
-
-
-@functools.lru_cache(maxsize=1)  # It is asked for to validate the samples, then to run them.
-def chosen_indices(count: int, max_samples: int | None) -> Sequence[int]:
-    indices = array("I", range(count))
-    random.Random(_ORDER_SEED).shuffle(indices)
-    return indices[:max_samples]
-
-
-def own_indices(count: int, options: RunOptions) -> Sequence[int]:
-    """The chosen samples that are this process's to run."""
-    return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
 
 
 @dataclass(frozen=True)
@@ -57,12 +42,14 @@ class SampleLoop:
         self._run, self._log, self._work = run, log, work
         self._options, self._number = run.options, len(run.loops)
         self._indices = own_indices(len(work.samples), run.options)
-        self._total = len(self._indices) * run.options.repeats
+        #: How many samples have been asked, and how many will have been after each batch to come.
+        self.asked, self.ends = 0, [len(self._indices)]
         self._describe = outcome.Describer(
             run.options.args, work.answer_fields, work.gist, run.warn
         )
         self._is_preview = run.options.part.stage == "preview"
-        self._positions = itertools.count()
+        self._context = contextvars.copy_context()
+        self._positions, self._end = itertools.count(), 0
         self._results: dict[tuple[int, int], object] = {}
         self._first_failures: list[str] = []
         self._lock = threading.Lock()
@@ -72,13 +59,18 @@ class SampleLoop:
 
     def __call__(self) -> list[object]:
         run, part = self._run, self._options.part
-        run.loops.append(self._total)
-        self._validate_fields()
+        if run.pace and self._number:
+            raise Halt("until=settled needs an eval with one sample loop. Resume with until=null.")
+        run.loops.append(len(self._indices) * self._options.repeats)
+        self._arrange()
         if part.stage == "validate":
             raise Halt("validated")
         self._log.start()
         try:
-            self._supervise()
+            if run.pace:
+                self._keep_pace(run.pace)
+            else:
+                self._supervise()
         except KeyboardInterrupt:
             run.halt("Interrupted.", interrupted=True)
         if part.stopped:
@@ -88,20 +80,50 @@ class SampleLoop:
         with self._lock:
             return [self._results[place] for place in sorted(self._results)]
 
-    def _validate_fields(self) -> None:
-        args, spellings = self._options.args, outcome.Spellings(self._run.warn)
-        for index in self._indices if args.cluster_by or args.group_by else ():
+    def _arrange(self) -> None:
+        args = self._options.args
+        if self._run.pace:
+            self._indices, self.ends, largest = in_batches(self._described())
+            self._log.spec["largest_cluster"] = largest
+        elif args.cluster_by or args.group_by:
+            for _ in self._described():
+                pass
+
+    def _described(self) -> Iterator[tuple[int, JsonObject]]:
+        """Raises InputError at a sample that lacks its cluster or its group."""
+        spellings = outcome.Spellings(self._run.warn)
+        for index in self._indices:
             sample = self._work.samples[index]
             try:
-                spellings.note(self._describe(sample, ""))
+                spellings.note(about := self._describe(sample, ""))
             except InputError as error:
                 where = getattr(sample, "where", f"Sample {index}")
                 raise InputError(f"{where}: {error}") from None
+            yield index, about
+
+    def _keep_pace(self, pace: "Callable[[SampleLoop], None]") -> None:
+        with standing_aside(self._run):
+            pace(self)
+        if not self._run.halted:
+            self._run.loops[self._number] = self.asked * self._options.repeats
+
+    def advance(self) -> None:
+        """Ask the next batch, and wait for all of it."""
+        with in_run(self._run):
+            self._supervise()
+
+    def finished_before(self) -> int:
+        """How far in the order an earlier try got."""
+        rows = {key.row for key in self._run.guards.replay.finished}
+        return max((n for n, index in enumerate(self._indices, 1) if index in rows), default=0)
 
     def _supervise(self) -> None:
-        run, started = self._run, 0
+        run, started, repeats = self._run, 0, self._options.repeats
+        first, self.asked = self.asked * repeats, self.ends.pop(0)
+        self._positions, self._end = itertools.count(first), self.asked * repeats
+        self._exhausted = False
         while started == 0 or not self._idle.wait(0.1):
-            wanted = 1 if self._is_preview else max(1, min(run.width(), self._total))
+            wanted = 1 if self._is_preview else max(1, min(run.width(), self._end - first))
             if wanted > started and not self._exhausted:
                 self._start_workers(wanted - started)
                 started = wanted
@@ -116,7 +138,7 @@ class SampleLoop:
             self._idle.clear()
         try:
             for _ in range(count):
-                context = contextvars.copy_context()
+                context = self._context.copy()
                 threading.Thread(target=context.run, args=(self._worker, go), daemon=True).start()
         finally:
             go.set()
@@ -125,7 +147,7 @@ class SampleLoop:
         go.wait()
         run = self._run
         try:
-            while not run.halted and (position := next(self._positions)) < self._total:
+            while not run.halted and (position := next(self._positions)) < self._end:
                 place, repeat = divmod(position, self._options.repeats)
                 self._trial(self._indices[place], repeat, place)
         except Halt as halt:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from evals.core import Backend, Halt, Reply, Request, SampleKey, Tariff, is_under_test
 from evals.core.spec import CommonArgs, ModelSpec
@@ -100,6 +100,8 @@ class RunState:
         #: Stands for whatever the eval does outside its sample loops.
         self.outside = Trial(self.log, SampleKey(None))
         self.on_progress: Callable[[RunState], None] = lambda run: None
+        #: Takes the sample loop, and advances it for as long as more samples are wanted.
+        self.pace: Callable[[Any], None] | None = None
         #: A person answers, so samples go one at a time.
         self.is_interactive = False
         self.interrupted = False

@@ -59,6 +59,16 @@ def in_run(run: RunState) -> Iterator[None]:
         _runs.remove(run)
 
 
+@contextmanager
+def standing_aside(run: RunState) -> Iterator[None]:
+    """While other runs take their turns, no thread is taken to work for this one."""
+    _runs.remove(run)
+    try:
+        yield
+    finally:
+        _runs.append(run)
+
+
 def caller(
     home: RunState | None = None, variant: str | None = None
 ) -> tuple[RunState, Trial, Call | None]:

@@ -2,20 +2,21 @@
 
 from collections import Counter
 
+from evals.analysis.comparing.preference import is_erratic
 from evals.analysis.summary import Ending
 from evals.analysis.wording import must_pass_failures, not_scored
-from evals.core import Report
-from evals.core.spec import RunSpec
+from evals.core import JsonObject, Report
+from evals.core.spec import VERSUS_CLASS, RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
-from evals.store.tally import INVALID, PASSED
+from evals.store.tally import CONTRADICTION, INVALID, PASSED
 from evals.version import __version__
 
 #: The share of unread replies that passes without a warning.
 _FEW = 0.03
 
 
-def ending_of(run: RunState, spec: RunSpec) -> Ending:
+def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ending:
     errors, done = run.log.tally.errors.total(), len(run.log.tally.outcomes)
     if run.options.part.stage != "shard":  # The merge counts over all shards.
         _warn_of_doubts(run, spec)
@@ -29,6 +30,7 @@ def ending_of(run: RunState, spec: RunSpec) -> Ending:
         ranges=run.log.spec.get("ranges", {}),
         lower_is_better=run.log.spec.get("lower_is_better", []),
         warnings=list(run.warnings.values()),
+        comparison=comparison,
     )
 
 
@@ -48,6 +50,14 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
         )
     if unscored := tally.count("unscored"):
         run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
+    if spec.eval.class_ == VERSUS_CLASS and is_erratic(tally):
+        run.warn(
+            f"The judge contradicts itself in {tally.mean(CONTRADICTION) or 0:.0%} of the pairs "
+            "when their order is swapped. It goes by position or by chance, so its ties do not "
+            "show that the runs are alike. Try another judge, or clearer criteria, with rescore=."
+        )
+    if (sides := spec.provenance.versus) and sides.unpaired:
+        run.warn(f"{sides.unpaired:,} samples lack a reply in one run or both, and are left out.")
     open_checks = Counter(
         name for o in tally.outcomes for name in o.facts.get("unscored_checks", ())
     )

@@ -9,6 +9,7 @@ from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import resumed
 from evals.core import InputError
+from evals.runner.baselines import refuse_lone_baseline, refuse_unless_it_can_race
 from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards
@@ -54,6 +55,7 @@ def execute(invocation: Invocation, observer: Observer) -> Finished:
         return _sweep(Sweep.reopen(invocation), observer, invocation.functions)
     if resuming:
         spec, launcher = resumed(invocation, read_spec(source))
+        refuse_lone_baseline(spec)
         unit = Unit(spec, source, functions=invocation.functions)
     else:
         plan = plan_for(invocation)
@@ -103,7 +105,8 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
 def _leaves_nothing_to_do(result: JobResult) -> bool:
     if not (report := result.report) or report["status"] != "complete":
         return False
-    return not (report["errors"] or report.get("undelivered_events"))
+    # A run that stopped early finds again, with no request, whether it still may.
+    return not (report["errors"] or report.get("undelivered_events") or "early_stop" in report)
 
 
 def _finish(
@@ -112,6 +115,8 @@ def _finish(
     """Launch all the runs and shards together, then merge each sharded run."""
     results: dict[int, JobResult] = {}
     sharded: dict[int, Sharded] = {}
+    for unit in units:
+        refuse_unless_it_can_race(unit.spec, launcher)
     parts: dict[int, list[Unit]] = {}
     with contextlib.ExitStack() as resources:
         for index, unit in enumerate(units):

@@ -7,6 +7,8 @@ from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan, Planner
 from evals.core import InputError, JsonObject
 from evals.core.spec import RunSpec
+from evals.runner.baselines import assign_baselines
+from evals.runner.versus import with_pairs
 from evals.store.folder import (
     CONFIG_FILE,
     SWEEP_FILE,
@@ -19,8 +21,17 @@ from evals.store.folder import (
 
 
 def plan_for(invocation: Invocation) -> Plan:
-    if not invocation.names_a_sweep or invocation.mode == "resume":
-        return Planner(invocation).plan()
+    if invocation.versus:
+        invocation = with_pairs(invocation)
+    is_resumed = invocation.mode == "resume"
+    follows_a_sweep = invocation.names_a_sweep and not is_resumed
+    plan = _after_sweep(invocation) if follows_a_sweep else Planner(invocation).plan()
+    if not is_resumed:
+        assign_baselines(plan, invocation)
+    return plan
+
+
+def _after_sweep(invocation: Invocation) -> Plan:
     plan, seen = Plan(is_sweep=True), []
     replaced = {*map(key_in, invocation.keys), "label"}
     for saved in read_manifest(invocation.source)["jobs"]:

@@ -6,9 +6,10 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from evals.analysis.results import Results
 from evals.analysis.summary import build_report, final_report
-from evals.core import Halt, InputError, Report, SampleError, is_under_test
-from evals.core.spec import CodeVersion, RunSpec
+from evals.core import Halt, InputError, JsonObject, Report, SampleError, is_under_test
+from evals.core.spec import VERSUS_CLASS, CodeVersion, RunSpec
 from evals.data.files import reading
 from evals.engine.budget import Budget
 from evals.engine.rebuild import rebuild_log
@@ -16,7 +17,7 @@ from evals.engine.run_state import Part, RunOptions, RunState
 from evals.engine.scope import Scope, entering, in_run
 from evals.models.model import Model
 from evals.record import DummyRecorder, LocalRecorder, RecorderBase
-from evals.runner import build, delivery
+from evals.runner import build, delivery, verdict
 from evals.runner.ending import below_floor, ending_of, exit_code
 from evals.runner.rescore import saved_replies
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
@@ -222,7 +223,8 @@ class Run:
         with recorder.sealed():
             if not isinstance(returned, Mapping):
                 returned = recorder.tally.means()
-            ending = ending_of(run, self.spec)
+            comparison = self._comparison()
+            ending = ending_of(run, self.spec, comparison)
             report = build_report(recorder.spec, recorder.tally, returned, ending)
             result = JobResult(
                 report, self.folder, exit_code=exit_code(run, report, self.spec.min_score)
@@ -237,6 +239,20 @@ class Run:
         if self.folder:
             self._hand_over(self.folder, report, result)
         return result
+
+    def _comparison(self) -> JsonObject | None:
+        """None if the run has no verdict of its own."""
+        spec, is_versus = self.spec, self.spec.eval.class_ == VERSUS_CLASS
+        if not (self.folder and (spec.until or is_versus)) or self._stage == "shard":
+            return None
+        try:
+            baseline = verdict.saved_baseline(spec, self.folder)
+            if baseline or is_versus:
+                return verdict.as_saved(verdict.standing(Results(self.folder), baseline))
+        except InputError as error:
+            if not self.state.halted:
+                self.state.warn(f"There is no verdict. {error}")
+        return None
 
     def _hand_over(self, folder: Path, report: Report, result: JobResult) -> None:
         problems = []

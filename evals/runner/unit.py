@@ -1,11 +1,14 @@
 """What a launcher's job is: a run to finish, or one shard of it."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from evals.core import InputError
 from evals.core.spec import RunSpec
-from evals.engine.run_state import Part
+from evals.engine.loop import SampleLoop
+from evals.engine.run_state import Part, RunState
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
 from evals.runner.run import Run
 from evals.store.folder import CONFIG_FILE, read_spec
@@ -28,10 +31,13 @@ class Unit:
     warnings: dict[str, str] = field(default_factory=dict)
     functions: Functions = field(default_factory=dict)
 
-    def __call__(self, observer: Observer) -> JobResult:
+    def __call__(
+        self, observer: Observer, pace: Callable[[RunState, SampleLoop], None] | None = None
+    ) -> JobResult:
         try:
             run = Run(self._current_spec(), self.folder, observer, self.part, self.functions)
             run.state.warnings |= self.warnings
+            run.state.pace = pace and functools.partial(pace, run.state)
             result = run()
         except InputError as error:
             result = JobResult(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)

@@ -58,6 +58,7 @@ def compare(
     margin: float | str | Mapping[str, float | str] | None = None,
     max_unpaired: float | str | None = None,
     better: _Direction | Mapping[str, _Direction] | None = None,
+    labels: _Path | None = None,
     gate: Literal["worse", "strict", "no-worse", True] = "worse",
     limit: int = 20,
     markdown: _Path | None = None,
@@ -74,6 +75,7 @@ def compare(
         "margin": margin,
         "max-unpaired": max_unpaired,
         "better": better,
+        "labels": labels,
         "gate": "worse" if gate is True else gate,
         "limit": limit,
         "markdown": markdown,
@@ -91,6 +93,9 @@ def compare(
             for run in open_runs(reference, options.output_dir):
                 run.sweep = run.sweep or (letter if is_list else None)
                 runs.append(run)
+    if lone := command.lone_score(options, runs, None):
+        no_verdict = "One graded run has a score but no verdict."
+        return ComparisonResult(jsonio.plain(lone[0]), blocks=lone[1], objection=no_verdict)
     chosen_gate = Gate(options.gate)
     suite = command.compared(options, runs, chosen_gate)
     if problem := command.obstacle(suite):

@@ -9,8 +9,7 @@ from typing import Any
 
 from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS, DataFile
-from evals.data.files import hash_file
-from evals.data.storage import scratch_file
+from evals.data.files import passed_rows
 from evals.util import jsonio
 from evals.util.user_code import IMPORT_PATH
 
@@ -58,7 +57,6 @@ def check_entries(checks: object, name_of: FunctionNames) -> list[object]:
 
 
 def saved_rows(data: Any) -> DataFile:
-    """In a scratch file, until the run has a folder."""
     rows = []
     for number, row in enumerate(_rows_of(data), 1):
         where = f"{PASSED_ROWS}, row {number}"
@@ -66,10 +64,7 @@ def saved_rows(data: Any) -> DataFile:
             raise InputError(f"{where}: a row is a dict, not a {type(row).__name__}.")
         rows.append(_plain(row, where))
     _restore_whole_numbers(rows)
-    path = scratch_file()
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(jsonio.dumps(row) + "\n" for row in rows)
-    return DataFile(name=PASSED_ROWS, path=str(path), sha256=hash_file(path))
+    return passed_rows(rows)
 
 
 def _rows_of(data: Any) -> Iterable[object]:

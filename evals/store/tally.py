@@ -19,6 +19,8 @@ INVALID = "__invalid__"
 DOUBT = "doubt"
 #: The metrics of `eval=checks`: that of the whole row, and the start of each check's.
 PASSED, CHECK_PREFIX = "passed", "checks/"
+#: The metrics of `versus`. A pair of equal replies, which no judge sees, has only the first.
+PREFERENCE, CONTRADICTION, LONGER_WINS = "preference", "contradiction", "longer_wins"
 
 _DOUBT_KINDS = get_args(DoubtKind)
 

@@ -8,7 +8,7 @@ import signal
 import time
 from pathlib import Path
 
-from evals.engine.loop import chosen_indices
+from evals.engine.order import chosen_indices
 from tests.support.server import echo
 from tests.support.workspace import KEY
 

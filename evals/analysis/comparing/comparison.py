@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from evals.analysis.comparing import preference
+from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.stats.intervals import Z
-from evals.analysis.stats.paired import ALPHA, paired_difference, samples_to_detect
+from evals.analysis.stats.paired import ALPHA, samples_to_detect
 from evals.store.tally import CHECK_PREFIX
 from evals.store.usage import Usage
 
@@ -21,17 +23,16 @@ BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecid
 class Change:
     """B minus A over some pairs, tested."""
 
-    def __init__(self, pairing: Pairing, metric: Metric, rows: Iterable[tuple[int, float, float]]):
+    def __init__(self, method: Method, metric: Metric, rows: Iterable[tuple[int, float, float]]):
         """Each row has a pair's place, A's value and B's. There must be one at least."""
         self.places, self.before, self.after = array("i"), array("d"), array("d")
         for place, x, y in rows:
             self.places.append(place)
             self.before.append(x)
             self.after.append(y)
-        clusters = pairing.clusters(self.places)
-        self.difference = paired_difference(self.before, self.after, clusters, metric.bounds)
+        self.difference = method.test(self.places, self.before, self.after, metric.bounds)
         #: A suite corrects it for the other tests.
-        self.p_value = self.difference.p_value
+        self.p_value = min(1.0, method.family * self.difference.p_value)
 
     @property
     def means(self) -> tuple[float, float]:
@@ -59,12 +60,16 @@ class Unread(NamedTuple):
 class Comparison:
     """B against A on one metric, over all their pairs or those of one group."""
 
-    pairing: Pairing
+    method: Method
     metric: Metric
     #: Of all its pairs, with or without a value.
     places: Sequence[int]
     max_unpaired: float
     group: str | None = None
+
+    @property
+    def pairing(self) -> Pairing:
+        return self.method.pairing
 
     @cached_property
     def paired(self) -> int:
@@ -76,7 +81,7 @@ class Comparison:
 
     def _change_over(self, places: Iterable[int]) -> Change:
         metric = self.metric
-        return Change(self.pairing, metric, ((n, metric.a[n], metric.b[n]) for n in places))
+        return Change(self.method, metric, ((n, metric.a[n], metric.b[n]) for n in places))
 
     @property
     def verdict(self) -> str:
@@ -87,7 +92,22 @@ class Comparison:
         if (change.p_value if corrected else difference.p_value) < ALPHA:
             return BETTER if self.metric.sign * difference.mean > 0 else WORSE
         is_close = -margin <= difference.interval[0] and difference.interval[1] <= margin
-        return EQUIVALENT if is_close and not self.too_many_unpaired else UNDECIDED
+        return EQUIVALENT if is_close and not self.is_doubtful else UNDECIDED
+
+    @property
+    def is_doubtful(self) -> bool:
+        """True if more samples of the same kind would not show the runs to be equivalent."""
+        return bool(self.too_many_unpaired) or self.has_erratic_judge
+
+    @property
+    def has_erratic_judge(self) -> bool:
+        """Its ties say that it cannot tell the replies apart, and not that they are alike."""
+        pairing = self.pairing
+        return (
+            pairing.is_versus
+            and self.method.trusts_judge
+            and preference.is_erratic(pairing.runs[1].tally)
+        )
 
     @cached_property
     def fixed(self) -> list[int]:
@@ -106,7 +126,11 @@ class Comparison:
     @cached_property
     def left_out(self) -> dict[str, int]:
         pairing = self.pairing
-        counts = {"added": pairing.added, "removed": pairing.removed, "edited": pairing.edited}
+        (a, b), added, removed = pairing.runs, pairing.added, pairing.removed
+        counts = {"added": max(0, added - a.not_asked), "removed": max(0, removed - b.not_asked)}
+        counts["edited"] = pairing.edited
+        if pairing.is_versus and (sides := b.sides) and sides.unpaired:
+            counts["unpaired"] = math.ceil(sides.unpaired * len(pairing.a) / sides.pairs)
         counts = counts if self.group is None else {}
         counts |= {"errored": 0, "invalid": 0, "unscored": 0}
         for place in self.places:
@@ -159,7 +183,7 @@ class Comparison:
             (n, at_worst(metric.a[n], a[n].invalid(metric.name)), at_worst(metric.b[n], lost(n)))
             for n in self.places
         )
-        return Change(self.pairing, metric, (row for row in rows if not math.isnan(sum(row))))
+        return Change(self.method, metric, (row for row in rows if not math.isnan(sum(row))))
 
     @property
     def failures(self) -> str:
@@ -189,7 +213,7 @@ class Comparison:
     @property
     def samples_needed(self) -> int | None:
         """About how many pairs would settle an undecided comparison."""
-        if self.verdict != UNDECIDED or self.too_many_unpaired:
+        if self.verdict != UNDECIDED or self.is_doubtful or not self.method.trusts_judge:
             return None
         difference, margin, span = self.change.difference, self.metric.margin, self.metric.span
         size = abs(difference.mean)

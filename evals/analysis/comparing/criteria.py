@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from evals.core import SampleKey
+
+Labels = Mapping[tuple[str, SampleKey], float]
+
 #: Stands for each eval's own primary metric.
 PRIMARY = "primary"
 
@@ -31,3 +35,5 @@ class Criteria:
     max_unpaired: float = 0.05
     #: The field whose groups count for the verdict.
     by: str | None = None
+    #: What people said of some samples: by run id and sample, a score or a preference.
+    labels: Labels | None = None

@@ -14,6 +14,8 @@ from evals.analysis.comparing.suite import Contest, Finding, Suite
 from evals.analysis.formats import sentences
 from evals.analysis.stats.intervals import Z, allowing_for_unseen
 from evals.analysis.stats.paired import MCNEMAR, samples_to_detect
+from evals.analysis.stats.powered import POWERED
+from evals.analysis.stats.sequential import BETTING
 from evals.analysis.wording import Quote
 
 INCOMPLETE, FAILED = 1, 3
@@ -71,6 +73,8 @@ class Gate:
         needs_proof = self.kind != WORSE and c.group is None
         if needs_proof and (share := c.too_many_unpaired) and not self._is_a_loss(c, c.change):
             return f"{share:.0%} of the samples are unpaired; {c.max_unpaired:.0%} may be.", None
+        if needs_proof and c.has_erratic_judge and c.verdict == UNDECIDED:
+            return "the judge contradicts itself too often to show that B is as good.", None
         for change in filter(None, (c.change, c.worst_case)):
             lead = "" if change is c.change else f"with its {c.failures} as the worst score, "
             verdict = c.verdict_on(change)
@@ -101,7 +105,7 @@ def _losses(metric: Metric, change: Change) -> tuple[float, float]:
     """The smallest and the largest loss that the samples leave possible."""
     difference = change.difference
     ends = [*difference.interval]
-    if metric.is_bounded and difference.test != MCNEMAR:
+    if metric.is_bounded and not difference.test.startswith((MCNEMAR, BETTING, POWERED)):
         # Many small differences give a short t interval, which hides rare large ones.
         ends += allowing_for_unseen(difference.mean, difference.units, (-metric.span, metric.span))
     losses = [-metric.sign * end for end in ends]

@@ -32,8 +32,11 @@ def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
     With `by_eval`, only runs of one eval share a task. A run that fits none, as in a sweep over
     data files, starts another.
     """
-    of_eval: dict[str | None, list[list[Contender]]] = {}
+    of_eval: dict[object, list[list[Contender]]] = {}
     for run in runs:
+        if run.is_versus:
+            of_eval[run] = [[_against_itself(run, criteria)]]
+            continue
         tasks = of_eval.setdefault(run.spec.get("eval_name") if by_eval else None, [])
         obstacle = None
         for task in tasks:
@@ -56,6 +59,13 @@ def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
         for contender in task:
             contender.is_baseline = contender.run in baselines
     return found
+
+
+def _against_itself(run: Results, criteria: Criteria) -> Contender:
+    try:
+        return Contender(run, Matchup(run, run, criteria))
+    except InputError as error:
+        return Contender(run, obstacle=str(error))
 
 
 def _is_same_job(earlier: Results, later: Results) -> bool:

@@ -6,17 +6,19 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from evals.analysis.comparing import groups
+from evals.analysis.comparing import groups, preference
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.corrected import Corrected
 from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.methods import Method, Sequential
 from evals.analysis.comparing.metrics import measure, usage_values
-from evals.analysis.comparing.pairing import pair
+from evals.analysis.comparing.pairing import Pairing, pair
 from evals.analysis.must_pass import NOT_RUN
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import paired_ratio
 from evals.core import InputError, Interval, JsonObject
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.spec import CodeVersion, validated
+from evals.core.spec import CodeVersion, Side, validated
 
 
 class Matchup:
@@ -26,10 +28,12 @@ class Matchup:
         self.a, self.b, self.pairing = a, b, pair(a, b)
         self._by = criteria.by
         metrics = (measure(self.pairing, asked, criteria) for asked in criteria.metrics)
-        places = range(len(self.pairing.a))
+        if self.pairing.is_versus:
+            metrics = (preference.as_shares(metric) for metric in metrics)
+        self.method = method = _method(self.pairing, criteria)
         #: One for each metric, over all the pairs.
         self.wholes = [
-            Comparison(self.pairing, metric, places, criteria.max_unpaired)
+            Comparison(method, metric, method.places(), criteria.max_unpaired)
             for metric in {metric.name: metric for metric in metrics}.values()
         ]
         for whole in self.wholes:
@@ -41,6 +45,16 @@ class Matchup:
                     f"({counts or 'none has it'})."
                 )
 
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        """The runs that gave the replies."""
+        a, b = (Side(run_id=run.run_id, name=run.name) for run in (self.a, self.b))
+        if not self.pairing.is_versus:
+            return a, b
+        if sides := self.b.sides:
+            return sides.a, sides.b
+        return Side(run_id=a.run_id, name="reply_a"), Side(run_id=b.run_id, name="reply_b")
+
     @cached_property
     def group_field(self) -> str | None:
         return self._by or groups.own_field(self.pairing)
@@ -48,9 +62,12 @@ class Matchup:
     @cached_property
     def groups(self) -> list[Comparison]:
         """One for each metric and group."""
-        found = groups.groups_by(self.group_field, self.pairing) if self.group_field else {}
+        field = self.method.trusts_judge and self.group_field
+        found = groups.groups_by(field, self.pairing) if field else {}
+        if found and len(fair := self.method.places()) < len(self.pairing.a):
+            found = {name: sorted(set(places).intersection(fair)) for name, places in found.items()}
         comparisons = (
-            Comparison(self.pairing, whole.metric, places, whole.max_unpaired, name)
+            Comparison(self.method, whole.metric, places, whole.max_unpaired, name)
             for whole in self.wholes
             for name, places in found.items()
         )
@@ -94,6 +111,12 @@ class Matchup:
                     k: v for k, v in changed.items() if k == own or not k.startswith(section)
                 }
         return changed | differences(_circumstances(self.a), _circumstances(self.b))
+
+
+def _method(pairing: Pairing, criteria: Criteria) -> Method:
+    if criteria.labels:
+        return Corrected.by(criteria.labels, pairing)
+    return Sequential(pairing) if any(run.race for run in pairing.runs) else Method(pairing)
 
 
 def joint_verdict(counted: Iterable[str], wholes: Iterable[str]) -> str:

@@ -5,11 +5,12 @@ from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria
+from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria, Margin
 from evals.analysis.comparing.pairing import Pairing, Sample
 from evals.analysis.results import Results
-from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric
+from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
 from evals.core import InputError, Interval, closest
+from evals.core.spec import amount_in
 from evals.store.tally import CHECK_PREFIX, PASSED
 from evals.store.usage import Usage
 
@@ -66,13 +67,21 @@ def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
     if higher is None:
         higher = not is_usage and declared_direction(first, name)
     own = next((criteria.margins[key] for key in keys if key in criteria.margins), None)
-    margin, is_share = own or criteria.margins.get(None, DEFAULT_MARGIN)
+    margin, is_share = own or criteria.margins.get(None) or _saved_margin(second, name)
     if is_usage and (is_share or not own):
         # Usage has no range, and a margin that suits a score would be a fortune for each sample.
         margin *= _mean([x for x, y in zip(a, b, strict=True) if _has(x, y)])
     elif is_share:
         margin *= bounds[1] - bounds[0]
     return Metric(name, a, b, higher, bounds, None not in known, is_usage, margin)
+
+
+def _saved_margin(run: Results, metric: str) -> Margin:
+    """A run's `margin` is for its primary metric."""
+    text = run.config.get("margin")
+    if text and metric == shown_metric(run.report["primary_metric"], run.tally):
+        return Margin(amount_in(text), text.endswith("%"))
+    return DEFAULT_MARGIN
 
 
 def _is_usage(name: str, pairing: Pairing) -> bool:

@@ -55,6 +55,11 @@ class Pairing:
     removed: int = 0
     edited: int = 0
 
+    @property
+    def is_versus(self) -> bool:
+        """True if both sides are in one run."""
+        return self.runs[0] is self.runs[1] and self.runs[1].is_versus
+
     def clusters(self, places: Sequence[int]) -> list[Hashable] | None:
         for side in self.a, self.b:
             if all("cluster" in side[place].first.facts for place in places):

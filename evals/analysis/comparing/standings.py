@@ -72,7 +72,10 @@ def standings(
     bounded = [column for column in columns if column.metric and column.metric.is_bounded]
     if bounded[1:]:
         overall = Column("overall", None, _means(bounded, by_samples=False))
-        _mark(overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value)
+        if not any(run.race for run in measured):  # Sign flips do not hold after an early stop.
+            _mark(
+                overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value
+            )
         columns.append(overall)
         if len({cell.n for column in bounded for cell in column.cells.values()}) > 1:
             columns.append(Column("overall by samples", None, _means(bounded, by_samples=True)))
@@ -95,6 +98,11 @@ def _measured(
     for run in found:
         if errors := run.report["samples"]["errors"]:
             warn(f"The score of {run.name} ({run.run_id}) leaves out {errors:,} errors.")
+        if "early_stop" in run.report:
+            warn(
+                f"The score of {run.name} ({run.run_id}) is from an early stop. "
+                "For one to quote, resume with until=null."
+            )
     return found
 
 

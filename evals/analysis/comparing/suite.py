@@ -33,7 +33,11 @@ class Contest:
     def overall(self) -> Overall | None:
         """On each eval's first metric, where that has a range."""
         bounded = [m.wholes[0] for m in self.matchups if m.wholes[0].metric.is_bounded]
-        return Overall(bounded, self._numbers) if bounded[1:] else None
+        return Overall(bounded, self._numbers) if bounded[1:] and self.is_plain else None
+
+    @property
+    def is_plain(self) -> bool:
+        return all(matchup.method.is_plain for matchup in self.matchups)
 
     @property
     def verdict(self) -> str:
@@ -83,7 +87,7 @@ class Suite:
         self.system_of = naming.system_names(columns)
         contests: dict[tuple[str, str], Contest] = {}
         for matchup in self.matchups:
-            sides = self.system_of[matchup.a], self.system_of[matchup.b]
+            sides = self.names_in(matchup)
             contests.setdefault(sides, Contest(*sides)).matchups.append(matchup)
         self.contests = list(contests.values())
         self._refuse_unknown_field()
@@ -92,6 +96,12 @@ class Suite:
         self._correct(lambda m: (c.worst_case for c in m.counted))
         if not criteria.by:
             self._correct(lambda m: (c.change for c in m.groups))
+
+    def names_in(self, matchup: Matchup) -> tuple[str, str]:
+        """A's and B's."""
+        if matchup.pairing.is_versus:
+            return matchup.sides[0].name, matchup.sides[1].name
+        return self.system_of[matchup.a], self.system_of[matchup.b]
 
     def _refuse_unknown_field(self) -> None:
         if (by := self.criteria.by) and self.matchups and not any(m.groups for m in self.matchups):
@@ -103,14 +113,16 @@ class Suite:
     def _correct(
         self, changes_of: Callable[[Matchup], Iterable[Change | None]], with_overall: bool = False
     ) -> int:
-        blocks = [contest.members(changes_of) for contest in self.contests]
-        for block, contest in zip(blocks, self.contests, strict=True):
+        blocks: list[list[_Member]] = []
+        for contest in self.contests:
+            members = contest.members(changes_of)
             if with_overall and (overall := contest.overall):
-                block.append((overall, PairedTest(overall.uncorrected_p_value, overall.shares)))
+                members.append((overall, PairedTest(overall.uncorrected_p_value, overall.shares)))
+            blocks += [members] if contest.is_plain else [[member] for member in members]
         adjusted = corrected([[test for _, test in block] for block in blocks])
         for block, p_values in zip(blocks, adjusted, strict=True):
             for (holder, _), p_value in zip(block, p_values, strict=True):
-                holder.p_value = p_value
+                holder.p_value = max(holder.p_value, p_value)
         return sum(map(len, blocks))
 
     @property

@@ -1,13 +1,17 @@
 """A suite as JSON. docs/compare.md lists the fields."""
 
+from typing import Final
+
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
 from evals.analysis.comparing.gate import Gate
 from evals.analysis.comparing.matchup import Matchup, usage_ratio
 from evals.analysis.comparing.suite import Contest, Finding, Suite
-from evals.analysis.formats import opening
+from evals.analysis.formats import labelled, opening
 from evals.analysis.formats.flips import fixed_and_broken
 from evals.analysis.formats.sentences import RATIOS
 from evals.core import JsonObject
+
+_OF_VERSUS: Final = "wins", "ties", "losses"
 
 
 def as_data(suite: Suite, gate: Gate) -> list[JsonObject]:
@@ -75,10 +79,15 @@ def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
         "eval": suite.task_of[matchup.b],
         "unread": first.unread._asdict(),
         **{
-            letter: {"run_id": run.run_id, **figures[letter], "status": run.report["status"]}
-            for letter, run in (("a", matchup.a), ("b", matchup.b))
+            letter: {"run_id": side.run_id, **figures[letter], "status": run.report["status"]}
+            for letter, side, run in zip("ab", matchup.sides, matchup.pairing.runs, strict=True)
         },
         "changes": matchup.changes(),
+        **({"labels": labels} if (labels := labelled.of_comparison(first)) else {}),
+        **({"early_stop": stop} if (stop := matchup.b.report.get("early_stop")) else {}),
+        **(
+            {name: matchup.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}
+        ),
         "metrics": {whole.metric.name: _of_comparison(whole) for whole in matchup.wholes},
         "by": matchup.group_field,
         "groups": [{"group": c.group, **_of_comparison(c)} for c in matchup.groups],

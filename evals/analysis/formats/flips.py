@@ -6,6 +6,7 @@ from evals.analysis.comparing.comparison import WORSE, Comparison
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.transcripts import transcripts
 from evals.core import JsonObject, SampleKey
+from evals.store.tally import sample_mean
 
 
 def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
@@ -18,16 +19,21 @@ def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
     sides = zip("ab", pairing.runs, (pairing.a, pairing.b), (c.metric.a, c.metric.b), strict=True)
     for letter, run, samples, values in sides if places else ():
         wanted = {samples[n].key: (row, values[n]) for row, n in zip(rows, places, strict=True)}
+        repeats = {
+            samples[n].key: [o for o in samples[n].repeats if name in o.scores] for n in places
+        }
         distances: dict[SampleKey, tuple[float, int]] = {}
         for shown in transcripts(run, wanted):
             row, value = wanted[key := shown.key.sample]
             if name not in shown.scores:
                 continue
-            distance = abs(shown.scores[name] - value), shown.key.repeat
+            mean = sample_mean(repeats[key], name)
+            distance = abs(shown.scores[name] - mean), shown.key.repeat
             if distance <= distances.setdefault(key, distance):
                 distances[key] = distance
                 row |= {"input": shown.question, "expected": shown.expected}
-                row |= {f"reply_{letter}": shown.reply, f"score_{letter}": value}
+                reply = shown.rival_reply if pairing.is_versus and letter == "a" else shown.reply
+                row |= {f"reply_{letter}": reply, f"score_{letter}": value}
                 row |= {"id": shown.row_id} if shown.row_id else {}
                 row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
     return rows
@@ -41,3 +47,11 @@ def fixed_and_broken(
     fixed, broken = c.fixed[:limit], sorted(c.broken, key=lambda place: place not in worse)[:limit]
     rows = flips(c, fixed + broken)
     return rows[: len(fixed)], rows[len(fixed) :]
+
+
+def titled_flips(matchup: Matchup, limit: int) -> list[tuple[str, list[JsonObject], int]]:
+    """The losses and then the gains, each with a title and with how many there are in all."""
+    c = matchup.with_flips
+    fixed, broken = fixed_and_broken(matchup, c, limit)
+    lost, won = ("A preferred", "B preferred") if c.pairing.is_versus else ("Broken", "Fixed")
+    return [(lost, broken, len(c.broken)), (won, fixed, len(c.fixed))]

@@ -67,7 +67,7 @@ def _verdict(
     reasons, text = [objection.reason for objection in objections], "\n".join(lines)
     unfinished = [f"{r.run_id} is incomplete." for r in (matchup.a, matchup.b) if not r.is_complete]
     tag = "error" if unfinished else "failure" if reasons else None
-    name = f"{matchup.b.name} against {matchup.a.name}"
+    name = " against ".join(side.name for side in reversed(matchup.sides))
     case = _case(matchup.b.report["eval"], name, tag, " ".join(unfinished + reasons), text)
     ElementTree.SubElement(case, "system-out").text = printable(text)
     return case

@@ -8,7 +8,7 @@ from evals.analysis.comparing.gate import Gate
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats import opening
-from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.formats.flips import titled_flips
 from evals.core import excerpt
 from evals.util.terminal_text import printable
 
@@ -80,7 +80,7 @@ def _lines(suite: Suite, gate: Gate | None, limit: int) -> Iterator[str]:
 
 
 def _matchup(suite: Suite, matchup: Matchup, limit: int) -> Iterator[str]:
-    for letter, run in ("A", matchup.a), ("B", matchup.b):
+    for letter, run in zip("AB", matchup.sides, strict=True):
         yield f"- {letter}: {code(run.name)}, run {code(run.run_id)}"
     yield from (f"- {line}" for line in opening.details(suite, matchup, code))
     yield from ("", *_grid(opening.group_table(matchup, _MOST_GROUPS)))
@@ -90,9 +90,7 @@ def _matchup(suite: Suite, matchup: Matchup, limit: int) -> Iterator[str]:
             for key, (a, b) in changes.items()
         ]
         yield from table(["Changed", "A", "B"], rows)
-    c = matchup.with_flips
-    fixed, broken = fixed_and_broken(matchup, c, limit)
-    for title, shown, total in ("Broken", broken, len(c.broken)), ("Fixed", fixed, len(c.fixed)):
+    for title, shown, total in titled_flips(matchup, limit):
         if shown:
             keys = [key for key in _FLIP_COLUMNS if any(key in row for row in shown)]
             cells = [[code(row.get(key, "")) for key in keys] for row in shown]

@@ -88,7 +88,7 @@ def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
     for contest in () if suite.only else suite.contests:
         yield f"A is {quote(contest.a)}, and B is {quote(contest.b)}."
         yield from _overall(contest)
-        yield sentences.ratios(contest.matchups)
+        yield from sentences.ratios(contest.matchups)
     if suite.tests > 1:
         yield f"Each p is {sentences.correction(suite)} tests; the intervals are not."
 
@@ -176,7 +176,7 @@ def worth_details(suite: Suite) -> list[Matchup]:
 
 
 def title(suite: Suite, matchup: Matchup, quote: Quote = str) -> str:
-    b, a = (quote(suite.system_of[run]) for run in (matchup.b, matchup.a))
+    a, b = map(quote, suite.names_in(matchup))
     return f"{quote(suite.task_of[matchup.b])}: {b} (B) against {a} (A)"
 
 
@@ -188,5 +188,5 @@ def details(suite: Suite, matchup: Matchup, quote: Quote = str) -> Iterator[str]
             yield lead + sentences.headline(whole)
         yield from sentences.evidence(suite, whole, quote)
     if suite.only or suite.matchups[1:]:
-        yield sentences.ratios([matchup])
+        yield from sentences.ratios([matchup])
     yield from sentences.cautions(matchup, quote)

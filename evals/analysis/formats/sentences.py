@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from evals.analysis import wording
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.matchup import Matchup, usage_ratio
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.suite import Finding, Suite
+from evals.analysis.formats import labelled
 from evals.analysis.summary import release_of
 from evals.analysis.wording import Quote, number, p_value
 
@@ -40,6 +42,8 @@ def _verdict(c: Comparison) -> str:
         EQUIVALENT: f"B and A are equivalent, within {c.metric.margin:.3g}.",
         UNDECIDED: "Undecided: the difference could be chance.",
     }[c.verdict]
+    if c.verdict == UNDECIDED and c.has_erratic_judge:
+        said = "Undecided: the judge often contradicts itself when the replies change places."
     if not (share := c.too_many_unpaired):
         return said
     lead = "Undecided:" if c.verdict == UNDECIDED else f"{said} But"
@@ -58,13 +62,27 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
     title = quote(metric.name) + (_UNITS.get(metric.name, "") if metric.is_usage else "")
     title += "" if metric.higher_is_better else " (lower is better)"
     before, after = (value(metric, mean) for mean in change.means)
-    flips = "" if metric.is_usage else f": {len(c.fixed):,} fixed, {len(c.broken):,} broken"
     test = change.difference.test + ("" if suite.only else f", {correction(suite)}")
+    if suite.only and c.method.family > 1:
+        test += f", corrected for the {c.method.family:,} runs of its sweep"
+    amount, labels = value(metric, change.difference.mean, signed=True), labelled.of_comparison(c)
+    won, lost = len(c.fixed), len(c.broken)
+    said, counts = f"{before} -> {after}, a change of {amount}", f"{c.paired:,} paired samples"
+    if c.pairing.is_versus:
+        said = f"{amount} (-1 is for A, and 1 for B)"
+    elif labels:
+        said = f"a change of {amount}"
+    if labels:
+        title += ", as people would have it"
+        counts = f"{labels['n']:,} of {counts} are labelled"
+    elif c.pairing.is_versus:
+        counts += f": B wins {won:,}, ties {c.paired - won - lost:,} and loses {lost:,}"
+    elif not metric.is_usage:
+        counts += f": {won:,} fixed, {lost:,} broken"
     lines = [
-        f"{title}: {before} -> {after}, a change of "
-        f"{value(metric, change.difference.mean, signed=True)}, "
-        f"95% interval {interval(metric, change.difference.interval)}.",
-        f"{c.paired:,} paired samples{flips}; {p_value(change.p_value)} ({test}).",
+        f"{title}: {said}, 95% interval {interval(metric, change.difference.interval)}.",
+        f"{counts}; {p_value(change.p_value)} ({test}).",
+        *(labelled.lines(labels, signed=True) if labels else ()),
     ]
     if c.samples_needed:
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
@@ -87,20 +105,31 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
             f"Releases {quote(first)} and {quote(second)} graded A and B, and may read replies "
             "differently. Compare with a rescore= of the older run."
         )
-    for letter, run in ("A", matchup.a), ("B", matchup.b):
+    runs = [("A", matchup.a), ("B", matchup.b)]
+    if matchup.pairing.is_versus:
+        runs = [("The judging", matchup.b)]
+        lines += wording.judge_habits(matchup.b.report)
+    for letter, run in runs:
         if not run.is_complete:
             lines.append(f"{letter} is incomplete, so this is not the last word.")
+        elif stop := run.report.get("early_stop"):
+            lines.append(
+                f"{letter} stopped early, after {stop['samples']:,} of {stop['of']:,} samples."
+            )
     return lines
 
 
-def ratios(matchups: Sequence[Matchup]) -> str:
+def ratios(matchups: Sequence[Matchup]) -> list[str]:
+    """A run of versus has only its judge's calls."""
+
     def said(name: str) -> str:
         if not (found := usage_ratio(matchups, name)):
             return f"{name} unknown"
         ends = f" [{found.interval[0]:.2f}, {found.interval[1]:.2f}]" if found.interval else ""
         return f"{name} {found.ratio:.2f}x{ends}"
 
-    return f"B against A: {', '.join(map(said, RATIOS))}."
+    is_known = not all(matchup.pairing.is_versus for matchup in matchups)
+    return [f"B against A: {', '.join(map(said, RATIOS))}."] * is_known
 
 
 def place(suite: Suite, finding: Finding, quote: Quote = str) -> str:

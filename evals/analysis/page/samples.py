@@ -158,7 +158,7 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
 def _view(view: View, store: _Store) -> list[JsonObject]:
     """Its rows. Each has a sample for each run, or None, and the filters that it passes."""
     places = [store.samples_of(run, view.metric) for run in view.runs]
-    if view.comparison:
+    if view.comparison and view.runs[1:]:
         lined_up = _lined_up(view.comparison, *places)
     else:
         lined_up = (([place], []) for place in places[0].values())

@@ -34,7 +34,7 @@ class View:
 
     @property
     def runs(self) -> list[Results]:
-        return [self.matchup.a, self.run] if self.matchup else [self.run]
+        return [self.matchup.a, self.run] if self.matchup and not self.run.is_versus else [self.run]
 
 
 def arrange(suite: Suite) -> list[View]:

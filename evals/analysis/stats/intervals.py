@@ -27,14 +27,14 @@ def wilson(successes: float, n: int) -> Interval:
     return 0.0 if successes == 0 else centre - half, 1.0 if successes == n else centre + half
 
 
-def t_quantile(degrees_of_freedom: int) -> float:
-    if degrees_of_freedom >= 1000:
+def t_quantile(degrees_of_freedom: int, alpha: float = 0.05) -> float:
+    if degrees_of_freedom >= 1000 and alpha == 0.05:
         # This series is right to eight places there, and loading scipy would add 35 MB.
         first, second = (Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96
         return Z + first / degrees_of_freedom + second / degrees_of_freedom**2
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
 
 
 def cluster_sums(values: Sequence[float], clusters: Sequence[Hashable] | None) -> Sequence[float]:

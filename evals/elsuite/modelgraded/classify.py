@@ -88,10 +88,7 @@ class ModelBasedClassify(Template):
             if not self._has_answer(sample, answer):
                 self.prompt(sample, asked)
             elif not (self._run.reply_field or self.args.metaeval):
-                self._run.warn(
-                    f"The judge grades the data's own '{answer}' field; the model is not asked for "
-                    "it. Remove the field to grade the model, or say so with model=recorded."
-                )
+                self._warn_of_given_answer(answer)
         self.checker.validate_sample(self._as_asked(sample), self._run.warn)
         if not self.args.metaeval:
             return
@@ -111,6 +108,18 @@ class ModelBasedClassify(Template):
                 f"({', '.join(self.checker.choices)}), so the judge can never agree with it.{cure}",
                 "unknown label",
             )
+
+    def _warn_of_given_answer(self, field: str) -> None:
+        # `model=recorded` has one column of replies, so it is no cure for a rubric with two.
+        otherwise = (
+            ". To compare two sets of replies in both orders, use versus=[A,B] or eval=versus."
+            if len(self.mg.input_outputs) > 1
+            else ", or say so with model=recorded."
+        )
+        self._run.warn(
+            f"The judge grades the data's own '{field}' field; the model is not asked for it. "
+            f"Remove the field to grade the model{otherwise}"
+        )
 
     def _label(self, sample: Row) -> str | None:
         if "choice" not in sample:
@@ -176,6 +185,10 @@ class ModelBasedClassify(Template):
         if self.args.metaeval and (label := self._label(sample)) is not None:
             metrics |= {"metascore": score.picked == label, "label": label}
         self._record_doubts(score.doubts)
-        record_event("judged", {"sampled": "\n\n".join(texts), "expected": sample.get("ideal")})
+        shown = {"sampled": "\n\n".join(texts), "expected": sample.get("ideal")}
+        if all(self._has_answer(sample, answer) for answer in answers):
+            # No call holds the question, which whoever reads the reply will need.
+            shown["input"] = self._as_asked(sample).get(next(iter(self.mg.input_outputs), "input"))
+        record_event("judged", shown)
         record_metrics(**metrics)
         return choice

@@ -18,6 +18,7 @@ from evals.core import InputError, excerpt
 from evals.runner.parallel.mailbox import Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import Task
+from evals.runner.race import Heat, heats
 from evals.runner.result import BAD_INPUT, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.runner.unit import LOST, NOT_RUN, Unit
 from evals.util import redaction
@@ -42,17 +43,23 @@ def parallel_or_none(launcher: Any) -> Any:
 
 
 def run_here(units: Sequence[Unit], observer: Observer) -> list[JobResult]:
-    results: list[JobResult] = []
+    results: dict[int, JobResult] = {}
     skipped_as = None
-    for unit in units:
+    for places in heats(units):
+        heat = [units[place] for place in places]
         if skipped_as is not None:
-            results.append(JobResult(problem=NOT_RUN, exit_code=skipped_as, label=unit.label))
-            continue
-        results.append(result := unit(observer))
-        observer.ended(result)
-        if result.exit_code == INTERRUPTED or unit.stops_the_rest(result):
-            skipped_as = INTERRUPTED if result.exit_code == INTERRUPTED else INCOMPLETE
-    return results
+            ended = [JobResult(None, None, NOT_RUN, skipped_as, unit.label) for unit in heat]
+        elif heat[0].spec.until:
+            ended = Heat(heat, observer)()
+        else:
+            ended = [heat[0](observer)]
+            observer.ended(ended[0])
+        results |= zip(places, ended, strict=True)
+        if any(result.exit_code == INTERRUPTED for result in ended):
+            skipped_as = INTERRUPTED
+        elif any(map(Unit.stops_the_rest, heat, ended)):
+            skipped_as = INCOMPLETE
+    return [results[place] for place in range(len(units))]
 
 
 def launch(

@@ -1,0 +1,111 @@
+"""What people would say of all the samples, from a judge's grades and their labels of a few."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Self
+
+from evals.analysis.comparing.criteria import Labels
+from evals.analysis.comparing.methods import Method
+from evals.analysis.comparing.pairing import Pairing
+from evals.analysis.stats.intervals import Estimate, estimate
+from evals.analysis.stats.paired import Difference
+from evals.analysis.stats.powered import POWERED, Powered, powered_mean
+from evals.core import InputError, Interval
+from evals.store.tally import CONTRADICTION
+
+
+@dataclass
+class Correction:
+    """The corrected figure, beside the two that it is made from."""
+
+    powered: Powered
+    judge: Estimate
+    people: Estimate | None
+    #: How many samples could be labelled.
+    open_to_labels: int
+
+    def more_labels(self, margin: float) -> int | None:
+        """About how many would show the difference, or that it is within the margin.
+
+        None if there are not so many samples.
+        """
+        powered = self.powered
+        needed = powered.labels_to_detect(max(abs(powered.mean), margin))
+        if needed is None or needed > self.open_to_labels or powered.labels >= self.open_to_labels:
+            return None
+        return min(self.open_to_labels, max(needed, powered.labels + 10)) - powered.labels
+
+
+def correction(
+    judged: Sequence[float],
+    labels: Mapping[int, float],
+    clusters: Sequence[Hashable] | None,
+    bounds: Interval,
+    certain: Collection[int] = (),
+) -> Correction:
+    """The arguments are those of `powered_mean`."""
+    theirs = [clusters[place] for place in labels] if clusters else None
+    return Correction(
+        powered_mean(judged, labels, clusters, bounds, certain),
+        estimate(judged, clusters, bounds),
+        estimate(list(labels.values()), theirs, bounds) if labels else None,
+        len(judged) - len(certain),
+    )
+
+
+def agreement(both: Sequence[tuple[float, float]], bounds: Interval) -> float:
+    """The share of a judge's values that are in the same third of the range as their labels."""
+
+    def third(value: float) -> int:
+        return min(2, int(3 * (value - bounds[0]) / (bounds[1] - bounds[0])))
+
+    return fmean(third(judged) == third(label) for judged, label in both)
+
+
+@dataclass
+class Corrected(Method):
+    """For scores of which people have checked some."""
+
+    #: By place, what people say of A's reply and of B's.
+    labels: Mapping[int, tuple[float, float]]
+    #: How many labels have no counterpart in the other run.
+    one_sided: int
+    trusts_judge = False
+
+    @classmethod
+    def by(cls, labels: Labels, pairing: Pairing) -> Self:
+        (first, second), found = pairing.runs, {}
+        for place, (x, y) in enumerate(zip(pairing.a, pairing.b, strict=True)):
+            a, b = labels.get((first.run_id, x.key)), labels.get((second.run_id, y.key))
+            if a is not None and b is not None:
+                found[place] = ((1 - b) / 2, (1 + b) / 2) if pairing.is_versus else (a, b)
+        if not found:
+            raise InputError(
+                "No sample has a label for both runs. `evals label A B` makes a sheet for two."
+            )
+        return cls(pairing, found, len(labels) - len(found) * len({first, second}))
+
+    def correct(
+        self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
+    ) -> Correction:
+        span = bounds[1] - bounds[0]
+        changes = [after - before for before, after in zip(a, b, strict=True)]
+        certain = {n for n, place in enumerate(places) if self._is_certain(place)}
+        labelled = ((n, self.labels.get(place)) for n, place in enumerate(places))
+        said = {n: both[1] - both[0] for n, both in labelled if both and n not in certain}
+        return correction(changes, said, self.pairing.clusters(places), (-span, span), certain)
+
+    def _is_certain(self, place: int) -> bool:
+        """No judge had a part in the worst score of an error, or in the tie of equal replies."""
+        sample = self.pairing.b[place]
+        if self.pairing.is_versus:
+            return all(CONTRADICTION not in each.scores for each in sample.repeats)
+        return sample.errored == 1
+
+    def test(
+        self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
+    ) -> Difference:
+        found = self.correct(places, a, b, bounds).powered
+        variance = len(places) * (found.floor + found.reducible)
+        return Difference(found.mean, found.interval, found.p_value, POWERED, variance, len(places))

@@ -1,0 +1,67 @@
+"""Which test a difference gets. That depends on how its samples came to be there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from evals.analysis.comparing.pairing import Pairing
+from evals.analysis.stats.paired import Difference, paired_difference
+from evals.analysis.stats.sequential import sequential_difference
+from evals.core import Interval
+
+
+@dataclass
+class Method:
+    """For samples whose number was fixed beforehand."""
+
+    pairing: Pairing
+    #: False if people's labels have the last word.
+    trusts_judge: ClassVar[bool] = True
+
+    @property
+    def family(self) -> int:
+        """How many tests its p-value has to allow for, whichever of them are being compared."""
+        return 1
+
+    @property
+    def is_plain(self) -> bool:
+        """True if flipping the signs of the differences gives a valid test."""
+        return type(self) is Method
+
+    def places(self) -> Sequence[int]:
+        """Those of the pairs that are a fair draw from all of them."""
+        return range(len(self.pairing.a))
+
+    def test(
+        self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
+    ) -> Difference:
+        return paired_difference(a, b, self.pairing.clusters(places), bounds)
+
+
+class Sequential(Method):
+    """For samples of a run that was free to stop when it liked what it saw."""
+
+    @property
+    def family(self) -> int:
+        return max(run.race.family for run in self.pairing.runs if run.race)
+
+    @property
+    def _is_final(self) -> bool:
+        return not any(run.not_asked for run in self.pairing.runs)
+
+    def places(self) -> Sequence[int]:
+        """Rows that must pass were asked out of turn."""
+        pairing, (a, b) = self.pairing, (run.tally.must_pass for run in self.pairing.runs)
+        every = super().places()
+        if self._is_final or not (a or b):
+            return every
+        return [n for n in every if pairing.a[n].key not in a and pairing.b[n].key not in b]
+
+    def test(
+        self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
+    ) -> Difference:
+        largest = max(run.spec.get("largest_cluster", 1) for run in self.pairing.runs)
+        clusters = self.pairing.clusters(places)
+        return sequential_difference(
+            a, b, clusters, bounds, largest_cluster=largest, is_final=self._is_final
+        )

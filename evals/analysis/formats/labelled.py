@@ -1,0 +1,59 @@
+"""What is said of people's labels, in words and as JSON."""
+
+from collections.abc import Iterator
+
+from evals.analysis import wording
+from evals.analysis.comparing.comparison import UNDECIDED, Comparison
+from evals.analysis.comparing.corrected import Corrected, Correction, agreement
+from evals.analysis.stats.intervals import Estimate
+from evals.core import JsonObject
+
+_FEWEST_TO_TRUST = 30
+
+
+def of_correction(found: Correction, agreed: float) -> JsonObject:
+    def figure(estimate: Estimate | None) -> JsonObject | None:
+        return {"mean": estimate.mean, "interval": estimate.interval} if estimate else None
+
+    return {
+        "n": found.powered.labels,
+        "judge": figure(found.judge),
+        "labels_alone": figure(found.people),
+        "agreement": agreed,
+        "judge_weight": found.powered.weight,
+    }
+
+
+def of_comparison(c: Comparison) -> JsonObject | None:
+    """None if it goes by no labels."""
+    if not isinstance(method := c.method, Corrected):
+        return None
+    metric, change = c.metric, c.change
+    found = method.correct(change.places, change.before, change.after, metric.bounds)
+    both = [
+        each
+        for place, labels in method.labels.items()
+        if metric.is_known(place)
+        for each in zip((metric.a[place], metric.b[place]), labels, strict=True)
+    ]
+    return of_correction(found, agreement(both, metric.bounds)) | {
+        "one_sided": method.one_sided,
+        "more_labels_needed": found.more_labels(metric.margin) if c.verdict == UNDECIDED else 0,
+    }
+
+
+def lines(labels: JsonObject, *, signed: bool) -> Iterator[str]:
+    """From what the functions above return."""
+    for name, title in ("judge", "The judge alone says"), ("labels_alone", "The labels alone say"):
+        if figure := labels[name]:
+            ends = wording.interval(figure["interval"], signed=signed)
+            yield f"{title} {wording.number(figure['mean'], signed=signed)} {ends}."
+    yield f"The judge agrees with {labels['agreement']:.0%} of the labels."
+    if labels["n"] < _FEWEST_TO_TRUST:
+        yield f"With under {_FEWEST_TO_TRUST} labelled samples, the interval is only a rough guide."
+    if count := labels.get("one_sided"):
+        yield f"Left out: {wording.counted(count, 'label')} whose other reply has none."
+    if (more := labels.get("more_labels_needed", 0)) is None:
+        yield "Labels for all of these samples are unlikely to settle it. That takes more samples."
+    elif more:
+        yield f"Labels for about {more:,} more samples would settle it."

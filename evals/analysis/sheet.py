@@ -1,0 +1,151 @@
+"""The sheet on which people label a random sample of replies."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from evals.analysis.comparing.corrected import Correction, agreement, correction
+from evals.analysis.comparing.criteria import PRIMARY, Criteria, Labels
+from evals.analysis.comparing.metrics import measure
+from evals.analysis.comparing.pairing import pair
+from evals.analysis.comparing.replies import asked_of_both, first_repeats
+from evals.analysis.export import inert
+from evals.analysis.results import Results
+from evals.analysis.transcripts import Transcript
+from evals.core import InputError, SampleKey, excerpt
+from evals.prompt.judging import transcript_of
+from evals.store.tally import CONTRADICTION
+from evals.util import jsonio
+
+KEY = "key"
+# Excel breaks a row apart at a cell of more than 32,767 UTF-16 units.
+_LONGEST_CELL, _CUT = 32_000, " [The rest is cut, to fit a cell.]"
+_FOR_THE_SECOND = {"first": -1.0, "second": 1.0, "tie": 0.0}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)")
+
+
+class Filled(NamedTuple):
+    """One row of a sheet that came back."""
+
+    where: str
+    key: str
+    label: str
+
+
+class Sheet:
+    """For a run of versus, a graded run, or two graded runs.
+
+    All that is hidden from the labeller follows from the runs' ids, so no secret file is needed.
+    """
+
+    def __init__(self, runs: Sequence[Results]) -> None:
+        if len(runs) > 2 or (runs[1:] and any(run.is_versus for run in runs)):
+            raise InputError("Labels are for one run of versus, or for one or two graded runs.")
+        for run in runs:
+            run.require_all_samples("Labelling")
+        self._runs, self._is_versus = runs, runs[0].is_versus
+        self._pairing = pair(runs[0], runs[-1])
+        self.metric = measure(self._pairing, PRIMARY, Criteria())
+        if not self.metric.is_bounded:
+            raise InputError(f"{self.metric.name} has no known range, so it cannot be labelled.")
+        #: The column that people fill in.
+        self.column = "better" if self._is_versus else "score"
+
+    def rows(self, count: int) -> Iterator[list[object]]:
+        """The header, and then `count` samples. A larger count begins with the same ones."""
+        pairing, name = self._pairing, self.metric.name
+        needed = CONTRADICTION if self._is_versus else name
+        places = [
+            place
+            for place, sample in enumerate(pairing.b)
+            if self.metric.is_known(place) and any(needed in o.scores for o in sample.repeats)
+        ]
+        if not places:
+            raise InputError("No sample has a grade that people could correct.")
+        places.sort(key=lambda place: _digest("order", self._runs[-1], pairing.b[place].key))
+        sides = [
+            first_repeats(run, [side[n] for n in places[:count]], lambda o: name in o.scores)
+            for run, side in zip(self._runs, (pairing.a, pairing.b), strict=False)
+        ]
+        shown = ["first", "second"] if self._is_versus else ["expected", "reply", "scale"]
+        yield [KEY, "input", *shown, self.column]
+        for replies in zip(*sides, strict=True):
+            messages = asked_of_both(replies[0], replies[-1])
+            asked = transcript_of(messages) if messages[1:] else messages[0]["content"]
+            rows = (self._row(*each, asked) for each in zip(self._runs, replies, strict=False))
+            yield from (list(map(_cell, row)) for row in sorted(rows))
+
+    def _row(self, run: Results, sample: Transcript, asked: str) -> list[str]:
+        key = sample.key.sample
+        if self._is_versus:
+            replies = [str(sample.rival_reply), sample.reply][:: _order(run, key)]
+            return [_key(run, key), asked, *replies, ""]
+        worst, best = self.metric.bounds[:: self.metric.sign]
+        scale = f"from {worst:g} (worst) to {best:g} (best)"
+        return [_key(run, key), asked, sample.expected, sample.whole_reply, scale, ""]
+
+    def labels(self, rows: Iterable[Filled]) -> Labels:
+        """Raises InputError at the first row that is another sheet's or cannot be read."""
+        sides = zip(self._runs, (self._pairing.a, self._pairing.b), strict=False)
+        known = {_key(run, each.key): (run, each.key) for run, side in sides for each in side}
+        labels: dict[tuple[str, SampleKey], float] = {}
+        for where, key, text in rows:
+            if not (key or text):
+                continue
+            if key.lower() not in known:
+                names = " or ".join(run.run_id for run in self._runs)
+                raise InputError(
+                    f"{where}: the key {excerpt(key, 30)!r} is not one of {names}. The sheet is "
+                    "from another run, or its key was changed."
+                )
+            if text:
+                run, sample = known[key.lower()]
+                value = self._value(text, where) * (_order(run, sample) if self._is_versus else 1)
+                if labels.setdefault((run.run_id, sample), value) != value:
+                    raise InputError(f"{where}: {key} has another label further up. Keep one.")
+        return labels
+
+    def _value(self, text: str, where: str) -> float:
+        low, high = self.metric.bounds
+        if self._is_versus and text.lower() in _FOR_THE_SECOND:
+            return _FOR_THE_SECOND[text.lower()]
+        is_number = not self._is_versus and _NUMBER.fullmatch(text)
+        if is_number and low <= (value := float(text.replace(",", "."))) <= high:
+            return value
+        wanted = "first, second or tie" if self._is_versus else f"a number from {low:g} to {high:g}"
+        raise InputError(
+            f"{where}: {self.column} is {excerpt(text, 30)!r}. Write {wanted}, or leave it empty."
+        )
+
+    def corrected_score(self, labels: Labels) -> tuple[Correction, float]:
+        """Of one graded run, with the judge's agreement."""
+        pairing, metric, run_id = self._pairing, self.metric, self._runs[0].run_id
+        places = list(filter(metric.is_known, range(len(pairing.b))))
+        found = ((n, labels.get((run_id, pairing.b[place].key))) for n, place in enumerate(places))
+        said = {n: label for n, label in found if label is not None}
+        judged = [metric.b[place] for place in places]
+        return (
+            correction(judged, said, pairing.clusters(places), metric.bounds),
+            agreement([(judged[n], label) for n, label in said.items()], metric.bounds),
+        )
+
+
+def _digest(purpose: str, run: Results, sample: SampleKey) -> str:
+    return jsonio.digest([purpose, run.run_id, sample.sample_id, sample.loop])
+
+
+def _key(run: Results, sample: SampleKey) -> str:
+    """The letter keeps a spreadsheet from taking it for a number or a date."""
+    return "k" + _digest(KEY, run, sample)[:12]
+
+
+def _order(run: Results, sample: SampleKey) -> int:
+    """1 if A's reply is shown first, and -1 if B's is."""
+    return 1 if int(_digest("sides", run, sample), 16) % 2 else -1
+
+
+def _cell(text: str) -> object:
+    units = text.encode("utf-16-le", "replace")
+    if len(units) > 2 * _LONGEST_CELL:
+        text = units[: 2 * _LONGEST_CELL].decode("utf-16-le", "ignore") + _CUT
+    return inert(text)

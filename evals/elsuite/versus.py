@@ -1,0 +1,49 @@
+import random
+from collections.abc import Collection
+
+from evals.checks.judged import JUDGE_DEFAULTS
+from evals.checks.prefers import Prefers
+from evals.core import Chat, InputError, Reply, reply_in
+from evals.core.spec import validated
+from evals.data.samples import Row, required, written
+from evals.elsuite.template import Template
+from evals.prompt.base import as_chat
+
+_SHAPE_A_REPLY = ("system_prompt", "num_few_shot", "max_tokens", "extract", "unwrap")
+
+
+class Versus(Template):
+    """A judge compares two replies that are in the data. No other model is asked."""
+
+    Check = Prefers
+    from_files = (*Template.from_files, "criteria")
+    is_stateless = True
+    uses_judge = True
+
+    def _make_check(self, **given: object) -> Prefers:
+        for name in _SHAPE_A_REPLY:
+            if getattr(self.args, name):
+                raise InputError(
+                    f"versus judges the replies as they are, so it takes no eval.args.{name}. "
+                    "For the judge, there are eval.args.criteria and judge.params."
+                )
+        given |= {"judge": self._ask_judge, "asks_again": not self._run.guards.preview}
+        return validated(Prefers, given, "eval.args")
+
+    def _ask_judge(self, prompt: Chat) -> Reply:
+        return reply_in(self.completion_fns[-1](list(prompt), **JUDGE_DEFAULTS))
+
+    def _answer_fields(self) -> Collection[str]:
+        return self.graded_fields
+
+    def check(self, sample: Row) -> None:
+        self._pair(sample)
+
+    def _pair(self, sample: Row) -> Row:
+        replies = {name: written(required(sample, name)) for name in self.graded_fields}
+        return {"input": as_chat(self.question(sample), "user"), **replies}
+
+    def eval_sample(self, sample: Row, rng: random.Random) -> None:
+        pair = self._pair(sample)
+        score = self.checker(pair, Reply([reply := pair["reply_b"]]))
+        self._record(score, None, input=pair["input"], reply_a=pair["reply_a"], sampled=reply)

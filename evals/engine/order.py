@@ -1,0 +1,66 @@
+"""Which samples are asked, and in what order."""
+
+import functools
+import random
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from evals.core import JsonObject
+from evals.engine.run_state import RunOptions
+
+# openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
+_ORDER_SEED = 123
+# A batch has this many samples or clusters, and this share of all before it. Larger ones would keep
+# a server busier, but go further past the point at which the answer was known.
+_FIRST_BATCH, _GROWTH = 16, 1 / 6
+
+
+@functools.lru_cache(maxsize=1)  # It is asked for to validate the samples, then to run them.
+def chosen_indices(count: int, max_samples: int | None) -> Sequence[int]:
+    indices = array("I", range(count))
+    random.Random(_ORDER_SEED).shuffle(indices)
+    return indices[:max_samples]
+
+
+def own_indices(count: int, options: RunOptions) -> Sequence[int]:
+    """The chosen samples that are this process's to run."""
+    return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
+
+
+class Batches(NamedTuple):
+    """An order of the samples, and the places in it at which a run may stop."""
+
+    indices: Sequence[int]
+    ends: list[int]
+    largest_cluster: int
+
+
+def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
+    """For shuffled samples. Rows that must pass go first, and no batch splits a cluster."""
+    ordered, alone = array("I"), array("I")
+    clusters: dict[str, list[int]] = {}
+    for index, about in described:
+        if about.get("must_pass"):
+            ordered.append(index)
+        elif "cluster" in about:
+            clusters.setdefault(about["cluster"], []).append(index)
+        else:
+            alone.append(index)
+    # In the order of their first samples, large clusters would tend to come early.
+    units = [clusters[name] for name in sorted(clusters)]
+    random.Random(_ORDER_SEED).shuffle(units)
+    ends, start = [], 0
+    for end in looks(len(units) or len(alone)):
+        ordered.extend([n for unit in units[start:end] for n in unit] or alone[start:end])
+        ends.append(len(ordered))
+        start = end
+    return Batches(ordered, ends, max(map(len, units), default=1))
+
+
+def looks(total: int) -> list[int]:
+    """After how many samples or clusters the verdict is looked at."""
+    counts = [min(total, _FIRST_BATCH)]
+    while counts[-1] < total:
+        counts.append(min(total, counts[-1] + _FIRST_BATCH + int(counts[-1] * _GROWTH)))
+    return counts

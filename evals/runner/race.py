@@ -1,0 +1,163 @@
+"""`until=settled`: jobs advance a batch at a time, and each stops when its verdict is known."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evals.analysis.results import Results
+from evals.core import InputError
+from evals.core.spec import VERSUS_CLASS
+from evals.engine.loop import SampleLoop
+from evals.engine.run_state import RunState
+from evals.runner import verdict
+from evals.runner.result import INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.unit import NOT_RUN, Unit
+
+_TO_THE_END = "To ask every sample, resume with until=null."
+
+
+def heats(units: Sequence[Unit]) -> list[list[int]]:
+    """The places of the jobs that run together: each alone, or a baseline and its challengers."""
+    found: dict[object, list[int]] = {}
+    for place, unit in enumerate(units):
+        race = unit.spec.provenance.race if unit.spec.until else None
+        if race and race.baseline and race.baseline.run_id in found:
+            found[race.baseline.run_id].append(place)
+        else:
+            found[unit.spec.run_id if race else place] = [place]
+    return list(found.values())
+
+
+@dataclass(eq=False)
+class _Lane:
+    """A job whose sample loop has begun."""
+
+    unit: Unit
+    folder: Path
+    run: RunState
+    loop: SampleLoop
+    #: It cannot stop before this many samples, which it has paid for already.
+    paid_for: int
+    #: It needs no more samples.
+    is_settled: bool = False
+
+    @property
+    def goes_on(self) -> bool:
+        return bool(self.loop.ends) and not (self.is_settled or self.run.halted)
+
+    @property
+    def may_stop(self) -> bool:
+        return self.loop.asked >= max(1, self.paid_for)
+
+
+class Heat:
+    """The jobs of one race.
+
+    An eval calls its sample loop, and expects all results when that returns. So each job, once
+    in its loop, starts the next, and the last one drives them all. No threads are needed.
+    """
+
+    def __init__(self, units: Sequence[Unit], observer: Observer) -> None:
+        self._units, self._observer = units, observer
+        self._results: dict[int, JobResult] = {}
+        self._lanes: list[_Lane] = []
+        self._started = 0
+        spec = units[0].spec
+        race = spec.provenance.race
+        self._is_versus = spec.eval.class_ == VERSUS_CLASS
+        self._has_verdict = self._is_versus or not spec.provenance.rescore_of
+        #: The job that the others are held against, unless that is a saved run.
+        self._leader = None if self._is_versus or (race and race.baseline) else units[0]
+
+    def __call__(self) -> list[JobResult]:
+        self._start_the_rest()
+        code = INTERRUPTED if self._was_interrupted else INCOMPLETE
+        return [
+            self._results.get(place) or JobResult(None, None, NOT_RUN, code, unit.label)
+            for place, unit in enumerate(self._units)
+        ]
+
+    @property
+    def _was_interrupted(self) -> bool:
+        return any(result.exit_code == INTERRUPTED for result in self._results.values())
+
+    def _start_the_rest(self) -> None:
+        while self._started < len(self._units) and not self._was_interrupted:
+            place, self._started = self._started, self._started + 1
+            unit, joined = self._units[place], len(self._lanes)
+            self._results[place] = unit(self._observer, functools.partial(self._join, unit))
+            self._observer.ended(self._results[place])
+            if len(self._lanes) > joined or unit is self._leader:
+                return
+        try:
+            self._drive()
+        except KeyboardInterrupt:
+            self._interrupt()
+
+    def _interrupt(self) -> None:
+        for lane in self._lanes:
+            if not lane.is_settled:
+                lane.run.halt("Interrupted.", interrupted=True)
+
+    def _join(self, unit: Unit, run: RunState, loop: SampleLoop) -> None:
+        assert unit.folder
+        paid_for = loop.finished_before()
+        if not self._has_verdict:
+            source = Results(Path(str(unit.spec.provenance.rescore_of)))
+            paid_for = loop.ends[-1] - source.not_asked
+        self._lanes.append(_Lane(unit, unit.folder, run, loop, paid_for))
+        self._start_the_rest()
+
+    def _drive(self) -> None:
+        if self._was_interrupted:
+            raise KeyboardInterrupt
+        leader = next((lane for lane in self._lanes if lane.unit is self._leader), None)
+        challengers = [lane for lane in self._lanes if lane is not leader]
+        baseline = None if leader or not challengers else self._baseline_of(challengers[0])
+        while running := [lane for lane in challengers if lane.goes_on]:
+            if leader and leader.goes_on:
+                leader.loop.advance()
+                baseline = Results(leader.folder)
+            for lane in running:
+                if leader and leader.run.halted:
+                    lane.run.halt(f"Its baseline stopped. {leader.run.halted}")
+                else:
+                    self._step(lane, baseline, is_saved=leader is None)
+        if leader:
+            self._finish(leader, challengers)
+
+    def _baseline_of(self, lane: _Lane) -> Results | None:
+        try:
+            return verdict.saved_baseline(lane.unit.spec, lane.folder)
+        except InputError as error:
+            lane.run.halt(str(error))
+            return None
+
+    def _step(self, lane: _Lane, baseline: Results | None, *, is_saved: bool) -> None:
+        not_asked = baseline.not_asked if baseline and is_saved else 0
+        if not_asked and lane.loop.ends[0] > lane.loop.ends[-1] - not_asked:
+            lane.run.halt("Its baseline has no more samples. Resume their sweep, which asks both.")
+            return
+        lane.loop.advance()
+        if not (lane.goes_on and lane.may_stop):
+            lane.is_settled = not (lane.loop.ends or lane.run.halted)
+            return
+        run = Results(lane.folder)
+        try:
+            c = verdict.standing(run, baseline)
+        except InputError as error:
+            if any(run.tally.scored()):
+                lane.run.halt(f"{error} {_TO_THE_END}")
+            return
+        if not c.metric.is_bounded:
+            lane.run.halt(f"until=settled needs the range of {c.metric.name}. {_TO_THE_END}")
+        lane.is_settled = verdict.is_settled(c)
+
+    def _finish(self, leader: _Lane, challengers: Sequence[_Lane]) -> None:
+        while leader.goes_on and leader.loop.asked < leader.paid_for:
+            leader.loop.advance()
+        is_wanted = self._has_verdict and not any(lane.is_settled for lane in challengers)
+        if leader.goes_on and is_wanted:
+            leader.run.halt("No job is left to compare with it.")
+        leader.is_settled = not leader.run.halted

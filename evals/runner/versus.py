@@ -1,0 +1,71 @@
+"""`versus=[A,B]`: the replies of two finished runs, as the rows of a new one."""
+
+import copy
+from collections.abc import Iterator
+from pathlib import Path
+
+from evals.analysis.comparing.pairing import Sample, pair
+from evals.analysis.comparing.replies import asked_of_both, first_repeats
+from evals.analysis.results import Results
+from evals.config import overrides as grammar
+from evals.config.invocation import Invocation
+from evals.core import InputError, JsonObject
+from evals.core.spec import PASSED_ROWS, Side, Sides
+from evals.data.files import passed_rows
+from evals.data.tables import column_key
+
+_FROM_THE_RUNS = ("model", "solver", "eval", "eval_set", "eval.args.samples_jsonl")
+
+
+def with_pairs(invocation: Invocation) -> Invocation:
+    """The command as one that runs `eval=versus` on rows that are passed to it."""
+    for key in sorted(invocation.keys):
+        if key in _FROM_THE_RUNS or key.startswith("model."):
+            raise InputError(f"versus asks only a judge, so it takes no {key}. Use judge=MODEL.")
+    if not any(key.partition(".")[0] == "judge" for key in invocation.keys):
+        raise InputError("versus needs a judge: add judge=MODEL.")
+    a, b = map(_finished, invocation.versus)
+    pairing = pair(a, b)
+    answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if _both_replied(x, y)]
+    if not answered:
+        raise InputError(f"{a.run_id} and {b.run_id} have answered no sample in common.")
+    answered.sort(key=lambda both: both[0].key.place)
+    unpaired = len(pairing.a) - len(answered) + pairing.added + pairing.removed + pairing.edited
+    other = copy.copy(invocation)
+    other.rows = passed_rows(_rows(a, b, answered))
+    first, second = (Side(run_id=run.run_id, name=_name(run, a, b)) for run in (a, b))
+    other.sides = Sides(a=first, b=second, pairs=len(answered), unpaired=unpaired)
+    facts = [f for f in ("cluster", "group") if all(f in x.first.facts for x, _ in answered)]
+    given = {"model": "dummy", "eval": "versus", "eval.args.samples_jsonl": PASSED_ROWS}
+    given |= {f"eval.args.{fact}_by": fact for fact in facts}
+    other.overrides = [*(grammar.assignment(*each) for each in given.items()), *other.overrides]
+    other.parsed = grammar.parse(other.overrides)
+    return other
+
+
+def _finished(folder: Path) -> Results:
+    run = Results(folder)
+    if run.is_versus:
+        raise InputError(f"{folder} is itself a run of versus. Name two runs that gave replies.")
+    run.require_all_samples("versus")
+    return run
+
+
+def _name(run: Results, a: Results, b: Results) -> str:
+    return f"{run.name} ({run.run_id})" if a.name == b.name else run.name
+
+
+def _both_replied(x: Sample, y: Sample) -> bool:
+    return x.errored < 1 and y.errored < 1
+
+
+def _rows(a: Results, b: Results, pairs: list[tuple[Sample, Sample]]) -> Iterator[JsonObject]:
+    ours, theirs = (
+        first_repeats(run, samples, lambda outcome: not outcome.error)
+        for run, samples in zip((a, b), zip(*pairs, strict=True), strict=True)
+    )
+    for x, y in zip(ours, theirs, strict=True):
+        row = dict(x.outcome.get("fields") or {})
+        row |= {name: x.outcome[name] for name in ("id", "cluster", "group") if name in x.outcome}
+        row |= {"input": asked_of_both(x, y), "reply_a": x.whole_reply, "reply_b": y.whole_reply}
+        yield {name: value for name, value in row.items() if column_key(name) != "must_pass"}
