@@ -59,7 +59,7 @@ def test_races_hold_their_error_rate_and_settle_a_gain_early():
 
 @pytest.mark.parametrize("judge", labels.JUDGES)
 def test_thirty_labels_cover_the_truth_whatever_the_judge(judge):
-    assert labels.measured("preference", judge, 30, 120)[0] >= 0.93
+    assert labels.measured("preference", judge, 30, 500)[0] >= 0.94
 
 
 def test_labels_for_every_sample_leave_the_judge_no_say():

@@ -13,6 +13,8 @@ POWERED = "PPI++"
 
 #: With fewer labelled samples or clusters, no spread is left to measure once the weight is fitted.
 FEWEST_LABELS = 3
+# One more error of this share of the range keeps a few, similar errors from looking certain.
+_SPARE_ERROR = 0.3
 
 
 @dataclass
@@ -71,8 +73,9 @@ def powered_mean(
     errors = [stands_for * (labels.get(place, value) - value) for place, value in enumerate(values)]
     parts = cluster_sums([x + y for x, y in zip(shares, errors, strict=True)], clusters)
     variance = _sum_of_powers(parts, 2) * labelled_units / (degrees := labelled_units - 2)
+    variance += (stands_for * _SPARE_ERROR * (bounds[1] - bounds[0])) ** 2
     floor = min(variance, _sum_of_powers(cluster_sums(shares, clusters), 2))
-    skew = _sum_of_powers(parts, 3) / variance if variance > 1e-18 else 0
+    skew = _sum_of_powers(parts, 3) / variance
     # Labels that happen to be alike pull the tuned weight down, but not the slope of a regression.
     slope = covariance(said, beside) / covariance(beside, beside) if len(set(beside)) > 1 else 0
     centres = mean, fmean(fitted(min(1, max(0, slope))))
