@@ -106,6 +106,13 @@ class Reader:
         return re.sub(r"outputs/(sweeps/)?(ID|A|B)\b", folder, word)
 
 
+def respond(request):
+    """Two models must differ for `versus` to have anything to judge."""
+    if asked_for := re.search("Verdict: (PASS|FIRST)", request.text):
+        return asked_for[0]
+    return echo(request) + "!" * (request.body.get("model") == "gpt-4o-mini")
+
+
 def cases():
     for page in PAGES:
         yield pytest.param(page, False, id=page.stem)
@@ -116,7 +123,7 @@ def cases():
 @pytest.mark.parametrize(("page", "heavy"), list(cases()))
 def test_the_examples_run(evals, server, page, heavy):
     reader = Reader(evals)
-    server.respond = lambda r: "Verdict: PASS" if "Verdict: PASS" in r.text else echo(r)
+    server.respond = respond
     if heavy:
         evals.allow_model_downloads()
     with reader.services:

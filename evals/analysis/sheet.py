@@ -61,7 +61,8 @@ class Sheet:
             if self.metric.is_known(place) and any(needed in o.scores for o in sample.repeats)
         ]
         if not places:
-            raise InputError("No sample has a grade that people could correct.")
+            which = "pair of different replies" if self._is_versus else "sample"
+            raise InputError(f"No {which} has a grade that people could correct.")
         places.sort(key=lambda place: _digest("order", self._runs[-1], pairing.b[place].key))
         sides = [
             first_repeats(run, [side[n] for n in places[:count]], lambda o: name in o.scores)
