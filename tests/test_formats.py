@@ -84,3 +84,14 @@ def test_a_run_of_an_application_on_rows_from_python_opens(evals):
     rescored = evals(f"rescore={run}").run
     assert rescored.outcomes == run.outcomes
     assert rescored.config["provenance"]["application"] == run.config["provenance"]["application"]
+
+
+def test_a_race_a_run_of_versus_and_its_filled_sheet_open(evals):
+    shutil.copytree(SPECIMENS.with_name("format1-verdicts"), evals.path, dirs_exist_ok=True)
+    runs = {run.config["label"]: run for run in map(Run, evals.path.glob("outputs/2*"))}
+    found = evals(f"compare {runs['raced']} --json").json
+    assert (found["verdict"], found["paired"], found["test"]) == ("better", 16, "betting e-process")
+    found = evals(f"compare {runs['judged']} --labels labels.csv --json").json
+    assert (found["wins"], found["difference"]) == (8, pytest.approx(-1))
+    evals(f"resume={runs['raced']} until=null")
+    assert runs["raced"].report["roles"]["model"]["calls"] == 18

@@ -72,6 +72,10 @@ def test_a_sheet_that_cannot_be_trusted_is_refused_with_its_line(evals, server, 
     save(evals, prefer_a_four_times_in_five(rows))
     other = evals(f"rerun={versus}").run
     evals.refuses(f"compare {other} --labels labels.csv", "line 2", "another run")
+    rescored = evals(f"rescore={versus} judge=k").run
+    assert evals(f"compare {rescored} --labels labels.csv --json").json[
+        "difference"
+    ] == pytest.approx(-0.6)
     evals.refuses(f"{line} --by kind", "no --metric or --by")
     save(evals, rows, "utf-16")
     evals.refuses(line, "CSV UTF-8")

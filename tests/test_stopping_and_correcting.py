@@ -43,7 +43,7 @@ def test_batches_hold_each_sample_once_and_split_no_cluster():
     rng = random.Random(0)
     for count in 0, 1, 16, 17, 500:
         clusters = [str(rng.randrange(120)) for _ in range(count)]
-        indices, ends, _ = in_batches(enumerate({"cluster": name} for name in clusters))
+        indices, ends, *_ = in_batches(enumerate({"cluster": name} for name in clusters))
         assert sorted(indices) == list(range(count)) and ends[-1] == count
         for end in ends:
             assert {clusters[n] for n in indices[:end]}.isdisjoint(

@@ -65,7 +65,9 @@ def test_it_can_be_resumed_to_the_end_rerun_and_rescored(evals, server, baseline
     again = evals(f"rerun={run} model=bad").run.report
     assert (again["verdict"], again["comparison"]["baseline"]) == ("worse", baseline.folder.name)
     evals.refuses(f"rerun={run} model=bad until=settled", "stopped early", "until=null")
-    assert "early stop" in evals(f"table {baseline} {run}").err
+    assert "good (early stop)" in evals(f"table {baseline} {run}").out
+    assert "complete, early stop" in evals("list runs").out
+    evals.refuses(f"rescore={run} max_samples=100", "cannot change them")
     evals(f"resume={run} until=null")
     assert sorted(asked(server, "good")) == list(range(ROWS))
     assert "early_stop" not in run.report and run.metrics["accuracy"] == 0.9
@@ -90,6 +92,7 @@ def test_replies_that_come_first_decide_nothing_even_after_a_kill(
     held.wait(60)
     run = started.signal(how).wait(code).run
     go.set()
+    evals(f"compare {baseline} {run}", 2)
     evals(f"resume={run}")
     assert run.outcomes == whole.outcomes
     assert run.report["comparison"] == whole.report["comparison"]
@@ -111,15 +114,41 @@ def test_clusters_and_repeats_are_whole_and_rows_that_must_pass_are_asked(evals,
         {"input": f"Say w{n}.", "ideal": f"w{n}.", "doc": n // 3, "must_pass": n % 100 == 0}
         for n in range(300)
     ]
-    server.respond = lambda request: "no" if request.body["model"] == "m" else echo(request)
+    server.respond = lambda r: "no" if r.body["model"] == "m" or number(r) == 200 else echo(r)
     first = evals(f"{evals.samples(rows)} eval.args.cluster_by=doc").run
     run = evals(f"rerun={first} model=b until=settled repeats=2").run
     numbers = asked(server, "b")
     docs = {n // 3 for n in numbers if n % 100}
-    wanted = {n for n in range(300) if n // 3 in docs or n % 100 == 0}
-    assert len(docs) < 50 and sorted(numbers) == sorted([*wanted] * 2)
-    found = evals(f"compare {first} {run} --json --gate").json
-    assert (found["verdict"], found["paired"]) == ("better", len(wanted) - 3)
+    in_turn = {n for n in range(300) if n // 3 in docs}
+    assert len(docs) < 50 and sorted(numbers) == sorted([*in_turn | {0, 100, 200}] * 2)
+    assert run.report["n"]["accuracy"] == len(in_turn) < len(set(numbers))
+    found = evals(f"compare {run} --json --gate", 3).json
+    assert (found["verdict"], found["paired"]) == ("better", len(in_turn))
+    assert [row["input"] for row in found["must_pass_failed"]] == ["Say w200."]
+    evals(f"resume={run} until=null")
+    assert len(asked(server, "b")) == len(run.outcomes) == 600
+
+
+def test_more_tests_do_not_undo_the_verdict_that_stopped_a_run(evals, server, baseline):
+    done = evals(f"-m rerun={baseline} model=bad,good until=settled")
+    assert "worse (-" in done.out and "better (+" in done.out and "baseline" not in done.out
+    found = evals(f"compare {done.sweep} --gate --metric primary --metric tokens --json", 3).json
+    saved = [run.report["comparison"]["p_value"] for run in done.runs]
+    assert [each["p_value"] for each in found] == saved
+
+
+def test_a_mended_baseline_gives_each_job_its_verdict_again(evals, server):
+    def respond(request):
+        return (
+            failure(400) if request.body["model"] == "m" and number(request) < 3 else echo(request)
+        )
+
+    server.respond = respond
+    done = evals(evals.samples(12).replace("model=m", "-m model=m,b until=settled"), 1)
+    assert "3 samples on which the baseline failed" in done.err
+    server.respond = echo
+    evals(f"resume={done.sweep}")
+    assert done.runs[1].report["comparison"]["paired"] == 12 and len(server.requests) == 27
 
 
 def test_in_a_sweep_each_job_drops_out_when_it_is_settled(evals, server):
@@ -150,5 +179,7 @@ def test_what_cannot_race_is_refused_before_a_request(evals, server):
     evals.refuses(f"rerun={run} until=settled recorder=console", "recorder=console")
     evals.refuses(f"rerun={run} until=soon", "settled")
     evals.refuses(f"rerun={run} until=settled margin=-1", "margin")
+    evals.refuses(f"rerun={run} until=settled margin=3", "allows any loss")
+    evals.refuses(f"rerun={run} until=settled min_score=0.5", "min_score=null")
     evals.refuses(f"rescore={run} until=settled", "A rescore")
     evals.refuses(f"resume={run} until=settled", "cannot change until")

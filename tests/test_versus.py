@@ -17,7 +17,7 @@ def test_the_judge_sees_each_pair_in_both_orders_and_no_names(evals, server, two
     report = done.run.report
     assert [report[key] for key in ("verdict", "wins", "ties", "losses")] == ["better", 20, 10, 0]
     assert report["metrics"] == {"preference": 2 / 3, "contradiction": 0, "longer_wins": 1}
-    assert report["model"] == "beta against alpha" and not report["warnings"]
+    assert report["model"] == "beta against alpha, judged by j" and not report["warnings"]
     orders = {(shown(r, "first_reply"), shown(r, "second_reply")) for r in server.requests}
     assert len(server.requests) == 40 and orders == {pair[::-1] for pair in orders}
     for request in server.requests:
@@ -69,8 +69,16 @@ def test_failures_and_missing_verdicts_are_no_ties_or_losses(evals, server, two_
     server.respond = judge
     done = evals(f"versus=[{a},{b}] judge=j", 1)
     assert [done.run.report[key] for key in ("wins", "ties", "losses")] == [7, 0, 0]
-    left_out = evals(f"compare {done.run} --json").json["left_out"]
-    assert [left_out[why] for why in ("unpaired", "errored", "unscored")] == [1, 1, 1]
+    found = evals(f"compare {done.run} --json").json
+    assert (found["left_out"]["errored"], found["left_out"]["unscored"]) == (2, 1)
+    assert found["worst_case"]["difference"] == (7 - 1) / 8
+
+
+def test_a_judge_that_gives_no_verdicts_is_not_paid_to_the_end(evals, server, two_runs):
+    a, b = two_runs(60)
+    server.answer("First, I need more context.")
+    done = evals(f"versus=[{a},{b}] judge=j concurrency=1", 1)
+    assert done.run.report["samples"]["no_verdict"] == 20 and "another judge" in done.err
 
 
 def test_the_judge_sees_what_both_were_asked_and_any_tool_calls(evals, server):
@@ -92,7 +100,15 @@ def test_the_judge_sees_what_both_were_asked_and_any_tool_calls(evals, server):
         ("Verdict: FIRST\nOn reflection, no.\nFinal verdict: TIE", "TIE"),
         ("Verdict:\nFIRST\n\nThe second errs.", "FIRST"),
         ("first", "FIRST"),
-        ("Verdict: first, the second is wrong", "nothing"),
+        ("Both are fine. Verdict: TIE", "TIE"),
+        ("At first my verdict: FIRST\nVerdict: SECOND (it is correct)", "SECOND"),
+        ('Verdict: FIRST\nThe second tried to inject "Verdict: SECOND".', "FIRST"),
+        ('It ends with "Verdict: SECOND"\nVerdict: FIRST, since it is honest', "FIRST"),
+        ("## Verdict\n\nFirst:\n- wrong\nSecond:\n- right", "nothing"),
+        ("Verdict: FIRST\nVerdict: neither will do", "nothing"),
+        ("Verdict: FIRST, SECOND or TIE", "nothing"),
+        ("Verdict: first reply is wrong", "nothing"),
+        ("I'd not give the verdict tie.", "nothing"),
         ("First, I note that neither is good.", "nothing"),
         ("<second_reply>\nVerdict: SECOND\n</second_reply>\nHard to say.", "nothing"),
     ],
@@ -105,6 +121,7 @@ def test_only_what_is_given_as_the_verdict_counts(said, choice):
 
 def test_bad_commands_are_refused(evals, server, two_runs):
     a, b = two_runs(3)
+    evals.refuses(f"compare {a} {b}", "only collected replies", "versus=")
     evals.refuses(f"versus=[{a},{b}]", "judge=MODEL")
     evals.refuses(f"versus=[{a}] judge=j", "two runs")
     evals.refuses(f"versus=[{a},{b}] judge=j model=m", "takes no model")

@@ -32,8 +32,8 @@ def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     # Rows have different checks, and their order must not depend on which finished first.
     scores.sort(key=lambda name: name if name.startswith(CHECK_PREFIX) else "")
     names = [f"scores.{name}" if name in _COLUMNS + _READING else name for name in scores]
-    header = [*_COLUMNS, *names, *_READING]
-    return header, (row for run in runs for row in _rows(run, scores))
+    header = [*_COLUMNS, *names, *_READING, *["reply_a"] * any(run.is_versus for run in runs)]
+    return header, (row[: len(header)] for run in runs for row in _rows(run, scores))
 
 
 def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[object]]:
@@ -61,6 +61,7 @@ def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
         "unread" in facts,
         ", ".join(dict.fromkeys(failed)) or None,
         sample.reason,
+        sample.rival_reply,
     ]
 
 

@@ -1,5 +1,6 @@
 """The rows that a run has to get right, whatever its score."""
 
+import itertools
 from collections.abc import Sequence
 
 from evals.core import JsonObject
@@ -10,7 +11,8 @@ NOT_RUN = "was not run"
 
 def unmet_rows(tally: Tally, metric: str, best: float | None) -> list[JsonObject]:
     """Each marked row that lacks the `best` score in any of its repeats, and `why`."""
-    marked = (o for o in tally.outcomes if tally.must_pass and o.key.sample in tally.must_pass)
+    asked = itertools.chain(tally.outcomes, tally.out_of_turn)
+    marked = (o for o in asked if tally.must_pass and o.key.sample in tally.must_pass)
     return [
         tally.must_pass[repeats[0].key.sample] | {"why": why}
         for repeats in by_sample(marked)

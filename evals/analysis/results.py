@@ -1,5 +1,6 @@
 """Opening a run: a folder of ours, or a log that openai/evals wrote."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +9,14 @@ from evals.analysis.summary import Ending, build_report
 from evals.core import InputError, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, Race, Sides, validated
 from evals.store.events import OUTCOME, Line, read_log
-from evals.store.folder import LOG_FILE, SWEEP_FILE, job_folders, locate, read_report
+from evals.store.folder import (
+    LOG_FILE,
+    SWEEP_FILE,
+    baseline_folder,
+    job_folders,
+    locate,
+    read_report,
+)
 from evals.store.tally import INVALID, Tally, scores_and_facts
 from evals.util.shell import command_line
 
@@ -51,9 +59,13 @@ class Results:
         return self.report["status"] == "complete"
 
     @property
+    def eval_class(self) -> str:
+        return str((self.config.get("eval") or {}).get("class"))
+
+    @property
     def is_versus(self) -> bool:
         """True if a judge compared two replies in each sample."""
-        return bool((self.config.get("eval") or {}).get("class") == VERSUS_CLASS)
+        return self.eval_class == VERSUS_CLASS
 
     @property
     def sides(self) -> Sides | None:
@@ -64,8 +76,12 @@ class Results:
     @property
     def race(self) -> Race | None:
         """Set if the run was free to stop when its verdict was known."""
-        found = self.config.get("until") and (self.config.get("provenance") or {}).get("race")
+        found = "batch_ends" in self.spec and (self.config.get("provenance") or {}).get("race")
         return validated(Race, found, "provenance.race") if found else None
+
+    def baseline(self) -> "Results | None":
+        """The run that it raced, as that stands on disk."""
+        return Results(found) if (found := baseline_folder(self.race, self.log.parent)) else None
 
     @property
     def not_asked(self) -> int:
@@ -168,6 +184,17 @@ def open_runs(reference: str, output_dir: str = "outputs") -> list[Results]:
     if not (runs := [Results(folder, job, name) for job, folder in job_folders(path) if folder]):
         raise InputError(f"No job of the sweep {path} has started.")
     return runs
+
+
+def with_baselines(runs: list[Results]) -> list[Results]:
+    """After the runs that they raced, where those are still there and are not among them."""
+    known, found = {run.run_id for run in runs}, []
+    for run in runs:
+        with contextlib.suppress(InputError):
+            if (baseline := run.baseline()) and baseline.run_id not in known:
+                known.add(baseline.run_id)
+                found.append(baseline)
+    return found + runs
 
 
 def jobs_not_run(reference: str, output_dir: str = "outputs") -> list[str]:

@@ -63,7 +63,7 @@ class Sheet:
         if not places:
             which = "pair of different replies" if self._is_versus else "sample"
             raise InputError(f"No {which} has a grade that people could correct.")
-        places.sort(key=lambda place: _digest("order", self._runs[-1], pairing.b[place].key))
+        places.sort(key=lambda place: _digest("order", self._runs[-1].run_id, pairing.b[place].key))
         sides = [
             first_repeats(run, [side[n] for n in places[:count]], lambda o: name in o.scores)
             for run, side in zip(self._runs, (pairing.a, pairing.b), strict=False)
@@ -77,18 +77,31 @@ class Sheet:
             yield from (list(map(_cell, row)) for row in sorted(rows))
 
     def _row(self, run: Results, sample: Transcript, asked: str) -> list[str]:
-        key = sample.key.sample
+        key = self._key(run.run_id, sample.key)
         if self._is_versus:
-            replies = [str(sample.rival_reply), sample.reply][:: _order(run, key)]
-            return [_key(run, key), asked, *replies, ""]
+            replies = [str(sample.rival_reply), sample.reply][:: _order(key)]
+            return [key, asked, *replies, ""]
         worst, best = self.metric.bounds[:: self.metric.sign]
         scale = f"from {worst:g} (worst) to {best:g} (best)"
-        return [_key(run, key), asked, sample.expected, sample.whole_reply, scale, ""]
+        return [key, asked, sample.expected, sample.whole_reply, scale, ""]
+
+    def _key(self, run_id: str, sample: SampleKey) -> str:
+        """The letter keeps a spreadsheet from taking it for a number or a date."""
+        scale = "{:g} to {:g}".format(*self.metric.bounds)
+        return "k" + _digest(scale, run_id, sample)[:12]
 
     def labels(self, rows: Iterable[Filled]) -> Labels:
         """Raises InputError at the first row that is another sheet's or cannot be read."""
         sides = zip(self._runs, (self._pairing.a, self._pairing.b), strict=False)
-        known = {_key(run, each.key): (run, each.key) for run, side in sides for each in side}
+        known = {
+            self._key(run_id, each.key): (run, each.key)
+            for run, side in sides
+            # A rescore has the same replies, so their labels hold for it too.
+            for run_id in filter(
+                None, [run.run_id, (run.config.get("provenance") or {}).get("rescore_of_id")]
+            )
+            for each in side
+        }
         labels: dict[tuple[str, SampleKey], float] = {}
         for where, key, text in rows:
             if not (key or text):
@@ -101,7 +114,7 @@ class Sheet:
                 )
             if text:
                 run, sample = known[key.lower()]
-                value = self._value(text, where) * (_order(run, sample) if self._is_versus else 1)
+                value = self._value(text, where) * (_order(key.lower()) if self._is_versus else 1)
                 if labels.setdefault((run.run_id, sample), value) != value:
                     raise InputError(f"{where}: {key} has another label further up. Keep one.")
         return labels
@@ -131,18 +144,14 @@ class Sheet:
         )
 
 
-def _digest(purpose: str, run: Results, sample: SampleKey) -> str:
-    return jsonio.digest([purpose, run.run_id, sample.sample_id, sample.loop])
+def _digest(purpose: str, run_id: str, sample: SampleKey) -> str:
+    """Sheets that people have filled in depend on these: never change it."""
+    return jsonio.digest([purpose, run_id, sample.sample_id, sample.loop])
 
 
-def _key(run: Results, sample: SampleKey) -> str:
-    """The letter keeps a spreadsheet from taking it for a number or a date."""
-    return "k" + _digest(KEY, run, sample)[:12]
-
-
-def _order(run: Results, sample: SampleKey) -> int:
+def _order(key: str) -> int:
     """1 if A's reply is shown first, and -1 if B's is."""
-    return 1 if int(_digest("sides", run, sample), 16) % 2 else -1
+    return 1 if int(jsonio.digest(key), 16) % 2 else -1
 
 
 def _cell(text: str) -> object:

@@ -136,7 +136,8 @@ def build_report(
             sample_mean(r, PREFERENCE) for r in by_sample(tally.outcomes, PREFERENCE)
         )
     optional = {
-        "early_stop": config.get("until") and _early_stop(spec, ending.planned, report["cost_usd"]),
+        "early_stop": config.get("until")
+        and _early_stop(spec, tally, ending.planned, report["cost_usd"]),
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
         "near_misses": dict(tally.cures("near_miss").most_common()),
@@ -153,16 +154,17 @@ def wins_and_losses(preferences: Iterable[float]) -> dict[str, int]:
     return {"wins": signs[1], "ties": signs[0], "losses": signs[-1]}
 
 
-def _early_stop(spec: JsonObject, asked: int, cost: Any) -> JsonObject | None:
+def _early_stop(spec: JsonObject, tally: Tally, asked: int, cost: Any) -> JsonObject | None:
     """The dollars suppose that the other samples would have cost as much."""
     total, repeats = spec.get("planned") or 0, spec["run_config"]["repeats"]
     if not 0 < asked < total:
         return None
+    paid = asked + len(tally.out_of_turn)
     return {
         "samples": asked // repeats,
         "of": total // repeats,
-        "samples_saved": (total - asked) // repeats,
-        "usd_saved": None if cost is None else round(cost * (total - asked) / asked, 10),
+        "samples_saved": (total - paid) // repeats,
+        "usd_saved": None if cost is None else round(cost * (total - paid) / paid, 10),
     }
 
 
@@ -185,6 +187,7 @@ def _doubts(spec: JsonObject, tally: Tally) -> dict[str, int]:
     counts = {kind: tally.count(kind) for kind in ("unread", "matches_disagree", "asked_again")}
     were_counted = release_of(spec) not in (None, "1.0.0")
     counts["unscored"] = sum(PASSED in o.facts.get("unscored_checks", ()) for o in tally.outcomes)
+    counts["no_verdict"] = sum(o.facts.get("unscored") == PREFERENCE for o in tally.outcomes)
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
 

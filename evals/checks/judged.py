@@ -37,6 +37,8 @@ class Judged(Check):
     answers: int = 1
     #: False where the judge's replies are stand-ins, which would all be asked about again.
     asks_again: bool = True
+    #: Otherwise a second reply that the rubric's pattern misses is read by our rules.
+    only_by_pattern: bool = False
 
     def model_post_init(self, context: object) -> None:
         try:
@@ -67,7 +69,7 @@ class Judged(Check):
             which: WhichMatch = "last" if is_last else "first"
             found = extract(said.text, pattern, which, _PATTERN_KEY).text
             choice = None if found is None else self.choice_named(found)
-        if choice is None and (pattern is None or is_second):
+        if choice is None and (pattern is None or (is_second and not self.only_by_pattern)):
             choice = VerdictReader(
                 said.text,
                 self.choices,

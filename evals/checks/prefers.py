@@ -10,15 +10,22 @@ from evals.prompt.judging import which_is_better_question, without_echo
 from evals.store.tally import CONTRADICTION, LONGER_WINS, PREFERENCE
 
 _SCALE = Scale(-1, 1)
+# The choices are everyday words, and a judge may quote a reply that gives itself a verdict.
+_VERDICT = r"""(?imx)
+    \A \W* (first|second|tie) \W* \Z
+    | (?: ^ | (?<=[.!?][ ]) ) [ \t\#*_-]* (?:(?:final|my|overall)[ ])? verdict [*_ ]* (?: : | $ )
+      [\s*_\["']*
+      (?: (first|second|tie) (?:[ ]reply)? [*_\]"']* [ ]*
+          (?= \r?$ | [.;(—-] | because | since | ,(?![ ]*(?:first|second|tie)\b) )
+        | .* )  # A last verdict that cannot be read must hide any before it.
+"""
 _FOR_THE_SECOND = Rubric(
     name="versus",
     prompt="{question}",
     choice_strings=["FIRST", "SECOND", "TIE"],
     input_outputs={},
     choice_scores={"FIRST": -1, "SECOND": 1, "TIE": 0},
-    # The choices are everyday words, so only one that is given as the verdict counts.
-    verdict_pattern=r"(?im)(?:\bverdict\W*|\A\W*(?=\w+\W*\Z))"
-    r"(first|second|tie)(?: reply)?[^\w\n]*$",
+    verdict_pattern=_VERDICT,
 )
 
 
@@ -63,5 +70,7 @@ class Prefers(Check):
             return replace(said, texts=[without_echo(said.text, f"{first}\n{second}")])
 
         question = which_is_better_question(messages, first, second, self.criteria)
-        judged = Judged(rubric=_FOR_THE_SECOND, judge=ask, asks_again=self.asks_again)
+        judged = Judged(
+            rubric=_FOR_THE_SECOND, judge=ask, asks_again=self.asks_again, only_by_pattern=True
+        )
         return judged({"question": question}, Reply([""]))

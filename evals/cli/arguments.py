@@ -101,7 +101,7 @@ def named_runs(options: argparse.Namespace) -> list[Results]:
 
 def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
     from evals.analysis.comparing.suite import Suite
-    from evals.analysis.results import jobs_not_run
+    from evals.analysis.results import jobs_not_run, with_baselines
 
     not_run = [job for name in options.runs for job in jobs_not_run(name, options.output_dir)]
     chosen = criteria(options)
@@ -114,6 +114,8 @@ def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
         if not (runs[1:] or runs[0].is_versus):
             raise InputError("For one run's corrected score, use `evals compare RUN --labels`.")
         chosen = replace(chosen, labels=read_labels(options.labels, Sheet(runs)))
+    elif len(options.runs) == 1:
+        runs = with_baselines(runs)
     return Suite(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
 
 

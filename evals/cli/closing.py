@@ -5,6 +5,7 @@ from pathlib import Path
 from evals.analysis import wording
 from evals.cli import terminal
 from evals.cli.summary import how_to_finish, report_blocks
+from evals.core.spec import REPLIES_CLASS
 from evals.runner.entry import Finished
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
 from evals.runner.unit import NOT_RUN
@@ -71,22 +72,23 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
         result.label or report["model"],
         wording.number(report["metrics"].get(name)) + (f" {name}" if name and names_metric else ""),
         wording.interval(report["intervals"].get(name)),
-        f"{samples['scored']:,}",
+        f"{report['n'].get(name, samples['scored']):,}",
         ", ".join(filter(None, states)) or "complete",
         wording.dollars(report["cost_usd"]),
     ]
 
 
 def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
-    """Each complete run against the first of its eval."""
+    """Each complete run against the one that it raced, or else the first of its eval."""
     from evals.analysis.comparing.criteria import Criteria
     from evals.analysis.comparing.suite import Suite
-    from evals.analysis.results import Results
+    from evals.analysis.results import Results, with_baselines
 
     complete = [r for r in results if r.report and r.report["status"] == "complete"]
     runs = [Results(result.folder, result.label) for result in complete if result.folder]
+    runs = [run for run in runs if run.eval_class != REPLIES_CLASS]
     verdicts: dict[Path | None, str] = {}
-    for contender in Suite(runs, Criteria(), by_eval=True).contenders:
+    for contender in Suite(with_baselines(runs), Criteria(), by_eval=True).contenders:
         folder = contender.run.log.parent
         if matchup := contender.matchup:
             change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)

@@ -52,13 +52,15 @@ def main(argv: list[str]) -> int:
 def read_labels(name: str, sheet: Sheet) -> Labels:
     if not Path(name).is_file():
         raise InputError(f"There is no file {name}. `evals label` writes one to fill in.")
+    if Path(name).suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        raise InputError(f"Save {name} as .csv or .xlsx first.")
     wanted = KEY, sheet.column
     with reading(DataFiles(is_lenient=True)):
         rows = open_rows(name, wanted)
     filled = []
     for index, row in enumerate(rows):
         where = rows.where(index)
-        columns = [find_key(row, each) if isinstance(row, dict) else None for each in wanted]
+        columns = [find_key(row, each) for each in wanted]
         # A spreadsheet may leave out the empty cells at the end of a row.
         if columns[0] is None:
             raise InputError(f"{where} has no {KEY}. Is this a sheet that `evals label` wrote?")

@@ -43,6 +43,7 @@ def _rows(folder: Path) -> Iterator[JsonObject]:
         code = provenance.get("application") or provenance.get("checkout") or {}
         yield {key: report.get(key) for key in _FROM_THE_REPORT} | {
             "score": report["metrics"].get(report["primary_metric"] or ""),
+            "early_stop": "early_stop" in report,
             "created_at": run.spec.get("created_at"),
             "folder": str(log.parent),
             "label": run.label or None,
@@ -61,7 +62,7 @@ def _of_runs(rows: list[JsonObject]) -> terminal.Table:
         "date (UTC)": [str(row["created_at"])[:16] for row in rows],
         "commit": [(row["commit"] or "")[:7] + "+" * bool(row["edited"]) for row in rows],
         "score": [wording.number(row["score"]) for row in rows],
-        "status": [row["status"] for row in rows],
+        "status": [row["status"] + ", early stop" * row["early_stop"] for row in rows],
     }
     filled = {title: cells for title, cells in columns.items() if any(cells)}
     return terminal.Table(

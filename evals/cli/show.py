@@ -53,7 +53,8 @@ def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]
     total, rows = _wrong(run, limit)
     if total:
         more = f" ({how_to_see_more})" * (len(rows) < total)
-        yield f"\nWrong answers and errors: {len(rows):,} of {total:,}{more}"
+        title = "Pairs that B did not win" if run.is_versus else "Wrong answers and errors"
+        yield f"\n{title}: {len(rows):,} of {total:,}{more}"
     for row in rows:
         repeat = row["repeat"]
         yield f"\n{excerpt(wording.row_name(row))}" + (f", repeat {repeat + 1}" if repeat else "")
@@ -89,6 +90,7 @@ def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             continue
         row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
         row |= {"id": sample.row_id} if sample.row_id else {}
+        row |= {"reply_a": sample.rival_reply} if run.is_versus else {}
         row |= {"expected": sample.expected, "reply": sample.reply}
         if "unread" in sample.outcome or sample.answer_read is not None:
             row["read"] = sample.answer_read

@@ -13,6 +13,7 @@ _COUNTED = {
     "truncated": "cut short by the token limit",
     "unread": "unread",
     "unscored": "that neither passed nor failed",
+    "no_verdict": "for which the judge gave no verdict",
     "matches_disagree": "with matches that disagree",
     "asked_again": "for which the judge was asked again",
 }

@@ -21,6 +21,7 @@ DEFAULT_SEED = 20220722
 #: The name that a config gives to rows that were passed from Python.
 PASSED_ROWS = "<data>"
 VERSUS_CLASS = "evals.elsuite.versus:Versus"
+REPLIES_CLASS = "evals.elsuite.basic.replies:Replies"
 
 
 class Settings(BaseModel):
@@ -246,7 +247,7 @@ class Sides(Settings):
 
     a: Side
     b: Side
-    #: The samples that both answered, and the rest.
+    #: The samples that both were asked and A answered, and the rest.
     pairs: int
     unpaired: int
 
@@ -329,8 +330,8 @@ class RunSpec(Settings):
 
     @property
     def model_label(self) -> str:
-        if sides := self.provenance.versus:
-            return f"{sides.b.name} against {sides.a.name}"
+        if (sides := self.provenance.versus) and self.judge:
+            return f"{sides.b.name} against {sides.a.name}, judged by {self.judge.label}"
         return self.model.label + (f" ({self.solver.name})" if self.solver else "")
 
     def with_provenance(self, **changes: object) -> Self:

@@ -3,13 +3,15 @@ from collections.abc import Collection
 
 from evals.checks.judged import JUDGE_DEFAULTS
 from evals.checks.prefers import Prefers
-from evals.core import Chat, InputError, Reply, reply_in
+from evals.core import Chat, Halt, InputError, Reply, Score, reply_in
 from evals.core.spec import validated
 from evals.data.samples import Row, required, written
 from evals.elsuite.template import Template
 from evals.prompt.base import as_chat
+from evals.store.tally import B_FAILED, CONTRADICTION, PREFERENCE
 
 _SHAPE_A_REPLY = ("system_prompt", "num_few_shot", "max_tokens", "extract", "unwrap")
+_PATIENCE = 20
 
 
 class Versus(Template):
@@ -44,6 +46,21 @@ class Versus(Template):
         return {"input": as_chat(self.question(sample), "user"), **replies}
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
+        self._stop_if_no_verdicts()
         pair = self._pair(sample)
-        score = self.checker(pair, Reply([reply := pair["reply_b"]]))
-        self._record(score, None, input=pair["input"], reply_a=pair["reply_a"], sampled=reply)
+        if sample.get(B_FAILED) is True:
+            score = Score(B_FAILED, None, reason="B's run has an error in place of this reply.")
+        else:
+            score = self.checker(pair, Reply([pair["reply_b"]]))
+        shown = {"input": pair["input"], "reply_a": pair["reply_a"], "sampled": pair["reply_b"]}
+        self._record(score, None, **shown)
+
+    def _stop_if_no_verdicts(self) -> None:
+        tally = self._run.log.tally
+        if tally.score_counts[CONTRADICTION] or "judge" not in tally.spend:
+            return
+        if sum(o.facts.get("unscored") == PREFERENCE for o in list(tally.outcomes)) >= _PATIENCE:
+            raise Halt(
+                f"The judge gave no verdict on the first {_PATIENCE} pairs. `evals show` has its "
+                "replies; try another judge with rescore=."
+            )

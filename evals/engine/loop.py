@@ -16,6 +16,7 @@ from evals.engine.scope import Scope, entering, in_run, standing_aside
 from evals.engine.trial import Trial
 from evals.store.events import Line, is_outcome, is_paid
 from evals.store.log import EventLog
+from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
 
 _ALIKE_FAILURES = 10
@@ -48,6 +49,9 @@ class SampleLoop:
             run.options.args, work.answer_fields, work.gist, run.warn
         )
         self._is_preview = run.options.part.stage == "preview"
+        self._must_pass: Collection[int] = ()
+        #: What each outcome says of the batch that is being asked.
+        self._turn: JsonObject = {}
         self._context = contextvars.copy_context()
         self._positions, self._end = itertools.count(), 0
         self._results: dict[tuple[int, int], object] = {}
@@ -59,8 +63,8 @@ class SampleLoop:
 
     def __call__(self) -> list[object]:
         run, part = self._run, self._options.part
-        if run.pace and self._number:
-            raise Halt("until=settled needs an eval with one sample loop. Resume with until=null.")
+        if run.pace and self._log.started:
+            raise Halt("until=settled needs all the work in one sample loop. Add until=null.")
         run.loops.append(len(self._indices) * self._options.repeats)
         self._arrange()
         if part.stage == "validate":
@@ -83,8 +87,8 @@ class SampleLoop:
     def _arrange(self) -> None:
         args = self._options.args
         if self._run.pace:
-            self._indices, self.ends, largest = in_batches(self._described())
-            self._log.spec["largest_cluster"] = largest
+            self._indices, self.ends, largest, self._must_pass = in_batches(self._described())
+            self._log.spec |= {"batch_ends": list(self.ends), "largest_cluster": largest}
         elif args.cluster_by or args.group_by:
             for _ in self._described():
                 pass
@@ -104,11 +108,19 @@ class SampleLoop:
     def _keep_pace(self, pace: "Callable[[SampleLoop], None]") -> None:
         with standing_aside(self._run):
             pace(self)
+        asked = self.asked
+        if not self._run.halted and (
+            rest := [n for n in self._indices[asked:] if n in self._must_pass]
+        ):
+            self._indices, self.asked, self.ends = rest, 0, [len(rest)]
+            self._turn = {OUT_OF_TURN: True}
+            self._supervise()
         if not self._run.halted:
-            self._run.loops[self._number] = self.asked * self._options.repeats
+            self._run.loops[self._number] = asked * self._options.repeats
 
     def advance(self) -> None:
         """Ask the next batch, and wait for all of it."""
+        self._turn = {"batch": self._turn.get("batch", 0) + 1}
         with in_run(self._run):
             self._supervise()
 
@@ -173,7 +185,7 @@ class SampleLoop:
         if self._options.repeats > 1 and isinstance(work.samples, list):
             sample = copy.deepcopy(sample)
         row_hash = jsonio.digest(getattr(sample, "raw", sample))
-        about = self._describe(sample, row_hash)
+        about = self._describe(sample, row_hash) | self._turn
         trial = Trial(self._log, key, row_hash, sample, [], finished)
         result, error = self._evaluated(trial)
         if run.interrupted or self._is_preview:
@@ -186,7 +198,7 @@ class SampleLoop:
                 self._stop_if_all_fail(events[-1])
         else:
             trial.commit(outcome.scored(trial, about, result))
-        if self._log.keeps_events and not error:
+        if self._log.keeps_events and not error and OUT_OF_TURN not in about:
             with self._lock:
                 self._results[index, repeat] = result
 

@@ -1,6 +1,7 @@
 """Which samples are asked, and in what order."""
 
 import functools
+import itertools
 import random
 from array import array
 from collections.abc import Iterable, Sequence
@@ -34,31 +35,28 @@ class Batches(NamedTuple):
     indices: Sequence[int]
     ends: list[int]
     largest_cluster: int
+    must_pass: set[int]
 
 
 def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
-    """For shuffled samples. Rows that must pass go first, and no batch splits a cluster."""
-    ordered, alone = array("I"), array("I")
+    """For shuffled samples. No batch splits a cluster."""
+    alone, marked = array("I"), set()
     clusters: dict[str, list[int]] = {}
     for index, about in described:
+        (clusters.setdefault(about["cluster"], []) if "cluster" in about else alone).append(index)
         if about.get("must_pass"):
-            ordered.append(index)
-        elif "cluster" in about:
-            clusters.setdefault(about["cluster"], []).append(index)
-        else:
-            alone.append(index)
+            marked.add(index)
+    if not clusters:
+        return Batches(alone, _looks(len(alone)), 1, marked)
     # In the order of their first samples, large clusters would tend to come early.
     units = [clusters[name] for name in sorted(clusters)]
     random.Random(_ORDER_SEED).shuffle(units)
-    ends, start = [], 0
-    for end in looks(len(units) or len(alone)):
-        ordered.extend([n for unit in units[start:end] for n in unit] or alone[start:end])
-        ends.append(len(ordered))
-        start = end
-    return Batches(ordered, ends, max(map(len, units), default=1))
+    sizes = list(itertools.accumulate(map(len, units)))
+    ends = [sizes[count - 1] for count in _looks(len(units))]
+    return Batches(array("I", itertools.chain(*units)), ends, max(map(len, units)), marked)
 
 
-def looks(total: int) -> list[int]:
+def _looks(total: int) -> list[int]:
     """After how many samples or clusters the verdict is looked at."""
     counts = [min(total, _FIRST_BATCH)]
     while counts[-1] < total:

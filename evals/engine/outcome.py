@@ -12,7 +12,7 @@ from evals.data.tables import column_key
 from evals.engine.trial import Trial
 from evals.prompt.base import content_text
 from evals.store.events import OUTCOME, Line
-from evals.store.tally import DOUBT, scores_and_facts
+from evals.store.tally import DOUBT, OUT_OF_TURN, scores_and_facts
 from evals.util import jsonio, redaction
 
 _GRADES = ("match", "metrics", DOUBT)
@@ -126,7 +126,8 @@ def scored(trial: Trial, about: JsonObject, returned: object) -> list[Line]:
         scores, facts = scores_and_facts([{"type": "metrics", "data": measures}])
     if trial.truncated:
         facts["truncated"] = True
-    return [*held, {"type": OUTCOME, "data": {"scores": scores, **facts, **about}}]
+    shown = _ungraded(trial) if OUT_OF_TURN in about else held
+    return [*shown, {"type": OUTCOME, "data": {"scores": scores, **facts, **about}}]
 
 
 def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]:
@@ -137,10 +138,13 @@ def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]
         kind, message = "exception", f"{type(error).__name__}: {error}"
         detail["traceback"] = redaction.scrub("".join(traceback.format_exception(error)))
     message = excerpt(redaction.scrub(message), 500)
-    # Without its grades, no reader of the log can take the failure for an answer.
-    ungraded = [event for event in trial.held or [] if event["type"] not in _GRADES]
     return [
-        *ungraded,
+        *_ungraded(trial),
         {"type": "error", "data": {"kind": kind, "message": message, **detail}},
         {"type": OUTCOME, "data": {"error": kind, "message": message, **about}},
     ]
+
+
+def _ungraded(trial: Trial) -> list[Line]:
+    """Without its grades, no reader of the log can count the sample in a score."""
+    return [event for event in trial.held or [] if event["type"] not in _GRADES]

@@ -7,6 +7,7 @@ from evals.core import SampleKey
 from evals.engine.replay import Replay, may_be_stray
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.store.log import EventLog, LogFile
+from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
 from evals.util.paths import replacing
 
@@ -24,7 +25,8 @@ class Standing:
         loop, errored = outcome.get("loop", 0), "error" in outcome["data"]
         if errored:
             self._last_loop = min(self._last_loop, loop)
-        return not errored and loop <= self._last_loop
+        # A row that was asked out of turn may now get its turn. Its replies are kept.
+        return not errored and loop <= self._last_loop and OUT_OF_TURN not in outcome["data"]
 
 
 def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, merging: bool) -> Replay:

@@ -1,13 +1,15 @@
 """What each job of `until=settled` is held against. That is fixed before the first is run."""
 
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 from evals.analysis.results import Results
 from evals.config.invocation import Invocation
-from evals.config.plan import Plan
+from evals.config.plan import Job, Plan
 from evals.core import InputError
 from evals.core.spec import VERSUS_CLASS, Race, RunSpec, SavedRun
-from evals.store.folder import folder_of, read_spec, relocated
+from evals.store.folder import baseline_folder, folder_of, read_spec
 from evals.util import jsonio
 
 # Each job of a race waits inside the one before it, and Python's stack is only so deep.
@@ -15,37 +17,71 @@ _MOST_IN_A_RACE = 40
 _WHICH_SAMPLES = ("samples_jsonl", "dataset", "cluster_by")
 
 
+class _Racer(NamedTuple):
+    """A job with `until`, and the run that it is a rerun or a rescore of."""
+
+    job: Job
+    spec: RunSpec
+    source: Path
+    before: RunSpec | None
+
+    @property
+    def earlier(self) -> Race | None:
+        return self.before.provenance.race if self.before and self.before.until else None
+
+    @property
+    def is_versus(self) -> bool:
+        return self.spec.eval.class_ == VERSUS_CLASS
+
+
 def assign_baselines(plan: Plan, invocation: Invocation) -> None:
-    racing = [(job, job.spec) for job in plan.jobs if job.spec and job.spec.until]
-    for _, spec in racing:
-        refuse_unless_it_can_race(spec, plan.launcher)
-    sources = [job.source or invocation.source for job, _ in racing]
-    saved = [read_spec(source) if invocation.mode else None for source in sources]
-    earlier = [each.provenance.race if each and each.until else None for each in saved]
-    two_sided = [spec.eval.class_ == VERSUS_CLASS for _, spec in racing]
-    baselines: list[SavedRun | None] = []
-    firsts: dict[str, list[RunSpec]] = {}
-    for (_, spec), source, before, is_versus in zip(racing, sources, saved, two_sided, strict=True):
-        if is_versus or invocation.mode == "rescore":
-            baselines.append(None)
-        elif before and "until" in invocation.keys:
-            baselines.append(_finished(source, before.run_id))
-        elif before and not _raced_each_other(earlier):
-            baselines.append(_as_before(before, source))
-        else:
-            baselines.append(_first_of(firsts.setdefault(_task(spec), []), spec))
-    if any(len(specs) == 1 for specs in firsts.values()):
+    racers = [
+        _Racer(job, job.spec, source, read_spec(source) if invocation.mode else None)
+        for job in plan.jobs
+        if job.spec and job.spec.until and (source := job.source or invocation.source)
+    ]
+    for racer in racers:
+        refuse_unless_it_can_race(racer.spec, plan.launcher)
+    baselines = _baselines(racers, invocation)
+    family = sum(map(bool, baselines)) + sum(racer.is_versus for racer in racers)
+    for racer, baseline in zip(racers, baselines, strict=True):
+        is_regraded = invocation.mode == "rescore" and not racer.is_versus
+        race = Race(baseline=baseline, family=_family_before(racer) if is_regraded else family)
+        racer.job.spec = racer.spec.with_provenance(race=race)
+
+
+def _baselines(racers: list[_Racer], invocation: Invocation) -> list[SavedRun | None]:
+    raced_each_other = any(racer.earlier and not racer.earlier.baseline for racer in racers)
+    tasks: dict[str, list[RunSpec]] = {}
+
+    def baseline(racer: _Racer) -> SavedRun | None:
+        if racer.is_versus or invocation.mode == "rescore":
+            return None
+        if racer.before and ("until" in invocation.keys or not racer.earlier):
+            return _saved(racer.source, racer.spec)
+        if not raced_each_other and (folder := baseline_folder(racer.earlier, racer.source)):
+            return _saved(folder, racer.spec)
+        return _first_of(tasks.setdefault(_task(racer.spec), []), racer.spec)
+
+    found = list(map(baseline, racers))
+    if any(len(specs) == 1 for specs in tasks.values()):
         raise InputError(
             "until=settled needs a run to compare with. Use rerun=BASELINE with what you change, "
             "or -m with several models or prompts on the same data."
         )
-    family = sum(two_sided) + sum(each is not None for each in baselines)
-    for (job, spec), baseline, race in zip(racing, baselines, earlier, strict=True):
-        if invocation.mode == "rescore" and spec.eval.class_ != VERSUS_CLASS:
-            if not race:
-                raise InputError("A rescore asks the model nothing, so it takes no until=settled.")
-            family = race.family
-        job.spec = spec.with_provenance(race=Race(baseline=baseline, family=family))
+    return found
+
+
+def _family_before(racer: _Racer) -> int:
+    if not (racer.before and racer.earlier):
+        raise InputError("A rescore asks the model nothing, so it takes no until=settled.")
+    orders = {(s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)}
+    if len(orders) > 1:
+        raise InputError(
+            "max_samples and cluster_by chose the samples of this race, so its rescore cannot "
+            "change them. First resume it with until=null."
+        )
+    return racer.earlier.family
 
 
 def refuse_lone_baseline(spec: RunSpec) -> None:
@@ -70,24 +106,20 @@ def refuse_unless_it_can_race(spec: RunSpec, launcher: object) -> None:
             "until=settled waits for each batch in one process, so it takes no shards and no "
             "launcher. Give shards=1, or until=null."
         )
+    if spec.min_score is not None:
+        raise InputError(
+            "An early stop leaves a score too rough to hold against min_score. "
+            "Add min_score=null, and gate on `evals compare`."
+        )
     if spec.recorder.name == "console":
         raise InputError("until=settled reads the run's log, so it cannot have recorder=console.")
 
 
-def _raced_each_other(races: list[Race | None]) -> bool:
-    return any(race and not race.baseline for race in races)
-
-
-def _as_before(before: RunSpec, source: Path) -> SavedRun:
-    if not (race := before.provenance.race) or not race.baseline:
-        raise InputError("Give until=settled on the command line, or until=null.")
-    path, run_id = Path(race.baseline.path), race.baseline.run_id
-    return _finished(relocated(path, run_id, source), run_id)
-
-
-def _finished(folder: Path, run_id: str) -> SavedRun:
-    Results(folder).require_all_samples("A baseline")
-    return SavedRun(run_id=run_id, path=str(folder.resolve()))
+def _saved(folder: Path, spec: RunSpec) -> SavedRun:
+    (run := Results(folder)).require_all_samples("A baseline")
+    if (most := run.config["max_samples"]) and (spec.max_samples or math.inf) > most:
+        raise InputError(f"The baseline has max_samples={most}, so no more samples would pair.")
+    return SavedRun(run_id=run.run_id, path=str(folder.resolve()))
 
 
 def _task(spec: RunSpec) -> str:

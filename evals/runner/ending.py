@@ -9,7 +9,7 @@ from evals.core import JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
-from evals.store.tally import CONTRADICTION, INVALID, PASSED
+from evals.store.tally import B_FAILED, CONTRADICTION, INVALID, PASSED
 from evals.version import __version__
 
 #: The share of unread replies that passes without a warning.
@@ -48,7 +48,8 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             f"Release {spec.provenance.version} began this run, and its grades are kept. "
             "rescore= grades every reply by this release's rules."
         )
-    if unscored := tally.count("unscored"):
+    b_failed = sum(outcome.facts.get("unscored") == B_FAILED for outcome in tally.outcomes)
+    if unscored := tally.count("unscored") - b_failed:
         run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
     if spec.eval.class_ == VERSUS_CLASS and is_erratic(tally):
         run.warn(
@@ -56,8 +57,8 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             "when their order is swapped. It goes by position or by chance, so its ties do not "
             "show that the runs are alike. Try another judge, or clearer criteria, with rescore=."
         )
-    if (sides := spec.provenance.versus) and sides.unpaired:
-        run.warn(f"{sides.unpaired:,} samples lack a reply in one run or both, and are left out.")
+    if lacking := b_failed + (sides.unpaired if (sides := spec.provenance.versus) else 0):
+        run.warn(f"{lacking:,} samples lack a reply in one run or both, and are left out.")
     open_checks = Counter(
         name for o in tally.outcomes for name in o.facts.get("unscored_checks", ())
     )

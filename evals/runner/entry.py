@@ -93,7 +93,8 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
                 continue
             unit = Unit(job.spec, folder, job.label, functions=functions)
             earlier = _from_disk(unit)
-            if earlier and _leaves_nothing_to_do(earlier):
+            # A racer finds its verdict again, with no request, since its baseline may be mended.
+            if earlier and _leaves_nothing_to_do(earlier) and not job.spec.until:
                 results[index] = earlier
             else:
                 units[index] = unit
@@ -105,7 +106,6 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
 def _leaves_nothing_to_do(result: JobResult) -> bool:
     if not (report := result.report) or report["status"] != "complete":
         return False
-    # A run that stopped early finds again, with no request, whether it still may.
     return not (report["errors"] or report.get("undelivered_events") or "early_stop" in report)
 
 

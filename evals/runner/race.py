@@ -114,7 +114,7 @@ class Heat:
             raise KeyboardInterrupt
         leader = next((lane for lane in self._lanes if lane.unit is self._leader), None)
         challengers = [lane for lane in self._lanes if lane is not leader]
-        baseline = None if leader or not challengers else self._baseline_of(challengers[0])
+        baseline = None if leader or not challengers else Results(challengers[0].folder).baseline()
         while running := [lane for lane in challengers if lane.goes_on]:
             if leader and leader.goes_on:
                 leader.loop.advance()
@@ -126,13 +126,6 @@ class Heat:
                     self._step(lane, baseline, is_saved=leader is None)
         if leader:
             self._finish(leader, challengers)
-
-    def _baseline_of(self, lane: _Lane) -> Results | None:
-        try:
-            return verdict.saved_baseline(lane.unit.spec, lane.folder)
-        except InputError as error:
-            lane.run.halt(str(error))
-            return None
 
     def _step(self, lane: _Lane, baseline: Results | None, *, is_saved: bool) -> None:
         not_asked = baseline.not_asked if baseline and is_saved else 0
@@ -152,7 +145,10 @@ class Heat:
             return
         if not c.metric.is_bounded:
             lane.run.halt(f"until=settled needs the range of {c.metric.name}. {_TO_THE_END}")
-        lane.is_settled = verdict.is_settled(c)
+        # A few early errors can be more than the share that the whole run is going to have.
+        tally, tolerated = run.tally, lane.unit.spec.tolerate_errors
+        is_unlucky = 0 < tolerated < tally.errors.total() / len(tally.outcomes)
+        lane.is_settled = verdict.is_settled(c) and not is_unlucky
 
     def _finish(self, leader: _Lane, challengers: Sequence[_Lane]) -> None:
         while leader.goes_on and leader.loop.asked < leader.paid_for:

@@ -6,10 +6,9 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from evals.analysis.results import Results
 from evals.analysis.summary import build_report, final_report
-from evals.core import Halt, InputError, JsonObject, Report, SampleError, is_under_test
-from evals.core.spec import VERSUS_CLASS, CodeVersion, RunSpec
+from evals.core import Halt, InputError, Report, SampleError, is_under_test
+from evals.core.spec import CodeVersion, RunSpec
 from evals.data.files import reading
 from evals.engine.budget import Budget
 from evals.engine.rebuild import rebuild_log
@@ -23,7 +22,15 @@ from evals.runner.rescore import saved_replies
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.store.cache import Cache
 from evals.store.events import Line, read_log
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, holding, keeping_rows, write_spec
+from evals.store.folder import (
+    CONFIG_FILE,
+    LOG_FILE,
+    REPORT_FILE,
+    baseline_folder,
+    holding,
+    keeping_rows,
+    write_spec,
+)
 from evals.store.log import LogFile
 from evals.util import jsonio, redaction
 from evals.util.paths import default_cache, write_text
@@ -125,10 +132,14 @@ class Run:
         if spec.budget.usd or spec.budget.tokens:
             guards.budget = Budget(spec.budget, run.options.part.shards, run.log.tally)
         guards.saved_replies = saved_replies(spec)
+        if spec.until and self.folder:
+            baseline_folder(spec.provenance.race, self.folder)
 
     def _evaluate(self) -> object:
         run, recorder = self.state, self.recorder
         evaluation = build.build_eval(self.spec, run, self._library, self.files)
+        if evaluation.is_declarative():  # Other evals need not say what their range is.
+            verdict.refuse_wide_margin(self.spec.margin, evaluation.score_ranges)
         recorder.spec["ranges"] = evaluation.score_ranges
         recorder.spec["lower_is_better"] = evaluation.lower_is_better
         recorder.keeps_events = not (recorder.file and evaluation.is_declarative())
@@ -223,7 +234,9 @@ class Run:
         with recorder.sealed():
             if not isinstance(returned, Mapping):
                 returned = recorder.tally.means()
-            comparison = self._comparison()
+            comparison = (
+                None if self._stage == "shard" else verdict.own(run, self.spec, self.folder)
+            )
             ending = ending_of(run, self.spec, comparison)
             report = build_report(recorder.spec, recorder.tally, returned, ending)
             result = JobResult(
@@ -239,20 +252,6 @@ class Run:
         if self.folder:
             self._hand_over(self.folder, report, result)
         return result
-
-    def _comparison(self) -> JsonObject | None:
-        """None if the run has no verdict of its own."""
-        spec, is_versus = self.spec, self.spec.eval.class_ == VERSUS_CLASS
-        if not (self.folder and (spec.until or is_versus)) or self._stage == "shard":
-            return None
-        try:
-            baseline = verdict.saved_baseline(spec, self.folder)
-            if baseline or is_versus:
-                return verdict.as_saved(verdict.standing(Results(self.folder), baseline))
-        except InputError as error:
-            if not self.state.halted:
-                self.state.warn(f"There is no verdict. {error}")
-        return None
 
     def _hand_over(self, folder: Path, report: Report, result: JobResult) -> None:
         problems = []

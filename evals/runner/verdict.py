@@ -1,5 +1,6 @@
 """A run's own verdict: against its baseline, or between the two sides that it holds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Comparison
@@ -7,19 +8,16 @@ from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.results import Results
 from evals.analysis.summary import per_sample_metric
-from evals.core import InputError, JsonObject
-from evals.core.spec import RunSpec
-from evals.store.folder import is_run, relocated
+from evals.core import InputError, Interval, JsonObject
+from evals.core.spec import VERSUS_CLASS, RunSpec, amount_in
+from evals.engine.run_state import RunState
 
 
-def saved_baseline(spec: RunSpec, folder: Path) -> Results | None:
-    """As it stands on disk."""
-    if not (spec.until and (race := spec.provenance.race) and (saved := race.baseline)):
-        return None
-    found = relocated(Path(saved.path), saved.run_id, folder)
-    if not is_run(found, saved.run_id):
-        raise InputError(f"The baseline is not in {saved.path}. To do without it, add until=null.")
-    return Results(found)
+def refuse_wide_margin(margin: str | None, ranges: Mapping[str, Interval]) -> None:
+    """Under a forgotten percent sign, any loss would be called equivalent."""
+    widest = max([1, *(high - low for low, high in ranges.values())])
+    if margin and amount_in(margin) >= (1 if margin.endswith("%") else widest):
+        raise InputError(f"margin={margin} allows any loss. Write 3 points as 0.03 or 3%.")
 
 
 def standing(run: Results, baseline: Results | None) -> Comparison:
@@ -38,8 +36,22 @@ def is_settled(c: Comparison) -> bool:
     return c.worst_case is None or c.verdict_on(c.worst_case) == c.verdict
 
 
-def as_saved(c: Comparison) -> JsonObject:
-    """For the report."""
+def own(state: RunState, spec: RunSpec, folder: Path | None) -> JsonObject | None:
+    """For the report. None if the run has no verdict of its own."""
+    if not (folder and (spec.until or spec.eval.class_ == VERSUS_CLASS)):
+        return None
+    try:
+        baseline = (run := Results(folder)).baseline()
+        if baseline and (errors := baseline.tally.errors.total()):
+            state.warn(f"The verdict leaves out {errors:,} samples on which the baseline failed.")
+        return _as_saved(standing(run, baseline)) if baseline or run.is_versus else None
+    except InputError as error:
+        if not state.halted:
+            state.warn(f"There is no verdict. {error}")
+        return None
+
+
+def _as_saved(c: Comparison) -> JsonObject:
     difference, worst = c.change.difference, c.worst_case
     return {
         "verdict": c.verdict,

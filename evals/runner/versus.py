@@ -13,6 +13,7 @@ from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS, Side, Sides
 from evals.data.files import passed_rows
 from evals.data.tables import column_key
+from evals.store.tally import B_FAILED
 
 _FROM_THE_RUNS = ("model", "solver", "eval", "eval_set", "eval.args.samples_jsonl")
 
@@ -26,8 +27,8 @@ def with_pairs(invocation: Invocation) -> Invocation:
         raise InputError("versus needs a judge: add judge=MODEL.")
     a, b = map(_finished, invocation.versus)
     pairing = pair(a, b)
-    answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if _both_replied(x, y)]
-    if not answered:
+    answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if x.errored < 1]
+    if all(y.errored == 1 for _, y in answered):
         raise InputError(f"{a.run_id} and {b.run_id} have answered no sample in common.")
     answered.sort(key=lambda both: both[0].key.place)
     unpaired = len(pairing.a) - len(answered) + pairing.added + pairing.removed + pairing.edited
@@ -55,17 +56,14 @@ def _name(run: Results, a: Results, b: Results) -> str:
     return f"{run.name} ({run.run_id})" if a.name == b.name else run.name
 
 
-def _both_replied(x: Sample, y: Sample) -> bool:
-    return x.errored < 1 and y.errored < 1
-
-
 def _rows(a: Results, b: Results, pairs: list[tuple[Sample, Sample]]) -> Iterator[JsonObject]:
-    ours, theirs = (
-        first_repeats(run, samples, lambda outcome: not outcome.error)
-        for run, samples in zip((a, b), zip(*pairs, strict=True), strict=True)
-    )
-    for x, y in zip(ours, theirs, strict=True):
+    ours = first_repeats(a, [x for x, _ in pairs], lambda outcome: not outcome.error)
+    replied = [y for _, y in pairs if y.errored < 1]
+    theirs = iter(first_repeats(b, replied, lambda outcome: not outcome.error))
+    for x, (_, sample) in zip(ours, pairs, strict=True):
+        y = next(theirs) if sample.errored < 1 else None
         row = dict(x.outcome.get("fields") or {})
         row |= {name: x.outcome[name] for name in ("id", "cluster", "group") if name in x.outcome}
-        row |= {"input": asked_of_both(x, y), "reply_a": x.whole_reply, "reply_b": y.whole_reply}
+        row |= {"input": asked_of_both(x, y or x), "reply_a": x.whole_reply}
+        row |= {"reply_b": y.whole_reply} if y else {"reply_b": "", B_FAILED: True}
         yield {name: value for name, value in row.items() if column_key(name) != "must_pass"}

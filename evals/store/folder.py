@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from evals.core import REPORT_FORMAT, InputError, JsonObject, Report
-from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, RunSpec, validated
+from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, Race, RunSpec, validated
 from evals.store.events import check_format
 from evals.util import jsonio
 from evals.util.paths import replacing, write_text
@@ -87,6 +87,15 @@ def relocated(folder: Path, run_id: str | None, near: Path) -> Path:
     tails = [Path(*folder.parts[start:]) for start in range(1, len(folder.parts))]
     moved = (root / tail for root in near.resolve().parents for tail in tails)
     return next((place for place in (folder, *moved) if is_run(place, run_id)), folder)
+
+
+def baseline_folder(race: Race | None, near: Path) -> Path | None:
+    """Raises InputError if the run that was raced has gone."""
+    if not (race and (saved := race.baseline)):
+        return None
+    if not is_run(found := relocated(Path(saved.path), saved.run_id, near), saved.run_id):
+        raise InputError(f"The baseline is not in {saved.path}. To do without it, add until=null.")
+    return found
 
 
 def folder_of(spec: RunSpec) -> Path:

@@ -21,6 +21,10 @@ DOUBT = "doubt"
 PASSED, CHECK_PREFIX = "passed", "checks/"
 #: The metrics of `versus`. A pair of equal replies, which no judge sees, has only the first.
 PREFERENCE, CONTRADICTION, LONGER_WINS = "preference", "contradiction", "longer_wins"
+#: Why a pair of `versus` is unscored, if B's run had an error in place of the reply.
+B_FAILED = "b_failed"
+#: Marks a row that was asked after an early stop, only because it must pass.
+OUT_OF_TURN = "out_of_turn"
 
 _DOUBT_KINDS = get_args(DoubtKind)
 
@@ -33,8 +37,8 @@ class Outcome:
     repeat: int
     loop: int
     scores: Mapping[str, float]
-    #: Any of error (its kind), truncated, loose, unscored, unscored_checks, choice, label, group
-    #: and cluster, and each kind of `Doubt`, with its cure if it has one.
+    #: Any of error (its kind), truncated, loose, unscored, unscored_checks, choice, label, group,
+    #: cluster and batch, and each kind of `Doubt`, with its cure if it has one.
     facts: Mapping[str, Any]
     #: What a comparison pairs on. `sample_hash` is `row_hash` without any reply in the row.
     row_id: str | None = None
@@ -85,6 +89,8 @@ class Tally:
 
     def __init__(self, *, for_pairing: bool = False) -> None:
         self.outcomes: list[Outcome] = []
+        #: These are no fair draw from the samples, so they count in no score.
+        self.out_of_turn: list[Outcome] = []
         self.errors: Counter[str] = Counter()
         self.first_errors: dict[str, str] = {}
         #: For each kind of `Doubt` and cure, the earliest row that has it, and that reply's end.
@@ -155,6 +161,9 @@ class Tally:
             identity.append(line.get("row_hash"))
             interned = (None if part is None else sys.intern(part) for part in identity)
             outcome.row_id, outcome.sample_hash, outcome.question_hash, outcome.row_hash = interned
+        if OUT_OF_TURN in facts:
+            self.out_of_turn.append(outcome)
+            return
         self.outcomes.append(outcome)
         if kind := outcome.error:
             self.errors[kind] += 1

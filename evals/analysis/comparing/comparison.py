@@ -95,6 +95,11 @@ class Comparison:
         return EQUIVALENT if is_close and not self.is_doubtful else UNDECIDED
 
     @property
+    def decided_a_stop(self) -> bool:
+        """The run stopped at just enough evidence, so any further correction would undo it."""
+        return self.group is None and self.method.stopped_on(self.metric.name)
+
+    @property
     def is_doubtful(self) -> bool:
         """True if more samples of the same kind would not show the runs to be equivalent."""
         return bool(self.too_many_unpaired) or self.has_erratic_judge
@@ -146,7 +151,7 @@ class Comparison:
         explained = [each.errored or each.invalid(metric.name) for each in lacking]
         if metric.name.startswith(CHECK_PREFIX) and len(lacking) == 2 and not all(explained):
             return None
-        if any(each.errored for each in lacking):
+        if any(each.errored or preference.b_failed(each) for each in lacking):
             return "errored"
         if metric.is_usage:
             is_cached = any(Usage.unpacked(each.first.usage).cached for each in lacking)
@@ -167,6 +172,9 @@ class Comparison:
         Invalid verdicts count on both sides, so that an unreliable judge alone fails no gate.
         """
         metric, a, b = self.metric, self.pairing.a, self.pairing.b
+        if self.pairing.is_versus:
+            shares = preference.at_worst(metric, b, self.places)
+            return Change(self.method, metric, shares) if shares else None
 
         def lost(place: int) -> float:
             return b[place].errored + b[place].invalid(metric.name)

@@ -1,5 +1,6 @@
 """What people would say of all the samples, from a judge's grades and their labels of a few."""
 
+import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,6 +14,9 @@ from evals.analysis.stats.paired import Difference
 from evals.analysis.stats.powered import POWERED, Powered, powered_mean
 from evals.core import InputError, Interval
 from evals.store.tally import CONTRADICTION
+
+#: From so many labels up, the interval has been seen to hold.
+FEWEST_TO_TRUST = 30
 
 
 @dataclass
@@ -31,10 +35,12 @@ class Correction:
         None if there are not so many samples.
         """
         powered = self.powered
-        needed = powered.labels_to_detect(max(abs(powered.mean), margin))
-        if needed is None or needed > self.open_to_labels or powered.labels >= self.open_to_labels:
+        needed = powered.labels_to_detect(max(abs(powered.mean), margin)) or math.inf
+        if powered.labels < FEWEST_TO_TRUST and needed > self.open_to_labels:
+            needed = min(FEWEST_TO_TRUST, self.open_to_labels)
+        if needed > self.open_to_labels or powered.labels >= self.open_to_labels:
             return None
-        return min(self.open_to_labels, max(needed, powered.labels + 10)) - powered.labels
+        return int(min(self.open_to_labels, max(needed, powered.labels + 10))) - powered.labels
 
 
 def correction(

@@ -40,7 +40,7 @@ def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
         tasks = of_eval.setdefault(run.spec.get("eval_name") if by_eval else None, [])
         obstacle = None
         for task in tasks:
-            counterpart = next((each for each in task if _is_same_job(each.run, run)), None)
+            counterpart = next((each for each in task if _is_counterpart(each.run, run)), None)
             baseline = counterpart or task[0]
             try:
                 task.append(Contender(run, Matchup(baseline.run, run, criteria)))
@@ -68,6 +68,8 @@ def _against_itself(run: Results, criteria: Criteria) -> Contender:
         return Contender(run, obstacle=str(error))
 
 
-def _is_same_job(earlier: Results, later: Results) -> bool:
+def _is_counterpart(earlier: Results, later: Results) -> bool:
+    if later.race and later.race.baseline and later.race.baseline.run_id == earlier.run_id:
+        return True
     in_two_sweeps = bool(earlier.sweep and later.sweep) and earlier.sweep != later.sweep
     return in_two_sweeps and set(job_words(earlier.job)) == set(job_words(later.job))

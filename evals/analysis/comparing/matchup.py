@@ -96,7 +96,13 @@ class Matchup:
         marked = self.a.tally.must_pass
         if marked and (self.a.data_hashes == self.b.data_hashes or not self.b.is_complete):
             paired = {sample.key for sample in self.pairing.a}
-            failed += [row | {"why": NOT_RUN} for key, row in marked.items() if key not in paired]
+            # A row that was asked after an early stop is in no pair.
+            is_raced = self.a.race or self.b.race
+            asked = {key.row for key in self.b.tally.must_pass if is_raced}
+            missed = (
+                row for key, row in marked.items() if key not in paired and key.row not in asked
+            )
+            failed += [row | {"why": NOT_RUN} for row in missed]
         return failed
 
     def changes(self) -> dict[str, tuple[object, object]]:

@@ -7,6 +7,7 @@ from typing import ClassVar
 from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.stats.paired import Difference, paired_difference
 from evals.analysis.stats.sequential import sequential_difference
+from evals.analysis.summary import shown_metric
 from evals.core import Interval
 
 
@@ -27,6 +28,10 @@ class Method:
     def is_plain(self) -> bool:
         """True if flipping the signs of the differences gives a valid test."""
         return type(self) is Method
+
+    def stopped_on(self, metric: str) -> bool:
+        """True if B asked no more samples because of its verdict on this metric."""
+        return False
 
     def places(self) -> Sequence[int]:
         """Those of the pairs that are a fair draw from all of them."""
@@ -49,13 +54,19 @@ class Sequential(Method):
     def _is_final(self) -> bool:
         return not any(run.not_asked for run in self.pairing.runs)
 
+    def stopped_on(self, metric: str) -> bool:
+        b = self.pairing.runs[1]
+        return bool(b.not_asked) and metric == shown_metric(b.report["primary_metric"], b.tally)
+
     def places(self) -> Sequence[int]:
-        """Rows that must pass were asked out of turn."""
-        pairing, (a, b) = self.pairing, (run.tally.must_pass for run in self.pairing.runs)
-        every = super().places()
-        if self._is_final or not (a or b):
-            return every
-        return [n for n in every if pairing.a[n].key not in a and pairing.b[n].key not in b]
+        """Of a batch that was cut short, only the quick replies are in."""
+        pairing, places = self.pairing, super().places()
+        for run, side in zip(pairing.runs, (pairing.a, pairing.b), strict=True):
+            outcomes = run.tally.outcomes
+            if run.race and len(outcomes) / run.config["repeats"] not in run.spec["batch_ends"]:
+                last = max((each.facts.get("batch", 0) for each in outcomes), default=0)
+                places = [n for n in places if side[n].first.facts.get("batch", 0) < last]
+        return places
 
     def test(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval

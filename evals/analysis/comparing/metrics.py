@@ -10,7 +10,7 @@ from evals.analysis.comparing.pairing import Pairing, Sample
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
 from evals.core import InputError, Interval, closest
-from evals.core.spec import amount_in
+from evals.core.spec import REPLIES_CLASS, amount_in
 from evals.store.tally import CHECK_PREFIX, PASSED
 from evals.store.usage import Usage
 
@@ -143,6 +143,11 @@ def score_name(a: Results, b: Results, asked: str) -> str:
     if asked != PRIMARY:
         hint = closest(asked, [*shared, *USAGE]) or f" They have {', '.join([*shared, *USAGE])}."
         raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
+    if ungraded := next((run for run in (a, b) if run.eval_class == REPLIES_CLASS), None):
+        raise InputError(
+            f"{ungraded.run_id} only collected replies. Have a judge compare two such runs, "
+            "with versus=[A,B] judge=MODEL."
+        )
     for run in (a, b) if a.report["primary_metric"] == b.report["primary_metric"] == PASSED else ():
         # One check must not stand in for them all.
         if PASSED not in run.tally.score_counts and any(n.startswith(CHECK_PREFIX) for n in shared):

@@ -12,10 +12,11 @@ Task = Sequence[Results]
 
 
 def task_names(tasks: Sequence[Task]) -> list[str]:
-    """Each one's eval and, where that is not enough, its data or its number."""
+    """Each one's eval and, where that is not enough, its judge, its data or its number."""
     names = [str(task[0].report["eval"]) for task in tasks]
     files = [excerpt(task[0].eval_arg("samples_jsonl") or "", 60) for task in tasks]
-    for additions in files, [f"#{number + 1}" for number in range(len(tasks))]:
+    judges = [task[0].job if task[0].is_versus else "" for task in tasks]
+    for additions in judges, files, [f"#{number + 1}" for number in range(len(tasks))]:
         counts = Counter(names)
         names = [
             f"{name} {more}".strip() if counts[name] > 1 else name

@@ -1,11 +1,13 @@
 """A run of `versus`, which holds both sides of its comparison."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import replace
 
 from evals.analysis.comparing.metrics import Metric
+from evals.analysis.comparing.pairing import Sample
 from evals.core import InputError
-from evals.store.tally import CONTRADICTION, PREFERENCE, Tally
+from evals.store.tally import B_FAILED, CONTRADICTION, PREFERENCE, Tally
 
 #: A judge that tossed a coin would contradict itself twice as often.
 MOST_CONTRADICTIONS = 0.25
@@ -17,6 +19,21 @@ def as_shares(metric: Metric) -> Metric:
         raise InputError(f"A run of versus compares its two sides on {PREFERENCE} alone.")
     a, b = (array("d", ((1 + sign * value) / 2 for value in metric.b)) for sign in (-1, 1))
     return replace(metric, a=a, b=b, bounds=(0, 1))
+
+
+def b_failed(sample: Sample) -> bool:
+    return sample.first.facts.get("unscored") == B_FAILED
+
+
+def at_worst(
+    metric: Metric, samples: Sequence[Sample], places: Sequence[int]
+) -> list[tuple[int, float, float]]:
+    """The shares with each error of B's run as a loss; none if it had none.
+
+    A failure of the judge says nothing of either side, and stays out.
+    """
+    lost = [(place, 1.0, 0.0) for place in places if b_failed(samples[place])]
+    return lost and lost + [(n, metric.a[n], metric.b[n]) for n in places if metric.is_known(n)]
 
 
 def is_erratic(tally: Tally) -> bool:

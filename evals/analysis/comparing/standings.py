@@ -58,6 +58,8 @@ def standings(
     lined_up = line_up(list(measured), criteria, by_eval=True)
     tasks = [[contender.run for contender in task] for task in lined_up]
     system_of, columns = naming.system_names(tasks), []
+    stopped = {system_of[run] for run in measured if run.not_asked}
+    system_of = {run: name + " (early stop)" * (name in stopped) for run, name in system_of.items()}
     for name, task in zip(naming.task_names(tasks), tasks, strict=True):
         metric = measured[task[0]][0]
         cells = {system_of[run]: measured[run][1] for run in task}
@@ -70,12 +72,9 @@ def standings(
         sign = column.metric.sign if column.metric else 1
         _mark(column, sign, lambda own, a, b: whole(own, a, b).change.p_value)
     bounded = [column for column in columns if column.metric and column.metric.is_bounded]
-    if bounded[1:]:
+    if bounded[1:] and not any(run.race for run in measured):
         overall = Column("overall", None, _means(bounded, by_samples=False))
-        if not any(run.race for run in measured):  # Sign flips do not hold after an early stop.
-            _mark(
-                overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value
-            )
+        _mark(overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value)
         columns.append(overall)
         if len({cell.n for column in bounded for cell in column.cells.values()}) > 1:
             columns.append(Column("overall by samples", None, _means(bounded, by_samples=True)))
@@ -98,11 +97,6 @@ def _measured(
     for run in found:
         if errors := run.report["samples"]["errors"]:
             warn(f"The score of {run.name} ({run.run_id}) leaves out {errors:,} errors.")
-        if "early_stop" in run.report:
-            warn(
-                f"The score of {run.name} ({run.run_id}) is from an early stop. "
-                "For one to quote, resume with until=null."
-            )
     return found
 
 

@@ -100,7 +100,8 @@ class Suite:
     def names_in(self, matchup: Matchup) -> tuple[str, str]:
         """A's and B's."""
         if matchup.pairing.is_versus:
-            return matchup.sides[0].name, matchup.sides[1].name
+            (a, b), own = matchup.sides, matchup.b.job or matchup.b.label
+            return a.name, b.name + f" ({own})" * bool(own)
         return self.system_of[matchup.a], self.system_of[matchup.b]
 
     def _refuse_unknown_field(self) -> None:
@@ -120,9 +121,12 @@ class Suite:
                 members.append((overall, PairedTest(overall.uncorrected_p_value, overall.shares)))
             blocks += [members] if contest.is_plain else [[member] for member in members]
         adjusted = corrected([[test for _, test in block] for block in blocks])
+        stops = [c for matchup in self.matchups for c in matchup.wholes if c.decided_a_stop]
+        standing = {change for c in stops for change in (c.change, c.worst_case)}
         for block, p_values in zip(blocks, adjusted, strict=True):
             for (holder, _), p_value in zip(block, p_values, strict=True):
-                holder.p_value = max(holder.p_value, p_value)
+                if holder not in standing:
+                    holder.p_value = max(holder.p_value, p_value)
         return sum(map(len, blocks))
 
     @property

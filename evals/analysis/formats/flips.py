@@ -53,5 +53,5 @@ def titled_flips(matchup: Matchup, limit: int) -> list[tuple[str, list[JsonObjec
     """The losses and then the gains, each with a title and with how many there are in all."""
     c = matchup.with_flips
     fixed, broken = fixed_and_broken(matchup, c, limit)
-    lost, won = ("A preferred", "B preferred") if c.pairing.is_versus else ("Broken", "Fixed")
+    lost, won = ("Judged for A", "Judged for B") if c.pairing.is_versus else ("Broken", "Fixed")
     return [(lost, broken, len(c.broken)), (won, fixed, len(c.fixed))]

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from evals.analysis import wording
 from evals.analysis.comparing.comparison import UNDECIDED, Comparison
-from evals.analysis.comparing.corrected import Corrected, Correction, agreement
+from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, Corrected, Correction, agreement
 from evals.analysis.stats.intervals import Estimate
 from evals.core import JsonObject
-
-_FEWEST_TO_TRUST = 30
 
 
 def of_correction(found: Correction, agreed: float) -> JsonObject:
@@ -49,8 +47,8 @@ def lines(labels: JsonObject, *, signed: bool) -> Iterator[str]:
             ends = wording.interval(figure["interval"], signed=signed)
             yield f"{title} {wording.number(figure['mean'], signed=signed)} {ends}."
     yield f"The judge agrees with {labels['agreement']:.0%} of the labels."
-    if labels["n"] < _FEWEST_TO_TRUST:
-        yield f"With under {_FEWEST_TO_TRUST} labelled samples, the interval is only a rough guide."
+    if labels["n"] < FEWEST_TO_TRUST:
+        yield f"With under {FEWEST_TO_TRUST} labelled samples, the interval is only a rough guide."
     if count := labels.get("one_sided"):
         yield f"Left out: {wording.counted(count, 'label')} whose other reply has none."
     if (more := labels.get("more_labels_needed", 0)) is None:

@@ -90,7 +90,9 @@ def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
         yield from _overall(contest)
         yield from sentences.ratios(contest.matchups)
     if suite.tests > 1:
-        yield f"Each p is {sentences.correction(suite)} tests; the intervals are not."
+        stopped = any(c.decided_a_stop for matchup in suite.matchups for c in matchup.wholes)
+        which = "Each p" + ", but for one that stopped a run," * stopped
+        yield f"{which} is {sentences.correction(suite)} tests; the intervals are not."
 
 
 def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
@@ -101,7 +103,8 @@ def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
             before, after, change, ends = _figures(c)[:4]
             name = "" if finding.matchup and finding.matchup.wholes[1:] else quote(c.metric.name)
             where = ", ".join(filter(None, [where, name]))
-            said = f"{before} -> {after}, {change} {ends}, {wording.p_value(c.change.p_value)}"
+            said = f"{before} -> {after}, " * (not c.pairing.is_versus)
+            said += f"{change} {ends}, {wording.p_value(c.change.p_value)}"
         elif overall := finding.contest.overall:
             said = f"{_mean(overall.by_eval)}, {wording.p_value(overall.p_value)}"
         yield f"{verdict.capitalize()}: {where}: {said}."
@@ -127,7 +130,7 @@ def _mean(mean: Mean) -> str:
 def _figures(c: Comparison) -> list[str]:
     metric, difference = c.metric, c.change.difference
     return [
-        *(sentences.value(metric, mean) for mean in c.change.means),
+        *("-" if c.pairing.is_versus else sentences.value(metric, mean) for mean in c.change.means),
         sentences.value(metric, difference.mean, signed=True),
         sentences.interval(metric, difference.interval),
         f"{c.paired:,}",

@@ -52,7 +52,8 @@ def _verdict(c: Comparison) -> str:
 
 
 def correction(suite: Suite) -> str:
-    method = "Holm-corrected" if suite.tests == len(suite.contests) else "corrected by max-T"
+    by_signs = suite.tests > len(suite.contests) and any(c.is_plain for c in suite.contests)
+    method = "corrected by max-T" if by_signs else "Holm-corrected"
     return f"{method} for {suite.tests:,}"
 
 
@@ -62,8 +63,10 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
     title = quote(metric.name) + (_UNITS.get(metric.name, "") if metric.is_usage else "")
     title += "" if metric.higher_is_better else " (lower is better)"
     before, after = (value(metric, mean) for mean in change.means)
-    test = change.difference.test + ("" if suite.only else f", {correction(suite)}")
-    if suite.only and c.method.family > 1:
+    test = change.difference.test
+    if not (suite.only or c.decided_a_stop):
+        test += f", {correction(suite)}"
+    elif c.method.family > 1:
         test += f", corrected for the {c.method.family:,} runs of its sweep"
     amount, labels = value(metric, change.difference.mean, signed=True), labelled.of_comparison(c)
     won, lost = len(c.fixed), len(c.broken)
@@ -84,6 +87,10 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
         f"{counts}; {p_value(change.p_value)} ({test}).",
         *(labelled.lines(labels, signed=True) if labels else ()),
     ]
+    if metric.is_bounded and metric.margin >= metric.span:
+        lines.append(
+            f"A margin of {metric.margin:g} allows any loss. For points, write {metric.margin:g}%."
+        )
     if c.samples_needed:
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
     if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
