@@ -11,7 +11,7 @@ from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
 from evals.core import InputError, Interval, closest
 from evals.core.spec import REPLIES_CLASS, amount_in
-from evals.store.tally import CHECK_PREFIX, PASSED
+from evals.store.tally import CHECK_PREFIX, PASSED, PREFERENCE
 from evals.store.usage import Usage
 
 USAGE = ("latency", "cost", "tokens")
@@ -143,6 +143,8 @@ def score_name(a: Results, b: Results, asked: str) -> str:
     if asked != PRIMARY:
         hint = closest(asked, [*shared, *USAGE]) or f" They have {', '.join([*shared, *USAGE])}."
         raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
+    if b.is_versus and PREFERENCE not in shared:
+        raise InputError(f"No pair of {b.run_id} has a verdict. `evals show` says why.")
     if ungraded := next((run for run in (a, b) if run.eval_class == REPLIES_CLASS), None):
         raise InputError(
             f"{ungraded.run_id} only collected replies. Have a judge compare two such runs, "
