@@ -33,7 +33,8 @@ def test_the_judge_sees_each_pair_in_both_orders_and_no_names(evals, server, two
     swapped = evals(f"versus=[{b},{a}] judge=j").run
     assert "B is worse" in evals(f"compare {swapped} --gate --junit j.xml --markdown m.md", 3).out
     evals(f"report {swapped} -o page.html")
-    assert "B wins 0, ties 10 and loses 20" in (evals.path / "page.html").read_text("utf-8")
+    page = (evals.path / "page.html").read_text("utf-8")
+    assert "B wins 0, ties 10 and loses 20" in page and "A's reply" in page
 
 
 def test_a_judge_that_always_says_first_decides_nothing(evals, server, two_runs):

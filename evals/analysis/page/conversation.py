@@ -25,6 +25,9 @@ class Turn(NamedTuple):
 
 def conversation(sample: Transcript) -> list[Turn]:
     turns: list[Turn] = []
+    if (rival := sample.rival_reply) is not None:
+        turns += _prompt(sample.messages)
+        turns += Turn("reply", "A's reply", rival), Turn("reply", "B's reply", sample.reply)
     # What a prompt starts with if it carries on from the last one.
     thread: list[str] = []
     for event in sample.events:
