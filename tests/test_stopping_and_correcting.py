@@ -23,6 +23,12 @@ def test_wealth_is_a_martingale_under_a_true_claim(claimed):
     assert np.dot(list(wealths), list(chances)) == pytest.approx(1)
 
 
+def test_wealth_is_what_the_authors_library_gives():
+    """The figure is from `betting_mart` of confseq 0.0.11, with our stakes."""
+    differences = {(1, 1): 30, (0, 1): 60, (-1, 1): 8, (0.5, 1): 2}
+    assert _evidence(differences, 1, 1, 1)(0.05) == pytest.approx(24.751835)
+
+
 def test_an_early_interval_agrees_with_its_test_and_mirrors():
     rng = random.Random(0)
     for _ in range(60):
