@@ -171,6 +171,23 @@ def test_in_a_sweep_each_job_drops_out_when_it_is_settled(evals, server):
     assert again[1].report["comparison"]["baseline"] == again[0].folder.name
 
 
+def test_ctrl_c_leaves_every_job_of_a_race_incomplete(evals, server):
+    held, go = threading.Event(), threading.Event()
+
+    def respond(request):
+        if request.body["model"] == "good":
+            held.set()
+            go.wait(60)
+        return by_model(request)
+
+    server.respond = respond
+    started = evals.start(evals.samples(60).replace("model=m", "-m model=m,good,bad until=settled"))
+    held.wait(60)
+    done = started.signal(signal.SIGINT).wait(130)
+    go.set()
+    assert [run.report["stopped"] for run in done.runs] == ["Interrupted."] * 3
+
+
 def test_what_cannot_race_is_refused_before_a_request(evals, server):
     line = evals.samples()
     run = evals(line).run

@@ -1,5 +1,6 @@
 """`until=settled`: jobs advance a batch at a time, and each stops when its verdict is known."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -90,14 +91,14 @@ class Heat:
             self._observer.ended(self._results[place])
             if len(self._lanes) > joined or unit is self._leader:
                 return
-        try:
-            self._drive()
-        except KeyboardInterrupt:
-            self._interrupt()
+        with contextlib.suppress(KeyboardInterrupt):
+            if not self._was_interrupted:
+                self._drive()
 
-    def _interrupt(self) -> None:
+    def _halt_the_unsettled(self) -> None:
+        """Only Ctrl-C leaves any, wherever in the jobs' nested calls it was caught."""
         for lane in self._lanes:
-            if not lane.is_settled:
+            if not (lane.is_settled or lane.run.halted):
                 lane.run.halt("Interrupted.", interrupted=True)
 
     def _join(self, unit: Unit, run: RunState, loop: SampleLoop) -> None:
@@ -108,10 +109,9 @@ class Heat:
             paid_for = loop.ends[-1] - source.not_asked
         self._lanes.append(_Lane(unit, unit.folder, run, loop, paid_for))
         self._start_the_rest()
+        self._halt_the_unsettled()
 
     def _drive(self) -> None:
-        if self._was_interrupted:
-            raise KeyboardInterrupt
         leader = next((lane for lane in self._lanes if lane.unit is self._leader), None)
         challengers = [lane for lane in self._lanes if lane is not leader]
         baseline = None if leader or not challengers else Results(challengers[0].folder).baseline()
