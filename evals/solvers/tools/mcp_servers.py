@@ -191,9 +191,11 @@ class McpTools:
         with self._lock:
             if self._closed:
                 raise Halt("Stopped.")
-            if not self._idle:
-                self._open.append(_Connection(self._portal, self._server, self._timeout))
-            connection = self._idle.pop() if self._idle else self._open[-1]
+            if self._idle:
+                connection = self._idle.pop()
+            else:
+                connection = _Connection(self._portal, self._server, self._timeout)
+                self._open.append(connection)
         try:
             yield connection
         finally:
