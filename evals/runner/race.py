@@ -44,8 +44,12 @@ class _Lane:
     is_settled: bool = False
 
     @property
+    def has_stopped(self) -> bool:
+        return self.is_settled or bool(self.run.halted)
+
+    @property
     def goes_on(self) -> bool:
-        return bool(self.loop.ends) and not (self.is_settled or self.run.halted)
+        return bool(self.loop.ends) and not self.has_stopped
 
     @property
     def may_stop(self) -> bool:
@@ -96,9 +100,9 @@ class Heat:
                 self._drive()
 
     def _halt_the_unsettled(self) -> None:
-        """Only Ctrl-C leaves any, wherever in the jobs' nested calls it was caught."""
+        """Ctrl-C or a fault leaves some, wherever in the jobs' nested calls it was caught."""
         for lane in self._lanes:
-            if not (lane.is_settled or lane.run.halted):
+            if not lane.has_stopped:
                 lane.run.halt("Interrupted.", interrupted=True)
 
     def _join(self, unit: Unit, run: RunState, loop: SampleLoop) -> None:
