@@ -268,11 +268,11 @@ def test_a_budget_is_checked_before_a_batch_is_sent(evals, provider):
 
 def test_what_cannot_go_in_a_batch_is_refused(evals, server):
     line = f"{evals.samples(1)} {BATCH}"
-    evals.refuses(f"{line} model.stream=true", "no stream")
-    evals.refuses(f"{line} recorder=console", "needs a run's folder")
-    evals.refuses(f"{line} model=hf/x", "at a provider's address")
+    evals.refuses(f"{line} model.stream=true", "cannot be streamed")
+    evals.refuses(f"{line} recorder=console", "needs a run folder")
+    evals.refuses(f"{line} model=hf/x", "on a provider's API")
     server.answer(failure(404))
-    assert "did not take a batch's file" in evals(line, code=1).err
+    assert "did not accept the batch's input file" in evals(line, code=1).err
 
 
 def test_version_1_of_a_batchs_files_is_taken_up(evals, server, provider):

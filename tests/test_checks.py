@@ -91,7 +91,8 @@ def test_a_sheets_columns_are_checks(evals, app):
     ]
     assert passes(done.run) == [1, 1, 0]
     assert (
-        "'Must not contain' is no check, so it is ignored. Did you mean not_contains?" in done.err
+        "'Must not contain' is not the name of a check, so it is ignored. Did you mean not_contains"
+        in done.err
     )
 
 

@@ -74,7 +74,7 @@ def test_runs_with_nothing_in_common_are_refused(evals, run):
     evals.refuses(f"compare {a} {a} --metric acuracy", "accuracy")
     evals.refuses(f"compare {a}", "two runs")
     evals.refuses(f"compare {a} nothing", "evals list runs")
-    evals.refuses(f"compare {a} 2", "Give more of it")
+    evals.refuses(f"compare {a} 2", "Type more of the id")
 
 
 def test_clusters_count_as_one_each(evals, run):
@@ -110,7 +110,7 @@ def test_the_gate(evals, run, wrong, plain, strict):
 
 def test_a_strict_gate_fails_on_many_unpaired_samples(evals, run):
     runs = f"{run(40)} {run(30)} --margin 0.2 --gate strict"
-    assert "25% of the samples are unpaired" in evals(f"compare {runs}", 3).err
+    assert "25% of the samples could not be paired" in evals(f"compare {runs}", 3).err
     evals(f"compare {runs} --max-unpaired 0.3")
 
 

@@ -35,7 +35,7 @@ def test_a_margin_in_percent_is_a_share_of_the_range(evals, server):
 def test_a_run_that_is_compared_with_nothing_fails_the_gate(evals):
     before = evals("-m eval=test-match").sweep
     after = evals("-m eval=test-match,test-includes").sweep
-    assert "compared with nothing" in evals(f"compare {before} {after}").err
+    assert "has no run to be compared with" in evals(f"compare {before} {after}").err
     assert "test-includes" in evals(f"compare {before} {after} --gate", 3).err
 
 

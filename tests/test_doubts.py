@@ -36,7 +36,7 @@ def test_a_few_unread_replies_get_no_warning(evals):
 def test_the_cure_fits_the_cause(evals, server):
     server.respond = lambda request: reply("There are 7 rows of", "length")
     rows = [{"input": "?", "ideal": "7"}]
-    assert "Most met the token limit" in evals(evals.samples(rows, "numeric")).err
+    assert "Most of them reached the token limit" in evals(evals.samples(rows, "numeric")).err
     (warning,) = graded(evals, "exact", [("B", "**Answer:** B")], EXTRACT).report["warnings"]
     assert "eval.args.unwrap=true" in warning
     check(evals, "exact", [("B", "**Answer:** B", 1)], f"{EXTRACT} eval.args.unwrap=true")

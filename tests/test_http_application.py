@@ -90,11 +90,11 @@ def test_what_stands_beside_the_answer_is_offered_to_checks(evals, server, servi
     [
         ({"body": {"q": "{question}"}}, "", "line 1: model.args.body has {question}"),
         ({"body": {"q": "{{input}}"}}, "", "no placeholder"),
-        ({"path": "/{input}"}, "", "can stand only in model.args.body"),
+        ({"path": "/{input}"}, "", "can be used only in model.args.body"),
         ({}, "model.args.url=null", "model.args.url is needed"),
         ({}, "model.args.url=bot.example", "not an http(s) address"),
         ({}, "model.args.replay=a", "Closest: reply"),
-        ({}, "\"model.args.headers.X='a\nb: c'\"", "a character that no header has"),
+        ({}, "\"model.args.headers.X='a\nb: c'\"", "not allowed in an HTTP header"),
         ({}, "model.api_key_env=BOT_KEY", "BOT_KEY, which is not set"),
     ],
 )
@@ -154,7 +154,7 @@ def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, serv
     line += f" \"model.args.url='{url}'\" repeats=2 cache=true model.version=1"
     server.respond = remembers
     first = evals(line, 1).run
-    assert "may hear a turn twice" in evals(f"resume={first}").err
+    assert "may receive a turn twice" in evals(f"resume={first}").err
     runs = first, evals(line).run, evals(f"rescore={first}").run
     assert [run.metrics["passed"] for run in runs] == [1, 1, 1]
     assert list(heard.values()) == [["a", "b"]] * 8

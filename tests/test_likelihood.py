@@ -127,7 +127,7 @@ def test_what_cannot_give_a_likelihood_is_refused_and_validate_sends_nothing(eva
     line = f"{evals.samples([ROW], 'multiple_choice')} {LIKELIHOOD}"
     evals.refuses(f"{line} model=dummy", "needs model=hf/NAME")
     evals.refuses(f"{line} solver=cot", "no solver")
-    evals.refuses(f"{line} eval.args.extract=x", "eval.args.extract is for a reply")
+    evals.refuses(f"{line} eval.args.extract=x", "eval.args.extract applies to a generated reply")
     found = evals(f"validate {line} --json").json
     assert (found["requests"], found["output_tokens"], server.requests) == (3, 0, [])
 

@@ -258,7 +258,7 @@ def test_damage_is_named(evals):
     evals.write(samples, content[:-50])
     evals.refuses(f"show {samples}", "line 16: not a sample of lm-eval")
     evals.write(samples, content * 2)
-    evals.refuses(f"show {samples}", "line 17: doc_id 0 comes twice")
+    evals.refuses(f"show {samples}", "line 17: doc_id 0 appears twice")
 
 
 def test_a_log_is_not_written_over(evals):

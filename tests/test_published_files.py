@@ -131,7 +131,7 @@ def test_a_sign_in_page_is_not_kept_as_the_data(evals, other_server):
 ROWS = {"about": "x", "examples": [{"input": "a", "ideal": "b"}]}
 REFUSED = {
     "short": ("q.csv", "a,b\nc\n", BARE, "line 2 has 1 cell"),
-    "two ways": ("q.csv", "Half of 3?;1,5\nHalf of 5?;2,5\n", BARE, "',' as at ';'"),
+    "two ways": ("q.csv", "Half of 3?;1,5\nHalf of 5?;2,5\n", BARE, "either ',' or ';'"),
     "long": ("q.csv", "a,b\nHello, you,c\n", BARE, "line 2 has 3 cells"),
     "header": ("q.csv", "Question,Answer\na,b\n", BARE, "eval.args.columns=null"),
     "no header": ("q.csv", "Who?,me\nWhy?,so\n", "", "eval.args.columns=["),

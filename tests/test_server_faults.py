@@ -159,7 +159,7 @@ def test_a_fault_of_one_sample_is_not_retried_and_stops_no_other(evals, server, 
 def test_a_run_whose_first_samples_all_fail_alike_stops_early(evals, server):
     server.answer(failure(400, message="Unknown field."))
     done = evals(evals.samples(300) + " concurrency=1", code=1)
-    assert "The first 10 samples all failed alike" in done.err
+    assert "The first 10 samples all failed in the same way" in done.err
     assert len(server.requests) == 10
     assert "accuracy" not in done.run.metrics
 

@@ -107,7 +107,7 @@ def test_json_match(evals):
         ([{"a": 1}, {"b": 2}], {"b": 2}, 1),
         ("[1]", ["[1]"], 1),
     ]
-    assert "The list passes" in check(evals, "json_match", cases).report["warnings"][0]
+    assert "equals the whole list" in check(evals, "json_match", cases).report["warnings"][0]
     evals.refuses(evals.samples([{"input": "?", "ideal": "{"}], "json_match"), "line 1", "not JSON")
 
 
@@ -305,8 +305,8 @@ def test_options_that_read_two_ways_are_refused(evals):
 
 def test_an_ideal_with_white_space_is_warned_of(evals):
     line = evals.samples([{"input": "Say a", "ideal": "a "}])
-    assert "white space round its ideal" in evals(line).err
-    assert "white space" not in evals(f"{line} {STRICT}").err
+    assert "whitespace around its ideal" in evals(line).err
+    assert "whitespace" not in evals(f"{line} {STRICT}").err
 
 
 def test_a_recorded_reply_that_is_missing_is_no_wrong_answer(evals):

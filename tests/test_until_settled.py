@@ -67,7 +67,7 @@ def test_it_can_be_resumed_to_the_end_rerun_and_rescored(evals, server, baseline
     evals.refuses(f"rerun={run} model=bad until=settled", "stopped early", "until=null")
     assert "good (early stop)" in evals(f"table {baseline} {run}").out
     assert "complete, early stop" in evals("list runs").out
-    evals.refuses(f"rescore={run} max_samples=100", "cannot change them")
+    evals.refuses(f"rescore={run} max_samples=100", "cannot change max_samples")
     evals(f"resume={run} until=null")
     assert sorted(asked(server, "good")) == list(range(ROWS))
     assert "early_stop" not in run.report and run.metrics["accuracy"] == 0.9

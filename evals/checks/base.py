@@ -39,8 +39,8 @@ class Check(Settings):
                 "holds a formula whose result was never saved."
             )
         warn(
-            f"{getattr(sample, 'where', 'A sample')} has an empty ideal, as may others. "
-            "Under Match and Includes, that passes any reply.",
+            f"{getattr(sample, 'where', 'A sample')} has an empty ideal answer, and other rows "
+            "may too. With the Match and Includes templates, any reply passes such a row.",
             "empty ideal",
         )
 

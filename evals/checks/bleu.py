@@ -28,7 +28,11 @@ class Bleu(Check):
 
     # The others download a model.
     tokenizer: Literal["13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", "none"] | None = (
-        setting(None, "One of sacreBLEU's; unset, it follows the ideals' script.")
+        setting(
+            None,
+            "The sacreBLEU tokenizer. By default, it is chosen from the writing system of the "
+            "ideal answers.",
+        )
     )
 
     _scorers: dict[str, Any] = {}

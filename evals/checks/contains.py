@@ -5,7 +5,7 @@ from evals.checks.text import EasedCheck, LooseCheck
 class Contains(EasedCheck, LooseCheck):
     """An ideal occurs in the reply."""
 
-    miss = "The reply holds no ideal."
+    miss = "The reply does not contain any ideal answer."
 
     def fits_loosely(self, text: str, ideal: str) -> bool:
         return ideal in text

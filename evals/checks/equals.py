@@ -10,7 +10,7 @@ _NOT_FOLDED = ("<super>", "<sub>", "<fraction>")
 class Equals(EasedCheck):
     """The reply is an ideal, but for white space round it and the forms of its characters."""
 
-    miss = "The reply is not an ideal."
+    miss = "The reply does not equal any ideal answer."
 
     def fits_strictly(self, text: str, ideal: str) -> bool:
         return normal(text).strip() == normal(ideal).strip()

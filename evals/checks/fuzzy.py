@@ -16,7 +16,7 @@ class Fuzzy(LooseCheck):
     """Once normalised, the reply contains an ideal or an ideal contains the reply."""
 
     minds_white_space = False
-    miss = "Neither the reply nor an ideal holds the other."
+    miss = "The reply does not contain an ideal answer, and is not part of one."
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         score = super().__call__(sample, reply)

@@ -28,7 +28,9 @@ class Judged(Check):
     needs = ()
 
     modelgraded_spec_args: JsonObject = setting({}, "Values for the rubric's placeholders.")
-    eval_type: EvalType | None = setting(None, "Append an instruction on how to answer.")
+    eval_type: EvalType | None = setting(
+        None, "Which instruction on the form of the verdict is added to the judge's prompt."
+    )
     match_fn: MatchFn = setting("starts_or_endswith", "Where in a line the choice may stand.")
 
     rubric: Rubric
@@ -142,8 +144,8 @@ class Judged(Check):
         choices = generated.get(given, list(given)) if isinstance(given, str) else given
         if len(choices) < 2:
             raise InputError(
-                f"The rubric {self.rubric.name} leaves the judge no choice. "
-                "If it compares answers, set eval.args.multicomp_n."
+                f"The rubric {self.rubric.name} gives the judge fewer than two choices. If it "
+                "compares several answers, set eval.args.multicomp_n to their number."
             )
         return choices
 

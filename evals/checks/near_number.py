@@ -19,10 +19,15 @@ class NearNumber(AnswerCheck[Number]):
     wanted_form = 'a last line such as "Answer: 42"'
 
     tolerance: float | None = setting(
-        None, "How far off the number may be; unset, 1e-6 but at most 0.1% of the ideal.", ge=0
+        None,
+        "The absolute tolerance. By default, it is 1e-6, but at most 0.1% of the ideal answer.",
+        ge=0,
     )
     relative_tolerance: float = setting(
-        0.0, "The same as a share of the ideal; the larger counts.", ge=0
+        0.0,
+        "The tolerance as a fraction of the ideal answer. The larger of the two tolerances "
+        "applies.",
+        ge=0,
     )
 
     def __call__(self, sample: Row, reply: Reply) -> Score:

@@ -16,7 +16,9 @@ class SameJson(Check):
         except ValueError as error:
             reason = f"The reply is not JSON: {error}."
         else:
-            return pass_or_fail(same is not None, "The reply's value is not an ideal's.", same)
+            return pass_or_fail(
+                same is not None, "The reply's JSON value does not equal any ideal answer.", same
+            )
         with contextlib.suppress(ValueError):
             is_near = self._equal_ideal(sample, unwrapped_json(reply.text)) is not None
             score = unread(reason, "Add eval.args.unwrap=true, with rescore=.")
@@ -48,8 +50,9 @@ class SameJson(Check):
         if isinstance(ideal := sample["ideal"], list) and _reads_both_ways(ideal):
             warn(
                 f"{getattr(sample, 'where', 'A sample')} has a list of objects or lists as its "
-                "ideal, as may others. The list passes, and so does any one item of it. If only "
-                "the list is right, put it inside another: [[...]].",
+                "ideal answer, and other rows may too. A reply passes if it equals the whole list "
+                "or any one item. If only the whole list is right, put it inside another list: "
+                "[[...]].",
                 "list ideal",
             )
 

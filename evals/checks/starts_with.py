@@ -5,7 +5,7 @@ from evals.checks.text import EasedCheck, LooseCheck
 class StartsWith(EasedCheck, LooseCheck):
     """The reply starts with an ideal."""
 
-    miss = "The reply starts with no ideal."
+    miss = "The reply does not start with any ideal answer."
 
     def fits_loosely(self, text: str, ideal: str) -> bool:
         return text.startswith(ideal)

@@ -34,7 +34,7 @@ class TextCheck(Check):
         if settings := self._settings_that_take(sample, reply.text):
             cure = " ".join(f"eval.args.{name}=true" for name in settings)
             score.reason, score.doubts = (
-                f"A near miss: {cure} takes it.",
+                f"A near miss: the reply would pass with {cure}.",
                 (Doubt("near_miss", cure),),
             )
         return score
@@ -91,7 +91,9 @@ class LooseCheck(TextCheck):
 
     minds_white_space: ClassVar[bool] = True
 
-    strict: bool = setting(False, "The ideal must stand whole: `42` no longer passes for `4`.")
+    strict: bool = setting(
+        False, "Do not match an ideal answer inside a longer word or number, such as `4` in `42`."
+    )
 
     @abstractmethod
     def fits_loosely(self, text: str, ideal: str) -> bool: ...
@@ -100,7 +102,11 @@ class LooseCheck(TextCheck):
         loosely = self._loose_match(sample, text, self._settings)
         strictly = self._strict_match(sample, text, self._settings)
         picked = strictly if self.strict else loosely
-        reason = self.miss if loosely is None else "The ideal is there, but does not stand whole."
+        reason = (
+            self.miss
+            if loosely is None
+            else "The ideal answer appears in the reply, but not as a whole word or number."
+        )
         score = pass_or_fail(picked is not None, reason, picked)
         score.loose = picked is not None and strictly is None
         return score
@@ -117,8 +123,9 @@ class LooseCheck(TextCheck):
         ideals = self.ideals(sample) if self.minds_white_space and not self.strict else []
         if all(map(str.strip, ideals)) and any(ideal != ideal.strip() for ideal in ideals):
             warn(
-                f"{getattr(sample, 'where', 'A sample')} has white space round its ideal, as may "
-                "others. A reply must have it too, unless eval.args.strict=true.",
+                f"{getattr(sample, 'where', 'A sample')} has whitespace around its ideal answer, "
+                "and other rows may too. A reply must have the same whitespace, unless you set "
+                "eval.args.strict=true.",
                 "spaced ideal",
             )
 

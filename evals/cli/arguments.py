@@ -42,10 +42,15 @@ class Parser(argparse.ArgumentParser):
             help="a run's or a sweep's folder, the start of its id, or a log, or a folder of logs",
         )
         self.add_argument(
-            "--output-dir", default="outputs", metavar="DIR", help="where ids are looked up"
+            "--output-dir",
+            default="outputs",
+            metavar="DIR",
+            help="the folder in which run ids are looked up",
         )
         self.add_argument(
-            "--filter", metavar="NAME", help="which of lm-eval's filters (default: a task's first)"
+            "--filter",
+            metavar="NAME",
+            help="the lm-eval filter whose scores are read (default: each task's first filter)",
         )
 
     def add_metric_options(self, purpose: str) -> None:
@@ -60,25 +65,31 @@ class Parser(argparse.ArgumentParser):
             type=direction,
             action="append",
             metavar="[METRIC=]higher|lower",
-            help="which scores (default: as the eval says)",
+            help="whether higher or lower scores are better (default: as the eval says)",
         )
 
     def add_verdict_options(self) -> None:
         add = self.add_argument
-        self.add_metric_options("what to compare, once for each")
-        add(
-            "--by", metavar="FIELD", help="test each group of rows with one value of this field too"
-        )
+        self.add_metric_options("a metric to compare (repeat the option for several)")
+        add("--by", metavar="FIELD", help="also group the rows by this field, and test each group")
         add(
             "--margin",
             type=margin,
             action="append",
             metavar="[METRIC=]AMOUNT",
-            help="the largest difference that counts as none (default: 2%% of the metric's range)",
+            help="the largest difference that still counts as equivalent (default: 2%% of the "
+            "metric's range)",
         )
-        unpaired = "with more of the samples left out, runs are never equivalent (default: 5%%)"
+        unpaired = (
+            "the largest share of samples that may be unpaired if the runs are to be called "
+            "equivalent (default: 5%%)"
+        )
         add("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
-        add("--labels", metavar="FILE", help="correct the grades by a sheet from `evals label`")
+        add(
+            "--labels",
+            metavar="FILE",
+            help="correct the grades with human labels, from a sheet that `evals label` wrote",
+        )
 
 
 def criteria(options: argparse.Namespace) -> Criteria:

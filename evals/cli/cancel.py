@@ -28,7 +28,10 @@ def main(argv: list[str]) -> int:
         for provenance, records in found:
             for record in records:
                 if moved := has_moved(provenance, record.address, record.api_key_env):
-                    raise InputError(f"{moved} Set them back to cancel its batch.")
+                    raise InputError(
+                        f"{moved} Restore the earlier values of those environment variables to "
+                        "cancel the run's batch."
+                    )
                 terminal.out(_cancel(record))
     except Halt as halt:
         terminal.error(str(halt))

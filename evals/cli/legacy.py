@@ -36,7 +36,9 @@ def _parser(is_set: bool) -> Parser:
         "oaievalset" if is_set else "oaieval", "Runs `evals` with the flags of openai/evals."
     )
     parser.add_argument(
-        "models", metavar="MODEL[,MODEL...]", help="of several, the last is the judge"
+        "models",
+        metavar="MODEL[,MODEL...]",
+        help="one or more models, separated by commas; if there are several, the last is the judge",
     )
     parser.add_argument("name", metavar="SET" if is_set else "EVAL")
     for name in (

@@ -72,8 +72,8 @@ def _remarks(report: Report) -> list[str]:
     lines += [f"  {e['count']:,} {kind}: {e['example']}" for kind, e in report["errors"].items()]
     if "worst_case" in report:
         lines.append(
-            f"{wording.not_scored(report).capitalize()} are left out of the scores. "
-            f"As the worst score, they would give {wording.number(report['worst_case'])}."
+            f"{wording.not_scored(report).capitalize()} are left out of the scores. If they were "
+            f"given the worst score, the result would be {wording.number(report['worst_case'])}."
         )
     if marked := report.get("must_pass"):
         all_passed = f"{wording.counted(marked['rows'], 'must_pass row')} passed."

@@ -61,7 +61,7 @@ def _show(found: Preview) -> None:
         f"{found.requests:,} request{'s' * (found.requests != 1)}."
     )
     terminal.out(
-        f"Estimate: {found.input_tokens:,} tokens in and, at up to 100 a reply, "
-        f"{found.output_tokens:,} out; cost {wording.dollars(found.cost_usd)}. "
-        "A reasoning model writes far more.\n"
+        f"Estimate: {found.input_tokens:,} input tokens and {found.output_tokens:,} output "
+        f"tokens, assuming up to 100 for each reply; cost {wording.dollars(found.cost_usd)}. A "
+        "reasoning model writes far more.\n"
     )

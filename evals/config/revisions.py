@@ -83,7 +83,10 @@ def refuse_moved_key(saved: RunSpec, spec: RunSpec, typed: Set[str], *, asks_mod
             continue
         if moved := has_moved(saved.provenance, model.base_url, model.api_key_env):
             key = "rivals=[...]" if section == "rivals" else f"{section}.base_url=ADDRESS"
-            raise InputError(f"{moved} Say which you mean with {key}, or set them back.")
+            raise InputError(
+                f"{moved} Choose the address with {key}, or restore the earlier values of those "
+                "environment variables."
+            )
 
 
 def refuse_new_prompts(keys: Iterable[str]) -> None:

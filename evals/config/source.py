@@ -106,7 +106,10 @@ class Definitions:
         if name in PRESETS and name not in self._warned:
             self._warned.add(name)
             own = read_yaml(BUNDLED_CONF / f"eval/{name}.yaml")["defaults"][0]
-            logger.warning(f"eval={name} is the catalog's. The bundled preset is eval={own}.")
+            logger.warning(
+                f"eval={name} refers to the eval in the openai/evals catalog. For the bundled "
+                f"preset, use eval={own}."
+            )
 
     def _any_model(self, name: str) -> dict[str, Any]:
         for folder in self.library.private:

@@ -65,7 +65,11 @@ class Prices(Settings):
 
     input: float = setting(..., "Dollars for a million input tokens.", ge=0)
     output: float = setting(..., "Dollars for a million output tokens.", ge=0)
-    cached_input: float | None = setting(None, "The same for cached input; else `input`.", ge=0)
+    cached_input: float | None = setting(
+        None,
+        "Dollars for a million cached input tokens. By default, it is the `input` price.",
+        ge=0,
+    )
 
 
 class Conversation(Settings):
@@ -114,37 +118,54 @@ class ModelSpec(Settings):
     """A model or a judge: which it is, and how it is reached."""
 
     name: str = setting(..., "The id that is sent as `model`.")
-    provider: str | None = setting(None, "The preset that it came from.")
+    provider: str | None = setting(None, "The provider preset that these settings came from.")
     api: Literal["chat", "completions", "responses", "local", "python", "http"] = setting(
         "chat",
         "`chat`, `completions`, `responses`, `local` for transformers, or `python` or `http` "
         "for an application.",
     )
-    base_url: str | None = setting(None, "The address. For a bare id: `OPENAI_BASE_URL`.")
+    base_url: str | None = setting(
+        None, "The server's base URL. A model id with no provider uses `OPENAI_BASE_URL`."
+    )
     api_key_env: str | None = setting(
         "OPENAI_API_KEY", "The variable that holds the key; `null` sends none."
     )
-    params: dict[str, Any] = setting({}, "Go into the request and beat a template's defaults.")
+    params: dict[str, Any] = setting(
+        {}, "Request parameters, such as `temperature`. They override the template's defaults."
+    )
     stream: bool = setting(False, "Take each reply in pieces, as it is written.")
     batch: bool = setting(False, "Send the requests through the Batch API, at half the price.")
     timeout: float = setting(600.0, "Seconds for one attempt, or for a silence in a stream.", gt=0)
     max_attempts: int | None = setting(
         None, "Attempts for one request. Unset: 10, of which 2 may time out.", ge=1
     )
-    faults: list[FaultRule] = setting([], "How this server words its failures.")
-    requests_per_minute: float | None = setting(None, "A cap on the rate.", gt=0)
+    faults: list[FaultRule] = setting(
+        [], "Extra rules that recognise this server's error responses."
+    )
+    requests_per_minute: float | None = setting(
+        None, "The most requests to send in a minute.", gt=0
+    )
     token_limit_field: Literal["max_tokens", "max_completion_tokens"] = setting(
         "max_tokens", "The name under which a chat request's `max_tokens` is sent."
     )
     conversation: Conversation = Field(default_factory=lambda: Conversation.model_construct())
     prices: Prices | None = None
-    price_list: str | None = setting(None, "A preset's provider id in genai-prices.")
-    context_window: int | None = setting(None, "Tokens, for `validate`; else genai-prices.", ge=1)
+    price_list: str | None = setting(
+        None, "The provider's id in the genai-prices package, which is used to look up prices."
+    )
+    context_window: int | None = setting(
+        None,
+        "The context window in tokens, which `validate` checks prompts against. By default, it "
+        "comes from genai-prices.",
+        ge=1,
+    )
     batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
     class_: str | None = _class_setting(None, "A completion function or solver to use instead.")
     args: dict[str, Any] = setting({}, "The arguments of that class, or of an application.")
     version: str | None = setting(
-        None, "Part of the cache's key. Your own code is cached only with one."
+        None,
+        "A version string that becomes part of the cache key. Replies from your own code are "
+        "cached only if it is set.",
     )
 
     @property
@@ -193,11 +214,17 @@ class Fields(Settings):
     """Which columns of the data mean what."""
 
     input: _Paths = setting(
-        "input", "The column or dotted path of the input; of a list, the first that a row has."
+        "input",
+        "The column or dotted path that holds the input. Given a list, the first one that a "
+        "row has is used.",
     )
-    ideal: _Paths = setting("ideal", "The same for the ideal answer.")
-    choices: _Paths | None = setting(None, "The same for a question's options.")
-    id: _Paths | None = setting(None, "The same for a row's id.")
+    ideal: _Paths = setting(
+        "ideal", "The column or dotted path that holds the ideal (expected) answer."
+    )
+    choices: _Paths | None = setting(
+        None, "The column or dotted path that holds a question's options."
+    )
+    id: _Paths | None = setting(None, "The column or dotted path that holds a row's id.")
 
     def paths(self) -> dict[str, list[str]]:
         """For each field that is set, where to look for it."""
@@ -220,12 +247,19 @@ class CommonArgs(Settings):
     fields: Fields = Field(default_factory=lambda: Fields.model_construct())
     file_field: str | None = setting(None, "The field that gets each file's name. Unset: `file`.")
     ideal_extract: Pattern | None = setting(
-        None, "A pattern; its last match (group 1, if any) in the ideal is the ideal."
+        None,
+        "A regular expression that extracts the ideal answer from its field. The last match "
+        "is used (group 1, if there is one).",
     )
     ideal_separator: str | None = setting(
-        None, "Splits the ideal into several, any of which is right.", min_length=1
+        None,
+        "A separator that splits the ideal answer into several acceptable answers.",
+        min_length=1,
     )
-    cluster_by: str | None = setting(None, "A field that marks samples that belong together.")
+    cluster_by: str | None = setting(
+        None,
+        "A field whose value marks related samples, which the statistics treat as one cluster.",
+    )
     group_by: str | None = setting(None, "A field to break the scores down by.")
 
 
@@ -237,7 +271,9 @@ class EvalSpec(Settings):
     args: dict[str, Any] = setting({}, "Its arguments.")
     description: str | None = setting(None, "What it measures.")
     disclaimer: str | None = setting(None, "A caution that is printed with the result.")
-    metrics: list[str] = setting([], "The first is the primary metric.")
+    metrics: list[str] = setting(
+        [], "The names of the eval's metrics. The first is the primary metric."
+    )
     higher_is_better: bool = setting(True, "The direction of the primary metric.")
     data_sha256: str | None = setting(None, "Refuse to run if `samples_jsonl` has another hash.")
     registry: str | None = setting(None, "The folder whose `data/` its paths are relative to.")
@@ -254,11 +290,15 @@ class Rubric(Settings):
     choice_strings: str | list[str] = setting(
         ..., "A list, a string of letters, `from_n`, `from_n_abc` or `from_n_ABC`."
     )
-    input_outputs: dict[str, str] = setting(..., "Each input field, and the name of its answer.")
+    input_outputs: dict[str, str] = setting(
+        ..., "A mapping from each input field to the name of the field that holds its answer."
+    )
     choice_scores: dict[str, float] | Literal["from_strings"] | None = setting(
         None, "A score for each choice, or `from_strings`."
     )
-    eval_type: EvalType | None = setting(None, "How the verdict is read; beats the eval's.")
+    eval_type: EvalType | None = setting(
+        None, "How the judge's verdict is read. It overrides the eval's `eval_type`."
+    )
     answer_instruction: bool = setting(
         False, "Append how to answer even if the eval gives no `eval_type`."
     )
@@ -271,8 +311,12 @@ class Rubric(Settings):
 class BudgetSpec(Settings):
     """The most that a run may spend."""
 
-    usd: float | None = setting(None, "Stop, resumably, at this many dollars.", gt=0)
-    tokens: int | None = setting(None, "Stop, resumably, at this many tokens.", gt=0)
+    usd: float | None = setting(
+        None, "Stop the run once it has cost this many dollars. It can be resumed.", gt=0
+    )
+    tokens: int | None = setting(
+        None, "Stop the run once it has used this many tokens. It can be resumed.", gt=0
+    )
 
 
 class DataFile(Settings):
@@ -380,12 +424,21 @@ class RunSpec(Settings):
     eval: EvalSpec
     model: ModelSpec
     solver: SolverSpec | None = None
-    judge: ModelSpec | None = setting(None, "Grades for a rubric. Default: the model.")
-    rivals: list[ModelSpec] = setting([], "More models that answer, for `from_models`.")
+    judge: ModelSpec | None = setting(
+        None,
+        "The model that grades replies against a rubric. By default, it is the model under test.",
+    )
+    rivals: list[ModelSpec] = setting(
+        [], "Other models whose answers the judge compares, with `multicomp_n=from_models`."
+    )
     modelgraded: Rubric | None = None
     recorder: RecorderSpec
     registry: list[str] = setting([], "Private registry folders.")
-    catalog: str | None = setting(None, "The public registry; else where it was installed.")
+    catalog: str | None = setting(
+        None,
+        "The folder of the public registry. By default, it is where `evals catalog install` put "
+        "it.",
+    )
     output_dir: str = setting("outputs", "Where run folders go.")
     seed: int = setting(DEFAULT_SEED, "Seeds each sample's generator.", ge=0, lt=2**32)
     max_samples: int | None = setting(None, "Run only this many samples.", ge=1)
@@ -394,7 +447,10 @@ class RunSpec(Settings):
         "auto", "The most requests at once; `auto` finds the server's limit, up to 128."
     )
     tolerate_errors: float = setting(
-        0.0, "The share of errors that still counts as complete.", ge=0, le=1
+        0.0,
+        "The fraction of samples that may end in an error while the run still counts as complete.",
+        ge=0,
+        le=1,
     )
     min_score: float | None = setting(None, "Exit with 3 if the primary metric is below this.")
     until: Literal["settled"] | None = setting(
@@ -404,7 +460,9 @@ class RunSpec(Settings):
         None, "The largest difference that counts as none, as `0.03` or `3%`. Unset: `2%`."
     )
     cache: bool = setting(False, "Reuse the replies to identical requests.")
-    cache_path: str | None = setting(None, "The cache; else `~/.cache/evals/replies.sqlite`.")
+    cache_path: str | None = setting(
+        None, "The cache file. By default, it is `~/.cache/evals/replies.sqlite`."
+    )
     budget: BudgetSpec = Field(default_factory=lambda: BudgetSpec.model_construct())
     shards: int = setting(1, "Split the eval into this many jobs.", ge=1)
     allow_changed_data: bool = setting(False, "Let a rerun or a rescore use edited data.")

@@ -76,8 +76,8 @@ def _cells(source: Source, layout: Layout) -> Iterator[Cells]:
     )
     if layout.columns and delimiter != "\t" and (0, 0) < fit(delimiter) == fit(others[0]):
         raise InputError(
-            f"{source.location} has no header, and fits as well split at {delimiter!r} as at "
-            f"{others[0]!r}. Give it a header, or save it as .tsv or .xlsx."
+            f"{source.location} has no header, and its delimiter could be either {delimiter!r} or "
+            f"{others[0]!r}. Add a header, or save it as .tsv or .xlsx."
         )
     return _split(source, delimiter, strict=True)
 

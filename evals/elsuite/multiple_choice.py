@@ -32,13 +32,15 @@ class MultipleChoiceArgs(TemplateArgs):
     """Where the questions are, how each is put, and how the model's choice is found."""
 
     dataset: str | None = setting(None, "`hf://NAME?split=...` or a file, for `samples_jsonl`.")
-    instructions: str = setting("", "Go before each question.")
+    instructions: str = setting("", "Instructions that are put before each question.")
     closing: str | None = setting(None, "Replaces the request for a letter, after the options.")
     shuffle: bool | Literal["always"] = setting(
         True, "Shuffle the options, unless they name each other; `always` shuffles those too."
     )
     numbered_from: Literal[0, 1] | None = setting(
-        None, "The ideal is a letter, or a number counted from this, and never an option's text."
+        None,
+        "The number of the first option, 0 or 1. If it is set, the ideal answer is read as a "
+        "letter or a number, never as an option's text.",
     )
     scoring: Literal["generate", "loglikelihood"] = setting(
         "generate", "`generate` reads a reply; `loglikelihood` takes the likeliest option."
@@ -64,7 +66,10 @@ class MultipleChoice(Template):
             return super()._make_check(**given)
         for name in "strict", "extract", "unwrap", "max_tokens":
             if getattr(self.args, name):
-                raise InputError(f"eval.args.{name} is for a reply, and loglikelihood asks none.")
+                raise InputError(
+                    f"eval.args.{name} applies to a generated reply, and scoring=loglikelihood "
+                    "generates none. Remove one of the two settings."
+                )
         self._scorer = likelihood.scorer_of(self.completion_fn)
         return LikeliestOption()
 

@@ -59,7 +59,10 @@ class TemplateArgs(CommonArgs):
     max_tokens: int | None = setting(
         None, "A limit on the reply, in place of the template's.", ge=1
     )
-    extract: Pattern | None = setting(None, "A pattern; its match (group 1, if any) is graded.")
+    extract: Pattern | None = setting(
+        None,
+        "A regular expression. Only its match in the reply (group 1, if there is one) is graded.",
+    )
     extract_match: WhichMatch = setting("last", "Which match of `extract`: `first` or `last`.")
     unwrap: bool = setting(False, "First take code fences and emphasis off the reply.")
 
@@ -197,8 +200,9 @@ class Template(Eval):
         for ideal in given if isinstance(given := sample.get("ideal"), list) else [given]:
             if isinstance(ideal, str) and ideal.strip() in SHEET_ERRORS:
                 self._run.warn(
-                    f"{getattr(sample, 'where', 'A sample')} has {ideal.strip()} as its ideal, as "
-                    "may others. A spreadsheet saves that for a formula that failed.",
+                    f"{getattr(sample, 'where', 'A sample')} has {ideal.strip()} as its ideal "
+                    "answer, and other rows may too. A spreadsheet saves that value when a "
+                    "formula fails.",
                     f"ideal {ideal.strip()}",
                 )
 

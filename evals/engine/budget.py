@@ -85,8 +85,9 @@ class Budget:
                 self._kept_for_batches += most
             elif not self._kept():
                 raise Halt(
-                    f"{self._nearer_limit()} has too little left for another batch. Give a higher "
-                    "one when you resume. With a token limit, less is kept for each reply."
+                    f"{self._nearer_limit()} has too little left for another batch. Resume with a "
+                    "higher budget, or set model.params.max_tokens in a new run so that less is "
+                    "reserved for each reply."
                 )
             return ticket in self._in_batches
 
@@ -103,7 +104,7 @@ class Budget:
     def _halt_if_spent(self, role: str) -> None:
         # Each shard could pass its part by a request, so it stops one short.
         if self._used() + self._dearest(role, self._shards > 1) >= 1 + 1e-9 * (self._shards > 1):
-            raise Halt(f"{self._nearer_limit()} is spent. Give a higher one when you resume.")
+            raise Halt(f"{self._nearer_limit()} is spent. Resume with a higher budget to continue.")
 
     def _most(self, request: Request, tariff: Tariff, *, in_batch: bool = False) -> float:
         """What a model's reply could cost."""

@@ -66,7 +66,10 @@ class SampleLoop:
     def __call__(self) -> list[object]:
         run, part = self._run, self._options.part
         if run.pace and self._log.started:
-            raise Halt("until=settled needs all the work in one sample loop. Add until=null.")
+            raise Halt(
+                "until=settled works only with an eval that calls eval_all_samples once. Add "
+                "until=null to run this eval."
+            )
         run.loops.append(len(self._indices) * self._options.repeats)
         self._arrange()
         if part.stage == "validate":
@@ -262,7 +265,8 @@ class SampleLoop:
             events = [line for line in logged if not is_paid(line) and not is_outcome(line)]
             self._run.warn(
                 "This eval's prompts change from run to run. Finished samples keep their events, "
-                "but what eval_sample returned for them may differ: draw only from its `rng`."
+                "but what eval_sample returned for them may differ. Take all random numbers from "
+                "the `rng` that eval_sample is given."
             )
         self._log.recall(events)
 
@@ -277,4 +281,4 @@ class SampleLoop:
             all_alike = self._first_failures == self._first_failures[:1] * _ALIKE_FAILURES
         none_scored = len(tally.outcomes) == tally.errors.total()
         if all_alike and none_scored and self._options.tolerate_errors < 0.5:
-            raise Halt(f"The first {_ALIKE_FAILURES} samples all failed alike. {message}")
+            raise Halt(f"The first {_ALIKE_FAILURES} samples all failed in the same way. {message}")

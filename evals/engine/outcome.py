@@ -101,8 +101,8 @@ class Spellings:
             first = self._first.setdefault((fact, "".join(label.casefold().split())), label)
             if first != label:
                 self._warn(
-                    f"The {fact}s {first!r} and {label!r} differ only in case or spacing, as may "
-                    f"others. They count as two {fact}s.",
+                    f"The {fact}s {first!r} and {label!r} differ only in case or spacing, and "
+                    f"others may too. They count as two separate {fact}s.",
                     f"{fact} spelling",
                 )
 

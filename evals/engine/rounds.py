@@ -20,8 +20,9 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
 #: How many samples are run twice before anything is sent, to see that they ask the same.
 _REHEARSALS = 3
 _UNSTEADY = (
-    "{} asks something else each time that it is run, so no batch's reply would fit it. Draw only "
-    "from its `rng`, and put no time in its prompts; or run it without batches."
+    "{} sends a different request each time it runs, so no reply from a batch would match it. "
+    "Take all random numbers from its `rng` and keep the current time out of its prompts, or run "
+    "it without batches."
 )
 
 

@@ -42,8 +42,8 @@ def has_moved(saved: Provenance, base_url: str, variable: str | None) -> str | N
     if not is_other or urlsplit(home).netloc == urlsplit(base_url).netloc:
         return None
     return (
-        f"The saved run asked {base_url}, but {_ADDRESS_OF[variable]} and {variable} now look like "
-        f"those of {home}, whose key must not go there."
+        f"The saved run used {base_url}, but {_ADDRESS_OF[variable]} and {variable} now appear to "
+        f"be set for {home}, and that key must not be sent to the saved address."
     )
 
 

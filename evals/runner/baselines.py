@@ -78,8 +78,8 @@ def _family_before(racer: _Racer) -> int:
     orders = {(s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)}
     if len(orders) > 1:
         raise InputError(
-            "max_samples and cluster_by chose the samples of this race, so its rescore cannot "
-            "change them. First resume it with until=null."
+            "A rescore cannot change max_samples or cluster_by, because they chose the samples of "
+            "this until=settled run. First resume it with until=null."
         )
     return racer.earlier.family
 
@@ -93,8 +93,8 @@ def refuse_lone_baseline(spec: RunSpec) -> None:
         and not (race.baseline or spec.provenance.rescore_of)
     ):
         raise InputError(
-            "This is the baseline of a sweep, and goes as far as the other jobs need. "
-            "Resume the sweep, or add until=null to ask every sample."
+            "This run is the baseline of a sweep, so it runs only as many samples as the other "
+            "jobs need. Resume the sweep, or add until=null to run every sample."
         )
 
 
@@ -108,8 +108,8 @@ def refuse_unless_it_can_race(spec: RunSpec, launcher: object) -> None:
         )
     if spec.min_score is not None:
         raise InputError(
-            "An early stop leaves a score too rough to hold against min_score. "
-            "Add min_score=null, and gate on `evals compare`."
+            "The score of a run that stops early is too imprecise to check against min_score. Add "
+            "min_score=null, and use `evals compare --gate` instead."
         )
     if spec.recorder.name == "console":
         raise InputError("until=settled reads the run's log, so it cannot have recorder=console.")
@@ -118,7 +118,10 @@ def refuse_unless_it_can_race(spec: RunSpec, launcher: object) -> None:
 def _saved(folder: Path, spec: RunSpec) -> SavedRun:
     (run := Results(folder)).require_all_samples("A baseline")
     if (most := run.config["max_samples"]) and (spec.max_samples or math.inf) > most:
-        raise InputError(f"The baseline has max_samples={most}, so no more samples would pair.")
+        raise InputError(
+            f"The baseline has max_samples={most}, so further samples could not be paired with "
+            f"it. Set max_samples to {most} or less."
+        )
     return SavedRun(run_id=run.run_id, path=str(folder.resolve()))
 
 

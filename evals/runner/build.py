@@ -116,7 +116,10 @@ def models_by_role(spec: RunSpec) -> dict[str, ModelSpec]:
 
 def withheld_keys(spec: RunSpec) -> dict[str | None, str]:
     """For a run from before keys were recorded, which may need no request at all."""
-    remedy = "Say which you mean with model.base_url= or judge.base_url=, or set them back."
+    remedy = (
+        "Choose the address with model.base_url= or judge.base_url=, or restore the earlier "
+        "values of those environment variables."
+    )
     models = models_by_role(spec).values() if spec.provenance.keys is None else ()
     return {
         model.base_url: f"{moved} {remedy}"

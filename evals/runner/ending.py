@@ -59,8 +59,9 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
     if spec.eval.class_ == VERSUS_CLASS and is_erratic(tally):
         run.warn(
             f"The judge contradicts itself in {tally.mean(CONTRADICTION) or 0:.0%} of the pairs "
-            "when their order is swapped. It goes by position or by chance, so its ties do not "
-            "show that the runs are alike. Try another judge, or clearer criteria, with rescore=."
+            "when their order is swapped. It is choosing by position or by chance, so its ties do "
+            "not show that the runs are alike. Use rescore= to try another judge or clearer "
+            "criteria."
         )
     if lacking := b_failed + (sides.unpaired if (sides := spec.provenance.versus) else 0):
         run.warn(f"{lacking:,} samples lack a reply in one run or both, and are left out.")
@@ -69,8 +70,8 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
     )
     for name in sorted(open_checks.keys() - {PASSED}):
         run.warn(
-            f"{name} could not tell in {open_checks[name]:,} of {scored:,} samples, which neither "
-            "pass nor fail it. `evals show` says why."
+            f"{name} could not score {open_checks[name]:,} of {scored:,} samples, so they neither "
+            "pass nor fail that check. `evals show` says why."
         )
     for role, spend in tally.spend.items():
         names = {served.partition(" (")[0] for served in spend.served}
@@ -91,7 +92,8 @@ def _warn_of_reading(run: RunState, spec: RunSpec, scored: int) -> None:
             > unread / 2
         ):
             advice = (
-                "Most met the token limit: raise it, with eval.args.max_tokens or model.params."
+                "Most of them reached the token limit. Raise it with eval.args.max_tokens or "
+                "model.params."
             )
         run.warn(
             f"No answer could be read in {unread:,} of {scored:,} replies, such as "
@@ -102,9 +104,10 @@ def _warn_of_reading(run: RunState, spec: RunSpec, scored: int) -> None:
         other = "first" if which == "last" else "last"
         run.warn(
             f"In {disputed:,} of {scored:,} replies the matches of eval.args.extract disagree, as "
-            f"in {example('matches_disagree')}. The {which} was graded. A model that corrects "
-            "itself means the last, and one that runs on into a question of its own the first: "
-            f"try rescore= with eval.args.extract_match={other}."
+            f"in {example('matches_disagree')}. The {which} was graded. The last match is right "
+            "if the model corrects itself, and the first is right if it goes on to invent another "
+            "question. To grade the other match, use rescore= with "
+            f"eval.args.extract_match={other}."
         )
 
 
@@ -130,7 +133,10 @@ def _low_score(report: Report, floor: float) -> str | None:
     name, below = report["primary_metric"], f"below min_score={floor:g}."
     if (score := report["metrics"].get(name or "")) is None:
         if name == PASSED:
-            return "min_score is set, but no row passed or failed: their checks could not tell."
+            return (
+                "min_score is set, but no row passed or failed, because the checks could not "
+                "score any of them."
+            )
         return "min_score is set, but the eval reports no primary metric."
     if score < floor - 1e-12:
         return f"{name} is {score:.4g}, {below}"

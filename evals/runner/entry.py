@@ -82,7 +82,10 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
     results: dict[int, JobResult] = {}
     units: dict[int, Unit] = {}
     if sweep.plan.launcher is not None and sweep.folder is None:
-        raise InputError("Workers write to a shared folder, so recorder=console cannot have them.")
+        raise InputError(
+            "recorder=console cannot be used with a launcher, because its workers write to a "
+            "shared run folder. Choose another recorder."
+        )
     launcher = _launcher(sweep.plan.launcher, functions)
     with holding(sweep.folder) if sweep.folder else contextlib.nullcontext():
         sweep.save()

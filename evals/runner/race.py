@@ -102,7 +102,7 @@ class Heat:
         except KeyboardInterrupt:
             pass
         except Exception as error:
-            self._fault = f"The race cannot go on: {error}"
+            self._fault = f"The comparison for until=settled cannot continue: {error}"
 
     def _halt_the_unsettled(self) -> None:
         """Ctrl-C or a fault leaves some, wherever in the jobs' nested calls it was caught."""

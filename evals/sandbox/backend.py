@@ -96,7 +96,7 @@ def _execute(sandbox: str, program: Program) -> Ending:
     for line in reversed(said.splitlines()):
         if line.startswith(_MARK):
             return Ending(*json.loads(line.removeprefix(_MARK)))
-    cause = excerpt_of_end(said, 300) or "it ended without a word."
+    cause = excerpt_of_end(said, 300) or "it exited without an error message."
     raise SampleError("sandbox", f"The sandbox failed: {cause}")
 
 

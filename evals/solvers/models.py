@@ -18,13 +18,17 @@ def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
     for key in ("stream", "batch") if spec.api in ("local", "python", "http") else ():
         if getattr(spec, key):
             raise InputError(
-                f"{section_of(scope.role)}.{key} is for a model at a provider's address."
+                f"{section_of(scope.role)}.{key} works only with a model on a provider's API, not "
+                "with an in-process model or an application. Remove the setting."
             )
     if spec.is_application:
         return ModelFn(Application(spec, scope.role, scope.run or RunState()))
     if spec.class_ is None:
         if spec.args:
-            raise InputError(f"{where} are for a class. Request parameters go in .params instead.")
+            raise InputError(
+                f"{where} applies only to a custom class. Put request parameters in .params "
+                "instead."
+            )
         return LanguageModelFn(spec)
     given = spec.model_dump(exclude_defaults=True, exclude={"name", "class_", "args", "version"})
     inherited = {**{name: getattr(spec, name) for name in given}, **scope.inherited}

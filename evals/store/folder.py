@@ -73,7 +73,10 @@ def locate(reference: str, output_dir: str) -> Path:
         raise InputError(f"There is no run {reference}. `evals list runs` shows those there are.")
     if len(found) > 1:
         names = ", ".join(folder.name for folder in found[:5])
-        raise InputError(f"{reference} is the start of {len(found)} ids: {names}. Give more of it.")
+        raise InputError(
+            f"{reference} is the start of {len(found)} ids: {names}. Type more of the id to "
+            "choose one."
+        )
     return found[0]
 
 

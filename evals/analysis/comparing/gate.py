@@ -72,7 +72,11 @@ class Gate:
     def _problem(self, c: Comparison) -> tuple[str, int | None] | None:
         needs_proof = self.kind != WORSE and c.group is None
         if needs_proof and (share := c.too_many_unpaired) and not self._is_a_loss(c, c.change):
-            return f"{share:.0%} of the samples are unpaired; {c.max_unpaired:.0%} may be.", None
+            return (
+                f"{share:.0%} of the samples could not be paired, and --max-unpaired allows only "
+                f"{c.max_unpaired:.0%}.",
+                None,
+            )
         if needs_proof and c.has_erratic_judge and c.verdict == UNDECIDED:
             return "the judge contradicts itself too often to show that B is as good.", None
         for change in filter(None, (c.change, c.worst_case)):
@@ -98,7 +102,7 @@ def _at(where: str, reason: str) -> str:
 def left_alone(contender: Contender, quote: Quote = str) -> str:
     run = contender.run
     reason = contender.obstacle or f"No other run of {run.report['eval']} pairs with it."
-    return f"{quote(run.run_id)} is compared with nothing. {quote(reason)}"
+    return f"{quote(run.run_id)} has no run to be compared with. {quote(reason)}"
 
 
 def _losses(metric: Metric, change: Change) -> tuple[float, float]:

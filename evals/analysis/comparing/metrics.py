@@ -177,4 +177,6 @@ def _require_the_primary(a: Results, b: Results, shared: Sequence[str]) -> None:
                 f"{own} of {run.run_id} is not a mean over samples, so it cannot be tested.{cure}"
             )
     if shared and per_sample_metric(primary := a.report["primary_metric"], a.tally) not in shared:
-        raise InputError(f"{a.run_id} goes by {primary}, which {b.run_id} does not have.{cure}")
+        raise InputError(
+            f"The primary metric of {a.run_id} is {primary}, which {b.run_id} does not have.{cure}"
+        )

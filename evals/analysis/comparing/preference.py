@@ -16,7 +16,9 @@ MOST_CONTRADICTIONS = 0.25
 def as_shares(metric: Metric) -> Metric:
     """Each side's share of the judge's vote. B's minus A's is the preference."""
     if metric.name != PREFERENCE:
-        raise InputError(f"A run of versus compares its two sides on {PREFERENCE} alone.")
+        raise InputError(
+            f"A versus run can be compared only on the metric {PREFERENCE}. Remove --metric."
+        )
     a, b = (array("d", ((1 + sign * value) / 2 for value in metric.b)) for sign in (-1, 1))
     return replace(metric, a=a, b=b, bounds=(0, 1))
 

@@ -29,7 +29,8 @@ def review_fields(sample: Row, data_fields: Collection[str], warn: Warn) -> None
             )
         if meant:
             warn(
-                f"{where}: '{name}' is no check, so it is ignored. Did you mean {meant}?",
+                f"{where}: '{name}' is not the name of a check, so it is ignored. Did you mean "
+                f"{meant}?",
                 f"field {name}",
             )
     for kind in "contains_any", "not_contains":

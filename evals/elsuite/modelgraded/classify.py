@@ -29,7 +29,9 @@ class ClassifyArgs(TemplateArgs):
     )
     metaeval: bool = setting(False, "Score the judge against each sample's `choice`.")
     exact_labels: bool | None = setting(
-        None, "A label that is a word must be spelled as its choice. Unset: true in a registry."
+        None,
+        "Require a label that is a word to be spelled exactly like the rubric's choice. It "
+        "defaults to true for evals from a registry.",
     )
     sample_kwargs: JsonObject = setting({}, "Request parameters for the model.")
     eval_kwargs: JsonObject = setting({}, "Request parameters for the judge.")
@@ -96,12 +98,13 @@ class ModelBasedClassify(Template):
         if (label := self._label(sample)) is None:
             where = getattr(sample, "where", "A sample")
             self._run.warn(
-                f"{where} has a blank label, as may others. They are left out of metascore.",
+                f"{where} has a blank label, and other rows may too. Such rows are left out of "
+                "metascore.",
                 "blank label",
             )
         elif label not in self.checker.choices:
             # Not refused, since an eval of the catalog has such labels.
-            cure = " eval.args.exact_labels=false takes it." * bool(
+            cure = " Set eval.args.exact_labels=false to accept this spelling." * bool(
                 self.checker.choice_named(label)
             )
             self._run.warn(
@@ -115,7 +118,7 @@ class ModelBasedClassify(Template):
         otherwise = (
             ". To compare two sets of replies in both orders, use versus=[A,B] or eval=versus."
             if len(self.mg.input_outputs) > 1
-            else ", or say so with model=recorded."
+            else ", or add model=recorded if you mean to grade these saved replies."
         )
         self._run.warn(
             f"The judge grades the data's own '{field}' field; the model is not asked for it. "

@@ -106,8 +106,9 @@ class LanguageBackend(Backend):
             raise fault
         if (read := counts.get("prompt_tokens")) and _looks_cut(request.prompt, read):
             request.warn(
-                f"{label} counts {read:,} tokens in a prompt that looks far longer, so it may have "
-                "cut that to its window. For Ollama, raise OLLAMA_CONTEXT_LENGTH.",
+                f"{label} counted {read:,} tokens in a prompt that looks far longer, so it may "
+                "have truncated the prompt to fit its context window. For Ollama, raise "
+                "OLLAMA_CONTEXT_LENGTH.",
                 f"{label} cuts prompts",
             )
         wrote = counts.get("completion_tokens", 0) - counts.get("reasoning_tokens", 0)
@@ -135,7 +136,8 @@ class LanguageBackend(Backend):
             return True
         if fault.kind == "truncated" and fault.param == "stop" and sent.get("stop"):
             fault.message += (
-                f" The model met `stop` in its reasoning. Set {self._section}.params.stop=null."
+                " The model reached a stop sequence during its reasoning. Set "
+                f"{self._section}.params.stop=null."
             )
             return False
         if fault.kind == "truncated":

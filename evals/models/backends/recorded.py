@@ -18,8 +18,9 @@ class RecordedBackend(Backend):
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         if self._cell(sample) in ("", [""]):
             warn(
-                f"{getattr(sample, 'where', 'A sample')} has an empty {self.reply_field}, as may "
-                "others. It is graded as an answer; if a request failed there, remove the row.",
+                f"{getattr(sample, 'where', 'A sample')} has an empty {self.reply_field}, and "
+                "other rows may too. It is graded as an answer, so remove the row if it comes "
+                "from a failed request.",
                 "empty reply",
             )
 

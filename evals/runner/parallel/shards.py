@@ -40,7 +40,8 @@ class Sharded:
         """Validates the run and saves its config, so that no job is launched for bad input."""
         if unit.folder is None:
             raise InputError(
-                "Shards meet in the run's folder, so recorder=console cannot have them."
+                "recorder=console cannot be used with shards, because their results are merged in "
+                "the run's folder. Choose another recorder, or set shards=1."
             )
         self._label, self._folder, self._functions = unit.label, unit.folder, unit.functions
         self._is_new = not self._folder.exists()

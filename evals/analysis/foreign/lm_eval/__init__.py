@@ -78,8 +78,8 @@ def _rows_by_filter(path: Path, known: list[str]) -> Iterator[tuple[str, JsonObj
             unnamed = known[len(earlier) % len(known)] if known else len(earlier) + 1
             if (name := str(row.get("filter", unnamed))) in earlier:
                 raise InputError(
-                    f"{path}, line {number}: doc_id {row['doc_id']} comes twice under one filter. "
-                    "Give each task's and each run's file apart."
+                    f"{path}, line {number}: doc_id {row['doc_id']} appears twice under one "
+                    "filter. Keep the samples of each task and each run in a separate file."
                 )
             earlier.append(name)
             yield name, row

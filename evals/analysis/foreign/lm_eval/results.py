@@ -21,7 +21,9 @@ class TaskResults:
         try:
             self._all: JsonObject = dict(json.loads(path.read_bytes())) if path else {}
         except (ValueError, TypeError) as error:
-            raise InputError(f"{path} is damaged: {error}. Mend it, or move it away.") from error
+            raise InputError(
+                f"{path} is damaged: {error}. Repair the file, or move it out of the folder."
+            ) from error
         self._task = task
         self.settings: JsonObject = shown_settings(self._settings()) if path else {}
 

@@ -67,12 +67,13 @@ class UrlApplication(RemoteBackend):
         self._uses_ids |= PLACEHOLDER in outside
         if misplaced := sorted(outside - {PLACEHOLDER}):
             raise InputError(
-                f"{{{misplaced[0]}}} can stand only in {where}.body. The URL and the headers take "
-                f"{_MARK} alone."
+                f"{{{misplaced[0]}}} can be used only in {where}.body. The only placeholder "
+                f"allowed in the URL and the headers is {_MARK}."
             )
         if hidden := sorted(placeholders_in(args.body) - self._in_body):
             raise InputError(
-                f"In {where}.body, {{{hidden[0]}}} shares a text with a secret. Part them."
+                f"In {where}.body, {{{hidden[0]}}} is in the same string as a secret. Put them in "
+                "separate fields."
             )
         if not self._in_body - {PLACEHOLDER}:
             raise InputError(
@@ -81,7 +82,10 @@ class UrlApplication(RemoteBackend):
             )
         for name, text in args.headers.items():
             if not (_HEADER_NAME.fullmatch(name) and text.isascii() and text.strip().isprintable()):
-                raise InputError(f"{where}.headers: {name!r} has a character that no header has.")
+                raise InputError(
+                    f"{where}.headers: {name!r} contains a character that is not allowed in an "
+                    "HTTP header."
+                )
         super().validate()
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
@@ -122,9 +126,10 @@ class UrlApplication(RemoteBackend):
         args, conversation = self._whole, self._conversations.current()
         if conversation.is_resumed:
             request.warn(
-                f"{getattr(request.sample, 'where', 'A sample')} goes on in the middle of its "
-                "conversation, as may others, so the service may hear a turn twice. If that can "
-                f"change its answers, use {self._where}.restart_conversations=true.",
+                f"{getattr(request.sample, 'where', 'A sample')} is being resumed in the middle "
+                "of its conversation, and other samples may be too, so the service may receive a "
+                "turn twice. If that can change its answers, use "
+                f"{self._where}.restart_conversations=true.",
                 "resumed conversation",
             )
         url = urlsplit(args.url.replace(_MARK, conversation.id))

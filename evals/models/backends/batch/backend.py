@@ -27,14 +27,20 @@ class BatchBackend(HttpBackend):
     def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None) -> None:
         super().__init__(spec, section_of(role), run.options, key)
         if spec.batch and spec.stream:
-            raise InputError(f"A batch has no stream. Drop {self._section}.stream or .batch.")
+            raise InputError(
+                f"Batch requests cannot be streamed. Remove either {self._section}.stream or "
+                f"{self._section}.batch."
+            )
         if file := run.log.file:
             queue = Queue(
                 spec, role, self._sender, f"/v1{self._api.path}", file.path.parent / BATCHES
             )
             self.batches = run.rounds.queues.setdefault((role, spec.name), queue)  # type: ignore[assignment]
         elif run.options.part.stage not in ("validate", "preview"):
-            raise InputError(f"{self._section}.batch needs a run's folder, to keep track in.")
+            raise InputError(
+                f"{self._section}.batch needs a run folder in which to track its batches, and "
+                "this run writes no files."
+            )
 
     def for_scoring(self) -> Backend:
         raise InputError(f"Log-likelihoods do not go in batches. Drop {self._section}.batch.")

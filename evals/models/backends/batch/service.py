@@ -59,7 +59,7 @@ class Service:
                     await client.files.create(file=(f"{tag}.jsonl", file), purpose="batch")
                 )
 
-        return self._call("take a batch's file", upload)
+        return self._call("accept the batch's input file", upload)
 
     def create(self, record: BatchRecord, url: str) -> str:
         #: When the last attempt ended that may have created it, though it seemed to fail.
@@ -94,7 +94,7 @@ class Service:
             _id_of(batch := await client.batches.retrieve(batch_id))
             return batch
 
-        return self._call(f"tell of the batch {batch_id}", retrieve)
+        return self._call(f"report the status of the batch {batch_id}", retrieve)
 
     def download(self, batch: Batch, target: BinaryIO) -> None:
         """Its output and error files. A line that went missing here would be paid for again."""

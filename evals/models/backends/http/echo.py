@@ -80,7 +80,7 @@ class EchoBackend(RemoteBackend):
         try:
             tokens, logprobs = _echoed(reply, body["prompt"], body["max_tokens"])
         except (LookupError, TypeError, AttributeError, ValueError):
-            problem = "Its reply has none for the prompt."
+            problem = "The response has no log-probabilities for the prompt."
             raise Fault("no_echo", problem, usage=usage) from None
         model, latency = reply.get("model") or self._spec.name, time.monotonic() - started
         return Reply(tokens, None, usage, model, round(latency, 4), logprobs=logprobs)

@@ -68,7 +68,10 @@ class Sender:
                 f"For a server that needs none, add {section}.api_key_env=null."
             )
         if self._key and not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"The key in {spec.api_key_env} has a character that no key has.")
+            raise InputError(
+                f"The API key in {spec.api_key_env} contains a character that is not valid in a "
+                "key. Check that it was copied correctly."
+            )
 
     def connect(self) -> Endpoint:
         if self._endpoint is None:
@@ -166,8 +169,8 @@ class Sender:
             "no_echo": f"{address} does not give a prompt's log-probabilities, which "
             "loglikelihood needs. vLLM does, and so does model=hf/NAME.",
             "unreachable": f"Cannot connect to {address}. Is the server running?",
-            "untrusted": f"The certificate of {address} is not trusted. "
-            "If its signer is your own, name that one's file in SSL_CERT_FILE.",
+            "untrusted": f"The certificate of {address} is not trusted. If you use your own "
+            "certificate authority, set SSL_CERT_FILE to the path of its certificate.",
         }[kind]
 
     async def _attempt(self, post: Post[T], read: Callable[[T, float], R]) -> R:

@@ -118,7 +118,11 @@ def _encode(request: _Prompt, tokenizer: Any, model: Any) -> None:
     request.room = min(request.params.max_tokens, window - len(request.ids))
     request.opens_thought = text.rstrip().endswith(_THINK)
     if request.room < 1:
-        raise Fault("context_length", f"{len(request.ids)} tokens, for a window of {window}.")
+        raise Fault(
+            "context_length",
+            f"The prompt has {len(request.ids)} tokens, and the model's context window holds "
+            f"{window}.",
+        )
 
 
 def _has_image(message: JsonObject) -> bool:

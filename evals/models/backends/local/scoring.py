@@ -140,7 +140,7 @@ def _encode(question: _Question, tokenizer: Any, window: int) -> None:
     longest = max(map(len, question.tails))
     if (over := len(prefix) + longest - 1 - window) > 0:
         if over + kept >= len(prefix):
-            problem = f"An option has {longest} tokens, for a window of {window}."
+            problem = f"An option has {longest} tokens, and the context window holds {window}."
             raise SampleError("context_length", problem)
         del prefix[kept : kept + over]
         question.was_cut = True
