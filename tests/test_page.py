@@ -2,6 +2,7 @@
 
 import base64
 import random
+import re
 
 import pytest
 
@@ -11,6 +12,7 @@ from evals.analysis.page.settings import marked
 from tests.support import pages
 from tests.support.pages import Page
 from tests.support.server import echo, failure
+from tests.support.workspace import Run
 
 
 def said(*numbers):
@@ -31,7 +33,8 @@ def test_a_comparison_says_what_the_terminal_says(evals):
     done = pages.flipped(evals)
     page = Page(evals, done.sweep)
     verdict = evals(f"compare {done.sweep}").out.split("\n\n")[0].replace("->", "→")
-    assert "Skip to the samples " + " ".join(verdict.split()) in page.text
+    assert "Skip to the samples Do not decide yet: 1 run is incomplete" in page.text
+    assert " ".join(verdict.split()) in page.text
     assert "B is better than A" in verdict
     assert "model.name A old B new" in page.text
     assert "B has errors, which are left out of its scores: 1 " in page.text
@@ -53,7 +56,7 @@ def test_a_sweep_corrects_for_its_comparisons(evals):
     sweep = pages.scripted(evals, **models).sweep
     page = Page(evals, sweep)
     assert "Against the baseline: 1 better, 1 undecided." in page.text
-    assert "p = 0.008 (exact McNemar, Holm-corrected for 2)" in page.text
+    assert "p = 0.008 (exact McNemar, Holm-corrected for 2 tests)" in page.text
     assert [len(page.samples("fixed", view)) for view in (0, 1)] == [9, 1]
     assert len(page.data["samples"]) == 3 * 12
     assert "1 better, 1 equivalent." in Page(evals, f"{sweep} --margin 50%").text
@@ -65,7 +68,7 @@ def test_the_evals_of_a_set_are_not_compared_with_each_other(evals):
     assert f"{len(done.runs)} runs, each of its own eval." in page.text
     assert "eval=test-classify: dummy is judging its own answers." in page.text
     sizes = [run.report["samples"]["planned"] for run in done.runs]
-    assert [len(rows) for rows in page.data["views"]] == sizes
+    assert [len(view["rows"]) for view in page.data["views"]] == sizes
 
 
 def test_a_job_that_never_ran_is_named(evals):
@@ -110,7 +113,8 @@ def test_a_run_of_nothing_but_errors_has_no_score_and_nothing_wrong(evals, serve
     page = Page(evals, evals(evals.samples(2), code=1).run)
     assert "No score, incomplete" in page.text
     assert (len(page.samples("errors")), page.samples("wrong")) == (2, [])
-    kind, _, text = page.conversation(page.samples()[0])[-1]
+    question, (kind, _, text) = page.conversation(page.samples()[0])
+    assert question == ("message", "question", "Say w0.")
     assert kind == "failure" and "Too long." in text
 
 
@@ -259,12 +263,90 @@ def test_an_axis_holds_any_values():
 
 
 def test_only_the_words_that_differ_are_marked():
-    assert marked("Be very brief.", "Be brief.") == ("Be ", "very ", "brief.")
+    def changed(a, b):
+        return [[piece.text for piece in side if piece.is_changed] for side in marked(a, b)]
+
+    assert changed("Be very brief.", "Be brief.") == [[" very"], []]
+    middle = " of the rules.\n" + "".join(f"Keep rule {n}.\n" for n in range(3000))
+    assert changed(f"One{middle}Say no more.", f"Two{middle}Say yes please.") == [
+        ["One", "no more"],
+        ["Two", "yes please"],
+    ]
     rng = random.Random(0)
     for _ in range(500):
-        a, b = ("".join(rng.choices("ab \n.", k=rng.randrange(8))) for _ in "ab")
-        ours, theirs = marked(a, b), marked(b, a)
-        assert ("".join(ours), ours[::2]) == (a, theirs[::2])
+        texts = ["".join(rng.choices("ab \n\r.", k=rng.randrange(12))) for _ in "ab"]
+        sides = marked(*texts)
+        assert ["".join(piece.text for piece in side) for side in sides] == texts
+        ours, theirs = ("".join(p.text for p in side if not p.is_changed) for side in sides)
+        assert ours == theirs
+
+
+def test_a_level_total_does_not_hide_a_group_that_fell(evals):
+    text = Page(evals, pages.level_total(evals)).text
+    assert (
+        "any difference could be chance. topic=refunds may be worse: accuracy went from 1.000 to "
+        "0.700 on its 10 samples, which could still be chance."
+    ) in text
+    assert re.search(r"refunds 1.000 0.700 -0.300 .* accounts 1.000 1.000 .* shipping 0.700", text)
+
+
+def test_a_runs_own_groups_come_worst_first(evals):
+    pages.level_total(evals)
+    page = Page(evals, next(run for run in evals.outputs() if "old" in Run(run).report["model"]))
+    assert "Samples shipping 0.700 [0.397, 0.892] 10 accounts 1.000" in page.text
+    groups = [page.data["texts"][row["group"]] for row in page.data["views"][0]["rows"]]
+    assert groups[:4] == ["shipping"] * 3 + ["accounts"]
+
+
+def test_the_answer_that_was_read_is_shown(evals):
+    page = Page(evals, pages.troubled(evals))
+    wrong, unread, _ = (page.conversation(each, "grading")[:2] for each in page.samples("wrong"))
+    assert wrong == [("note", "expected", "1"), ("note", "answer read", "7")]
+    assert unread[1][2] == "No answer was found in the reply."
+
+
+def test_an_applications_conversation_has_its_calls_and_passages_once(evals):
+    page = Page(evals, pages.of_an_application(evals))
+    turns = page.conversation(page.samples()[0])
+    assert " ".join(t[0] for t in turns) == " ".join(
+        ["message reply call passage passage aside"] * 2
+    )
+    assert [text for _, _, text in turns[3:7]] == [
+        "Refunds take 5 days.",
+        "text: Ask by mail.\nscore: 0.5",
+        "route: faq",
+        "When do I get paid?",
+    ]
+    assert "contains 0.500 n = 2 tools_called 1.000 n = 1" in page.text
+
+
+def test_a_suite_has_its_table_and_its_scores_against_cost(evals):
+    page = Page(evals, pages.priced_suite(evals))
+    assert "Switch to gpt-4o or gpt-4: each is better than gpt-4o-mini" in page.text
+    assert "match.dev.v1 0.500 [0.352, 0.648] 0.900† [0.769, 0.960] 0.950 " in page.text
+    assert "1 gpt-4o-mini 0.500 $0.0027 2 gpt-4o 0.900 $0.0450 3 gpt-4 0.950 $0.4200" in page.text
+    marks = [(found["cx"], found["cy"]) for _, found in page.tags if found.get("r") == "10"]
+    assert marks == [("14.38%", "62.50%"), ("55.11%", "12.50%"), ("87.44%", "6.25%")]
+
+
+def test_replies_from_the_cache_do_not_make_a_model_look_cheap(evals):
+    line = evals.samples(4).replace("model=m", "cache=true model=gpt-4")
+    evals(f"{line} max_samples=2")
+    sweep = evals("-m " + line.replace("gpt-4", "gpt-4,gpt-4o")).sweep
+    assert "gpt-4 1.000 $0.4200" in Page(evals, sweep).text
+
+
+def test_versus_has_the_judges_consistency(evals):
+    text = Page(evals, pages.of_versus(evals)).text
+    assert "Switch to B: it is better in the judge's view" in text
+    assert "A wins: 1 Ties: 2 B wins: 12 It gave the same verdict in both orders for 93%" in text
+
+
+def test_an_early_stop_says_what_it_saved(evals):
+    text = Page(evals, pages.stopped_early(evals)).text
+    asked, saved = map(int, re.search(r"Asked: (\d+) Not needed: (\d+)", text).groups())
+    assert asked + saved == 80 and saved > 50
+    assert "tends to overstate a difference" in text
 
 
 def test_whatever_a_custom_eval_logged_makes_a_page_and_a_table(evals):

@@ -85,13 +85,13 @@ class Transcript:
         """In a run of `versus`, A's reply. B's is `reply`."""
         return next((str(d["reply_a"]) for d in self.data_of("judged") if "reply_a" in d), None)
 
-    @property
+    @cached_property
     def reply(self) -> str:
         """The reply that was graded."""
         sources = [*self.calls(by_judge=False), *self.data_of("match", "judged")]
         return "\n".join(next(filter(None, map(replies, reversed(sources))), []))
 
-    @property
+    @cached_property
     def answer_read(self) -> str | None:
         """What was read in the reply, by a check or a pattern. None if the whole was graded."""
         if "unread" in self.outcome:
@@ -106,17 +106,22 @@ class Transcript:
         return str(self.outcome["id"]) if "id" in self.outcome else None
 
     @cached_property
-    def unmet_checks(self) -> list[JsonObject]:
-        """Those of `eval=checks` that failed or could not tell, with `name`, `passed`, `reason`."""
+    def checks(self) -> list[JsonObject]:
+        """Those of `eval=checks`, each with `name`, `passed` and `reason`."""
         lists = (
             data["checks"]
             for data in self.data_of("judged")
             if isinstance(data.get("checks"), list)
         )
         checks = (check for each in lists for check in each if isinstance(check, dict))
-        return [c for c in checks if c.keys() >= {"name", "passed", "reason"} and not c["passed"]]
+        return [check for check in checks if check.keys() >= {"name", "passed", "reason"}]
 
     @property
+    def unmet_checks(self) -> list[JsonObject]:
+        """Those that failed or could not tell."""
+        return [check for check in self.checks if not check["passed"]]
+
+    @cached_property
     def reason(self) -> str | None:
         """Why the check did not give the best score; for several checks, a line for each."""
         if unmet := self.unmet_checks:
@@ -137,7 +142,7 @@ class Transcript:
             "\n\nAsked again: ".join("\n".join(replies(call)) for call in shown) if calls else None
         )
 
-    @property
+    @cached_property
     def expected(self) -> str:
         expected = next((d.get("expected") for d in self.data_of("match", "judged")), None)
         options = expected if isinstance(expected, list) else [expected]

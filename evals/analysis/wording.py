@@ -83,8 +83,8 @@ def early_stop(report: Report) -> list[str]:
     saved = saving(stop["samples_saved"], stop["usd_saved"])
     return [
         f"Stopped early, after {stop['samples']:,} of {stop['of']:,} samples, which saved {saved}.",
-        "A score from an early stop tends to overstate a difference. For one to quote, resume "
-        "with until=null.",
+        "A score from an early stop tends to overstate a difference. For a score to publish, "
+        "finish the run: resume it with until=null.",
     ]
 
 
@@ -93,6 +93,14 @@ def not_scored(report: Report) -> str:
     samples = report["samples"]
     return " and ".join(
         ["errors"] * bool(samples["errors"]) + ["unscored rows"] * ("unscored" in samples)
+    )
+
+
+def at_worst(report: Report) -> str:
+    """The report must have a worst case."""
+    who = f"the {not_scored(report)}"
+    return (
+        f"If {who} were given the worst score, the result would be {number(report['worst_case'])}."
     )
 
 

@@ -56,9 +56,9 @@ def _table(finished: Finished) -> None:
     if folder := finished.sweep_folder:
         terminal.out(f"Sweep: {folder}")
         if verdicts:
-            terminal.out(
-                f"For the samples that flipped:\n  {command_line(['compare', str(folder)])}"
-            )
+            terminal.out("For the details, in the terminal or as a page:")
+            for command in "compare", "report":
+                terminal.out(f"  {command_line([command, str(folder)])}")
 
 
 def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str]:
@@ -80,6 +80,7 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
 
 def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the one that it raced, or else the first of its eval."""
+    from evals.analysis.comparing.comparison import WORSE
     from evals.analysis.comparing.criteria import Criteria
     from evals.analysis.comparing.suite import Suite
     from evals.analysis.results import Results, with_baselines
@@ -93,6 +94,8 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
         if matchup := contender.matchup:
             change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)
             verdicts[folder] = f"{matchup.verdict} ({change})"
+            if worse := sum(group.verdict == WORSE for group in matchup.groups):
+                verdicts[folder] += f", {wording.counted(worse, 'group')} worse"
         elif contender.is_baseline or contender.obstacle:
             verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"
     return verdicts

@@ -139,13 +139,14 @@ def _deliver(text: str, name: str) -> None:
 
 
 def suite_blocks(suite: Suite, limit: int, how_to_see_more: str) -> Iterator[Block]:
-    yield from (opening.headline(suite), *opening.first_lines(suite))
+    first_lines = list(opening.first_lines(suite))
+    yield from (opening.headline(suite), *first_lines)
     if overview := opening.overview(suite):
         yield from ("", Table(*overview))
     for matchup in opening.worth_details(suite):
         if overview:
             yield f"\n{'-' * 40}\n\n{opening.title(suite, matchup)}"
-        elif not suite.only:
+        elif first_lines:
             yield ""
         yield from opening.details(suite, matchup)
         if groups := opening.group_table(matchup, max(limit, _MOST_GROUPS)):

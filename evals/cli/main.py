@@ -14,6 +14,8 @@ from evals.cli import terminal
 from evals.core import InputError
 
 _COMMANDS = {
+    "demo": "example:demo",
+    "init": "example:init",
     "list": "listing:main",
     "show": "show:main",
     "validate": "validate:main",

@@ -13,6 +13,10 @@ from evals.version import __version__
 _HELP = """\
 I changed a prompt or a model; did it get better or worse?
 
+Start here
+  evals demo                                compare two prompts of a toy bot
+  evals init [FOLDER]                       write that example, for you to edit
+
 Run
   evals                                     a bundled eval on the dummy model
   evals model=gpt-4 eval=test-fuzzy-match eval.args.num_few_shot=2

@@ -71,10 +71,8 @@ def _remarks(report: Report) -> list[str]:
     lines = [f"Samples: {', '.join(counts)}."]
     lines += [f"  {e['count']:,} {kind}: {e['example']}" for kind, e in report["errors"].items()]
     if "worst_case" in report:
-        lines.append(
-            f"{wording.not_scored(report).capitalize()} are left out of the scores. If they were "
-            f"given the worst score, the result would be {wording.number(report['worst_case'])}."
-        )
+        left_out = f"{wording.not_scored(report).capitalize()} are left out of the scores."
+        lines.append(f"{left_out} {wording.at_worst(report)}")
     if marked := report.get("must_pass"):
         all_passed = f"{wording.counted(marked['rows'], 'must_pass row')} passed."
         lines.append(wording.must_pass_failures(f) if (f := marked["failed"]) else all_passed)

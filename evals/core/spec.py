@@ -457,7 +457,7 @@ class RunSpec(Settings):
         None, "`settled` stops once the verdict against the baseline is known."
     )
     margin: Annotated[str | None, AfterValidator(_validated_margin)] = setting(
-        None, "The largest difference that counts as none, as `0.03` or `3%`. Unset: `2%`."
+        None, "The largest difference that is equivalent, as `0.03` or `3%`. The default is `2%`."
     )
     cache: bool = setting(False, "Reuse the replies to identical requests.")
     cache_path: str | None = setting(

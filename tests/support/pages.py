@@ -6,6 +6,7 @@ import struct
 import zlib
 from html.parser import HTMLParser
 
+from tests.support.judging import liking
 from tests.support.server import calling, echo, failure, reply
 
 MARKUP = [
@@ -96,6 +97,71 @@ def with_markup(evals):
     return first, evals(line.replace("model=m", changed)).run
 
 
+def level_total(evals, per_topic=10):
+    """Refunds fall from 100% to 70%, and shipping rises by as much."""
+    topics = ["accounts", "refunds", "shipping"]
+    rows = [
+        {"id": f"T-{n}", "input": f"Say w{n}.", "ideal": f"w{n}.", "topic": topics[n // per_topic]}
+        for n in range(3 * per_topic)
+    ]
+    lost = range(per_topic * 3 // 10)
+    old, new = ({start * per_topic + n: "I can’t say" for n in lost} for start in (2, 1))
+    return scripted(evals, rows, "eval.args.group_by=topic", old=old, new=new).sweep
+
+
+def troubled(evals):
+    """Sample 0 is right, 1 is wrong, 2 is unread, 3 is cut short, and 4 fails."""
+    rows = [{"id": f"T-{n}", "input": f"What is {n} + 0?", "ideal": n} for n in range(5)]
+    replies = ["It is 0.", "So the answer is 7.", "I don’t know", reply("First,\nadd 9", "length")]
+    replies.append(failure(400, message="The region is closed."))
+    evals.server.respond = lambda request: replies[int(request.text.split()[2])]
+    return evals(evals.samples(rows, "numeric"), code=1).run
+
+
+def of_an_application(evals):
+    """A conversation with passages and a tool call, which passes one check and fails another."""
+    evals.write(
+        "bot.py",
+        "def answer(asked):\n"
+        "    found = ['Refunds take 5 days.', {'text': 'Ask by mail.', 'score': 0.5}]\n"
+        "    calls = [{'name': 'look_up', 'arguments': {'order': 7}}]\n"
+        "    return {'text': 'Soon.', 'passages': found, 'tool_calls': calls, 'route': 'faq'}\n",
+    )
+    checks = [{"contains": "5 days"}, {"tools_called": ["look_up"]}]
+    rows = [{"id": "T-1", "turns": ["I sent it back.", "When do I get paid?"], "checks": checks}]
+    rows.append({"id": "T-2", "input": "When?", "contains": "Soon"})
+    return evals(evals.samples(rows, "checks").replace("model=m", "model=python/bot:answer")).run
+
+
+def priced_suite(evals):
+    """Three models on two evals. The dearer a model is, the more it gets right."""
+    wrong = {"gpt-4o-mini": 20, "gpt-4o": 4, "gpt-4": 2}
+
+    def respond(request):
+        is_right = int(re.search(r"\d+", request.text)[0]) >= wrong[request.body["model"]]
+        return reply(echo(request) if is_right else "No", model=request.body["model"])
+
+    evals.server.respond = respond
+    line = evals.samples(40, "match,includes").replace("model=m", f"model={','.join(wrong)}")
+    return evals(f"-m {line}").sweep
+
+
+def of_versus(evals):
+    """B wins 0 to 11, A wins 12, 13 is a tie, and on 14 the judge takes whichever comes first."""
+    pairs = [("cold", "warm")] * 12 + [("warm", "cold"), ("cool", "cold"), ("odd", "even")]
+    rows = [{"input": f"Poem {n}", "reply_a": a, "reply_b": b} for n, (a, b) in enumerate(pairs)]
+    fair = liking("warm")
+    evals.server.respond = lambda r: "Verdict: FIRST" if "Poem 14" in r.text else fair(r)
+    return evals(evals.samples(rows, "versus").replace("model=m", "judge=j")).run
+
+
+def stopped_early(evals):
+    """The folders of a baseline and of a run that raced it."""
+    evals.server.respond = lambda request: echo(request) if request.body["model"] == "n" else "No"
+    baseline = evals(evals.samples(80)).run
+    return f"{baseline} {evals(f'rerun={baseline} model=n until=settled concurrency=1').run}"
+
+
 def foreign_log(evals, name, events, report=None):
     """A log as openai/evals writes it. Each event is a sample's number, a type and data."""
     spec = {"completion_fns": [name], "eval_name": "old.dev.v0", "run_id": name, "run_config": {}}
@@ -130,7 +196,7 @@ class Page(HTMLParser):
             self._pieces.append(text)
 
     def samples(self, tag=None, view=0, side=-1):
-        rows = [row for row in self.data["views"][view] if tag in (None, *row["tags"])]
+        rows = [row for row in self.data["views"][view]["rows"] if tag in (None, *row["tags"])]
         places = [row["sides"][side] for row in rows]
         return [None if place is None else self.data["samples"][place] for place in places]
 
@@ -138,9 +204,9 @@ class Page(HTMLParser):
         samples = self.samples(*args, **options)
         return [sample and self.data["texts"][sample[field]] for sample in samples]
 
-    def conversation(self, sample):
+    def conversation(self, sample, part="turns"):
         """Each turn's kind, title and text."""
-        texts, turns = self.data["texts"], sample["repeats"][sample["typical"]]["turns"]
+        texts, turns = self.data["texts"], sample["repeats"][sample["typical"]][part]
         return [
             (kind, texts[title], self.data["images" if kind == "image" else "texts"][content])
             for kind, title, content in map(self.data["turns"].__getitem__, turns)

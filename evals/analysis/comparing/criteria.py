@@ -13,7 +13,7 @@ PRIMARY = "primary"
 
 
 class Margin(NamedTuple):
-    """The largest difference that counts as none."""
+    """The largest difference that still counts as equivalent."""
 
     value: float
     #: A share of the metric's range, rather than a number in its units.

@@ -9,7 +9,7 @@ from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.lineup import line_up
 from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.metrics import Metric, measure
+from evals.analysis.comparing.metrics import Metric, measure, usage_values
 from evals.analysis.comparing.overall import Overall, scaled
 from evals.analysis.comparing.pairing import pair
 from evals.analysis.results import Results
@@ -19,6 +19,7 @@ from evals.analysis.stats.paired import ALPHA
 from evals.core import InputError, Interval
 
 BEST, TIED = "best", "tied"
+OVERALL = "overall"
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Cell:
     score: float
     interval: Interval | None
     n: int
+    #: The mean dollars for a sample, without the judge's and cached replies; NaN if not known.
+    cost: float
     #: BEST, TIED if it cannot be told from the best, or nothing.
     mark: str = ""
 
@@ -73,7 +76,7 @@ def standings(
         _mark(column, sign, lambda own, a, b: whole(own, a, b).change.p_value)
     bounded = [column for column in columns if column.metric and column.metric.is_bounded]
     if bounded[1:] and not any(run.race for run in measured):
-        overall = Column("overall", None, _means(bounded, by_samples=False))
+        overall = Column(OVERALL, None, _means(bounded, by_samples=False))
         _mark(overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value)
         columns.append(overall)
         if len({cell.n for column in bounded for cell in column.cells.values()}) > 1:
@@ -109,7 +112,9 @@ def _score(run: Results, criteria: Criteria) -> tuple[Metric, Cell]:
         raise InputError(f"No sample has a {metric.name}.")
     bounds = metric.bounds if metric.is_bounded else None
     found = estimate([metric.a[n] for n in places], pairing.clusters(places), bounds)
-    return metric, Cell(found.mean, found.interval, found.n)
+    costs = [cost for cost in usage_values(pairing.a, "cost") if not math.isnan(cost)]
+    cost = math.fsum(costs) / len(costs) if costs else math.nan
+    return metric, Cell(found.mean, found.interval, found.n, cost)
 
 
 def _mark(column: Column, sign: int, p_value: Callable[[Column, str, str], float]) -> None:
@@ -136,7 +141,8 @@ def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
             (cell.n / n if by_samples else 1 / len(cells), *_scaled(metric, cell))
             for metric, cell in cells
         ]
-        means[system] = Cell(*weighted_sum(parts), n)
+        cost = math.fsum(part[0] * cell.cost for part, (_, cell) in zip(parts, cells, strict=True))
+        means[system] = Cell(*weighted_sum(parts), n, cost)
     return means
 
 

@@ -50,7 +50,7 @@ def lines(labels: JsonObject, *, signed: bool) -> Iterator[str]:
     if labels["n"] < FEWEST_TO_TRUST:
         yield f"With under {FEWEST_TO_TRUST} labelled samples, the interval is only a rough guide."
     if count := labels.get("one_sided"):
-        yield f"Left out: {wording.counted(count, 'label')} whose other reply has none."
+        yield f"Left out: {wording.counted(count, 'label')} for only one of a sample's two replies."
     if (more := labels.get("more_labels_needed", 0)) is None:
         yield "Labels for all of these samples are unlikely to settle it. That takes more samples."
     elif more:

@@ -84,15 +84,13 @@ def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
     yield from _findings(suite, BETTER, quote)
     worse = [] if suite.criteria.by else _groups(suite.findings(WORSE))
     for field in sorted({str(matchup.group_field) for matchup, _ in worse if matchup}):
-        yield f"For groups to count in the verdict and a gate, add {quote(f'--by {field}')}."
+        yield f"To make a group that got worse fail a gate, add {quote(f'--by {field}')}."
     for contest in () if suite.only else suite.contests:
-        yield f"A is {quote(contest.a)}, and B is {quote(contest.b)}."
-        yield from _overall(contest)
-        yield from sentences.ratios(contest.matchups)
+        yield from of_contest(contest, quote)
     if suite.tests > 1:
         stopped = any(c.decided_a_stop for matchup in suite.matchups for c in matchup.wholes)
-        which = "Each p" + ", but for one that stopped a run," * stopped
-        yield f"{which} is {sentences.correction(suite)} tests; the intervals are not."
+        which = "Each p-value" + ", except one that stopped a run," * stopped
+        yield f"{which} is {sentences.correction(suite)}; the intervals are not."
 
 
 def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
@@ -100,7 +98,7 @@ def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
     for finding in found[:_MOST_FINDINGS]:
         where, c = sentences.place(suite, finding, quote), finding.comparison
         if c:
-            before, after, change, ends = _figures(c)[:4]
+            before, after, change, ends = figures(c)[:4]
             name = "" if finding.matchup and finding.matchup.wholes[1:] else quote(c.metric.name)
             where = ", ".join(filter(None, [where, name]))
             said = f"{before} -> {after}, " * (not c.pairing.is_versus)
@@ -112,12 +110,14 @@ def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
         yield f"{verdict.capitalize()}: {len(found) - _MOST_FINDINGS:,} more."
 
 
-def _overall(contest: Contest) -> Iterator[str]:
+def of_contest(contest: Contest, quote: Quote = str) -> Iterator[str]:
+    yield f"A is {quote(contest.a)}, and B is {quote(contest.b)}."
     if overall := contest.overall:
         count, total = len(overall.comparisons), len(contest.matchups)
         which = f"{count} evals" if count == total else f"the {count} evals that have a range"
         yield f"Overall, the mean of {which}: {_mean(overall.by_eval)}."
         yield f"Weighted by samples: {_mean(overall.by_sample)}."
+    yield from sentences.ratios(contest.matchups)
 
 
 def _mean(mean: Mean) -> str:
@@ -127,7 +127,7 @@ def _mean(mean: Mean) -> str:
     return f"{number(mean.a)} -> {number(mean.b)}, {change}"
 
 
-def _figures(c: Comparison) -> list[str]:
+def figures(c: Comparison) -> list[str]:
     metric, difference = c.metric, c.change.difference
     return [
         *("-" if c.pairing.is_versus else sentences.value(metric, mean) for mean in c.change.means),
@@ -143,7 +143,7 @@ def overview(suite: Suite) -> Grid | None:
     if not suite.matchups[1:]:
         return None
     rows = [
-        [contest.b, suite.task_of[matchup.b], whole.metric.name, *_figures(whole)]
+        [contest.b, suite.task_of[matchup.b], whole.metric.name, *figures(whole)]
         for contest in suite.contests
         for matchup in contest.matchups
         for whole in matchup.wholes
@@ -151,10 +151,19 @@ def overview(suite: Suite) -> Grid | None:
     return _without_constants(["system", "eval", "metric"], rows)
 
 
-def group_table(matchup: Matchup, limit: int) -> Grid | None:
+def worst_first(c: Comparison) -> tuple[bool, float]:
+    """A sort key. Metrics are put on one scale by their ranges."""
+    return c.verdict != WORSE, c.metric.sign * c.change.difference.mean / (c.metric.span or 1)
+
+
+def shown_groups(matchup: Matchup, limit: int) -> list[Comparison]:
     """Of more than `limit` groups, those with the strongest evidence of a change."""
-    surest = set(sorted(matchup.groups, key=lambda c: c.change.difference.p_value)[:limit])
-    rows = [[str(c.group), c.metric.name, *_figures(c)] for c in matchup.groups if c in surest]
+    surest = sorted(matchup.groups, key=lambda c: c.change.difference.p_value)[:limit]
+    return sorted(surest, key=worst_first)
+
+
+def group_table(matchup: Matchup, limit: int) -> Grid | None:
+    rows = [[str(c.group), c.metric.name, *figures(c)] for c in shown_groups(matchup, limit)]
     title = str(matchup.group_field)
     title += f" ({len(rows)} of {len(matchup.groups):,})" * (len(rows) < len(matchup.groups))
     return _without_constants([title, "metric"], rows) if rows else None

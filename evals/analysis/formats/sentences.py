@@ -54,7 +54,7 @@ def _verdict(c: Comparison) -> str:
 def correction(suite: Suite) -> str:
     by_signs = suite.tests > len(suite.contests) and any(c.is_plain for c in suite.contests)
     method = "corrected by max-T" if by_signs else "Holm-corrected"
-    return f"{method} for {suite.tests:,}"
+    return f"{method} for {suite.tests:,} tests"
 
 
 def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
@@ -72,11 +72,11 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
     won, lost = len(c.fixed), len(c.broken)
     said, counts = f"{before} -> {after}, a change of {amount}", f"{c.paired:,} paired samples"
     if c.pairing.is_versus:
-        said = f"{amount} (-1 is for A, and 1 for B)"
+        said = f"{amount} (-1 if A always wins, +1 if B does)"
     elif labels:
         said = f"a change of {amount}"
     if labels:
-        title += ", as people would have it"
+        title += ", corrected by people's labels"
         counts = f"{labels['n']:,} of {counts} are labelled"
     elif c.pairing.is_versus:
         counts += f": B wins {won:,}, ties {c.paired - won - lost:,} and loses {lost:,}"
@@ -120,7 +120,7 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
         lines += wording.judge_habits(matchup.b.report)
     for letter, run in runs:
         if not run.is_complete:
-            lines.append(f"{letter} is incomplete, so this is not the last word.")
+            lines.append(f"{letter} is incomplete, so the verdict can still change.")
         elif stop := run.report.get("early_stop"):
             lines.append(
                 f"{letter} stopped early, after {stop['samples']:,} of {stop['of']:,} samples."
@@ -143,13 +143,16 @@ def ratios(matchups: Sequence[Matchup]) -> list[str]:
 
 def place(suite: Suite, finding: Finding, quote: Quote = str) -> str:
     """Where in the suite it is, in as few words as tell it from the rest."""
-    contest, matchup, c = finding
-    parts = [quote(contest.b)] if suite.contests[1:] else []
+    system = [quote(finding.contest.b)] if suite.contests[1:] else []
+    return ", ".join(system + place_in_contest(suite, finding, quote))
+
+
+def place_in_contest(suite: Suite, finding: Finding, quote: Quote = str) -> list[str]:
+    _, matchup, c = finding
     if matchup is None:
-        parts.append("the overall score")
-    elif len(set(suite.task_of.values())) > 1:
-        parts.append(quote(suite.task_of[matchup.b]))
-    if matchup and c:
+        return ["the overall score"]
+    parts = [quote(suite.task_of[matchup.b])] if len(set(suite.task_of.values())) > 1 else []
+    if c:
         parts += [quote(f"{matchup.group_field}={c.group}")] if c.group is not None else []
         parts += [quote(c.metric.name)] if matchup.wholes[1:] else []
-    return ", ".join(parts)
+    return parts

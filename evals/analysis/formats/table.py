@@ -24,7 +24,7 @@ _TEX_NAMES = {
 }
 
 
-def _title(standings: Standings, column: Column, quote: Quote) -> str:
+def title(standings: Standings, column: Column, quote: Quote) -> str:
     if not (metric := column.metric):
         return column.name
     notes = [quote(metric.name)] if _metrics(standings)[1:] else []
@@ -36,34 +36,40 @@ def _metrics(standings: Standings) -> list[str]:
     return list(dict.fromkeys(c.metric.name for c in standings.columns if c.metric))
 
 
+def figures(column: Column, cell: Cell) -> tuple[str, str]:
+    """The score, and its interval if it has one."""
+    score, *ends = (
+        sentences.value(column.metric, each) if column.metric else wording.number(each)
+        for each in (cell.score, *(cell.interval or ()))
+    )
+    return score, f"[{', '.join(ends)}]" * bool(ends)
+
+
 def _lines(standings: Standings, quote: Quote, marked: dict[str, str]) -> Iterator[list[str]]:
     """The header, then the rows. `marked` has a pattern for the score of each mark."""
 
     def said(column: Column, cell: Cell | None) -> str:
         if cell is None:
             return "-"
-        score, *ends = (
-            sentences.value(column.metric, each) if column.metric else wording.number(each)
-            for each in (cell.score, *(cell.interval or ()))
-        )
-        return marked.get(cell.mark, "%s") % score + f" [{', '.join(ends)}]" * bool(ends)
+        score, interval = figures(column, cell)
+        return f"{marked.get(cell.mark, '%s') % score} {interval}".rstrip()
 
-    yield ["model", *(_title(standings, column, quote) for column in standings.columns)]
+    yield ["model", *(title(standings, column, quote) for column in standings.columns)]
     for system in standings.systems:
         yield [quote(system), *(said(c, c.cells.get(system)) for c in standings.columns)]
 
 
-def _legend(standings: Standings, quote: Quote, dagger: str) -> str:
+def legend(standings: Standings, quote: Quote, dagger: str) -> str:
     metrics = _metrics(standings)
     said = f"Each cell has {'a score' if metrics[1:] else quote(metrics[0])} and its 95% interval."
     if standings.systems[1:]:
-        said += f" The best is in bold, and {dagger} marks those that cannot be told from it."
+        said += f" The best is in bold, and {dagger} marks those that are not significantly worse."
     return said
 
 
 def as_markdown(standings: Standings) -> str:
     header, *rows = _lines(standings, markdown.code, {BEST: "**%s**", TIED: "%s†"})
-    return "\n".join([*markdown.table(header, rows), _legend(standings, markdown.code, "†"), ""])
+    return "\n".join([*markdown.table(header, rows), legend(standings, markdown.code, "†"), ""])
 
 
 def _tex(text: str) -> str:
@@ -82,13 +88,13 @@ def as_latex(standings: Standings) -> str:
     header, *rows = (" & ".join(line) + r" \\" for line in _lines(standings, _tex, marked))
     start = f"\\begin{{tabular}}{{l{'r' * len(standings.columns)}}}"
     lines = [start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-    return "\n".join([f"% {_legend(standings, _tex, 'a dagger')}", *lines, ""])
+    return "\n".join([f"% {legend(standings, _tex, 'a dagger')}", *lines, ""])
 
 
 def as_csv(standings: Standings) -> str:
-    titles = [_title(standings, column, str) for column in standings.columns]
+    titles = [title(standings, column, str) for column in standings.columns]
     ends = "", " low", " high", " n", " mark"
-    rows: list[list[object]] = [["model", *(title + end for title in titles for end in ends)]]
+    rows: list[list[object]] = [["model", *(each + end for each in titles for end in ends)]]
     for system in standings.systems:
         rows.append([system])
         for cell in (column.cells.get(system) for column in standings.columns):

@@ -5,26 +5,32 @@ import hashlib
 import json
 from importlib import resources
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup
 
 from evals.analysis import wording
 from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening, sentences
-from evals.analysis.page import plots, settings
-from evals.analysis.page.samples import browser_data
-from evals.analysis.page.views import arrange, summary
+from evals.analysis.formats import opening, sentences, table
+from evals.analysis.formats.advice import advise
+from evals.analysis.page import cautions, plots, settings
+from evals.analysis.page.rows import browser_data
+from evals.analysis.page.views import arrange, standings_of, summary
+from evals.store import tally
 from evals.util.terminal_text import printable
 from evals.version import __version__
+
+# They become one module, and each may use what those before it define.
+_SCRIPTS = ("data.js", "address.js", "search.js", "rows.js", "browser.js")
 
 
 def render_page(suite: Suite) -> str:
     views = arrange(suite)
     data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
-    style, script = _asset("page.css"), _asset("page.js")
+    style, script = _asset("page.css"), "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.PackageLoader(__name__, "templates"),
         autoescape=True,
         finalize=_harmless,
         undefined=jinja2.StrictUndefined,
@@ -33,11 +39,14 @@ def render_page(suite: Suite) -> str:
     )
     environment.globals |= {"wording": wording, "plots": plots, "settings": settings}
     environment.globals |= {"opening": opening, "sentences": sentences, "suite": suite}
+    environment.globals |= {"table": table, "link": _link, "tally": tally, "str": str}
     return environment.get_template("page.html").render(
         runs=suite.runs,
         views=views,
         summary=summary(suite, views),
-        not_run=suite.not_run,
+        advice=advise(suite) if suite.contests else None,
+        cautions=list(cautions.of_page(suite, views)),
+        standings=standings_of(suite),
         version=__version__,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",
@@ -46,6 +55,11 @@ def render_page(suite: Suite) -> str:
         # With no "<" in it, no text can end the element that holds it.
         data=Markup(data.replace("<", "\\u003c")),
     )
+
+
+def _link(**parts: object) -> str:
+    """An address within the page, as scripts/address.js reads it."""
+    return f"#{urlencode({key: printable(value) for key, value in parts.items()})}"
 
 
 def _asset(name: str) -> str:

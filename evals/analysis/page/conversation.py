@@ -12,12 +12,15 @@ from evals.util import jsonio
 
 # The page shows these as the sample's scores and facts.
 _GRADES = ("match", "metrics", "judged", DOUBT)
+# The kinds of turn that the next prompt of a conversation repeats.
+_SAID = ("reply", "call")
 
 
 class Turn(NamedTuple):
     """One thing that the page shows of a conversation."""
 
-    #: message, reply, call, result, failure, judge, image, aside (shown folded) or break.
+    #: message, reply, call, result, passage, failure, judge, image, note, aside (shown folded) or
+    #: break; for a check, right, wrong or invalid.
     kind: str
     title: str
     text: str = ""
@@ -28,8 +31,10 @@ def conversation(sample: Transcript) -> list[Turn]:
     if (rival := sample.rival_reply) is not None:
         turns += _prompt(sample.messages)
         turns += Turn("reply", "A's reply", rival), Turn("reply", "B's reply", sample.reply)
-    # What a prompt starts with if it carries on from the last one.
+    # What a prompt starts with if it carries on from the last one. A tool loop repeats the calls,
+    # and a conversation with an application does not.
     thread: list[str] = []
+    thread_without_calls: list[str] = []
     for event in sample.events:
         data = event["data"]
         if event["type"] in _GRADES or _wraps_other_calls(event):
@@ -42,12 +47,32 @@ def conversation(sample: Transcript) -> list[Turn]:
         else:
             asked, answered = list(_prompt(data.get("prompt"))), list(_answer(event))
             texts = [turn.text for turn in asked]
-            if texts[: len(thread)] != thread:
+            starts = (len(t) for t in (thread, thread_without_calls) if texts[: len(t)] == t)
+            if (repeated := next(starts, None)) is None:
                 turns.append(Turn("break", "New request"))
-                thread = []
-            turns += asked[len(thread) :] + answered
-            thread = texts + [turn.text for turn in answered if turn.kind != "aside"]
+            turns += asked[repeated:] + answered
+            thread = texts + [turn.text for turn in answered if turn.kind in _SAID]
+            thread_without_calls = texts + [turn.text for turn in answered if turn.kind == "reply"]
+    if "error" in sample.outcome and not thread and rival is None and sample.question:
+        # A request that failed is not in the log.
+        turns.insert(0, Turn("message", "question", sample.question))
     return _with_graded_reply(turns, sample)
+
+
+def grading_turns(sample: Transcript) -> Iterator[Turn]:
+    """What was expected, what was read, and what each check said."""
+    if expected := sample.expected:
+        yield Turn("note", "expected", expected)
+    if "unread" in sample.outcome:
+        yield Turn("note", "answer read", "No answer was found in the reply.")
+    elif (answer := sample.answer_read) is not None:
+        yield Turn("note", "answer read", answer)
+    for check in sample.checks:
+        state = "invalid" if check["passed"] is None else "right" if check["passed"] else "wrong"
+        title = str(check["name"]) + (f", turn {check['turn']}" if "turn" in check else "")
+        yield Turn(state, title, _as_text(check["reason"]))
+    if not sample.checks and (reason := sample.reason):
+        yield Turn("note", "reason", reason)
 
 
 def _wraps_other_calls(event: Line) -> bool:
@@ -57,7 +82,7 @@ def _wraps_other_calls(event: Line) -> bool:
 
 def _with_graded_reply(turns: list[Turn], sample: Transcript) -> list[Turn]:
     """A solver may change the model's last words, and a data file may hold the reply itself."""
-    said = [turn for turn in turns if turn.kind in ("reply", "call")]
+    said = [turn for turn in turns if turn.kind in _SAID]
     reply = sample.reply
     if not reply or (said and (said[-1].kind == "call" or said[-1].text == reply)):
         return turns
@@ -93,8 +118,27 @@ def _answer(event: Line) -> Iterator[Turn]:
             title = speaker + f", {number} of {len(texts)}" * (len(texts) > 1)
             yield Turn("reply", title + _remarks(data), text)
     yield from _calls(data.get("tool_calls"))
-    if extras := data.get("extras"):
-        yield Turn("aside", "also returned", jsonio.dumps(extras, indent=2))
+    if isinstance(extras := data.get("extras"), dict):
+        yield from _extras(extras)
+
+
+def _extras(extras: JsonObject) -> Iterator[Turn]:
+    """An application's lists, such as the passages that it retrieved, are shown item by item."""
+    others = {}
+    for name, value in extras.items():
+        if isinstance(value, list) and value and all(isinstance(x, str | dict) for x in value):
+            for number, item in enumerate(value, 1):
+                yield Turn("passage", f"{name} {number}", _as_lines(item))
+        else:
+            others[name] = value
+    if others:
+        yield Turn("aside", "also returned", _as_lines(others))
+
+
+def _as_lines(item: str | JsonObject) -> str:
+    if isinstance(item, str):
+        return item
+    return "\n".join(f"{name}: {_as_text(value)}" for name, value in item.items())
 
 
 def _judging(data: JsonObject) -> Iterator[Turn]:

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from evals.analysis.comparing.comparison import Comparison
+from evals.analysis.comparing.standings import OVERALL, Column, Standings
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 
@@ -25,9 +27,23 @@ class Axis:
                 break
         self.ticks = [step * count for count in range(first, last + 1)]
 
-    def at(self, value: float) -> str:
-        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-        return f"{100 * min(max(share, 0), 1):.2f}%"
+    def at(self, value: float, *, from_end: bool = False) -> str:
+        share = min(max(self._share(value), 0), 1)
+        return f"{100 * (1 - share if from_end else share):.2f}%"
+
+    def _share(self, value: float) -> float:
+        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+
+
+class LogAxis(Axis):
+    """Reaches from one power of ten to another, past values that are positive and not all equal."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        first, last = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
+        self.ticks = [10.0**power for power in range(first, last + 1)]
+
+    def _share(self, value: float) -> float:
+        return math.log(value / self.ticks[0], self.ticks[-1] / self.ticks[0])
 
 
 @dataclass
@@ -77,6 +93,36 @@ def scores(views: Sequence[View]) -> list[ScorePlot]:
     ]
 
 
-def change_axis(c: Comparison) -> Axis:
-    difference, margin = c.change.difference, c.metric.margin
-    return Axis([*difference.interval, difference.mean, -margin, margin])
+def change_axis(comparisons: Sequence[Comparison]) -> Axis:
+    """For the changes of one metric, and its margin."""
+    margin, changes = comparisons[0].metric.margin, [c.change.difference for c in comparisons]
+    return Axis([-margin, margin, *(x for each in changes for x in (each.mean, *each.interval))])
+
+
+@dataclass
+class CostPlot:
+    """Each system's score against the dollars that a thousand samples cost it."""
+
+    column: Column
+    #: The cheapest comes first.
+    costs: dict[str, float]
+
+    @cached_property
+    def across(self) -> Axis:
+        costs = list(self.costs.values())
+        return LogAxis(costs) if 0 < costs[0] < costs[-1] / 20 else Axis([0, *costs])
+
+    @cached_property
+    def up(self) -> Axis:
+        cells = [self.column.cells[system] for system in self.costs]
+        return Axis([x for cell in cells for x in (cell.score, *(cell.interval or ()))])
+
+
+def against_cost(standings: Standings) -> CostPlot | None:
+    """Of the overall score or the only eval, if the costs of two systems are known."""
+    columns = standings.columns
+    for column in [c for c in columns if not columns[1:] or (c.name, c.metric) == (OVERALL, None)]:
+        known = {name: 1000 * c.cost for name, c in column.cells.items() if not math.isnan(c.cost)}
+        if len(known) > 1 and any(known.values()):
+            return CostPlot(column, dict(sorted(known.items(), key=lambda item: item[1])))
+    return None

@@ -1,12 +1,23 @@
 """A run's settings, and the words in which two runs' settings differ."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
 
 from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.util import jsonio
+
+_LINE, _WORD = re.compile(r".*\n|.+"), re.compile(r"\w+|\W")
+
+
+class Piece(NamedTuple):
+    """A stretch of a setting's text."""
+
+    text: str
+    is_changed: bool
 
 
 def displayed(value: Any) -> str:
@@ -21,14 +32,30 @@ def of_run(run: Results) -> dict[str, str]:
     return {key: displayed(v) for key, (v, _) in given.items() if not HOW_IT_RAN.fullmatch(key)}
 
 
-def marked(value: Any, other: Any) -> tuple[str, str, str]:
-    """The words that `value` starts with as `other` does, those that differ, and the shared end."""
-    ours, theirs = (re.findall(r"\w+|\W", displayed(each)) for each in (value, other))
-    start = _shared(ours, theirs)
-    end = len(ours) - _shared(ours[start:][::-1], theirs[start:][::-1])
-    return "".join(ours[:start]), "".join(ours[start:end]), "".join(ours[end:])
+def marked(a: Any, b: Any) -> tuple[list[Piece], list[Piece]]:
+    """Both values whole, in pieces that are the same in the other or not."""
+    sides: tuple[list[Piece], list[Piece]] = [], []
+    for is_changed, *texts in _differences(displayed(a), displayed(b), _LINE, _WORD):
+        for pieces, text in zip(sides, texts, strict=True):
+            if text and pieces and pieces[-1].is_changed == is_changed:
+                pieces[-1] = Piece(pieces[-1].text + text, is_changed)
+            elif text:
+                pieces.append(Piece(text, is_changed))
+    return sides
 
 
-def _shared(a: list[str], b: list[str]) -> int:
-    unlike = (index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
-    return next(unlike, min(len(a), len(b)))
+def _differences(a: str, b: str, *units: re.Pattern[str]) -> Iterator[tuple[bool, str, str]]:
+    """By the first unit, and by the next within each stretch that changed."""
+    if not units:
+        yield True, a, b
+        return
+    ours, theirs = units[0].findall(a), units[0].findall(b)
+    # Matching is quadratic, unless a long text's commonest words are left out of it.
+    matcher = SequenceMatcher(None, ours, theirs, autojunk=len(ours) * len(theirs) > 1_000_000)
+    for kind, *ends in matcher.get_opcodes():
+        x, y = "".join(ours[ends[0] : ends[1]]), "".join(theirs[ends[2] : ends[3]])
+        if kind == "equal":
+            # A space between two changed words is no likeness.
+            yield x == " " and 0 < ends[0] < len(ours) - 1, x, y
+        else:
+            yield from _differences(x, y, *units[1:])

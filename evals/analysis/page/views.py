@@ -8,11 +8,13 @@ from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.metrics import USAGE
+from evals.analysis.comparing.standings import Standings, standings
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats import opening
 from evals.analysis.results import Results
 from evals.analysis.summary import per_sample_metric, shown_metric
-from evals.core import InputError, closest
+from evals.core import Estimates, InputError, closest
+from evals.store.tally import CHECK_PREFIX
 
 
 @dataclass
@@ -35,6 +37,24 @@ class View:
     @property
     def runs(self) -> list[Results]:
         return [self.matchup.a, self.run] if self.matchup and not self.run.is_versus else [self.run]
+
+    @property
+    def check_metrics(self) -> list[str]:
+        """The metric of each check that its runs have, the one that the run fails most first."""
+        names = {name for run in self.runs for name in run.report["n"]}
+        shares = {n: self.run.report["metrics"].get(n) for n in names if n.startswith(CHECK_PREFIX)}
+        return sorted(shares, key=lambda name: (shares[name] is None, shares[name], name))
+
+    @property
+    def own_groups(self) -> list[tuple[str, Estimates]]:
+        """Those of the run alone that have its primary metric, the worst first."""
+        report, metric = self.run.report, self.run.report["primary_metric"] or ""
+        groups = report.get("groups", {}).items()
+        return sorted(
+            (group for group in groups if group[1]["metrics"].get(metric) is not None),
+            key=lambda group: group[1]["metrics"][metric] or 0,
+            reverse=not report["higher_is_better"],
+        )
 
 
 def arrange(suite: Suite) -> list[View]:
@@ -63,6 +83,20 @@ def arrange(suite: Suite) -> list[View]:
             shown = per_sample_metric(metric, run.tally) or own
             views.append(View(run, shown, metric, obstacle=contender.obstacle))
     return views
+
+
+def standings_of(suite: Suite) -> Standings | None:
+    """None if neither a table of several evals nor a plot of costs could be drawn from them."""
+    runs = [run for run in suite.runs if run.is_complete and not run.is_versus]
+    is_table = len({suite.task_of[run] for run in runs}) > 1
+    if not (suite.matchups and runs[1:] and (is_table or any(r.report["cost_usd"] for r in runs))):
+        return None
+    criteria = Criteria(suite.criteria.metrics[:1], suite.criteria.directions)
+    try:
+        # The cautions already name the runs that are incomplete or have errors.
+        return standings(runs, criteria, warn=lambda _: None)
+    except InputError:
+        return None
 
 
 def summary(suite: Suite, views: Sequence[View]) -> str:

@@ -1,0 +1,93 @@
+"""What a reader must know before acting on the verdict."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from evals.analysis import wording
+from evals.analysis.comparing.comparison import WORSE, Comparison
+from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.formats import opening, sentences
+from evals.analysis.page.views import View
+from evals.analysis.results import Results
+
+#: A group that loses this share of the metric's range is named, even if that could be chance.
+_NOTABLE_LOSS = 0.1
+
+
+class Caution(NamedTuple):
+    """One line beside the verdict."""
+
+    lead: str
+    text: str = ""
+    #: The part of the page's address that shows the samples concerned.
+    link: dict[str, object] | None = None
+
+
+def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
+    for number, view in enumerate(views):
+        if view.matchup:
+            where = f"{view.run.name}: " * bool(views[1:])
+            yield from _of_matchup(view.matchup, where, number)
+    yield from (Caution(f"{v.run.name} is not compared.", v.obstacle) for v in views if v.obstacle)
+    yield from (Caution(f"{label} was not run.") for label in suite.not_run)
+    shown_in = {run: n for n, view in reversed([*enumerate(views)]) for run in view.runs}
+    for run in suite.runs:
+        if views[1:]:
+            who = run.name
+        else:
+            who = "The run" if not views[0].runs[1:] else "B" if run is views[0].run else "A"
+        yield from _of_run(run, who, shown_in.get(run, 0))
+        lead = f"{who}:" * bool(suite.runs[1:])
+        notes = wording.near_misses(run.report) + run.report["warnings"]
+        yield from (Caution(lead, note) for note in notes)
+    disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in suite.runs)
+    yield from (Caution("Disclaimer:", text) for text in disclaimers if text)
+
+
+def _of_matchup(matchup: Matchup, where: str, view: int) -> Iterator[Caution]:
+    if failed := matchup.must_pass_failures:
+        yield Caution(where + wording.must_pass_failures(failed))
+    groups = sorted(matchup.groups, key=opening.worst_first)
+    worse = [c for c in groups if c.verdict == WORSE]
+    for c in worse or [c for c in groups if _is_notable(c)][:1]:
+        before, after = (sentences.value(c.metric, mean) for mean in c.change.means)
+        change = f"{c.metric.name} went from {before} to {after}"
+        if c.pairing.is_versus:
+            change = f"A wins {len(c.broken):,} and B wins {len(c.fixed):,}"
+        doubt = ", which could still be chance" * (not worse)
+        yield Caution(
+            f"{where}{matchup.group_field}={c.group} {'got' if worse else 'may be'} worse:",
+            f"{change} on its {wording.counted(c.paired, 'sample')}{doubt}.",
+            {"view": view, "group": c.group},
+        )
+
+
+def _is_notable(c: Comparison) -> bool:
+    loss = -c.metric.sign * c.change.difference.mean
+    return len(c.broken) > 1 and loss >= _NOTABLE_LOSS * c.metric.span - 1e-9
+
+
+def _of_run(run: Results, who: str, view: int) -> Iterator[Caution]:
+    report, samples = run.report, run.report["samples"]
+    if report["status"] != "complete":
+        scored = f"{wording.number(samples['scored'])} of {wording.number(samples['planned'])}"
+        yield Caution(f"{who} is incomplete:", f"{scored} scored. {report['stopped'] or ''}")
+    if samples["errors"]:
+        kinds = ", ".join(f"{error['count']:,} {kind}" for kind, error in report["errors"].items())
+        said = f"which are left out of its scores: {kinds}."
+        if "worst_case" in report:
+            said += f" {wording.at_worst(report)}"
+        yield Caution(f"{who} has errors,", said, {"view": view, "filter": "errors"})
+    if count := samples["truncated"]:
+        yield Caution(
+            f"{who} reached the token limit",
+            f"in {count:,} of its samples.",
+            {"view": view, "filter": "truncated"},
+        )
+    if count := samples.get("unread", 0):
+        yield Caution(
+            f"{who} has unread replies:",
+            f"no answer was found in {count:,}, which count as wrong.",
+            {"view": view, "filter": "unread"},
+        )

@@ -1,0 +1,67 @@
+"""The word that the page shows for a sample's score."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evals.analysis import wording
+from evals.analysis.results import Results
+from evals.analysis.summary import bounds_of, per_sample_metric
+from evals.analysis.transcripts import Transcript
+from evals.store.tally import INVALID
+
+
+class Grade(NamedTuple):
+    """How a sample did."""
+
+    #: right, partial, wrong, error, invalid or unscored; for versus, fixed, broken or tie.
+    state: str
+    text: str
+
+
+class Grading:
+    """What a run's score means: right at the best end of its range, wrong at the other."""
+
+    def __init__(self, run: Results, metric: str | None) -> None:
+        self._metric, tally, report = metric or "", run.tally, run.report
+        seen = [o.scores[self._metric] for o in tally.outcomes if self._metric in o.scores]
+        low, high = bounds_of(self._metric, tally, report["ranges"]) or (min(seen), max(seen))
+        is_primary = metric == per_sample_metric(report["primary_metric"], tally)
+        rises = report["higher_is_better"] or not is_primary
+        self._best, self._worst = (high, low) if rises else (low, high)
+        self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
+        self._is_versus = run.is_versus
+
+    def grade(self, repeats: Sequence[Transcript]) -> Grade:
+        scores = [each.scores[self._metric] for each in repeats if self._metric in each.scores]
+        if not scores:
+            return self._without_score(repeats)
+        mean, right = math.fsum(scores) / len(scores), scores.count(self._best)
+        if self._is_versus:
+            winner = Grade("fixed", "B wins") if mean > 0 else Grade("broken", "A wins")
+            return winner if mean else Grade("tie", "tie")
+        is_worst = scores.count(self._worst) == len(scores)
+        state = "right" if right == len(scores) else "wrong" if is_worst else "partial"
+        if not self._is_pass_or_fail:
+            return Grade(state, wording.number(mean))
+        return Grade(state, f"{right} of {len(scores)}" if repeats[1:] else state)
+
+    def _without_score(self, repeats: Sequence[Transcript]) -> Grade:
+        outcomes = [each.outcome for each in repeats]
+        if any("error" in outcome for outcome in outcomes):
+            return Grade("error", "error")
+        if any(outcome.get("choice") == INVALID for outcome in outcomes):
+            return Grade("invalid", "invalid verdict")
+        if self._is_versus:
+            return Grade("invalid", "no verdict")
+        if any(self._metric in outcome.get("unscored_checks", ()) for outcome in outcomes):
+            return Grade("invalid", "unscored")
+        return Grade("unscored", str(outcomes[0].get("choice", "no score")))
+
+    def typical(self, repeats: Sequence[Transcript]) -> int:
+        """The place of the repeat that is nearest to their mean."""
+        scores = {
+            n: s for n, r in enumerate(repeats) if (s := r.scores.get(self._metric)) is not None
+        }
+        mean = math.fsum(scores.values()) / (len(scores) or 1)
+        return min(scores, key=lambda place: abs(scores[place] - mean), default=0)

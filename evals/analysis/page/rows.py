@@ -1,0 +1,73 @@
+"""The rows of the sample browser: which samples stand side by side, and their filters."""
+
+from collections.abc import Iterator, Sequence
+
+from evals.analysis.comparing.comparison import Comparison
+from evals.analysis.page.samples import Store, Stored
+from evals.analysis.page.views import View
+from evals.core import JsonObject, SampleKey
+
+# The list starts with what most needs a look.
+_RANKS = {
+    tag: rank
+    for rank, tag in enumerate(("broken", "fixed", "errors", "invalid", "wrong", "unpaired"))
+}
+
+#: B's key if it has the sample; a sample for each run, or None; and how the pair changed.
+_Line = tuple[SampleKey | None, list[Stored | None], list[str]]
+
+
+def browser_data(views: Sequence[View]) -> JsonObject:
+    store = Store()
+    return {"views": [_view(view, store) for view in views]} | store.contents()
+
+
+def _view(view: View, store: Store) -> JsonObject:
+    stored = [store.samples_of(run, view.metric) for run in view.runs]
+    if view.comparison and view.runs[1:]:
+        kind, lines = "pair", _lined_up(view.comparison, *stored)
+    else:
+        kind = "versus" if view.run.is_versus else "single"
+        lines = ((key, [sample], []) for key, sample in stored[0].items())
+    groups = _groups(view, stored[-1])
+    rows = [_row(sides, tags, groups.get(key), store) for key, sides, tags in lines]
+    rows.sort(key=lambda row: min((_RANKS.get(tag, 9) for tag in row["tags"]), default=9))
+    return {"kind": kind, "rows": rows}
+
+
+def _groups(view: View, in_b: dict[SampleKey, Stored]) -> dict[SampleKey | None, str | None]:
+    """Those of the table that links to them, so that its counts are the filter's."""
+    if not (matchup := view.matchup):
+        return {key: sample.group for key, sample in in_b.items()}
+    return {matchup.pairing.b[place].key: c.group for c in matchup.groups for place in c.places}
+
+
+def _row(
+    sides: list[Stored | None], changes: list[str], group: str | None, store: Store
+) -> JsonObject:
+    tags = {*changes, *(tag for sample in sides if sample for tag in sample.tags)}
+    row: JsonObject = {"sides": [sample and sample.place for sample in sides]}
+    if last := sides[-1]:
+        tags |= {"wrong" if last.state == "partial" else last.state} - {"right", "error"}
+        if last.failed_checks:
+            row["failed"] = [store.text(name) for name in sorted(last.failed_checks)]
+    if group is not None:
+        row["group"] = store.text(str(group))
+    return row | {"tags": sorted(tags)}
+
+
+def _lined_up(
+    c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored]
+) -> Iterator[_Line]:
+    partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
+    flips = {c.pairing.b[place].key: "fixed" for place in c.fixed}
+    flips |= {c.pairing.b[place].key: "broken" for place in c.broken}
+    for key, sample in in_b.items():
+        if key in partners:
+            yield key, [in_a[partners[key]], sample], [flips[key]] if key in flips else []
+        else:
+            yield key, [None, sample], ["unpaired"]
+    paired = set(partners.values())
+    for key, sample in in_a.items():
+        if key not in paired:
+            yield None, [sample, None], ["unpaired"]

@@ -1,0 +1,120 @@
+"""`evals init` writes the bundled example, and `evals demo` runs it."""
+
+import contextlib
+import importlib.metadata
+import io
+import itertools
+import json
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from evals.analysis.formats.advice import advise
+from evals.cli import compare, files, running, terminal
+from evals.cli.arguments import Parser, named_runs, named_suite
+from evals.core import InputError
+from evals.store.folder import SWEEPS
+from evals.util.paths import PACKAGE
+from evals.util.shell import command_line
+
+_DISTRIBUTION = "hydra-evals"
+_REQUIREMENTS = "requirements-evals.txt"
+_PURPOSES = {
+    "cases.csv": "the questions, and what each reply must and must not contain",
+    "old_prompt.txt": "the prompt as it was",
+    "new_prompt.txt": "the prompt after a change",
+    "toy_bot.py": "a toy application, which needs no key",
+    "test_prompt.py": "a gate for pytest",
+    ".github/workflows/evals.yml": "runs that gate on each pull request",
+    _REQUIREMENTS: "what that workflow installs",
+}
+_RUN_BOTH_PROMPTS = [
+    "-m",
+    "model=python/toy_bot:answer",
+    "eval=checks",
+    "eval.args.samples_jsonl=cases.csv",
+    "eval.args.group_by=topic",
+    "eval.args.system_prompt=old_prompt.txt,new_prompt.txt",
+]
+_INTRODUCTION = """\
+Someone has changed the prompt of a shop's support bot. Did it get better or worse?
+The bot is a toy that calls no model, but the results are computed: it answers each question now,
+with the old prompt (A) and with the new one (B), and each reply is checked.
+"""
+
+
+def init(argv: list[str]) -> int:
+    parser = Parser("evals init", "Write the demo's example, to edit. No file is overwritten.")
+    parser.add_argument("folder", nargs="?", default="my-evals", help="default: my-evals")
+    folder = Path(parser.parse_args(argv).folder).expanduser()
+    _write_example(folder)
+    terminal.out(f"Wrote these files in {folder}:\n")
+    terminal.show([terminal.Table(["", ""], [[f"  {n}", what] for n, what in _PURPOSES.items()])])
+    terminal.out(f"\nTo run both prompts:\n  cd {shlex.quote(str(folder))}")
+    terminal.out(f"  {command_line(_RUN_BOTH_PROMPTS)}")
+    terminal.out("To run the gate, which fails because the new prompt is worse on refunds:")
+    terminal.out("  pip install pytest && pytest test_prompt.py")
+    if not _git_source():
+        terminal.out(f"Before CI can run, put the git URL of evals in {_REQUIREMENTS}.")
+    return 0
+
+
+def _write_example(folder: Path) -> None:
+    # A link that leads nowhere does not "exist", but writing would follow it.
+    if taken := [name for name in _PURPOSES if (p := folder / name).exists() or p.is_symlink()]:
+        raise InputError(
+            f"{folder} already has {', '.join(taken)}, so nothing was written. "
+            "Name another folder: evals init FOLDER"
+        )
+    for name in _PURPOSES:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    for name in _PURPOSES:
+        source = PACKAGE / "example" / name
+        with (folder / name).open("xb") as file:
+            file.write(_requirements().encode() if name == _REQUIREMENTS else source.read_bytes())
+
+
+def _requirements() -> str:
+    """The package's name alone would install whatever a stranger has published under it."""
+    if source := _git_source():
+        return f"pytest\n{_DISTRIBUTION} @ {source}\n"
+    return f"pytest\n# Fill in the URL, and remove the sign:\n# {_DISTRIBUTION} @ git+https://...\n"
+
+
+def _git_source() -> str | None:
+    """The repository and commit that pip installed us from, as PEP 610 has it record them."""
+    recorded = importlib.metadata.distribution(_DISTRIBUTION).read_text("direct_url.json")
+    origin = json.loads(recorded or "{}")
+    if not (checkout := origin.get("vcs_info")):
+        return None
+    return f"{checkout['vcs']}+{origin['url']}@{checkout['commit_id']}"
+
+
+def demo(argv: list[str]) -> int:
+    purpose = "Compare two prompts of a toy application, with no key and no network."
+    Parser("evals demo", purpose).parse_args(argv)
+    names = (f"demo-{number}" if number > 1 else "demo" for number in itertools.count(1))
+    folder = next(path for name in names if not (path := Path("outputs", name)).exists())
+    terminal.out(_INTRODUCTION)
+    _write_example(folder)
+    with contextlib.chdir(folder):
+        _quietly(running.main, _RUN_BOTH_PROMPTS)
+        (sweep,) = map(str, Path("outputs", SWEEPS).iterdir())
+        _quietly(files.report, reporting := [sweep, "-o", "report.html"])
+        compare.main(comparing := [sweep, "--limit", "1"])
+        options = compare.parse(comparing)
+        terminal.out(f"\n{advise(named_suite(options, named_runs(options))).sentence}")
+    terminal.out(f"\nOpen this page in a browser to see every reply:\n  {folder / reporting[-1]}")
+    terminal.out(f"\nThe demo ran these commands:\n  evals init {folder}\n  cd {folder}")
+    for arguments in _RUN_BOTH_PROMPTS, ["compare", *comparing], ["report", *reporting]:
+        terminal.out(f"  {command_line(arguments)}")
+    terminal.out("\nTo start on your own questions and prompts:\n  evals init")
+    return 0
+
+
+def _quietly(command: Callable[[list[str]], int], argv: list[str]) -> None:
+    """The comparison says all that the command would print, unless it fails."""
+    with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
+        code = command(argv)
+    if code:
+        raise InputError(f"The demo could not finish.\n{said.getvalue().strip()}")

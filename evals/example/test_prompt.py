@@ -1,0 +1,18 @@
+"""A gate for pytest. It fails until new_prompt.txt gets back the two facts about refunds."""
+
+import os
+
+import evals
+
+#: For a real model, set OPENAI_API_KEY and put its name here, such as "gpt-4o-mini".
+MODEL = "python/toy_bot:answer"
+
+
+def test_the_new_prompt_is_no_worse_on_any_topic() -> None:
+    old, new = (
+        evals.run(f"eval.args.system_prompt={file} label={file}", model=MODEL, data="cases.csv")
+        for file in ("old_prompt.txt", "new_prompt.txt")
+    )
+    # On GitHub, the verdict also appears on the job's summary page.
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    evals.compare(old, new, by="topic", limit=3, markdown=summary).check()

@@ -1,0 +1,20 @@
+"""A toy support bot, which calls no model and so needs no key.
+
+To test your own application, replace the body of `answer`.
+"""
+
+import re
+
+
+def answer(messages: list[dict[str, str]] | str) -> str:
+    """Reply with the line of the system prompt that shares the most words with the question."""
+    if isinstance(messages, str):
+        return "I have no system prompt, so I know nothing."
+    prompt, question = messages[0]["content"], messages[-1]["content"]
+    best = max(prompt.splitlines(), key=lambda line: len(keywords(line) & keywords(question)))
+    return best if keywords(best) & keywords(question) else "Sorry, I don't know."
+
+
+def keywords(text: str) -> set[str]:
+    """The first letters of each longer word, so that "refund" matches "refunds"."""
+    return {word[:5] for word in re.findall(r"\w{4,}", text.lower())} - {"your", "with"}

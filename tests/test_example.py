@@ -1,0 +1,93 @@
+"""`evals demo` and `evals init`."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+NO_KEY = {"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None}
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
+    done = evals("demo", env=NO_KEY)
+    assert (done.err, server.connections) == ("", 0)
+    assert "is a toy" in done.out and "the results are computed" in done.out
+    verdict = "B is better than A. But 1 group got worse.\nWorse: topic=refunds"
+    assert verdict in done.out and "32 fixed, 9 broken; p < 0.001" in done.out
+    (page,) = re.findall(r"^  (\S+\.html)$", done.out, re.MULTILINE)
+    assert "<h1>Look at topic=refunds before you switch" in (evals.path / page).read_text("utf-8")
+
+    _, running, comparing, _, _ = re.findall(r"^  evals (.*)", done.out, re.MULTILINE)
+    evals.path /= re.search(r"^  cd (.*)", done.out, re.MULTILINE)[1]
+    assert evals(comparing).out in done.out
+    again = evals(running)
+    assert "better (+0.383), 1 group worse" in again.out
+    assert verdict in evals(f"compare {again.sweep}").out
+
+
+def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
+    evals("init outputs/demo")
+    evals.write("outputs/demo/new_prompt.txt", "Mine.")
+    before = files_in(evals.path / "outputs/demo")
+    assert "outputs/demo-2/report.html" in evals("demo").out
+    assert files_in(evals.path / "outputs/demo") == before
+
+
+def test_the_gate_of_init_fails_until_the_prompt_is_put_right(evals):
+    assert "cd my-evals" in evals("init").out
+    evals.path /= "my-evals"
+    workflow = yaml.safe_load((evals.path / ".github/workflows/evals.yml").read_bytes())
+    install, gate = (step["run"].split() for step in workflow["jobs"]["evals"]["steps"][2:])
+    assert "pytest" in (evals.path / install[-1]).read_text("utf-8").split()
+    evals.env["GITHUB_STEP_SUMMARY"] = "summary.md"
+    assert "Gate failed: topic=refunds" in evals.python("-m", *gate, code=1).stdout
+    assert "refunds" in (evals.path / "summary.md").read_text("utf-8")
+
+    old, new = (
+        (evals.path / f"{age}_prompt.txt").read_text().splitlines() for age in ("old", "new")
+    )
+    evals.write("new_prompt.txt", "\n".join(old[:4] + new[3:]))
+    evals.python("-m", *gate)
+
+
+@pytest.mark.parametrize("name", ["cases.csv", ".github/workflows/evals.yml", ".github"])
+def test_init_overwrites_nothing(evals, name):
+    evals.write(name, "Mine.")
+    before = files_in(evals.path)
+    evals.refuses("init .", name)
+    assert files_in(evals.path) == before
+
+
+def test_init_follows_no_link_and_joins_other_files(evals):
+    (evals.path / "cases.csv").symlink_to("elsewhere.csv")
+    evals.refuses("init .", "already has cases.csv")
+    (evals.path / "cases.csv").unlink()
+    evals.write("README.md", "Mine.")
+    evals("init .")
+    assert (evals.path / "README.md").read_text() == "Mine."
+    assert (evals.path / "cases.csv").is_file()
+
+
+@pytest.mark.parametrize(
+    ("origin", "installed"),
+    [
+        ({"dir_info": {}}, []),
+        (
+            {"vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            ["hydra-evals @ git+https://git.example/evals@abc"],
+        ),
+    ],
+)
+def test_the_workflow_installs_us_only_from_where_we_came(evals, origin, installed):
+    evals.write("site/hydra_evals-1.dist-info/METADATA", "Name: hydra-evals\nVersion: 1\n")
+    origin |= {"url": "https://git.example/evals"}
+    evals.write("site/hydra_evals-1.dist-info/direct_url.json", json.dumps(origin))
+    done = evals("init", fresh=True, env={"PYTHONPATH": "site"})
+    lines = (evals.path / "my-evals/requirements-evals.txt").read_text().splitlines()
+    assert [line for line in lines if not line.startswith("#")] == ["pytest", *installed]
+    assert ("put the git URL" in done.out) == (not installed)
