@@ -17,6 +17,16 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Commands take most of the time, so a test that runs them is quick only in its first case."""
+    seen = set()
+    for item in (item for item in items if "evals" in item.fixturenames):
+        if item.function in seen:
+            item.add_marker(pytest.mark.slow)
+        seen.add(item.function)
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
     """One more than there are cores, since tests also wait, as for a retry."""

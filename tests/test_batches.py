@@ -207,6 +207,7 @@ def test_a_batch_whose_id_was_lost_on_the_way_is_not_created_again(evals, server
     assert provider.sizes == [3]
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_slow_to_show_in_the_list_is_waited_for(evals, server, provider):
     def respond(request):
         if len(server.requests) == 4:
@@ -246,6 +247,7 @@ def test_a_spent_quota_in_its_lines_stops_the_run_once(evals, provider):
     assert provider.sizes == [40, 40]
 
 
+@pytest.mark.slow
 def test_short_first_replies_do_not_open_a_budget_to_long_ones(evals, provider):
     def respond(request):
         tokens = 2 if len(provider.counts) <= 30 else 2000
@@ -256,6 +258,7 @@ def test_short_first_replies_do_not_open_a_budget_to_long_ones(evals, provider):
     assert 0.9 < evals(f"{line} budget.usd=1", code=1).run.report["cost_usd"] <= 1
 
 
+@pytest.mark.slow
 def test_a_budget_is_checked_before_a_batch_is_sent(evals, provider):
     line = f"{evals.samples(40)} {BATCH} {PRICES} model.params.max_tokens=2"
     assert "too little left" in evals(f"{line} budget.usd=0.005", code=1).err

@@ -1,5 +1,7 @@
 """What each kind of check passes and fails, a user's own function among them."""
 
+import pytest
+
 from tests.support.cases import passes, scores
 from tests.support.server import calling
 
@@ -93,6 +95,7 @@ def test_each_kind_of_check(evals, app):
     assert [case for case, passed in zip(CASES, found, strict=True) if passed != case[2]] == []
 
 
+@pytest.mark.slow
 def test_a_slow_pattern_is_an_error_and_no_failure(evals, app):
     rows = [{"input": "a" * 100_000, "regex": "(.*)(.*)(a|aa)+[bc]"}]
     assert scores(evals(app(rows), 1).run) == ["slow_pattern"]

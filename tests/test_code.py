@@ -50,6 +50,7 @@ def test_a_completions_model_gets_the_bare_prompt_and_room_to_answer(evals):
     assert (body["prompt"], body["max_tokens"]) == (TASK["prompt"], 1024)
 
 
+@pytest.mark.slow
 def test_only_tests_that_ran_to_their_end_are_a_pass(evals):
     bodies = {
         "right": doing("print('x' * 100_000)"),
@@ -73,6 +74,7 @@ def test_only_tests_that_ran_to_their_end_are_a_pass(evals):
     assert "2 whose code ran out of time" in done.out
 
 
+@pytest.mark.slow
 def test_no_more_programs_run_than_there_are_cores_and_a_rescore_runs_only_new_ones(evals):
     log = evals.path / "starts.txt"
     body = (

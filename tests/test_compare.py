@@ -77,6 +77,7 @@ def test_runs_with_nothing_in_common_are_refused(evals, run):
     evals.refuses(f"compare {a} 2", "Type more of the id")
 
 
+@pytest.mark.slow
 def test_clusters_count_as_one_each(evals, run):
     data = [row | {"story": n // 10} for n, row in enumerate(rows(40))]
     for more, verdict in ("", "worse"), ("eval.args.cluster_by=story", "undecided"):
@@ -84,6 +85,7 @@ def test_clusters_count_as_one_each(evals, run):
         assert evals(f"compare {a} {b} --json").json["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_several_comparisons_are_corrected(evals, run):
     ids = [made.folder.name[:-2] for made in (run(), run(wrong=range(6)), run())]
     assert evals(["compare", *ids[:2], "--json"]).json["verdict"] == "worse"
@@ -114,6 +116,7 @@ def test_a_strict_gate_fails_on_many_unpaired_samples(evals, run):
     evals(f"compare {runs} --max-unpaired 0.3")
 
 
+@pytest.mark.slow
 def test_failing_on_the_hard_questions_passes_no_gate(evals, run):
     a = run()
     assert "incomplete" in evals(f"compare --gate {a} {run(failing=range(8), code=1)}", 1).err

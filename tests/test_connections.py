@@ -59,6 +59,7 @@ def test_a_request_names_its_host_and_its_length(evals, server):
 
 @pytest.mark.filterwarnings("ignore:deprecated")
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_a_request_is_what_openais_own_package_sends(evals, server, monkeypatch, stream):
     env = {
         "OPENAI_ORG_ID": "org",
@@ -82,6 +83,7 @@ def test_a_request_is_what_openais_own_package_sends(evals, server, monkeypatch,
             assert ours.headers.items() >= needed.items()
 
 
+@pytest.mark.slow
 def test_a_run_does_not_load_openais_package(evals):
     script = "import sys, evals\nevals.run(sys.argv[1])\nassert 'openai' not in sys.modules"
     assert not evals.python("-c", script, evals.samples(1)).stdout

@@ -194,6 +194,7 @@ def test_a_class_that_does_not_load_gets_a_short_message(evals, source, phrase):
     evals.refuses(f"{evals.samples()} eval.class=mine:Other", phrase)
 
 
+@pytest.mark.slow
 def test_run_returns_the_report_also_inside_an_event_loop(evals):
     printed = script(
         evals,
@@ -213,6 +214,7 @@ def test_run_returns_the_report_also_inside_an_event_loop(evals):
     assert printed == ["1.0", "['a', 'b']", "True"]
 
 
+@pytest.mark.slow
 def test_the_pieces_work_with_no_runner(evals, old_eval):
     printed = script(
         evals,

@@ -294,6 +294,7 @@ def test_a_compressed_file_that_was_cut_short_is_refused(evals, ending):
     [("q.jsonl", '\n{"input": "%s", "ideal": "x"}\n'), ("q.csv", "input,ideal\n%s,x\n")],
     ids=["jsonl", "csv"],
 )
+@pytest.mark.slow
 def test_a_row_may_be_large_up_to_the_limit(evals, name, form):
     assert len(read(evals.write(name, form % ("é" * 6 * 2**20)))[0][0]) == 6 * 2**20
     evals.write(name, form % ("a" * (32 * 2**20 + 1)))

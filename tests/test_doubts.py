@@ -4,6 +4,8 @@ import csv
 import io
 import json
 
+import pytest
+
 from tests.support.server import reply
 from tests.test_templates import check, graded
 
@@ -97,6 +99,7 @@ def test_matches_that_disagree_are_counted_and_either_can_be_graded(evals):
     check(evals, "match", cases, f"{EXTRACT} eval.args.extract_match=first", column=3)
 
 
+@pytest.mark.slow
 def test_a_slow_pattern_is_an_error_on_its_sample(evals):
     replies = "B</answer>", "a" * 300_000 + "\nB</answer>"
     rows = [{"input": "?", "ideal": "B", "completion": said} for said in replies]

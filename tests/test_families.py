@@ -62,6 +62,7 @@ def test_the_series_for_t_is_close():
     assert t_quantile(1000) == pytest.approx(stdtrit(1000, 0.975), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_suite_holds_its_error_rate_and_catches_a_fall():
     assert false_verdicts(Design(27, 30, 1, 0), 60)[0] <= 0.05
     assert false_verdicts(Design(1, 120, 2, 20), 60)[0] <= 0.05

@@ -102,6 +102,7 @@ def test_bad_settings_are_refused(evals, service, options, more, message):
     evals.refuses(f"{service(**options)} {more}", message)
 
 
+@pytest.mark.slow
 def test_it_is_retried_as_any_server_is(evals, server, service):
     line, answer = service(3), server.respond
     faults = [failure(503), DROP, failure(429, headers={"retry-after": "0"})]
@@ -134,6 +135,7 @@ def test_secrets_are_sent_and_never_saved(evals, server, service):
     assert evals(f"rescore={done.run}", 1, env={"BOT_TOKEN": None}).run.metrics["accuracy"] == 1
 
 
+@pytest.mark.slow
 def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, server, service):
     heard, broken = {}, [failure(400)]
 
@@ -205,6 +207,7 @@ def answer(prompt):
 
 
 @pytest.mark.parametrize("model", ["bot", "python/client:answer"])
+@pytest.mark.slow
 def test_2000_rows_survive_kills(evals, server, service, model):
     rng, kills, width = random.Random(3), 4, 8
     rows = [

@@ -194,6 +194,7 @@ def test_the_bundled_rubrics(evals, server, rubric, verdict, score):
     assert run.metrics["score"] == score
 
 
+@pytest.mark.slow
 def test_a_registrys_rubric_comes_from_itself_then_the_catalog_then_ours(evals, server):
     judging(server, lambda request: "Yes")
     args = {"samples_jsonl": "samples.jsonl", "modelgraded_spec": "fact"}

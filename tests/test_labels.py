@@ -61,6 +61,7 @@ def test_people_overrule_a_judge_that_always_prefers_b(evals, versus):
     assert "more samples would settle it" in out
 
 
+@pytest.mark.slow
 def test_a_sheet_that_cannot_be_trusted_is_refused_with_its_line(evals, server, versus):
     evals(f"label {versus} -n 5")
     line, rows = f"compare {versus} --labels labels.csv", read(evals)
@@ -81,6 +82,7 @@ def test_a_sheet_that_cannot_be_trusted_is_refused_with_its_line(evals, server, 
     evals.refuses(line, "CSV UTF-8")
 
 
+@pytest.mark.slow
 def test_two_judged_runs_get_the_same_samples_and_one_gets_a_score(evals, server, two_runs):
     runs = two_runs(100)
     server.respond = lambda request: "Y" if "warm" in request.text else "N"

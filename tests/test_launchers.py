@@ -26,6 +26,8 @@ from tests.support.scaling import (
 from tests.support.server import echo, failure
 from tests.support.workspace import KEY, Run
 
+pytestmark = pytest.mark.slow
+
 each_launcher = pytest.mark.parametrize("launcher", [JOBLIB, SUBMITIT], ids=["joblib", "submitit"])
 
 CRASHES = """

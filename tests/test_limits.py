@@ -58,6 +58,7 @@ def test_a_sample_that_blocks_after_its_reply_holds_up_no_other(evals, server):
     assert run.metrics["right"] == 100
 
 
+@pytest.mark.slow
 def test_refusals_lower_concurrency_until_the_run_gets_through(evals, server):
     def respond(request):
         if server.in_flight > 4:
@@ -122,6 +123,7 @@ class Clocked(evals.Eval):
 """
 
 
+@pytest.mark.slow
 def test_requests_per_minute_caps_the_rate(evals, server):
     """No delay can make a request come early, so a slow machine cannot fail this."""
     arrivals = []

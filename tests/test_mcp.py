@@ -54,6 +54,7 @@ def remote(evals):
     process.wait()
 
 
+@pytest.mark.slow
 def test_a_stdio_server_is_graded_by_match_and_no_call_runs_twice(evals, server):
     server.respond = lambda r: failure(400) if results(r) == ["11"] else agent(r)
     line = f"{evals.samples(adding(6))} solver=tools solver.args.max_connections=2"
@@ -72,6 +73,7 @@ def test_a_stdio_server_is_graded_by_match_and_no_call_runs_twice(evals, server)
     assert (noted(evals, "calls.txt"), noted(evals, "pids.txt")) == ([*range(10, 16)], started)
 
 
+@pytest.mark.slow
 def test_a_connection_that_comes_back_while_another_opens_loses_neither(evals, monkeypatch):
     monkeypatch.chdir(evals.path)
     connect = mcp_servers._Connection
@@ -96,6 +98,7 @@ def test_results_and_errors_reach_the_model_and_no_key_reaches_the_server(evals,
     assert [data["failed"] for data in run.data("tool_call")] == [True] * 3 + [False] * 3
 
 
+@pytest.mark.slow
 def test_a_hung_or_dead_server_fails_its_sample_alone(evals):
     rows = [task(("hang", {})), task(("die", {})), *adding(2)]
     line = using(evals, rows, {"command": SERVER}, timeout=4, max_connections=1)
@@ -105,6 +108,7 @@ def test_a_hung_or_dead_server_fails_its_sample_alone(evals):
     assert len(noted(evals, "pids.txt")) >= 4
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_server_in_the_middle_of_a_call(evals):
     command = evals.start(using(evals, [task(("hang", {}))], {"command": SERVER}))
     for _ in range(2000):
@@ -115,6 +119,7 @@ def test_ctrl_c_ends_a_server_in_the_middle_of_a_call(evals):
     assert len(noted(evals, "pids.txt")) == 2
 
 
+@pytest.mark.slow
 def test_an_http_server_is_graded_by_match_and_its_faults_are_never_scored(evals, server, remote):
     evals.refuses(using(evals, adding(1), remote["url"]), "HTTP 401")
     calls = ("busy", {}), ("refuse", {}), ("picture", {"megabytes": 2}), ADD
@@ -139,6 +144,7 @@ def test_an_http_server_is_graded_by_match_and_its_faults_are_never_scored(evals
     evals.refuses(using(evals, adding(1), remote), f"The MCP server {remote['url']} failed")
 
 
+@pytest.mark.slow
 def test_samples_that_use_two_servers_in_opposite_order_do_not_wait_for_each_other(evals, remote):
     evals.write(
         "other.py",

@@ -172,6 +172,7 @@ def test_a_cached_solver_is_asked_again_for_another_model(evals, server, line):
     assert [accuracy(evals(f"{asked} model.name={name}")) for name in "mn"] == [1, 0.5]
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_cached_solver_has_the_turns_before_it(evals, line):
     asked = f"{line('Branches', 3)} model.class=mine:Notes model.version=1 cache=true concurrency=1"
     evals(asked, env={"BRANCHES": "0"})

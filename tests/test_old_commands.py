@@ -56,6 +56,7 @@ def test_an_http_run(evals, other_server):
     assert other_server.requests[-1].body[-1]["type"] == "final_report"
 
 
+@pytest.mark.slow
 def test_oaievalset_resumes_unless_told_not_to(evals, server):
     line, echo = "m both --registry_path reg", server.respond
     server.respond = lambda r: failure(400, "content_filter") if "w1" in r.text else echo(r)

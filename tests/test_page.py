@@ -51,6 +51,7 @@ def test_cost_and_latency_are_the_reports(evals):
     assert f"model $0.0013 {median:.2f} s {p95:.2f} s 3 30 6" in Page(evals, run).text
 
 
+@pytest.mark.slow
 def test_a_sweep_corrects_for_its_comparisons(evals):
     models = {"a": dict.fromkeys(range(9), "No"), "b": {}, "c": dict.fromkeys(range(8), "No")}
     sweep = pages.scripted(evals, **models).sweep
@@ -62,6 +63,7 @@ def test_a_sweep_corrects_for_its_comparisons(evals):
     assert "1 better, 1 equivalent." in Page(evals, f"{sweep} --margin 50%").text
 
 
+@pytest.mark.slow
 def test_the_evals_of_a_set_are_not_compared_with_each_other(evals):
     done = evals("model=dummy eval_set=test-all")
     page = Page(evals, done.sweep)
@@ -320,6 +322,7 @@ def test_an_applications_conversation_has_its_calls_and_passages_once(evals):
     assert "contains 0.500 n = 2 tools_called 1.000 n = 1" in page.text
 
 
+@pytest.mark.slow
 def test_a_suite_has_its_table_and_its_scores_against_cost(evals):
     page = Page(evals, pages.priced_suite(evals))
     assert "Switch to gpt-4o or gpt-4: each is better than gpt-4o-mini" in page.text
@@ -342,6 +345,7 @@ def test_versus_has_the_judges_consistency(evals):
     assert "A wins: 1 Ties: 2 B wins: 12 It gave the same verdict in both orders for 93%" in text
 
 
+@pytest.mark.slow
 def test_an_early_stop_says_what_it_saved(evals):
     text = Page(evals, pages.stopped_early(evals)).text
     asked, saved = map(int, re.search(r"Asked: (\d+) Not needed: (\d+)", text).groups())
@@ -349,6 +353,7 @@ def test_an_early_stop_says_what_it_saved(evals):
     assert "tends to overstate a difference" in text
 
 
+@pytest.mark.slow
 def test_whatever_a_custom_eval_logged_makes_a_page_and_a_table(evals):
     rng = random.Random(0)
     types = "sampling", "completion", "match", "metrics", "error", "tool_call", "judged", "extra"

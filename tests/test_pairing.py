@@ -70,6 +70,7 @@ def test_one_last_message_in_other_conversations_is_no_repeat(evals, server):
     assert (found["paired"], found["left_out"]["edited"]) == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_comparison_that_leaves_out_too_much_is_never_equivalent(evals):
     rows = [{"input": f"q{n}", "ideal": "yes", "completion": "yes"} for n in range(400)]
     line = f"compare {recorded(evals, rows)} {recorded(evals, rows[:300])}"

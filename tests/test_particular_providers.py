@@ -71,6 +71,7 @@ def test_what_no_wait_would_mend_stops_the_run(evals, server, response, phrase):
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_pause_that_is_asked_for_in_other_ways_is_kept(evals, server):
     in_flight = {"limit_source": "openrouter_in_flight_budget"}
     responses = {
@@ -190,6 +191,7 @@ def test_a_stop_that_ends_the_reasoning_is_an_error_that_names_it(evals, server)
 
 
 @pytest.mark.parametrize(("more", "attempts"), [("", 2), ("model.max_attempts=3", 3)])
+@pytest.mark.slow
 def test_a_timeout_is_retried_once_and_its_cost_is_said_to_be_unknown(
     evals, server, more, attempts
 ):

@@ -89,6 +89,7 @@ def test_a_presets_request_and_the_one_key_in_it(evals, server, other_server, pr
     assert (done.run.metrics["accuracy"], server.requests) == (1, [])
 
 
+@pytest.mark.slow
 def test_no_providers_key_may_go_to_anothers_address(evals):
     named = [name for name in HOSTED if name != "azure"]
     for ours, theirs in [*itertools.pairwise([*named, "openai"]), ("azure", "openai")]:

@@ -233,6 +233,7 @@ def test_sqlite(evals):
     check_database(evals, "recorder.url=sqlite:///runs.db", query)
 
 
+@pytest.mark.slow
 def test_a_database_that_was_out_of_reach_is_filled_by_a_resume(evals):
     done = evals(f"-m {evals.samples(2)} model=a,b recorder=sql recorder.url=sqlite:///db/runs.db")
     assert "unable to open database file" in done.err

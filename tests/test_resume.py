@@ -67,6 +67,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(evals, server, number):
 
 
 @pytest.mark.parametrize("way", ["whole", "stream", "batch"])
+@pytest.mark.slow
 def test_kills_and_faults_at_random_change_no_result(evals, server, way):
     line = evals.samples(120) + " concurrency=8"
     server.respond = half_right
@@ -97,6 +98,7 @@ def test_kills_and_faults_at_random_change_no_result(evals, server, way):
     assert len(answered) - 120 <= kills * in_flight
 
 
+@pytest.mark.slow
 def test_a_log_cut_at_any_byte_is_mended(evals, server):
     run = evals(evals.samples(3)).run
     log, whole = run.folder / "events.jsonl", essence(run)
@@ -112,6 +114,7 @@ def test_a_log_cut_at_any_byte_is_mended(evals, server):
         assert len(run.events("match")) == 3
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_loses_at_most_what_was_in_flight(evals, server):
     done = subprocess.run(
         [sys.executable, "-m", "evals", *evals.samples(60).split(), "concurrency=2"],

@@ -169,6 +169,7 @@ def test_json_prints_the_report_and_nothing_else(evals):
     assert done.json == done.run.report
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar(evals):
     main, terminal = pty.openpty()
     command = [sys.executable, "-m", "evals", *evals.samples(3).split()]
@@ -180,6 +181,7 @@ def test_a_terminal_gets_a_live_bar(evals):
     assert "\x1b[" in shown
 
 
+@pytest.mark.slow
 def test_everything_works_in_the_c_locale_and_a_folder_with_accents(evals, server):
     evals.path = evals.path / "mes évals à moi"
     line = evals.samples([{"input": "Say café 日本", "ideal": "thé"}], name="q.jsonl")

@@ -97,6 +97,7 @@ def test_the_rows_are_saved_with_the_run(evals):
     assert run(f"rerun={again.folder}", model=shouts)["metrics"]["passed"] == 7 / 8
 
 
+@pytest.mark.slow
 def test_a_closure_is_resumed_sharded_and_swept():
     asked = []
 

@@ -72,6 +72,7 @@ def test_tolerated_errors_leave_a_run_complete_and_show_the_worst_case(evals, se
 
 
 @pytest.mark.parametrize("headers", [{"retry-after": "1.2"}, {"retry-after-ms": "1200"}])
+@pytest.mark.slow
 def test_retry_after_is_waited_for(evals, server, headers):
     times = []
 
@@ -107,6 +108,7 @@ def test_a_fault_of_the_whole_run_stops_it_resumably(evals, server, response, ph
     assert (len(server.requests), done.run.report["samples"]["scored"]) == (51, 50)
 
 
+@pytest.mark.slow
 def test_a_closed_port_stops_the_run_and_the_server_may_move(evals, server):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -124,6 +126,7 @@ def test_a_redirect_is_not_followed_with_the_key(evals, server, other_server):
     assert not other_server.requests
 
 
+@pytest.mark.slow
 def test_a_server_that_never_answers_is_asked_again(evals, server):
     server.respond = lambda request: echo(request) if request.seen else server.hang()
     run = evals(evals.samples(2) + " model.timeout=1").run

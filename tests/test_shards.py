@@ -49,6 +49,7 @@ def test_a_class_of_ones_own_gets_every_result_in_order(evals, server):
     assert report["other_results"]["in_order"].startswith("w0.w0.nonow2.")
 
 
+@pytest.mark.slow
 def test_each_bundled_eval_can_be_sharded(evals):
     whole, sharded = (evals(f"eval_set=test-all shards={n}").runs for n in (1, 2))
     for one, other in zip(sharded, whole, strict=True):

@@ -57,6 +57,7 @@ def test_batches_hold_each_sample_once_and_split_no_cluster():
             )
 
 
+@pytest.mark.slow
 def test_races_hold_their_error_rate_and_settle_a_gain_early():
     assert settling.measured(settling.Design(60, largest_cluster=3), 150)[0] <= 0.05
     found, _, asked = settling.measured(settling.Design(5000, 0.1), 40)

@@ -105,6 +105,7 @@ def test_a_stream_gives_the_same_log_as_a_whole_reply(evals, server):
     )
 
 
+@pytest.mark.slow
 def test_a_stream_that_does_not_finish_is_never_an_answer(evals, server):
     broken = {
         "closed": [*TEXT],
@@ -124,6 +125,7 @@ def test_a_stream_that_does_not_finish_is_never_an_answer(evals, server):
     assert run.report["roles"]["model"]["attempts_of_unknown_cost"] == len(broken) - 1
 
 
+@pytest.mark.slow
 def test_the_timeout_is_for_a_silence_and_not_for_the_whole(evals, server):
     def slowly(piece):
         return lambda: time.sleep(0.3) or piece
@@ -158,6 +160,7 @@ def test_a_server_may_refuse_the_option_for_usage_or_not_stream_at_all(evals, se
     assert (len(server.requests), server.connections) == (4, 1)
 
 
+@pytest.mark.slow
 def test_the_responses_api_ends_in_its_whole_reply(evals, server):
     text = {"type": "message", "content": [{"type": "output_text", "text": "w0."}]}
     whole = {

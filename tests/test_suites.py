@@ -16,6 +16,7 @@ TICKETS = [row | {"id": f"T-{n}", "team": TEAMS[n // 50]} for n, row in enumerat
 RISEN = [n for start in (50, 100, 150) for n in range(start, start + 5)]
 
 
+@pytest.mark.slow
 def test_a_group_that_fell_is_named_and_counts_with_by(evals, run):
     grouped = "eval.args.group_by=team"
     a, b = run(TICKETS, wrong=RISEN), run(TICKETS, wrong=range(15), more=grouped)
@@ -42,6 +43,7 @@ def test_any_short_field_can_be_asked_for_afterwards(evals, run):
     assert "hunter2" not in (a.folder / "events.jsonl").read_text()
 
 
+@pytest.mark.slow
 def test_no_worse_asks_for_proof_and_says_how_much(evals, run):
     gate = "--gate no-worse --margin 0.03"
     five, none = run(5), run(5, wrong=range(5))
@@ -144,6 +146,7 @@ def sweep(evals, server):
     return lambda more: evals(f"-m eval=match eval.args.samples_jsonl=a.jsonl,b.jsonl {more}").sweep
 
 
+@pytest.mark.slow
 def test_a_sweep_is_rerun_and_compared_as_one(evals, server, sweep):
     before = sweep("model=good label=main")
     after = evals(f"rerun={before} model=bad").sweep
@@ -165,6 +168,7 @@ def test_a_sweep_is_rerun_and_compared_as_one(evals, server, sweep):
     ] * 2
 
 
+@pytest.mark.slow
 def test_two_sweeps_pair_job_with_job_and_a_rerun_pays_once(evals, sweep):
     before = sweep("model=good,bad")
     found = evals(f"compare {before} {evals(f'rerun={before}').sweep} --gate --json").json
@@ -223,6 +227,7 @@ def test_junit_has_a_case_for_each_row(evals, run):
     assert ["error"] in cases(f"{a} {nothing} --gate", 1).values()
 
 
+@pytest.mark.slow
 def test_markdown_starts_with_the_verdict_and_fits_github(evals):
     def recorded(reply):
         data = [

@@ -1,5 +1,7 @@
 """Sweeps and eval sets."""
 
+import pytest
+
 from tests.support.server import echo, failure
 from tests.test_registries import entry, registry
 
@@ -59,6 +61,7 @@ def test_an_eval_set_combines_with_a_sweep_over_models(evals):
     assert done.out.count("baseline") == 4
 
 
+@pytest.mark.slow
 def test_test_all_holds_every_bundled_eval(evals):
     bundled = {item["name"] for item in evals("list 'test-*.v*' --json").json}
     assert {run.report["eval"] for run in evals("eval_set=test-all").runs} == bundled

@@ -180,6 +180,7 @@ def test_exact(evals):
     check(evals, "exact", cases, "eval.args.ignore_case=true", column=3)
 
 
+@pytest.mark.slow
 def test_math(evals):
     cases = [
         (r"\frac{3}{4}", r"So \boxed{0.75}.", 1),

@@ -17,6 +17,8 @@ import pytest
 from tests.support.server import Response, echo, reply
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.slow
+
 #: A thousand tokens of a reply cost six cents.
 PRICES = "model.prices.input=0 model.prices.output=60"
 LENGTHS = {

@@ -54,6 +54,7 @@ def test_it_stops_at_the_verdict_and_compare_agrees(evals, server, baseline, mod
     assert evals(f"show {done.run} --json").json.items() >= report.items()
 
 
+@pytest.mark.slow
 def test_it_can_be_resumed_to_the_end_rerun_and_rescored(evals, server, baseline):
     run = evals(f"rerun={baseline} model=good until=settled").run
     early, paid = run.report, len(server.requests)
@@ -75,6 +76,7 @@ def test_it_can_be_resumed_to_the_end_rerun_and_rescored(evals, server, baseline
 
 
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.slow
 def test_replies_that_come_first_decide_nothing_even_after_a_kill(
     evals, server, baseline, how, code
 ):
@@ -98,6 +100,7 @@ def test_replies_that_come_first_decide_nothing_even_after_a_kill(
     assert run.report["comparison"] == whole.report["comparison"]
 
 
+@pytest.mark.slow
 def test_errors_on_the_hard_samples_do_not_settle_it_as_better(evals, server, baseline):
     def fails_where_the_baseline_was_right(request):
         return failure(400) if number(request) % 10 >= 5 else echo(request)
@@ -109,6 +112,7 @@ def test_errors_on_the_hard_samples_do_not_settle_it_as_better(evals, server, ba
     assert "allowing for early looks" in done.run.report["comparison"]["test"]
 
 
+@pytest.mark.slow
 def test_clusters_and_repeats_are_whole_and_rows_that_must_pass_are_asked(evals, server):
     rows = [
         {"input": f"Say w{n}.", "ideal": f"w{n}.", "doc": n // 3, "must_pass": n % 100 == 0}
@@ -129,6 +133,7 @@ def test_clusters_and_repeats_are_whole_and_rows_that_must_pass_are_asked(evals,
     assert len(asked(server, "b")) == len(run.outcomes) == 600
 
 
+@pytest.mark.slow
 def test_more_tests_do_not_undo_the_verdict_that_stopped_a_run(evals, server, baseline):
     done = evals(f"-m rerun={baseline} model=bad,good until=settled")
     assert "worse (-" in done.out and "better (+" in done.out and "baseline" not in done.out
@@ -151,6 +156,7 @@ def test_a_mended_baseline_gives_each_job_its_verdict_again(evals, server):
     assert done.runs[1].report["comparison"]["paired"] == 12 and len(server.requests) == 27
 
 
+@pytest.mark.slow
 def test_in_a_sweep_each_job_drops_out_when_it_is_settled(evals, server):
     server.respond = by_model
     line = evals.samples(ROWS).replace("model=m", "-m model=m,good,same,bad")
@@ -188,6 +194,7 @@ def test_ctrl_c_leaves_every_job_of_a_race_incomplete(evals, server):
     assert [run.report["stopped"] for run in done.runs] == ["Interrupted."] * 3
 
 
+@pytest.mark.slow
 def test_what_cannot_race_is_refused_before_a_request(evals, server):
     line = evals.samples()
     run = evals(line).run

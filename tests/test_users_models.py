@@ -161,6 +161,7 @@ def test_a_solver_obeys_a_budget_or_says_that_it_cannot(evals, way):
     assert evals(f"{line('Counts')} {prices} budget.usd=0.09", 1).run.report["cost_usd"] == 0.1
 
 
+@pytest.mark.slow
 def test_a_class_has_its_own_name_and_no_price_but_that_of_its_models(evals):
     for name, cost in ("Function", None), ("Own", None), ("Wrapper", pytest.approx(840e-6)):
         run = evals(line_for(evals, name)).run

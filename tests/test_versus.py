@@ -10,6 +10,7 @@ from tests.support.judging import liking, shown
 from tests.support.server import calling, echo, failure
 
 
+@pytest.mark.slow
 def test_the_judge_sees_each_pair_in_both_orders_and_no_names(evals, server, two_runs):
     a, b = two_runs(30, same=10)
     server.respond = liking("warm")
@@ -37,6 +38,7 @@ def test_the_judge_sees_each_pair_in_both_orders_and_no_names(evals, server, two
     assert "B wins 0, ties 10 and loses 20" in page and "A's reply" in page
 
 
+@pytest.mark.slow
 def test_a_judge_that_always_says_first_decides_nothing(evals, server, two_runs):
     a, b = two_runs(120)
     server.respond = lambda request: "Verdict: FIRST"
@@ -48,6 +50,7 @@ def test_a_judge_that_always_says_first_decides_nothing(evals, server, two_runs)
     assert evals(f"rescore={done.run} judge=k").run.report["verdict"] == "equivalent"
 
 
+@pytest.mark.slow
 def test_it_is_budgeted_resumed_and_settled_without_the_two_runs(evals, server, two_runs):
     a, b = two_runs(120)
     server.respond = liking("warm")

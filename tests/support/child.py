@@ -24,6 +24,10 @@ PRELOADED = """
     rich.console filelock httpcore2 anyio._backends._asyncio tenacity sacrebleu regex
     evals.elsuite.basic.numeric evals.elsuite.modelgraded.classify evals.elsuite.multiple_choice
     evals.models.backends.batch.service openai.resources.batches openai.resources.files
+    evals.analysis.page evals.cli.compare evals.cli.files evals.cli.running evals.cli.show
+    evals.cli.validate evals.elsuite.checks evals.elsuite.versus evals.runner.entry
+    evals.completion_fns.openai evals.completion_fns.recorded evals.cli.example
+    evals.models.backends.application.function evals.models.backends.application.url
 """
 for _name in PRELOADED.split():
     importlib.import_module(_name)
