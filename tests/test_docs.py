@@ -66,6 +66,8 @@ class Reader:
         program, *arguments = words[2:] if words[:2] == ["python", "-m"] else words
         if program == "export":
             self.evals.env.update(word.split("=", 1) for word in arguments)
+        elif program == "cd":
+            self.evals.path /= arguments[0]
         elif program == "pip":
             for extras in re.findall(r"\[(.*?)\]", " ".join(arguments)):
                 assert set(extras.split(",")) <= EXTRAS.keys()
@@ -159,3 +161,10 @@ def test_the_github_workflow_gates_a_changed_prompt(evals, server):
     env = evals.env | {"GITHUB_STEP_SUMMARY": "summary.md"}
     assert subprocess.run(script, shell=True, cwd=evals.path, env=env).returncode == 3
     assert "B is worse than A." in (evals.path / "summary.md").read_text("utf-8")
+
+
+def test_the_readme_quotes_the_demo_and_its_data_as_they_are(evals):
+    quoted = [block["text"] for block, _ in blocks(PAGES[0])]
+    printed = evals("demo").out + (evals.path / "outputs/demo/cases.csv").read_text("utf-8")
+    verdict, rows = (next(text for text in quoted if word in text) for word in ("got worse", "id,"))
+    assert {*verdict.splitlines(), *rows.splitlines()} <= {"...", *printed.splitlines()}

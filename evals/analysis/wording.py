@@ -8,6 +8,9 @@ from evals.store.tally import CONTRADICTION, LONGER_WINS
 #: Makes a user's or a model's text harmless in the format that a sentence is for.
 Quote = Callable[[str], str]
 
+#: How a run's warning of unread replies starts.
+UNREAD_WARNING = "No answer could be read"
+
 
 def number(value: float | None, *, signed: bool = False) -> str:
     if value is None:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from evals.analysis.comparing.preference import is_erratic
 from evals.analysis.summary import Ending
-from evals.analysis.wording import must_pass_failures, not_scored
+from evals.analysis.wording import UNREAD_WARNING, must_pass_failures, not_scored
 from evals.core import JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, RunSpec
 from evals.engine.run_state import RunState
@@ -96,8 +96,8 @@ def _warn_of_reading(run: RunState, spec: RunSpec, scored: int) -> None:
                 "model.params."
             )
         run.warn(
-            f"No answer could be read in {unread:,} of {scored:,} replies, such as "
-            f"{example('unread', cure)}. They count as wrong. {advice}".strip()
+            f"{UNREAD_WARNING} in {unread:,} of {scored:,} replies, such as "
+            f"{example('unread', cure)}, so they count as wrong. {advice}".strip()
         )
     if disputed := tally.count("matches_disagree"):
         which = spec.eval.args.get("extract_match", "last")

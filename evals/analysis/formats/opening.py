@@ -82,7 +82,7 @@ def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
                 where = sentences.place(suite, Finding(contest, matchup), quote)
                 yield f"{where}: " * bool(where) + wording.must_pass_failures(failed, quote)
     yield from _findings(suite, BETTER, quote)
-    worse = [] if suite.criteria.by else _groups(suite.findings(WORSE))
+    worse = [] if suite.criteria.by or suite.verdict == WORSE else _groups(suite.findings(WORSE))
     for field in sorted({str(matchup.group_field) for matchup, _ in worse if matchup}):
         yield f"To make a group that got worse fail a gate, add {quote(f'--by {field}')}."
     for contest in () if suite.only else suite.contests:

@@ -130,10 +130,12 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
 
 def ratios(matchups: Sequence[Matchup]) -> list[str]:
     """A run of versus has only its judge's calls."""
+    runs = [run for matchup in matchups for run in (matchup.a, matchup.b)]
 
     def said(name: str) -> str:
         if not (found := usage_ratio(matchups, name)):
-            return f"{name} unknown"
+            is_free = name == "cost" and all(run.report["cost_usd"] == 0 for run in runs)
+            return "no cost" if is_free else f"{name} unknown"
         ends = f" [{found.interval[0]:.2f}, {found.interval[1]:.2f}]" if found.interval else ""
         return f"{name} {found.ratio:.2f}x{ends}"
 

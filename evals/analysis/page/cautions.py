@@ -32,23 +32,27 @@ def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
     yield from (Caution(f"{v.run.name} is not compared.", v.obstacle) for v in views if v.obstacle)
     yield from (Caution(f"{label} was not run.") for label in suite.not_run)
     shown_in = {run: n for n, view in reversed([*enumerate(views)]) for run in view.runs}
-    for run in suite.runs:
-        if views[1:]:
-            who = run.name
-        else:
-            who = "The run" if not views[0].runs[1:] else "B" if run is views[0].run else "A"
+    names = {run: run.name if views[1:] else _letter(run, views[0]) for run in suite.runs}
+    for run, who in names.items():
         yield from _of_run(run, who, shown_in.get(run, 0))
-        lead = f"{who}:" * bool(suite.runs[1:])
-        notes = wording.near_misses(run.report) + run.report["warnings"]
-        yield from (Caution(lead, note) for note in notes)
+    for run, who in names.items():
+        for note in wording.near_misses(run.report) + run.report["warnings"]:
+            if not note.startswith(wording.UNREAD_WARNING):
+                yield Caution(f"{who}:" * bool(suite.runs[1:]), note)
     disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in suite.runs)
     yield from (Caution("Disclaimer:", text) for text in disclaimers if text)
+
+
+def _letter(run: Results, view: View) -> str:
+    return "The run" if not view.runs[1:] else "B" if run is view.run else "A"
 
 
 def _of_matchup(matchup: Matchup, where: str, view: int) -> Iterator[Caution]:
     if failed := matchup.must_pass_failures:
         yield Caution(where + wording.must_pass_failures(failed))
-    groups = sorted(matchup.groups, key=opening.worst_first)
+    # A loss in a group is news only where the total does not show it.
+    hidden = {whole.metric.name for whole in matchup.wholes if whole.verdict != WORSE}
+    groups = sorted((c for c in matchup.groups if c.metric.name in hidden), key=opening.worst_first)
     worse = [c for c in groups if c.verdict == WORSE]
     for c in worse or [c for c in groups if _is_notable(c)][:1]:
         before, after = (sentences.value(c.metric, mean) for mean in c.change.means)
@@ -88,6 +92,6 @@ def _of_run(run: Results, who: str, view: int) -> Iterator[Caution]:
     if count := samples.get("unread", 0):
         yield Caution(
             f"{who} has unread replies:",
-            f"no answer was found in {count:,}, which count as wrong.",
+            f"in {count:,} of its samples no answer was found, so they count as wrong.",
             {"view": view, "filter": "unread"},
         )
