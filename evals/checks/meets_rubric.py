@@ -63,7 +63,7 @@ class MeetsRubric(Check):
             raise SampleError(
                 "missing_field",
                 f"In the row and what the application returned, {problem} If the rubric is at "
-                "fault, mend it and use rescore=.",
+                "fault, correct it and use rescore=.",
             )
         return fill(
             self.value, {name: _shown(values.get(name)) for name in placeholders(self.value)}

@@ -45,7 +45,7 @@ class SameMath(AnswerCheck[str]):
             reason = f"Its answer could not be compared in {self.timeout:g} seconds."
             return unread(reason, "Raise eval.args.timeout, with rescore=.")
         if "bad ideal" in findings:
-            return unread("The ideal is not LaTeX that math-verify reads.", "Mend that ideal.")
+            return unread("The ideal is not LaTeX that math-verify reads.", "Correct that ideal.")
         return unread("Its answer is not LaTeX that math-verify reads.")
 
     def _compared(self, ideal: str, answer: str) -> Finding:

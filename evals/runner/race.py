@@ -139,7 +139,7 @@ class Heat:
     def _step(self, lane: _Lane, baseline: Results | None, *, is_saved: bool) -> None:
         not_asked = baseline.not_asked if baseline and is_saved else 0
         if not_asked and lane.loop.ends[0] > lane.loop.ends[-1] - not_asked:
-            lane.run.halt("Its baseline has no more samples. Resume their sweep, which asks both.")
+            lane.run.halt("Its baseline has no more samples. Resume the sweep to continue both.")
             return
         lane.loop.advance()
         if not (lane.goes_on and lane.may_stop):

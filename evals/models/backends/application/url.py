@@ -78,7 +78,7 @@ class UrlApplication(RemoteBackend):
         if not self._in_body - {PLACEHOLDER}:
             raise InputError(
                 f"{where}.body has no placeholder such as {{input}}, in single braces, so every "
-                "sample would be asked the same."
+                "sample would send the same request."
             )
         for name, text in args.headers.items():
             if not (_HEADER_NAME.fullmatch(name) and text.isascii() and text.strip().isprintable()):
