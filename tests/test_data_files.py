@@ -165,6 +165,11 @@ def test_a_spreadsheets_cells_read_as_it_shows_them(evals):
         42.0: "42",
         True: "true",
         datetime.date(2024, 1, 2): "2024-01-02",
+        (datetime.time(8, 30), "h:mm"): "8:30",
+        (datetime.time(8, 30), "hh:mm;@"): "08:30",
+        (datetime.time(8, 30, 5), "h:mm:ss"): "8:30:05",
+        (datetime.time(0, 5), "h:mm AM/PM"): "12:05 AM",
+        (datetime.time(17, 0), r"[$-409]h:mm\ AM/PM;@"): "5:00 PM",
     }
     path = evals.write("q.xlsx", xlsx([TABLE[0], *(["q", cell] for cell in shown)]))
     assert [ideal for _, ideal in read(path)] == list(shown.values())

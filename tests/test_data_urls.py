@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 
 import pytest
@@ -81,14 +82,15 @@ def test_a_bad_url_is_refused(evals, url, phrase):
         ("gcsfs", "gs://bucket/q.jsonl", "gs"),
         ("adlfs", "az://bucket/q.jsonl", "az"),
         ("datasets", "hf://mine?split=test", "datasets"),
-        ("openpyxl", "q.xlsx", "xlsx"),
+        ("pyarrow", "q.parquet", "parquet"),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(evals, module, name, extra):
-    evals.write("q.xlsx", "PK")
+    evals.write("q.parquet", "PAR1")
     hiding = evals.write(f"hidden/{module}.py", "raise ImportError").parent
     path = {"PYTHONPATH": str(hiding)}
-    evals.refuses(on(name), f"pip install '.[{extra}]'", fresh=True, env=path)
+    error = evals(on(name), 2, fresh=True, env=path).err
+    assert re.search(f"the '{extra}' extra. To install it: pip install '?{module}", error)
 
 
 @pytest.fixture

@@ -199,7 +199,7 @@ def test_a_missing_extra_gives_its_install_command(evals, name):
     # Hydra looks for its plugins in the first ordinary package of this name.
     evals.write("bare/hydra_plugins/__init__.py", "")
     path = os.pathsep.join(filter(None, [str(evals.path / "bare"), evals.env.get("PYTHONPATH")]))
-    command = f"pip install '.[{name.partition('_')[0]}]'"
+    command = f"pip install 'hydra-{name.partition('_')[0]}-launcher>="
     evals.refuses(f"shards=2 hydra/launcher={name}", command, fresh=True, env={"PYTHONPATH": path})
 
 

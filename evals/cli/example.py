@@ -1,10 +1,8 @@
 """`evals init` writes the bundled example, and `evals demo` runs it."""
 
 import contextlib
-import importlib.metadata
 import io
 import itertools
-import json
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -13,11 +11,11 @@ from evals.analysis.formats.advice import advise
 from evals.cli import compare, files, running, terminal
 from evals.cli.arguments import Parser, named_runs, named_suite
 from evals.core import InputError
+from evals.core.installation import DISTRIBUTION, git_source
 from evals.store.folder import SWEEPS
 from evals.util.paths import PACKAGE
 from evals.util.shell import command_line
 
-_DISTRIBUTION = "hydra-evals"
 _REQUIREMENTS = "requirements-evals.txt"
 _PURPOSES = {
     "cases.csv": "the questions, and what each reply must and must not contain",
@@ -37,9 +35,10 @@ _RUN_BOTH_PROMPTS = [
     "eval.args.system_prompt=old_prompt.txt,new_prompt.txt",
 ]
 _INTRODUCTION = """\
-Someone has changed the prompt of a shop's support bot. Did it get better or worse?
-The bot is a toy that calls no model, but the results are computed: it answers each question now,
-with the old prompt (A) and with the new one (B), and each reply is checked.
+Someone has changed the prompt of a shop's support bot. Is it better or worse?
+The bot is a toy that calls no model, but the results are computed: it answers
+each question now, with the old prompt (A) and with the new one (B), and each
+reply is checked.
 """
 
 
@@ -49,12 +48,13 @@ def init(argv: list[str]) -> int:
     folder = Path(parser.parse_args(argv).folder).expanduser()
     _write_example(folder)
     terminal.out(f"Wrote these files in {folder}:\n")
-    terminal.show([terminal.Table(["", ""], [[f"  {n}", what] for n, what in _PURPOSES.items()])])
+    rows = [[f"  {name}", purpose] for name, purpose in _PURPOSES.items()]
+    terminal.show([terminal.Table(["", ""], rows, prose=1)])
     terminal.out(f"\nTo run both prompts:\n  cd {shlex.quote(str(folder))}")
     terminal.out(f"  {command_line(_RUN_BOTH_PROMPTS)}")
     terminal.out("To run the gate, which fails because the new prompt is worse on refunds:")
     terminal.out("  pip install pytest && pytest test_prompt.py")
-    if not _git_source():
+    if not git_source():
         terminal.out(f"Before CI can run, put the git URL of evals in {_REQUIREMENTS}.")
     return 0
 
@@ -76,18 +76,9 @@ def _write_example(folder: Path) -> None:
 
 def _requirements() -> str:
     """The package's name alone would install whatever a stranger has published under it."""
-    if source := _git_source():
-        return f"pytest\n{_DISTRIBUTION} @ {source}\n"
-    return f"pytest\n# Fill in the URL, and remove the sign:\n# {_DISTRIBUTION} @ git+https://...\n"
-
-
-def _git_source() -> str | None:
-    """The repository and commit that pip installed us from, as PEP 610 has it record them."""
-    recorded = importlib.metadata.distribution(_DISTRIBUTION).read_text("direct_url.json")
-    origin = json.loads(recorded or "{}")
-    if not (checkout := origin.get("vcs_info")):
-        return None
-    return f"{checkout['vcs']}+{origin['url']}@{checkout['commit_id']}"
+    if source := git_source():
+        return f"pytest\n{DISTRIBUTION} @ {source}\n"
+    return f"pytest\n# Fill in the URL, and remove the sign:\n# {DISTRIBUTION} @ git+https://...\n"
 
 
 def demo(argv: list[str]) -> int:

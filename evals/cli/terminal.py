@@ -17,6 +17,8 @@ from typing import Any, NamedTuple, TextIO
 from evals.util import jsonio, redaction
 from evals.util.terminal_text import printable
 
+_NARROWEST_PROSE = 18
+
 logger = logging.getLogger("evals")
 #: A stream may close its file when it is collected.
 _replaced: list[TextIO] = []
@@ -110,6 +112,8 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     wrapping: int = 1
+    #: A column of words, which wraps before any name is folded.
+    prose: int | None = None
 
 
 #: A line or a table of a result, which Python also shows as text or HTML.
@@ -134,11 +138,19 @@ def laid_out(table: Table, **console_options: Any) -> str:
     grid = rich.table.Table(
         box=None, pad_edge=False, show_header=any(table.header), header_style="bold"
     )
+    console = Console(**console_options)
     for index, title in enumerate(table.header):
-        grid.add_column(Text(printable(title)), no_wrap=index >= table.wrapping, overflow="fold")
+        width = _room_for(index, table, console.width) if index == table.prose else None
+        no_wrap = index >= table.wrapping and not width
+        grid.add_column(Text(printable(title)), no_wrap=no_wrap, width=width, overflow="fold")
     for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(**console_options)
     with console.capture() as captured:
         console.print(grid)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _room_for(column: int, table: Table, line_width: int) -> int:
+    widths = [max(map(len, cells)) for cells in zip(table.header, *table.rows, strict=True)]
+    excess = sum(widths) + 2 * (len(widths) - 1) - line_width
+    return min(widths[column], max(widths[column] - excess, _NARROWEST_PROSE))

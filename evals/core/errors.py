@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -60,9 +61,11 @@ def excerpt_of_end(text: str, limit: int) -> str:
 
 
 def extra_needed(purpose: str, extra: str) -> InputError:
-    return InputError(
-        f"{purpose} needs the '{extra}' extra. In a clone of evals: pip install '.[{extra}]'"
-    )
+    # Importing this is slow. Its packages can be installed however evals itself was.
+    from evals.core.installation import packages_of
+
+    command = shlex.join(["pip", "install", *(packages_of(extra) or [f".[{extra}]"])])
+    return InputError(f"{purpose} needs the '{extra}' extra. To install it: {command}")
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:

@@ -1,8 +1,6 @@
 """CSV, TSV, xlsx and Parquet files as numbered rows."""
 
 import csv
-import datetime
-import decimal
 import functools
 import itertools
 import re
@@ -14,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from evals.core import InputError, excerpt, import_extra
+from evals.data.cells import as_shown
 from evals.data.files import Source
 from evals.data.hub import without_nested_nulls
 from evals.data.sizes import MAX_ROW_BYTES, refuse_swelling, row_too_large
@@ -209,11 +208,11 @@ def _without_header(
 
 def read_xlsx(source: Source, layout: Layout) -> NumberedRows:
     """The first visible sheet that has the wanted columns."""
-    openpyxl = import_extra("openpyxl", "xlsx", f"Reading {source.location}")
+    import openpyxl
 
     def cells(sheet: Any) -> Iterator[Cells]:
         sheet.reset_dimensions()  # some writers state a wrong size
-        return ((n, list(map(_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1))
+        return ((n, list(map(as_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1))
 
     def fit(sheet: Any) -> tuple[bool, tuple[int, ...]]:
         return sheet.sheet_state == "visible", _fit(_top(cells(sheet)), layout)[:2]
@@ -225,29 +224,6 @@ def read_xlsx(source: Source, layout: Layout) -> NumberedRows:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         rows = list(cells(max(book.worksheets, key=fit)))
     return _records(source, rows, layout, ragged=True)
-
-
-def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it, for the formats that only add zeros, commas or %."""
-    value = cell.value
-    if isinstance(value, str):
-        # The file spells a carriage return so, and openpyxl leaves it.
-        return re.sub(r"(_x000[dD]_|\r)\n?", "\n", value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if not isinstance(value, int | float):
-        return "" if value is None else str(value)
-    # A spreadsheet keeps 15 digits, and rounds a half away from zero.
-    number = decimal.Decimal(f"{value:.15g}" if isinstance(value, float) else value)
-    if not (form := re.fullmatch(r"(#,##)?(0+)(?:\.(0+))?(%?)", cell.number_format)):
-        return f"{number:f}"
-    decimals = len(form[3] or "")
-    width = len(form[2]) + decimals + bool(decimals) + (number < 0)
-    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
-        number *= 100 if form[4] else 1
-        return f"{number:0{width}{',' if form[1] else ''}.{decimals}f}{form[4]}"
 
 
 def read_parquet(source: Source, layout: Layout) -> NumberedRows:
