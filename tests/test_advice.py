@@ -38,6 +38,7 @@ BY_HALF = "eval.args.group_by=half"
             "Switch to B: it is better on accuracy, and that is very",
         ),
         ({}, wrong(12), "", "", "Keep A: B is worse, and that is almost certainly not chance."),
+        (wrong(40), wrong(40), "", "--margin 0.1", "Check the test before you decide"),
         ({}, wrong(2), "", "", "Test more samples before you decide: so far, any difference"),
         (
             {},
@@ -96,3 +97,8 @@ def test_unread_replies_are_not_taken_for_a_worse_model(evals, server):
 def test_of_several_it_names_the_one_to_take(evals, b, c, expected):
     sweep = pages.scripted(evals, ROWS, a=wrong(20), b=b, c=c).sweep
     assert advice(evals, sweep).startswith(expected)
+
+
+def test_an_interval_that_looks_decided_is_explained(evals):
+    sweep = pages.scripted(evals, 5, old={}, new=wrong(5)).sweep
+    assert "can exclude zero while its verdict is undecided" in evals(f"compare {sweep}").out

@@ -96,6 +96,28 @@ def test_a_sheets_columns_are_checks(evals, app):
     )
 
 
+@pytest.mark.parametrize(
+    ("more", "overrides", "is_warned"),
+    [
+        ({"Expected": "a"}, "", True),
+        ({"expected output": "a"}, "", True),
+        ({"ideal": "a"}, "", True),
+        ({"expected": ""}, "", False),
+        ({"ideal": "a"}, "eval.args.checks=[exact]", False),
+        ({"Expected": "a"}, "eval.args.checks=[exact] eval.args.fields.ideal=Expected", False),
+        ({"expected": "a", "rubric": "Agrees with {expected}."}, "judge=j", False),
+        ({"answer": "a"}, "eval.args.group_by=answer", False),
+    ],
+)
+def test_a_column_of_answers_that_no_check_reads_is_not_passed_over(
+    evals, more, overrides, is_warned
+):
+    line = evals.samples([{"input": "a", "not_contains": "Sorry"} | more], "checks")
+    done = evals(f"validate {line} {overrides}")
+    assert (f"no check reads '{next(iter(more))}'" in done.err) == is_warned
+    assert ("no check reads" in done.err) == is_warned
+
+
 def test_a_column_that_is_used_as_data_is_no_check(evals, app):
     line = (
         app([{"number": 7, "contains": "7 days"}])

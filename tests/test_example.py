@@ -30,6 +30,14 @@ def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
     assert verdict in evals(f"compare {again.sweep}").out
 
 
+def test_a_narrow_terminal_cuts_no_name_in_two(evals):
+    narrow = {"COLUMNS": "80"}
+    written = evals("init .", env=narrow).out
+    assert ".github/workflows/evals.yml" in written
+    swept = evals(re.search(r"^  evals (-m .*)", written, re.MULTILINE)[1], env=narrow).out
+    assert "system_prompt=new_prompt.txt" in swept and max(map(len, swept.splitlines())) <= 80
+
+
 def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
     evals("init outputs/demo")
     evals.write("outputs/demo/new_prompt.txt", "Mine.")

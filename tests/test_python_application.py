@@ -38,6 +38,7 @@ bot, wrapped, partial = Bot(), lambda prompt: waits(prompt), functools.partial(w
 def with_args(prompt, ending): return Result(f"{prompt} {ending}")
 def row_alone(row): return row["input"] + " 1"
 def by_tier(prompt, row): return row["tier"]
+def lowers(prompt): return prompt.lower()
 def needs_more(prompt, db): ...
 
 async def cancelled():
@@ -135,6 +136,11 @@ def test_any_callable_will_do(evals, on, name):
 )
 def test_what_cannot_be_called_is_refused(evals, on, name, message):
     evals.refuses(on(name), message)
+
+
+def test_a_function_that_takes_messages_for_text_is_told_what_it_got(evals, on):
+    done = evals(on("lowers") + " eval.args.system_prompt=Hello", 1)
+    assert "no attribute 'lower' (With a system prompt or earlier turns, the input is" in done.out
 
 
 def test_no_failure_is_a_wrong_answer(evals, on):

@@ -175,3 +175,29 @@ def test_a_dataframe_is_a_sheet():
         ("b", 1, None),
         ("c", 0, None),
     ]
+
+
+def gate_warning(rows, old, new):
+    results = (run("eval.args.group_by=topic", model=model, data=rows) for model in (old, new))
+    with pytest.warns(UserWarning, match="The gate passes, but") as caught:
+        compare(*results, by="topic").check()
+    return str(caught[-1].message)
+
+
+def test_a_gate_that_passes_names_the_group_that_fell():
+    rows = [row | {"topic": "ab"[n < 5]} for n, row in enumerate(ROWS)]
+    said = gate_warning(rows, shouts, lambda text: shouts(text) * (text > "q4") + ".")
+    assert "5 rows broke and 0 were fixed" in said and "must_pass" in said
+    assert "topic=b may be worse: passed went from 1.000 to 0.000 on its 5 samples" in said
+
+
+def test_a_gate_that_passes_says_that_nothing_passed_and_what_the_runs_warned_of():
+    said = gate_warning([row | {"topic": "a", "expected": "x"} for row in ROWS], repr, repr)
+    assert "Every sample has the worst score in both runs" in said
+    assert said.count("no check reads 'expected'") == 1
+
+
+def test_bad_input_shows_pytest_only_the_callers_line():
+    with pytest.raises(InputError, match="the row has no check") as caught:
+        run(model=shouts, data=[{"input": "a"}])
+    assert [entry.name for entry in caught.traceback.filter(caught)] == [caught.traceback[0].name]

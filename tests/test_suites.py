@@ -104,12 +104,13 @@ def test_a_row_that_must_pass_fails_any_gate(evals, run):
     lines = evals(f"compare {a} {b}").out.splitlines()
     assert lines[0] == "B is better than A. But 1 must_pass row did not pass."
     for gate in "worse", "strict", "no-worse":
-        assert "T-3 failed" in evals(f"compare {a} {b} --gate {gate}", 3).err
+        assert "T-3 (q3) failed" in evals(f"compare {a} {b} --gate {gate}", 3).err
     run(data, wrong=[3], more="min_score=0.1", code=3)
     errored = run(data, failing=[3], more="tolerate_errors=0.5")
-    assert "T-3 ended in an error" in evals(f"compare {a} {errored} --gate", 3).err
+    assert "T-3 (q3) ended in an error" in evals(f"compare {a} {errored} --gate", 3).err
     assert (
-        "T-3 was not run" in evals(f"compare {a} {run(data, more='max_samples=2')} --gate", 3).err
+        "T-3 (q3) was not run"
+        in evals(f"compare {a} {run(data, more='max_samples=2')} --gate", 3).err
     )
     evals(f"compare {b} {run(data, more='min_score=0.1')} --gate")
 

@@ -84,3 +84,15 @@ def test_a_sets_member_goes_by_its_own_name_where_another_registry_hides_it(eval
         assert "eval=a.dev.v1: " in evals(f"eval_set=mine registry=[{order}]", code=1).err
         (listed,) = evals(f"list mine registry=[{order}] --json").json
         assert listed["needs"] == "a.dev.v1: Needs the module absent."
+
+
+def test_a_space_after_a_comma_is_named(evals):
+    evals.refuses("-m eval=test-match model=a, b", "no space after its commas")
+
+
+def test_a_mistyped_file_is_not_left_to_a_resume(evals):
+    evals.write("a.txt", "Be brief.")
+    done = evals(f"-m {evals.samples(2)} eval.args.system_prompt=a.txt,b.txt", code=None)
+    assert "correct it and start a new sweep" in done.err
+    (sweep,) = (evals.path / "outputs/sweeps").iterdir()
+    evals.refuses("compare outputs/sweeps/ID", f"The latest is outputs/sweeps/{sweep.name}.")

@@ -116,7 +116,7 @@ def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: in
     """A clause that names them."""
     names = [
         f"{quote(excerpt(row.get('id') or row['sample_id'], 80))}"
-        + (f" ({quote(excerpt(row['input'], 50))})" if row["input"] and "id" not in row else "")
+        + (f" ({quote(excerpt(row['input'], 50))})" if row["input"] else "")
         + f" {row['why']}"
         for row in rows[:limit]
     ]

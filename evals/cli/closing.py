@@ -7,7 +7,7 @@ from evals.cli import terminal
 from evals.cli.summary import how_to_finish, report_blocks
 from evals.core.spec import REPLIES_CLASS
 from evals.runner.entry import Finished
-from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
+from evals.runner.result import BAD_INPUT, COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
 from evals.runner.unit import NOT_RUN
 from evals.util.shell import command_line
 
@@ -29,6 +29,11 @@ def show(finished: Finished, *, as_json: bool) -> None:
     folder = finished.sweep_folder if finished.is_sweep else first.folder
     if folder and finished.exit_code in (INCOMPLETE, INTERRUPTED):
         left = [r.report for r in results if r.exit_code not in (COMPLETE, GATE_FAILED)]
+        if any(result.exit_code == BAD_INPUT for result in results):
+            terminal.note(
+                "A resume keeps the sweep's settings. If the error is a mistyped setting, correct "
+                "it and start a new sweep."
+            )
         terminal.note(how_to_finish(folder, left))
 
 
@@ -46,7 +51,7 @@ def _table(finished: Finished) -> None:
         "verdict" if verdicts else "status",
     ]
     rows = rows if priced else [row[:-1] for row in rows]
-    terminal.show([terminal.Table(header + ["cost"] * priced, rows)])
+    terminal.show([terminal.Table(header + ["cost"] * priced, rows, prose=4)])
     if stops := [r.report["early_stop"] for r in results if r.report and "early_stop" in r.report]:
         costs = [stop["usd_saved"] for stop in stops]
         saved = wording.saving(
@@ -68,6 +73,8 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
     states = [verdict if report["status"] == "complete" else "incomplete"]
     states += ["early stop"] * ("early_stop" in report)
     states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
+    if failed := report.get("must_pass", {}).get("failed"):
+        states.append(f"{wording.counted(len(failed), 'must_pass row')} did not pass")
     return [
         result.label or report["model"],
         wording.number(report["metrics"].get(name)) + (f" {name}" if name and names_metric else ""),

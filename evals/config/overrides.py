@@ -69,6 +69,11 @@ def parse(overrides: Sequence[str], context: Sequence[str] = ()) -> list[Overrid
             parsed.append(_parse(override))
         except HydraException:
             key = override.partition("=")[0]
+            if override.endswith(",") and any("=" not in word for word in overrides):
+                raise InputError(
+                    f"The value of {key} ends in a comma. Write a list with no space after its "
+                    "commas, and put a text that has spaces in quotes."
+                ) from None
             mended = with_quotes([*context, *overrides], override)
             raise InputError(
                 f"Hydra cannot read the value of {key}. Commas, =, brackets, braces and non-ASCII "

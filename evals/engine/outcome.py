@@ -125,6 +125,7 @@ def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]
         kind, message = error.kind, str(error)
     else:
         kind, message = "exception", f"{type(error).__name__}: {error}"
+        message += "".join(f" ({note})" for note in getattr(error, "__notes__", ()))
         detail["traceback"] = redaction.scrub("".join(traceback.format_exception(error)))
     message = excerpt(redaction.scrub(message), 500)
     return [

@@ -1,18 +1,23 @@
 """`evals.compare`, and what it returns."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, Literal
 
+from evals.analysis.comparing.comparison import UNDECIDED
 from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats.data import as_data, of_suite
+from evals.analysis.formats.fallen import fallen_groups
+from evals.analysis.formats.sentences import ALL_FAIL
 from evals.analysis.lookup import open_runs, reading_notes
+from evals.analysis.wording import counted
 from evals.cli import compare as command
 from evals.cli.terminal import Block
 from evals.core import InputError
 from evals.scripting.running import RunResult
-from evals.scripting.shown import Shown, as_text
+from evals.scripting.shown import Shown, as_text, without_our_frames
 from evals.util import jsonio
 
 _Path = str | PathLike[str]
@@ -24,10 +29,15 @@ class ComparisonResult(Shown):
     """B against A, with the fields of `evals compare --json`."""
 
     def __init__(
-        self, *args: Any, blocks: Sequence[Block] = (), objection: str | None = None, **fields: Any
+        self,
+        *args: Any,
+        blocks: Sequence[Block] = (),
+        objection: str | None = None,
+        cautions: Sequence[str] = (),
+        **fields: Any,
     ) -> None:
         super().__init__(*args, **fields)
-        self._shown, self._objection = blocks, objection
+        self._shown, self._objection, self._cautions = blocks, objection, cautions
 
     @property
     def verdict(self) -> str:
@@ -39,16 +49,15 @@ class ComparisonResult(Shown):
         __tracebackhide__ = True
         if self._objection:
             raise AssertionError(as_text([f"Gate failed: {self._objection}", "", *self._shown]))
-        parts = self.get("comparisons", [self])
-        broken, fixed = (sum(len(part[key]) for part in parts) for key in ("broken", "fixed"))
-        if self.verdict == "undecided" and broken > fixed:
-            counts = f"{broken} rows broke and {fixed} were fixed"
-            warnings.warn(f"{counts}, which could be chance. The gate passes.", stacklevel=2)
+        # pytest hides what a passing test logs, but lists its warnings.
+        if self._cautions:
+            warnings.warn(as_text(["The gate passes, but:", *self._cautions]), stacklevel=2)
 
     def _blocks(self) -> Iterable[Block]:
         return self._shown or [dict.__repr__(self)]
 
 
+@without_our_frames
 def compare(
     a: _Runs,
     b: _Runs | None = None,
@@ -100,7 +109,7 @@ def compare(
             run.sweep = run.sweep or sweep
             runs.append(run)
     for note in reading_notes(runs):
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)
     if lone := command.lone_score(options, runs, None):
         no_verdict = "One graded run has a score but no verdict."
         return ComparisonResult(jsonio.plain(lone[0]), blocks=lone[1], objection=no_verdict)
@@ -114,7 +123,25 @@ def compare(
         jsonio.plain(data),
         blocks=list(command.suite_blocks(suite, limit, "limit=N for more")),
         objection="\n".join(each.reason for each in chosen_gate.objections(suite)),
+        cautions=list(dict.fromkeys(_cautions(suite))),
     )
+
+
+def _cautions(suite: Suite) -> Iterator[str]:
+    """What a gate that passes should still say."""
+    compared = [matchup.with_flips for matchup in suite.matchups]
+    if any(c.all_fail for c in compared):
+        yield ALL_FAIL
+    broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
+    if suite.verdict == UNDECIDED and broken > fixed:
+        yield (
+            f"{counted(broken, 'row')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} "
+            "fixed, which could be chance. Mark a row must_pass to have it fail the gate alone."
+        )
+    for matchup in suite.matchups:
+        yield from (f"{fall.lead} {fall.figures}" for fall in fallen_groups(matchup))
+    # Those of other tools' logs were given when they were read.
+    yield from (note for run in suite.runs if not run.foreign for note in run.report["warnings"])
 
 
 def _words(value: object) -> list[object]:

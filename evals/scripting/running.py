@@ -20,7 +20,7 @@ from evals.core.spec import PASSED_ROWS
 from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
 from evals.scripting.passed import FunctionNames, check_entries, saved_rows
-from evals.scripting.shown import Shown, as_text
+from evals.scripting.shown import Shown, as_text, without_our_frames
 from evals.store.folder import read_spec
 from evals.store.tally import PASSED
 from evals.util import jsonio
@@ -82,6 +82,7 @@ class RunResult(Shown):
                 yield "\n" + how_to_finish(self.folder, [report])
 
 
+@without_our_frames
 def run(
     overrides: str | Sequence[str] = (),
     *,

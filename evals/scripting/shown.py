@@ -1,13 +1,18 @@
 """A result that is a dict to a program, and reads as the command's output to a person."""
 
+import functools
 import html
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
 
 import yaml.representer
 
 from evals.cli.terminal import Block, Table, laid_out
+from evals.core import InputError
 from evals.util.terminal_text import printable
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Shown(dict[str, Any]):
@@ -28,6 +33,20 @@ class Shown(dict[str, Any]):
         # These classes keep a notebook from reading what lies between two dollar signs as TeX.
         parts = "".join(map(_as_html, self._blocks()))
         return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
+
+
+def without_our_frames(function: Callable[P, T]) -> Callable[P, T]:
+    """Bad input is the caller's to correct, and pytest would print our source above its message."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        try:
+            return function(*args, **kwargs)
+        except InputError as error:
+            raise error.with_traceback(None) from error.__cause__
+
+    return call
 
 
 def as_text(blocks: Iterable[Block]) -> str:

@@ -70,7 +70,10 @@ def locate(reference: str, output_dir: str) -> Path:
     folders = [folder for root in roots if root.is_dir() for folder in sorted(root.iterdir())]
     found = [folder for folder in folders if folder.name.startswith(path.name) and folder.is_dir()]
     if not found or not reference:
-        raise InputError(f"There is no run {reference}. `evals list runs` shows those there are.")
+        # An id starts with its time.
+        saved = [f for f in folders if (f / LOG_FILE).is_file() or (f / SWEEP_FILE).is_file()]
+        latest = f" The latest is {max(saved, key=lambda f: f.name)}." if saved else ""
+        raise InputError(f"There is no run {reference}.{latest} `evals list runs` lists them all.")
     if len(found) > 1:
         names = ", ".join(folder.name for folder in found[:5])
         raise InputError(

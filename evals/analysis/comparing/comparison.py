@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from evals.analysis.comparing import preference
@@ -103,6 +104,13 @@ class Comparison:
     def is_doubtful(self) -> bool:
         """True if more samples of the same kind would not show the runs to be equivalent."""
         return bool(self.too_many_unpaired) or self.has_erratic_judge
+
+    @property
+    def all_fail(self) -> bool:
+        """Both runs have the worst score everywhere, so the fault is likely the test's."""
+        metric, change = self.metric, self.change
+        is_scored = metric.is_bounded and not self.pairing.is_versus
+        return is_scored and all(x == metric.worst for x in chain(change.before, change.after))
 
     @property
     def has_erratic_judge(self) -> bool:

@@ -107,7 +107,7 @@ class Suite:
     def _refuse_unknown_field(self) -> None:
         if (by := self.criteria.by) and self.matchups and not any(m.groups for m in self.matchups):
             known = sorted({n for run in self.runs for _, row in logged_fields(run) for n in row})
-            hint = closest(by, known) or f" They have {', '.join(known[:30])}."
+            hint = closest(by, known) or f" The fields to group by are {', '.join(known[:30])}."
             older = " The runs logged no fields."
             older += " For an older run, rescore= logs them." * any(not r.tool for r in self.runs)
             raise InputError(f"No row has the field {by}.{hint if known else older}")

@@ -52,6 +52,8 @@ def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
     verdict, wholes = contest.verdict, [c for matchup in contest.matchups for c in matchup.wholes]
     if failed := sum(len(matchup.must_pass_failures) for matchup in contest.matchups):
         return Advice(f"Keep {a}: {b} did not pass {counted(failed, 'row')} that must pass.", WORSE)
+    if verdict not in (BETTER, WORSE) and any(c.all_fail for c in wholes):
+        return Advice("Check the test before you decide: every sample fails in both runs.")
     if any(c.verdict == verdict and c.unread.could_explain for c in wholes):
         return Advice(
             "Read the replies before you decide: in some of them no answer could be found, "

@@ -13,6 +13,10 @@ from evals.analysis.summary import release_of
 from evals.analysis.wording import Quote, number, p_value
 
 RATIOS = ("cost", "latency")
+ALL_FAIL = (
+    "Every sample has the worst score in both runs. Check that the data and the grading are the "
+    "ones that you meant."
+)
 _UNITS = {"latency": " in seconds", "first_token": " in seconds", "cost": " in dollars"}
 
 
@@ -91,7 +95,9 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
         lines.append(
             f"A margin of {metric.margin:g} allows any loss. For points, write {metric.margin:g}%."
         )
-    if c.samples_needed:
+    if c.all_fail:
+        lines.append(ALL_FAIL)
+    elif c.samples_needed:
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
     if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
         lines.append(f"Left out: {left_out}.")
@@ -106,6 +112,11 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
 
 def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
     lines = []
+    if any(map(_looks_decided, (*matchup.wholes, *matchup.groups))):
+        lines.append(
+            "An interval can exclude zero while its verdict is undecided. The verdict is stricter "
+            "with few samples, and allows for the number of tests."
+        )
     first, second = release_of(matchup.a.spec), release_of(matchup.b.spec)
     if first and second and first != second:
         lines.append(
@@ -126,6 +137,11 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
                 f"{letter} stopped early, after {stop['samples']:,} of {stop['of']:,} samples."
             )
     return lines
+
+
+def _looks_decided(c: Comparison) -> bool:
+    low, high = c.change.difference.interval
+    return c.verdict == UNDECIDED and (low > 0 or high < 0)
 
 
 def ratios(matchups: Sequence[Matchup]) -> list[str]:

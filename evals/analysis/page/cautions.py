@@ -4,15 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evals.analysis import wording
-from evals.analysis.comparing.comparison import WORSE, Comparison
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening, sentences
+from evals.analysis.formats.fallen import fallen_groups
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
-
-#: A group that loses this share of the metric's range is named, even if that could be chance.
-_NOTABLE_LOSS = 0.1
 
 
 class Caution(NamedTuple):
@@ -50,26 +46,8 @@ def _letter(run: Results, view: View) -> str:
 def _of_matchup(matchup: Matchup, where: str, view: int) -> Iterator[Caution]:
     if failed := matchup.must_pass_failures:
         yield Caution(where + wording.must_pass_failures(failed))
-    # A loss in a group is news only where the total does not show it.
-    hidden = {whole.metric.name for whole in matchup.wholes if whole.verdict != WORSE}
-    groups = sorted((c for c in matchup.groups if c.metric.name in hidden), key=opening.worst_first)
-    worse = [c for c in groups if c.verdict == WORSE]
-    for c in worse or [c for c in groups if _is_notable(c)][:1]:
-        before, after = (sentences.value(c.metric, mean) for mean in c.change.means)
-        change = f"{c.metric.name} went from {before} to {after}"
-        if c.pairing.is_versus:
-            change = f"A wins {len(c.broken):,} and B wins {len(c.fixed):,}"
-        doubt = ", which could still be chance" * (not worse)
-        yield Caution(
-            f"{where}{matchup.group_field}={c.group} {'got' if worse else 'may be'} worse:",
-            f"{change} on its {wording.counted(c.paired, 'sample')}{doubt}.",
-            {"view": view, "group": c.group},
-        )
-
-
-def _is_notable(c: Comparison) -> bool:
-    loss = -c.metric.sign * c.change.difference.mean
-    return len(c.broken) > 1 and loss >= _NOTABLE_LOSS * c.metric.span - 1e-9
+    for group, lead, text in fallen_groups(matchup):
+        yield Caution(where + lead, text, {"view": view, "group": group})
 
 
 def _of_run(run: Results, who: str, view: int) -> Iterator[Caution]:

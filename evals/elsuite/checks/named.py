@@ -4,12 +4,16 @@ import re
 from dataclasses import dataclass, replace
 
 from evals.checks.base import Check
+from evals.checks.meets_rubric import MeetsRubric
+from evals.checks.own_function import OwnFunction
 from evals.checks.right_option import RightOption
 from evals.checks.same_calls import SameCalls
 from evals.checks.text import TextCheck
 from evals.checks.values import quoted
 from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
+from evals.data.tables import column_key
+from evals.prompt.placeholders import placeholders
 
 #: The value of a check that is given by its name alone.
 NO_VALUE = object()
@@ -34,6 +38,13 @@ class NamedCheck:
         for ideal in self.check.ideals(seen) if isinstance(self.check, RightOption) else ():
             if not re.fullmatch("[A-Z]", ideal):
                 raise InputError(f"{self.name} takes a capital letter, not {excerpt(ideal)}.")
+
+    def may_read(self, field: str) -> bool:
+        """`field` is as `column_key` spells it."""
+        if isinstance(self.check, MeetsRubric):
+            return field in map(column_key, placeholders(self.check.value))
+        takes_ideal = "ideal" in self.check.needs and self.ideal is NO_VALUE
+        return takes_ideal or isinstance(self.check, OwnFunction)
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         seen = self._as_seen(sample)

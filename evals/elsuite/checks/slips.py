@@ -3,12 +3,13 @@
 import difflib
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from evals.core import BadPart, Warn, excerpt
-from evals.data.samples import Row, written
+from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.elsuite.checks.kinds import COLUMN_KINDS
+from evals.elsuite.checks.named import NamedCheck
 
 #: A field that is nearly one of these is hardly meant as data. One near `match` or `number` may be.
 _UNMISTAKABLE = (
@@ -16,6 +17,9 @@ _UNMISTAKABLE = (
     *("tools_called", "tools_not_called", "max_seconds", "max_cost"),
 )
 _PROMPTFOO = {"assert": "checks", "__expected": "checks", "llm-rubric": "rubric"}
+_ANSWER_FIELD = re.compile(
+    r"answer|(expected|ideal|correct|reference)(_?(answer|output|reply|response|result))?"
+)
 _PLACEHOLDER = re.compile(r"\{(\{?) ?(\w+) ?\}")
 
 
@@ -56,6 +60,23 @@ def review_placeholders(row: Row, entries: Iterable[object], warn: Warn) -> None
             else:
                 continue
             warn(f"{where}: {problem}", f"placeholder in {kind}")
+
+
+def review_answers(
+    sample: Row, checks: Sequence[NamedCheck], data_fields: Collection[str], warn: Warn
+) -> None:
+    """A column of right answers looks like a test, but is none unless a check reads it."""
+    for name, value in sample.items():
+        key = column_key(name)
+        is_data = key in data_fields and key != "ideal"
+        if is_data or is_blank(value) or not _ANSWER_FIELD.fullmatch(key):
+            continue
+        if not any(check.may_read(key) for check in checks):
+            warn(
+                f"{getattr(sample, 'where', 'A sample')}: no check reads '{name}', so replies are "
+                "not compared with it. To compare them, rename it to contains or equals.",
+                f"field {key}",
+            )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -33,7 +33,7 @@ from evals.elsuite.checks.cases import Turn, turns_of
 from evals.elsuite.checks.entries import ROW_OPTIONS, CheckMaker
 from evals.elsuite.checks.kinds import COLUMN_KINDS
 from evals.elsuite.checks.named import NamedCheck
-from evals.elsuite.checks.slips import review_fields, review_placeholders
+from evals.elsuite.checks.slips import review_answers, review_fields, review_placeholders
 from evals.elsuite.code import SandboxArgs
 from evals.elsuite.template import Template
 from evals.engine.scope import current_scope
@@ -148,6 +148,8 @@ class Checks(Template):
                 "the row has no check. Give it 'checks' or a column such as 'contains', or give "
                 "eval.args.checks." + " To grade its ideal, use eval=exact." * ("ideal" in sample)
             )
+        every_check = [check for on_turn in checks for check, _ in on_turn]
+        review_answers(sample, every_check, self._data_fields, self._run.warn)
         if turns[1:] and self._run.reply_field:
             raise InputError("model=recorded has one reply for a row, so it cannot answer turns.")
 

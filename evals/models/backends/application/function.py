@@ -25,6 +25,7 @@ from evals.util.git import version_of
 from evals.util.user_code import Overdue, call_within, load_function
 
 _RETURNS = "Return text, or a dict with 'text'."
+_AS_MESSAGES = "With a system prompt or earlier turns, the input is a list of messages, not text."
 
 
 class PythonApplication(CodeBackend):
@@ -73,7 +74,7 @@ class PythonApplication(CodeBackend):
         except TypeError as error:
             raise InputError(
                 f"Cannot call {self._spec.name}: {error}. It gets the input first, then the row "
-                f"if it has a parameter `row`, and {self._section}.args by name."
+                f"if it has a parameter `row`, and {self._section}.args by name. {_AS_MESSAGES}"
             ) from None
 
     def _row_argument(self, row: object) -> JsonObject:
@@ -118,6 +119,10 @@ class PythonApplication(CodeBackend):
         except Overdue:
             limit = f"{self._section}.timeout={self._spec.timeout:g} s"
             raise SampleError("timeout", f"{self._spec.name} did not return in {limit}.") from None
+        except (AttributeError, TypeError) as error:
+            if prompt and isinstance(prompt[0], list) and "list" in str(error):
+                error.add_note(_AS_MESSAGES)
+            raise
         return replace(self._reply_in(value), latency=round(seconds, 4))
 
     def _reply_in(self, value: Any) -> Reply:
