@@ -102,3 +102,32 @@ def test_of_several_it_names_the_one_to_take(evals, b, c, expected):
 def test_an_interval_that_looks_decided_is_explained(evals):
     sweep = pages.scripted(evals, 5, old={}, new=wrong(5)).sweep
     assert "can exclude zero while its verdict is undecided" in evals(f"compare {sweep}").out
+
+
+def test_of_several_winners_it_names_the_best_and_of_equals_any(evals):
+    sweep = pages.scripted(evals, ROWS, a=wrong(30), b=wrong(15), c={}).sweep
+    assert advice(evals, sweep).startswith("Switch to c: it scores best of the 2 that are better")
+    sweep = pages.scripted(evals, ROWS, a={}, b={}, c={}).sweep
+    assert advice(evals, f"{sweep} --margin 0.1").startswith("Use any of them")
+
+
+def test_a_change_that_harms_one_model_is_not_advised_for_helping_another(evals):
+    before = pages.scripted(evals, ROWS, small=wrong(20), large={}).sweep
+    after = pages.scripted(evals, ROWS, small={}, large=wrong(20)).sweep
+    assert re.match(r"Keep large \S+: large \S+ is worse", advice(evals, f"{before} {after}"))
+
+
+def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
+    def priced(price, mistakes):
+        prices = f"model.prices.input={price} model.prices.output={price}"
+        return pages.scripted(evals, ROWS, prices, m=mistakes).run
+
+    dear, cheap, as_good = priced(10, {}), priced(1, wrong(4)), priced(1, {})
+    both = "--metric primary --metric cost"
+    assert advice(evals, f"{dear} {cheap} {both}") == (
+        "Test more samples before you switch: B is better on cost, but its accuracy may be worse "
+        "by up to 0.231."
+    )
+    assert advice(evals, f"{dear} {cheap} --metric cost").startswith("Compare the scores too")
+    assert advice(evals, f"{dear} {as_good} {both} --margin 0.1").startswith("Switch to B")
+    assert advice(evals, f"{dear} {dear}").startswith("There is nothing to decide")

@@ -295,7 +295,7 @@ def test_a_level_total_does_not_hide_a_group_that_fell(evals):
 def test_a_runs_own_groups_come_worst_first(evals):
     pages.level_total(evals)
     page = Page(evals, next(run for run in evals.outputs() if "old" in Run(run).report["model"]))
-    assert "Samples shipping 0.700 [0.397, 0.892] 10 accounts 1.000" in page.text
+    assert "Scored shipping 0.700 [0.397, 0.892] 10 accounts 1.000" in page.text
     groups = [page.data["texts"][row["group"]] for row in page.data["views"][0]["rows"]]
     assert groups[:4] == ["shipping"] * 3 + ["accounts"]
 
@@ -325,7 +325,7 @@ def test_an_applications_conversation_has_its_calls_and_passages_once(evals):
 @pytest.mark.slow
 def test_a_suite_has_its_table_and_its_scores_against_cost(evals):
     page = Page(evals, pages.priced_suite(evals))
-    assert "Switch to gpt-4o or gpt-4: each is better than gpt-4o-mini" in page.text
+    assert "Switch to gpt-4: it scores best of the 2 that are better than gpt-4o-mini" in page.text
     assert "match.dev.v1 0.500 [0.352, 0.648] 0.900† [0.769, 0.960] 0.950 " in page.text
     assert "1 gpt-4o-mini 0.500 $0.0027 2 gpt-4o 0.900 $0.0450 3 gpt-4 0.950 $0.4200" in page.text
     marks = [(found["cx"], found["cy"]) for _, found in page.tags if found.get("r") == "10"]
@@ -386,3 +386,36 @@ def test_a_solvers_steps_are_all_there(evals, server):
     assert [text for kind, _, text in turns if kind == "reply"] == ["Thinking.", "w0."]
     assert [text for _, _, text in turns].count("Say w0.") == 1
     assert page.texts("input") == said(0)
+
+
+def test_of_too_many_groups_those_that_fell_are_kept(evals):
+    rows = [{"input": f"Say w{n}.", "ideal": f"w{n}.", "g": f"g{n:03}"} for n in range(210)]
+    sweep = pages.scripted(evals, rows, "eval.args.group_by=g", old={}, new={209: "No"}).sweep
+    source = Page(evals, sweep).source
+    assert "200 of 210" in source and "group=g209" in source
+
+
+def test_a_long_unchanged_stretch_is_folded_and_nothing_is_lost(evals):
+    for name in "first", "last":
+        evals.write(f"{name}.txt", "Be kind. " * 400 + f"The {name} rule.")
+    sweep = evals(f"-m {evals.samples(1)} eval.args.system_prompt=first.txt,last.txt").sweep
+    shown = re.search('<div class="text long">(.*?)</div>', Page(evals, sweep).source)[1]
+    assert "<details>" in shown and "<mark>first</mark>" in shown
+    assert (
+        re.sub("<summary>.*?</summary>|<.*?>", "", shown) == "Be kind. " * 400 + "The first rule."
+    )
+
+
+def test_a_sample_that_is_broken_by_a_given_direction_is_not_called_right(evals):
+    sweep = pages.scripted(evals, 2, old={0: "No"}, new={}).sweep
+    data = Page(evals, f"{sweep} --better lower").data
+    row = data["views"][0]["rows"][0]
+    assert "broken" in row["tags"]
+    assert [data["samples"][side]["state"] for side in row["sides"]] == ["right", "wrong"]
+
+
+def test_the_page_says_why_a_run_is_in_no_comparison(evals):
+    old, new = pages.scripted(evals, 2, old={}, new=dict.fromkeys([0, 1], failure(400))).runs
+    assert "ended in an error, so it has no score" in Page(evals, f"{old} {new}").source
+    sweep, other = pages.scripted(evals, 2, a={}, b={}).sweep, evals("eval=test-match").run
+    assert "No other run of test-match" in Page(evals, f"{sweep} {other}").source

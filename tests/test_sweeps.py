@@ -96,3 +96,8 @@ def test_a_mistyped_file_is_not_left_to_a_resume(evals):
     assert "correct it and start a new sweep" in done.err
     (sweep,) = (evals.path / "outputs/sweeps").iterdir()
     evals.refuses("compare outputs/sweeps/ID", f"The latest is outputs/sweeps/{sweep.name}.")
+
+
+def test_a_colon_in_a_swept_value_is_shown_as_typed(evals):
+    done = evals(f"-m {evals.samples(1)} model=m:1b,m:8b")
+    assert "model=m:8b" in done.out and "\\" not in evals(f"compare {done.sweep}").out

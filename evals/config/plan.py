@@ -14,7 +14,7 @@ from evals.config.invocation import Invocation
 from evals.config.source import name_of
 from evals.core import InputError, UnknownName, closest
 from evals.core.spec import RunSpec
-from evals.store.folder import read_spec, relocated
+from evals.store.folder import read_spec, relocated, unescaped
 from evals.util import redaction
 
 
@@ -190,7 +190,7 @@ def _label(jobs: list[Job]) -> None:
     shared = set.intersection(*(set(job.overrides) for job in jobs))
     for job in jobs:
         own = [line for line in job.overrides if line not in shared]
-        job.label = redaction.scrub(" ".join(map(_shown, own)))
+        job.label = redaction.scrub(unescaped(" ".join(map(_shown, own))))
 
 
 def _shown(override: str) -> str:

@@ -157,8 +157,13 @@ def write_manifest(sweep: Path, manifest: JsonObject) -> None:
 def job_folders(sweep: Path) -> list[tuple[str, Path | None]]:
     """Each job's label, and its folder if it left a log."""
     jobs = read_manifest(sweep)["jobs"]
-    folders = [(job["label"], job["folder"] and sweep / job["folder"]) for job in jobs]
+    folders = [(unescaped(job["label"]), job["folder"] and sweep / job["folder"]) for job in jobs]
     return [(label, f if f and (f / LOG_FILE).is_file() else None) for label, f in folders]
+
+
+def unescaped(label: str) -> str:
+    """Hydra escapes the colon of a swept value, as in llama3:8b, and older labels kept that."""
+    return label.replace("\\:", ":")
 
 
 def job_words(label: str) -> list[str]:

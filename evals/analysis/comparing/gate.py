@@ -83,7 +83,7 @@ class Gate:
             lead = "" if change is c.change else f"with its {c.failures} as the worst score, "
             verdict = c.verdict_on(change)
             if self.kind == NO_WORSE:
-                if self._is_a_loss(c, change) or (needs_proof and _may_lose(c.metric, change)):
+                if self._is_a_loss(c, change) or (needs_proof and may_lose(c.metric, change)):
                     reason, needed = _why_not_ruled_out(c.metric, change)
                     return lead + reason, needed
             elif verdict == WORSE or (needs_proof and verdict == UNDECIDED):
@@ -92,7 +92,7 @@ class Gate:
 
     def _is_a_loss(self, c: Comparison, change: Change) -> bool:
         is_worse = c.verdict_on(change) == WORSE
-        return is_worse and (self.kind != NO_WORSE or _may_lose(c.metric, change))
+        return is_worse and (self.kind != NO_WORSE or may_lose(c.metric, change))
 
 
 def _at(where: str, reason: str) -> str:
@@ -100,12 +100,11 @@ def _at(where: str, reason: str) -> str:
 
 
 def left_alone(contender: Contender, quote: Quote = str) -> str:
-    run = contender.run
-    reason = contender.obstacle or f"No other run of {run.report['eval']} pairs with it."
-    return f"{quote(run.run_id)} has no run to be compared with. {quote(reason)}"
+    run_id, reason = quote(contender.run.run_id), quote(contender.why_alone)
+    return f"{run_id} has no run to be compared with. {reason}"
 
 
-def _losses(metric: Metric, change: Change) -> tuple[float, float]:
+def losses(metric: Metric, change: Change) -> tuple[float, float]:
     """The smallest and the largest loss that the samples leave possible."""
     difference = change.difference
     ends = [*difference.interval]
@@ -116,12 +115,12 @@ def _losses(metric: Metric, change: Change) -> tuple[float, float]:
     return min(losses), max(losses)
 
 
-def _may_lose(metric: Metric, change: Change) -> bool:
-    return _losses(metric, change)[1] > metric.margin + 1e-12
+def may_lose(metric: Metric, change: Change) -> bool:
+    return losses(metric, change)[1] > metric.margin + 1e-12
 
 
 def _why_not_ruled_out(metric: Metric, change: Change) -> tuple[str, int | None]:
-    least, most = _losses(metric, change)
+    least, most = losses(metric, change)
     loss, margin = -metric.sign * change.difference.mean, metric.margin
     seen, largest, allowed = (sentences.value(metric, each) for each in (loss, most, margin))
     if least > margin or (loss >= margin and least > 0):

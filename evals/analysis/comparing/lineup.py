@@ -25,6 +25,10 @@ class Contender:
     def is_alone(self) -> bool:
         return not (self.matchup or self.is_baseline)
 
+    @property
+    def why_alone(self) -> str:
+        return self.obstacle or f"No other run of {self.run.report['eval']} pairs with it."
+
 
 def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> list[list[Contender]]:
     """The runs of each task, which are those that can be compared with its first.

@@ -145,6 +145,9 @@ def score_name(a: Results, b: Results, asked: str) -> str:
         raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
     if b.is_versus and PREFERENCE not in shared:
         raise InputError(f"No pair of {b.run_id} has a verdict. `evals show` says why.")
+    for run in a, b:
+        if run.tally.outcomes and run.tally.errors.total() == len(run.tally.outcomes):
+            raise InputError(f"Every sample of {run.run_id} ended in an error, so it has no score.")
     if ungraded := next((run for run in (a, b) if run.eval_class == REPLIES_CLASS), None):
         raise InputError(
             f"{ungraded.run_id} only collected replies. Have a judge compare two such runs, "

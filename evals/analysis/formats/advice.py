@@ -1,10 +1,12 @@
 """One plain sentence on what to do, and how sure that is."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE
 from evals.analysis.comparing.criteria import PRIMARY
+from evals.analysis.comparing.gate import losses, may_lose
 from evals.analysis.comparing.suite import Contest, Finding, Suite
 from evals.analysis.formats import opening, sentences
 from evals.analysis.wording import counted
@@ -13,7 +15,7 @@ _MOST_NAMES = 3
 
 
 class Advice(NamedTuple):
-    """What to do. It says to switch only where a plain gate would pass."""
+    """What to do. It says to switch only to a system that a plain gate would pass."""
 
     sentence: str
     #: The verdict that it acts on; UNDECIDED if it says to look further first.
@@ -31,25 +33,61 @@ def advise(suite: Suite) -> Advice:
         return _on_contest(suite, suite.contests[0], "A", "B")
     advice = {each: _on_contest(suite, each, each.a, each.b) for each in suite.contests}
     first, *others = {each.a for each in suite.contests}
-    baseline = "the baselines" if others else first
+    if not others:
+        return _on_candidates(suite, advice, first)
+    # Each has a baseline of its own, as when one change is tried on several models.
+    harmed = [each for each, said in advice.items() if said.acts_on == WORSE]
+    if harmed := harmed or [finding.contest for finding in suite.findings(WORSE)]:
+        return advice[harmed[0]]
+    return _on_candidates(suite, advice, "the baselines")
+
+
+def _on_candidates(suite: Suite, advice: dict[Contest, Advice], baseline: str) -> Advice:
     if (winners := [each for each, said in advice.items() if said.acts_on == BETTER])[1:]:
-        least_sure = max(_p_value(_found(suite, each, BETTER)[0]) for each in winners)
-        return Advice(
-            f"Switch to {_listed([each.b for each in winners], 'or')}: each is better than "
-            f"{baseline}, and that is {_sureness(least_sure)}.",
-            BETTER,
-        )
+        return _on_winners(suite, winners, baseline)
     if hopeful := winners or [each for each in advice if each.verdict == BETTER]:
         return advice[hopeful[0]]
-    if all(said.acts_on == WORSE for said in advice.values()):
+    actions = {said.acts_on for said in advice.values()}
+    if actions == {WORSE}:
+        where = " on some metric" * bool(suite.criteria.metrics[1:])
         return Advice(
-            f"Keep {baseline}: the others are worse, and that is unlikely to be chance.", WORSE
+            f"Keep {baseline}: the others are worse{where}, and that is unlikely to be chance.",
+            WORSE,
+        )
+    if actions == {EQUIVALENT}:
+        return Advice(
+            f"Use any of them: with 95% confidence, each is within the margin of {baseline}.",
+            EQUIVALENT,
         )
     return Advice(f"Keep {baseline} for now: none of the others is shown to be better.")
 
 
+def _on_winners(suite: Suite, winners: Sequence[Contest], baseline: str) -> Advice:
+    sure = _sureness(max(_p_value(_found(suite, each, BETTER)[0]) for each in winners))
+    # Gains can be ranked only on one metric, from one baseline.
+    can_rank = not suite.criteria.metrics[1:] and len({each.a for each in winners}) == 1
+    best, *rest = sorted(winners, key=_gain, reverse=True) if can_rank else winners
+    if can_rank and _gain(best) > _gain(rest[0]) + 1e-9:
+        return Advice(
+            f"Switch to {best.b}: it scores best of the {len(winners):,} that are better than "
+            f"{baseline}, and its gain is {_sureness(_p_value(_found(suite, best, BETTER)[0]))}.",
+            BETTER,
+        )
+    names = _listed([each.b for each in (best, *rest)], "or")
+    return Advice(f"Switch to {names}: each is better than {baseline}, and that is {sure}.", BETTER)
+
+
+def _gain(contest: Contest) -> float:
+    if contest.overall:
+        return contest.overall.by_eval.difference
+    firsts = [matchup.wholes[0] for matchup in contest.matchups]
+    return fmean(c.metric.sign * c.change.difference.mean for c in firsts)
+
+
 def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
     verdict, wholes = contest.verdict, [c for matchup in contest.matchups for c in matchup.wholes]
+    if all(m.a.log == m.b.log and not m.pairing.is_versus for m in contest.matchups):
+        return Advice("There is nothing to decide: A and B are the same run.")
     if failed := sum(len(matchup.must_pass_failures) for matchup in contest.matchups):
         return Advice(f"Keep {a}: {b} did not pass {counted(failed, 'row')} that must pass.", WORSE)
     if verdict not in (BETTER, WORSE) and any(c.all_fail for c in wholes):
@@ -71,12 +109,10 @@ def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
         )
     if doubt := _missing_results(suite, contest, b):
         return Advice(f"Do not decide yet: {doubt}.")
+    if verdict != UNDECIDED and all(c.metric.is_usage for c in wholes):
+        return Advice("Compare the scores too before you switch: add --metric primary.")
     if verdict == BETTER:
-        found = _found(suite, contest, BETTER)
-        sure = _sureness(_p_value(found[0]))
-        return Advice(
-            f"Switch to {b}: it is better{_where(suite, found)}, and that is {sure}.", BETTER
-        )
+        return _on_a_gain(suite, contest, b)
     if verdict == EQUIVALENT:
         margin = "the margin" if wholes[1:] else f"{wholes[0].metric.margin:.3g}"
         return Advice(
@@ -86,6 +122,24 @@ def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
         return Advice("Try another judge before you decide: this one often contradicts itself.")
     more = "Test" if all(c.method.trusts_judge for c in wholes) else "Label"
     return Advice(f"{more} more samples before you decide: so far, any difference could be chance.")
+
+
+def _on_a_gain(suite: Suite, contest: Contest, b: str) -> Advice:
+    """A gain on one metric, such as cost, does not show that the scores have held."""
+    found = _found(suite, contest, BETTER)
+    gained = {f.comparison.metric.name for f in found if f.comparison}
+    if contest.overall and contest.overall.verdict == BETTER:
+        gained |= {c.metric.name for c in contest.overall.comparisons}
+    for c in (c for matchup in contest.matchups if matchup.wholes[1:] for c in matchup.wholes):
+        metric = c.metric
+        if not (metric.is_usage or metric.name in gained) and may_lose(metric, c.change):
+            return Advice(
+                f"Test more samples before you switch: {b} is better{_where(suite, found)}, but "
+                f"its {metric.name} may be worse by up to "
+                f"{sentences.value(metric, losses(metric, c.change)[1])}."
+            )
+    sure = _sureness(_p_value(found[0]))
+    return Advice(f"Switch to {b}: it is better{_where(suite, found)}, and that is {sure}.", BETTER)
 
 
 def _missing_results(suite: Suite, contest: Contest, b: str) -> str | None:

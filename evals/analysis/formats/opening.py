@@ -158,8 +158,12 @@ def worst_first(c: Comparison) -> tuple[bool, float]:
 
 def shown_groups(matchup: Matchup, limit: int) -> list[Comparison]:
     """Of more than `limit` groups, those with the strongest evidence of a change."""
-    surest = sorted(matchup.groups, key=lambda c: c.change.difference.p_value)[:limit]
-    return sorted(surest, key=worst_first)
+
+    def surest_first(c: Comparison) -> tuple[float, bool, tuple[bool, float]]:
+        # Small groups share a p-value of 1.
+        return c.change.difference.p_value, not c.change.difference.mean, worst_first(c)
+
+    return sorted(sorted(matchup.groups, key=surest_first)[:limit], key=worst_first)
 
 
 def group_table(matchup: Matchup, limit: int) -> Grid | None:

@@ -25,7 +25,14 @@ def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
         if view.matchup:
             where = f"{view.run.name}: " * bool(views[1:])
             yield from _of_matchup(view.matchup, where, number)
-    yield from (Caution(f"{v.run.name} is not compared.", v.obstacle) for v in views if v.obstacle)
+    if suite.criteria.labels and suite.matchups:
+        yield Caution(
+            "Only the verdict is corrected by people's labels.",
+            "The scores and the samples below show the judge's own grades.",
+        )
+    for alone in suite.alone:
+        if alone.obstacle or suite.matchups:
+            yield Caution(f"{alone.run.name} is not compared.", alone.why_alone)
     yield from (Caution(f"{label} was not run.") for label in suite.not_run)
     shown_in = {run: n for n, view in reversed([*enumerate(views)]) for run in view.runs}
     names = {run: run.name if views[1:] else _letter(run, views[0]) for run in suite.runs}

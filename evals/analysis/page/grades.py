@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evals.analysis import wording
 from evals.analysis.results import Results
-from evals.analysis.summary import bounds_of, per_sample_metric
+from evals.analysis.summary import bounds_of
 from evals.analysis.transcripts import Transcript
 from evals.store.tally import INVALID
 
@@ -22,13 +22,11 @@ class Grade(NamedTuple):
 class Grading:
     """What a run's score means: right at the best end of its range, wrong at the other."""
 
-    def __init__(self, run: Results, metric: str | None) -> None:
+    def __init__(self, run: Results, metric: str | None, higher_is_better: bool) -> None:
         self._metric, tally, report = metric or "", run.tally, run.report
         seen = [o.scores[self._metric] for o in tally.outcomes if self._metric in o.scores]
         low, high = bounds_of(self._metric, tally, report["ranges"]) or (min(seen), max(seen))
-        is_primary = metric == per_sample_metric(report["primary_metric"], tally)
-        rises = report["higher_is_better"] or not is_primary
-        self._best, self._worst = (high, low) if rises else (low, high)
+        self._best, self._worst = (high, low) if higher_is_better else (low, high)
         self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
         self._is_versus = run.is_versus
 

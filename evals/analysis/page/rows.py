@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evals.analysis.comparing.comparison import Comparison
+from evals.analysis.comparing.groups import NO_GROUP
 from evals.analysis.page.samples import Store, Stored
 from evals.analysis.page.views import View
 from evals.core import JsonObject, SampleKey
@@ -23,7 +24,7 @@ def browser_data(views: Sequence[View]) -> JsonObject:
 
 
 def _view(view: View, store: Store) -> JsonObject:
-    stored = [store.samples_of(run, view.metric) for run in view.runs]
+    stored = [store.samples_of(run, view) for run in view.runs]
     if view.comparison and view.runs[1:]:
         kind, lines = "pair", _lined_up(view.comparison, *stored)
     else:
@@ -38,7 +39,7 @@ def _view(view: View, store: Store) -> JsonObject:
 def _groups(view: View, in_b: dict[SampleKey, Stored]) -> dict[SampleKey | None, str | None]:
     """Those of the table that links to them, so that its counts are the filter's."""
     if not (matchup := view.matchup):
-        return {key: sample.group for key, sample in in_b.items()}
+        return {key: NO_GROUP if each.group == "" else each.group for key, each in in_b.items()}
     return {matchup.pairing.b[place].key: c.group for c in matchup.groups for place in c.places}
 
 

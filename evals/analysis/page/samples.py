@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from evals.analysis.page.conversation import Turn, conversation, grading_turns
 from evals.analysis.page.grades import Grading
 from evals.analysis.page.images import Images
+from evals.analysis.page.views import View
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
 from evals.core import JsonObject, SampleKey
@@ -52,10 +53,10 @@ class Store:
     def text(self, text: str) -> int:
         return _place(self._texts, text)
 
-    def samples_of(self, run: Results, metric: str | None) -> dict[SampleKey, Stored]:
+    def samples_of(self, run: Results, view: View) -> dict[SampleKey, Stored]:
         """A baseline is read once for all its comparisons."""
-        if (run, metric) not in self._runs:
-            grading = Grading(run, metric)
+        if (run, metric := view.metric) not in self._runs:
+            grading = Grading(run, metric, view.higher_is_better)
             ordered = sorted(transcripts(run), key=lambda each: each.key.place)
             self._runs[run, metric] = {
                 key: self._add(run, grading, list(repeats))

@@ -1,7 +1,7 @@
 """A run's settings, and the words in which two runs' settings differ."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from evals.core.differences import HOW_IT_RAN, differences
 from evals.util import jsonio
 
 _LINE, _WORD = re.compile(r".*\n|.+"), re.compile(r"\w+|\W")
+_LONG = 2000
+_FOLD = re.compile(r"(.{200}\S{0,40})(.*?)(\S{0,40}.{200})", re.DOTALL)
 
 
 class Piece(NamedTuple):
@@ -19,11 +21,22 @@ class Piece(NamedTuple):
     text: str
     is_changed: bool
 
+    @property
+    def folded(self) -> tuple[str, ...] | None:
+        """Of a long stretch, the start, the middle and the end, split between words."""
+        found = _FOLD.fullmatch(self.text) if len(self.text) > _LONG else None
+        return found and found.groups()
+
 
 def displayed(value: Any) -> str:
     if value is None:
         return "(none)"
     return value if isinstance(value, str) else jsonio.dumps(value)
+
+
+def is_long(pieces: Sequence[Piece]) -> bool:
+    """Such a value scrolls in a box of its own."""
+    return sum(len(piece.text) for piece in pieces) > _LONG
 
 
 def of_run(run: Results) -> dict[str, str]:

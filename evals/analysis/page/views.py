@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
+from evals.analysis.comparing.groups import NO_GROUP
 from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.metrics import USAGE
+from evals.analysis.comparing.metrics import USAGE, declared_direction
 from evals.analysis.comparing.standings import Standings, standings
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats import opening
@@ -35,6 +36,16 @@ class View:
         return self.matchup.with_flips if self.matchup else None
 
     @property
+    def higher_is_better(self) -> bool:
+        """On `metric`; in a comparison, as its verdict takes it."""
+        if (compared := self.comparison) and compared.metric.name == self.metric:
+            return compared.metric.higher_is_better
+        try:
+            return declared_direction(self.run, self.metric or "")
+        except InputError:
+            return True
+
+    @property
     def runs(self) -> list[Results]:
         return [self.matchup.a, self.run] if self.matchup and not self.run.is_versus else [self.run]
 
@@ -49,7 +60,7 @@ class View:
     def own_groups(self) -> list[tuple[str, Estimates]]:
         """Those of the run alone that have its primary metric, the worst first."""
         report, metric = self.run.report, self.run.report["primary_metric"] or ""
-        groups = report.get("groups", {}).items()
+        groups = ((name or NO_GROUP, group) for name, group in report.get("groups", {}).items())
         return sorted(
             (group for group in groups if group[1]["metrics"].get(metric) is not None),
             key=lambda group: group[1]["metrics"][metric] or 0,
