@@ -175,6 +175,25 @@ def test_a_spreadsheets_cells_read_as_it_shows_them(evals):
     assert [ideal for _, ideal in read(path)] == list(shown.values())
 
 
+@pytest.mark.parametrize(
+    ("cell", "read_as"),
+    [
+        ((1200, '"$"#,##0'), "1200"),
+        ((5550142, r"000\-0000"), "5550142"),
+        ((datetime.date(2027, 6, 12), "mm-dd-yy"), "2027-06-12"),
+        ((datetime.date(2027, 6, 12), "yyyy-mm-dd"), None),
+        ((1200, "#,##0"), None),
+        (1200, None),
+    ],
+)
+def test_a_format_that_is_dropped_from_a_graded_cell_is_warned_of(evals, cell, read_as):
+    rows = [["input", "Contains", "added"], ["q", cell, (datetime.date(2024, 1, 2), "d-mmm")]]
+    evals.write("q.xlsx", xlsx(rows))
+    warnings = evals("eval=checks eval.args.samples_jsonl=q.xlsx").run.report["warnings"]
+    assert len(warnings) == bool(read_as)
+    assert all(f"row 2: 'Contains' is read as {read_as}, without" in each for each in warnings)
+
+
 def test_parquets_types_add_nothing_to_a_sample(evals):
     chat = [{"role": "system", "name": "x", "content": "a"}, {"role": "user", "content": "b"}]
     ideals = {

@@ -6,6 +6,8 @@ import re
 import pytest
 import yaml
 
+from tests.support.server import failure
+
 NO_KEY = {"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None}
 
 
@@ -99,3 +101,12 @@ def test_the_workflow_installs_us_only_from_where_we_came(evals, origin, install
     lines = (evals.path / "my-evals/requirements-evals.txt").read_text().splitlines()
     assert [line for line in lines if not line.startswith("#")] == ["pytest", *installed]
     assert ("put the git URL" in done.out) == (not installed)
+
+
+def test_the_gate_takes_the_settings_of_the_command_and_says_why_a_server_failed(evals, server):
+    evals("init .")
+    gate = (evals.path / "test_prompt.py").read_text("utf-8")
+    settings = f'"model=vllm/m model.base_url={evals.env["OPENAI_BASE_URL"]}"'
+    evals.write("test_prompt.py", gate.replace('"model=python/toy_bot:answer"', settings))
+    server.answer(failure(404))
+    assert "has no model m" in evals.python("-m", "pytest", "test_prompt.py", code=1).stdout

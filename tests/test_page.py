@@ -416,6 +416,6 @@ def test_a_sample_that_is_broken_by_a_given_direction_is_not_called_right(evals)
 
 def test_the_page_says_why_a_run_is_in_no_comparison(evals):
     old, new = pages.scripted(evals, 2, old={}, new=dict.fromkeys([0, 1], failure(400))).runs
-    assert "ended in an error, so it has no score" in Page(evals, f"{old} {new}").source
+    assert f"{new.report['run_id']} was scored. HTTP 400" in Page(evals, f"{old} {new}").source
     sweep, other = pages.scripted(evals, 2, a={}, b={}).sweep, evals("eval=test-match").run
     assert "No other run of test-match" in Page(evals, f"{sweep} {other}").source

@@ -152,7 +152,7 @@ def test_a_sweep_is_rerun_and_compared_as_one(evals, server, sweep):
     before = sweep("model=good label=main")
     after = evals(f"rerun={before} model=bad").sweep
     lines = evals(f"compare {before} {after} --gate", 3).out.splitlines()
-    assert lines[0] == "B is worse than A on 2 of 3 tests."
+    assert lines[0] == "B is worse than A in 2 of 3 comparisons."
     assert lines[2].startswith("Worse: match.dev.v1 b.jsonl, accuracy: 1.000 -> 0.000")
     assert "A is main, and B is bad." in lines
     found = compare(before.folder, after.folder)

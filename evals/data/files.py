@@ -43,6 +43,8 @@ class Source:
     is_lenient: bool = False
     #: Its path within its folder or pattern, or else its own name, without the endings.
     name: str = ""
+    #: By column, what its reader has to warn of.
+    warnings: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 class _Member(NamedTuple):

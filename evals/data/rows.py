@@ -68,6 +68,10 @@ class Rows:
             return f"{part.source.location}, line {line}{row}"
         return part.where(index)
 
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for part in self._parts for warning in part.source.warnings.values()]
+
     def source(self, index: int) -> Source:
         return self._find(index)[0].source
 

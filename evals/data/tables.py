@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from evals.core import InputError, excerpt, import_extra
-from evals.data.cells import as_shown
+from evals.data.cells import Unformatted, as_shown
 from evals.data.files import Source
 from evals.data.hub import without_nested_nulls
 from evals.data.sizes import MAX_ROW_BYTES, refuse_swelling, row_too_large
@@ -223,7 +223,17 @@ def read_xlsx(source: Source, layout: Layout) -> NumberedRows:
         refuse_swelling(size, source.path, source.location)
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         rows = list(cells(max(book.worksheets, key=fit)))
-    return _records(source, rows, layout, ragged=True)
+    wanted = set(map(column_key, layout.wanted))
+    for number, row in _records(source, rows, layout, ragged=True):
+        for name, cell in row.items():
+            if isinstance(cell, Unformatted) and column_key(name) in wanted:
+                source.warnings.setdefault(
+                    name,
+                    f"{source.location}, row {number}: '{name}' is read as {cell}, without the "
+                    "cell's format, and other rows may be too. To use prices and dates as the "
+                    "sheet shows them, save it as CSV UTF-8.",
+                )
+        yield number, row
 
 
 def read_parquet(source: Source, layout: Layout) -> NumberedRows:

@@ -163,7 +163,10 @@ class Template(Eval):
 
     def load_samples(self) -> Sequence[Row]:
         """A sequence that reads each sample when it is needed."""
-        return self._open_samples(self.args, self.wanted_fields(), name_files=True)
+        samples = self._open_samples(self.args, self.wanted_fields(), name_files=True)
+        for warning in samples.warnings:
+            self._run.warn(warning)
+        return samples
 
     def get_samples(self) -> list[Row]:
         return list(self.load_samples())

@@ -4,14 +4,14 @@ import os
 
 import evals
 
-#: For a real model, set OPENAI_API_KEY and put its name here, such as "gpt-4o-mini".
-MODEL = "python/toy_bot:answer"
+#: As on the command line. For a real model, set OPENAI_API_KEY and write "model=gpt-4o-mini".
+SETTINGS = "model=python/toy_bot:answer"
 CASES = "cases.csv"
 
 
 def test_the_new_prompt_is_no_worse_on_any_topic() -> None:
     old, new = (
-        evals.run(f"eval.args.system_prompt={file} label={file}", model=MODEL, data=CASES)
+        evals.run(f"{SETTINGS} eval.args.system_prompt={file} label={file}", data=CASES)
         for file in ("old_prompt.txt", "new_prompt.txt")
     )
     # On GitHub, the verdict also appears on the job's summary page.

@@ -145,9 +145,10 @@ def score_name(a: Results, b: Results, asked: str) -> str:
         raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
     if b.is_versus and PREFERENCE not in shared:
         raise InputError(f"No pair of {b.run_id} has a verdict. `evals show` says why.")
-    for run in a, b:
-        if run.tally.outcomes and run.tally.errors.total() == len(run.tally.outcomes):
-            raise InputError(f"Every sample of {run.run_id} ended in an error, so it has no score.")
+    for report in a.report, b.report:
+        causes = [error["example"] for error in report["errors"].values()]
+        if not report["samples"]["scored"] and (cause := report["stopped"] or "".join(causes[:1])):
+            raise InputError(f"No sample of {report['run_id']} was scored. {cause}")
     if ungraded := next((run for run in (a, b) if run.eval_class == REPLIES_CLASS), None):
         raise InputError(
             f"{ungraded.run_id} only collected replies. Have a judge compare two such runs, "

@@ -54,10 +54,12 @@ def _verdict(suite: Suite) -> str:
     if suite.contests[1:]:
         return against_the_baseline(Counter(contest.verdict for contest in suite.contests))
     worse, better = (sum(counts(suite, f) for f in suite.findings(v)) for v in (WORSE, BETTER))
-    tests = f"of {suite.tests:,} tests"
+    of_all = f"of {suite.tests:,} comparisons"
     return {
-        WORSE: f"B is worse than A on {worse} {tests}{f', and better on {better}' * bool(better)}.",
-        BETTER: f"B is better than A on {better} {tests}, and worse on none.",
+        WORSE: f"B is worse than A in {worse} {of_all}"
+        + f", and better in {better}" * bool(better)
+        + ".",
+        BETTER: f"B is better than A in {better} {of_all}, and worse in none.",
         EQUIVALENT: "B and A are equivalent, within the margin.",
         UNDECIDED: "Undecided: every difference could be chance.",
     }[suite.verdict]
