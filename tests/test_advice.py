@@ -131,3 +131,10 @@ def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     assert advice(evals, f"{dear} {cheap} --metric cost").startswith("Compare the scores too")
     assert advice(evals, f"{dear} {as_good} {both} --margin 0.1").startswith("Switch to B")
     assert advice(evals, f"{dear} {dear}").startswith("There is nothing to decide")
+
+
+def test_one_eval_that_nobody_passes_is_not_said_of_the_suite(evals):
+    evals.write("hard.jsonl", [{"input": "Say w0.", "ideal": "Impossible"}])
+    both = "eval.args.samples_jsonl=samples.jsonl,hard.jsonl"
+    sweep = pages.scripted(evals, 4, both, old={}, new={}).sweep
+    assert advice(evals, sweep).startswith("Test more samples")

@@ -130,7 +130,7 @@ def compare(
 def _cautions(suite: Suite) -> Iterator[str]:
     """What a gate that passes should still say."""
     compared = [matchup.with_flips for matchup in suite.matchups]
-    if any(c.all_fail for c in compared):
+    if all(c.all_fail for c in compared):
         yield ALL_FAIL
     broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
     if suite.verdict == UNDECIDED and broken > fixed:

@@ -90,7 +90,7 @@ def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
         return Advice("There is nothing to decide: A and B are the same run.")
     if failed := sum(len(matchup.must_pass_failures) for matchup in contest.matchups):
         return Advice(f"Keep {a}: {b} did not pass {counted(failed, 'row')} that must pass.", WORSE)
-    if verdict not in (BETTER, WORSE) and any(c.all_fail for c in wholes):
+    if verdict != WORSE and all(matchup.with_flips.all_fail for matchup in contest.matchups):
         return Advice("Check the test before you decide: every sample fails in both runs.")
     if any(c.verdict == verdict and c.unread.could_explain for c in wholes):
         return Advice(
