@@ -104,6 +104,7 @@ def test_an_interval_that_looks_decided_is_explained(evals):
     assert "can exclude zero while its verdict is undecided" in evals(f"compare {sweep}").out
 
 
+@pytest.mark.slow
 def test_of_several_winners_it_names_the_best_and_of_equals_any(evals):
     sweep = pages.scripted(evals, ROWS, a=wrong(30), b=wrong(15), c={}).sweep
     assert advice(evals, sweep).startswith("Switch to c: it scores best of the 2 that are better")
@@ -111,12 +112,14 @@ def test_of_several_winners_it_names_the_best_and_of_equals_any(evals):
     assert advice(evals, f"{sweep} --margin 0.1").startswith("Use any of them")
 
 
+@pytest.mark.slow
 def test_a_change_that_harms_one_model_is_not_advised_for_helping_another(evals):
     before = pages.scripted(evals, ROWS, small=wrong(20), large={}).sweep
     after = pages.scripted(evals, ROWS, small={}, large=wrong(20)).sweep
     assert re.match(r"Keep large \S+: large \S+ is worse", advice(evals, f"{before} {after}"))
 
 
+@pytest.mark.slow
 def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     def priced(price, mistakes):
         prices = f"model.prices.input={price} model.prices.output={price}"
@@ -133,6 +136,7 @@ def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     assert advice(evals, f"{dear} {dear}").startswith("There is nothing to decide")
 
 
+@pytest.mark.slow
 def test_one_eval_that_nobody_passes_is_not_said_of_the_suite(evals):
     evals.write("hard.jsonl", [{"input": "Say w0.", "ideal": "Impossible"}])
     both = "eval.args.samples_jsonl=samples.jsonl,hard.jsonl"

@@ -90,6 +90,7 @@ def test_a_live_model_is_asked_once_though_its_judge_is_batched(evals, provider)
     assert (run.metrics["passed"], len(provider.live), provider.sizes) == (1, 4, [4])
 
 
+@pytest.mark.slow
 def test_a_class_of_ones_own_needs_no_thread_for_each_sample(evals, provider):
     report = evals(custom(evals, 300)).run.report
     assert provider.sizes == [300, 300, 1]

@@ -152,6 +152,7 @@ def test_a_damaged_row_of_the_cache_is_a_miss_and_is_mended(evals, server, row):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_missing_reply_is_not_to_be_resumed(evals, server):
     server.respond = lambda request: failure(400) if "w0" in request.text else echo(request)
     first = evals(evals.samples(2), 1)

@@ -22,6 +22,7 @@ def test_better_and_worse_with_the_samples_behind_it(evals, run):
     assert max(map(len, text.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_identical_answers_prove_little_until_there_are_many(evals, run):
     few = run(20)
     found = evals(f"compare {few} {few} --json").json

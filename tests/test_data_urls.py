@@ -32,6 +32,7 @@ def test_a_redirect_is_followed(evals, other_server):
     assert len(evals(on(f"{other_server.address}/q.jsonl")).run.outcomes) == 2
 
 
+@pytest.mark.slow
 def test_a_urls_secrets_reach_its_server_and_no_file(evals, other_server):
     other_server.answer(Response(JSONL))
     url = other_server.address.replace("//", "//me:hunter2@") + "/q.jsonl?token=sesame"

@@ -150,6 +150,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.slow
 def test_the_github_workflow_gates_a_changed_prompt(evals, server):
     page = (ROOT / "docs/compare.md").read_text("utf-8")
     workflow = yaml.safe_load({b["language"]: b["text"] for b in BLOCK.finditer(page)}["yaml"])

@@ -40,6 +40,7 @@ def test_a_narrow_terminal_cuts_no_name_in_two(evals):
     assert "system_prompt=new_prompt.txt" in swept and max(map(len, swept.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
     evals("init outputs/demo")
     evals.write("outputs/demo/new_prompt.txt", "Mine.")
@@ -103,6 +104,7 @@ def test_the_workflow_installs_us_only_from_where_we_came(evals, origin, install
     assert ("put the git URL" in done.out) == (not installed)
 
 
+@pytest.mark.slow
 def test_the_gate_takes_the_settings_of_the_command_and_says_why_a_server_failed(evals, server):
     evals("init .")
     gate = (evals.path / "test_prompt.py").read_text("utf-8")

@@ -186,6 +186,7 @@ def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(
     assert run.metrics == evals(f"rescore={run}").run.metrics == {"passed": 1, "checks/equals": 1}
 
 
+@pytest.mark.slow
 def test_a_resume_may_move_it(evals, server, other_server, service):
     line, other_server.respond = service(), server.respond
     server.answer(failure(400))

@@ -177,6 +177,7 @@ def test_a_samples_identical_calls_are_cached_apart(evals, server):
     assert replies == [[[f"The answer is {n}"] for n in range(5)]] * 2
 
 
+@pytest.mark.slow
 def test_processes_share_one_cache(evals, server):
     line = evals.samples(40) + " cache=true"
     for command in [evals.start(f"{line} model=m{n % 2}") for n in range(4)]:

@@ -388,6 +388,7 @@ def test_a_solvers_steps_are_all_there(evals, server):
     assert page.texts("input") == said(0)
 
 
+@pytest.mark.slow
 def test_of_too_many_groups_those_that_fell_are_kept(evals):
     rows = [{"input": f"Say w{n}.", "ideal": f"w{n}.", "g": f"g{n:03}"} for n in range(210)]
     sweep = pages.scripted(evals, rows, "eval.args.group_by=g", old={}, new={209: "No"}).sweep
@@ -414,6 +415,7 @@ def test_a_sample_that_is_broken_by_a_given_direction_is_not_called_right(evals)
     assert [data["samples"][side]["state"] for side in row["sides"]] == ["right", "wrong"]
 
 
+@pytest.mark.slow
 def test_the_page_says_why_a_run_is_in_no_comparison(evals):
     old, new = pages.scripted(evals, 2, old={}, new=dict.fromkeys([0, 1], failure(400))).runs
     assert f"{new.report['run_id']} was scored. HTTP 400" in Page(evals, f"{old} {new}").source

@@ -201,6 +201,7 @@ def test_a_timeout_is_retried_once_and_its_cost_is_said_to_be_unknown(
     assert f"{attempts} attempts of unknown cost" in done.out
 
 
+@pytest.mark.slow
 def test_prices_follow_what_the_reply_says(evals, server):
     def cost(model, response):
         server.answer(response)

@@ -99,6 +99,7 @@ def test_no_providers_key_may_go_to_anothers_address(evals):
         )
 
 
+@pytest.mark.slow
 def test_nor_by_way_of_a_bare_id_a_judge_or_a_registrys_class(evals):
     together = HOSTED["together"][0]
     chat = "evals.completion_fns.openai:OpenAIChatCompletionFn"

@@ -193,6 +193,7 @@ def test_a_wide_judge_does_not_crowd_it(evals, server, on):
     assert max(int(call["sampled"][0]) for call in calls) <= 10
 
 
+@pytest.mark.slow
 def test_the_commit_and_its_edits_are_recorded_and_compared(evals, on):
     def git(*words):
         command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words]

@@ -178,6 +178,7 @@ def test_a_receiver_of_ones_own(evals):
     assert (evals.path / "got").read_text() == "m sampling match\nm sample_outcome final_report\n"
 
 
+@pytest.mark.slow
 def test_record_path_gets_a_copy_and_never_harms_the_log(evals):
     run = evals(evals.samples(1) + " record_path=logs/mine.jsonl").run
     assert read_jsonl(evals.path / "logs/mine.jsonl") == run.log

@@ -117,6 +117,7 @@ def test_a_primary_config_of_ones_own_can_hold_a_sweep(evals, server):
     assert [request.body["model"] for request in server.requests] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_hydras_own_flags_work_and_write_nothing(evals):
     registry(evals, "reg", {"mine.dev.v1": entry(num_few_shot=3)})
     config = yaml.safe_load(evals("eval=mine.dev.v1 registry=[reg] model=a/b:c --cfg job").out)
@@ -189,6 +190,7 @@ def test_a_bad_source_leaves_the_installed_catalog_alone(evals):
     evals("eval=x.dev.v1")
 
 
+@pytest.mark.slow
 def test_a_download_with_another_hash_is_refused(evals):
     info = "evals-3.0.1.post1.dist-info"
     metadata = {

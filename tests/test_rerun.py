@@ -74,6 +74,7 @@ def test_a_prompt_file_is_frozen_as_text(evals, server):
     evals.refuses(evals.samples(1) + " eval.args.system_prompt=prompt.txt", "no file prompt.txt")
 
 
+@pytest.mark.slow
 def test_changed_data_is_refused_until_it_is_allowed(evals):
     first = evals(evals.samples(2)).run
     evals.samples(3)

@@ -13,6 +13,7 @@ from tests.support.server import USAGE, Response, failure
 from tests.support.workspace import KEY, counted
 
 
+@pytest.mark.slow
 def test_the_bare_command_needs_no_key_and_no_server(evals, server):
     done = evals(fresh=True, env={"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None})
     assert "test-match.dev.v1 on dummy: complete" in done.out

@@ -85,6 +85,7 @@ def test_it_works_inside_an_event_loop():
     assert asyncio.run(cell())["metrics"]["passed"] == 1
 
 
+@pytest.mark.slow
 def test_the_rows_are_saved_with_the_run(evals):
     result = run(model=lambda text: text.upper(), data=iter(ROWS))
     shutil.move(result.folder, "baseline")

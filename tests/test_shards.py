@@ -118,6 +118,7 @@ def test_fail_fast_lets_a_shard_have_errors_that_the_run_tolerates(evals, server
     assert run.report["samples"]["scored"] == 7
 
 
+@pytest.mark.slow
 def test_each_shard_has_its_share_of_the_budget(evals, server):
     line = evals.samples(30)
     whole = evals(line).run

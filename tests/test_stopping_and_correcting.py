@@ -29,6 +29,7 @@ def test_wealth_is_what_the_authors_library_gives():
     assert _evidence(differences, 1, 1, 1)(0.05) == pytest.approx(24.751835)
 
 
+@pytest.mark.slow
 def test_an_early_interval_agrees_with_its_test_and_mirrors():
     rng = random.Random(0)
     for _ in range(60):

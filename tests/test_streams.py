@@ -135,6 +135,7 @@ def test_the_timeout_is_for_a_silence_and_not_for_the_whole(evals, server):
     assert run.data("sampling")[0]["first_token"] > 1
 
 
+@pytest.mark.slow
 def test_a_stream_of_empty_pieces_times_out_in_the_end(evals, server):
     idle = [lambda: time.sleep(0.02) or event(chunk())] * 1000
     server.respond = lambda request: streamed(*idle)

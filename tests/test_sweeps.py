@@ -55,6 +55,7 @@ def test_prompts_can_be_swept_as_text_or_files(evals, server):
     assert [r.messages[0]["content"] for r in server.requests] == ["Hi, you", "Be terse."]
 
 
+@pytest.mark.slow
 def test_an_eval_set_combines_with_a_sweep_over_models(evals):
     done = evals("-m model=a,b eval_set=test-basic max_samples=1")
     assert len({(run.report["eval"], run.report["model"]) for run in done.runs}) == 8
