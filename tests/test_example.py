@@ -41,6 +41,10 @@ def test_a_narrow_terminal_cuts_no_name_in_two(evals):
 
 
 @pytest.mark.slow
+def test_a_mistyped_demo_is_corrected(evals):
+    evals.refuses("dmeo", "Closest: demo")
+
+
 def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
     evals("init outputs/demo")
     evals.write("outputs/demo/new_prompt.txt", "Mine.")

@@ -112,6 +112,10 @@ def row_name(row: JsonObject) -> str:
     return f"{row['id']} ({row['sample_id']})" if "id" in row else str(row["sample_id"])
 
 
+def must_pass_count(failed: int) -> str:
+    return f"{counted(failed, 'must_pass row')} did not pass"
+
+
 def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: int = 10) -> str:
     """A clause that names them."""
     names = [
@@ -121,7 +125,7 @@ def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: in
         for row in rows[:limit]
     ]
     names += [f"and {len(rows) - limit:,} more"] * (len(rows) > limit)
-    return f"{counted(len(rows), 'must_pass row')} did not pass: {'; '.join(names)}."
+    return f"{must_pass_count(len(rows))}: {'; '.join(names)}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -74,7 +74,7 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
     states += ["early stop"] * ("early_stop" in report)
     states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
     if failed := report.get("must_pass", {}).get("failed"):
-        states.append(f"{wording.counted(len(failed), 'must_pass row')} did not pass")
+        states.append(wording.must_pass_count(len(failed)))
     return [
         result.label or report["model"],
         wording.number(report["metrics"].get(name)) + (f" {name}" if name and names_metric else ""),
@@ -87,7 +87,6 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
 
 def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the one that it raced, or else the first of its eval."""
-    from evals.analysis.comparing.comparison import WORSE
     from evals.analysis.comparing.criteria import Criteria
     from evals.analysis.comparing.suite import Suite
     from evals.analysis.results import Results, with_baselines
@@ -101,7 +100,7 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
         if matchup := contender.matchup:
             change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)
             verdicts[folder] = f"{matchup.verdict} ({change})"
-            if worse := sum(group.verdict == WORSE for group in matchup.groups):
+            if worse := len(matchup.worse_groups):
                 verdicts[folder] += f", {wording.counted(worse, 'group')} worse"
         elif contender.is_baseline or contender.obstacle:
             verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"

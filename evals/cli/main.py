@@ -12,21 +12,7 @@ from typing import NoReturn
 
 from evals.cli import terminal
 from evals.core import InputError
-
-_COMMANDS = {
-    "demo": "example:demo",
-    "init": "example:init",
-    "list": "listing:main",
-    "show": "show:main",
-    "validate": "validate:main",
-    "cancel": "cancel:main",
-    "catalog": "catalog:main",
-    "compare": "compare:main",
-    "label": "labels:main",
-    "report": "files:report",
-    "table": "files:table",
-    "export": "files:export",
-}
+from evals.core.subcommands import SUBCOMMANDS
 
 
 def main() -> NoReturn:
@@ -34,7 +20,7 @@ def main() -> NoReturn:
 
 
 def _dispatch(argv: list[str]) -> int:
-    target = _COMMANDS.get(argv[0]) if argv else None
+    target = SUBCOMMANDS.get(argv[0]) if argv else None
     module, _, function = (target or "running:main").partition(":")
     command = getattr(importlib.import_module(f"evals.cli.{module}"), function)
     return int(command(argv[1:] if target else argv))

@@ -9,20 +9,8 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from evals.core import InputError, closest
+from evals.core.subcommands import SUBCOMMANDS
 from evals.util.shell import command_line
-
-SUBCOMMANDS = (
-    "list",
-    "show",
-    "validate",
-    "cancel",
-    "catalog",
-    "compare",
-    "report",
-    "table",
-    "export",
-    "label",
-)
 
 
 def assignment(key: str, value: Any) -> str:

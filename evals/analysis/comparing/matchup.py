@@ -74,6 +74,10 @@ class Matchup:
         return [comparison for comparison in comparisons if comparison.paired]
 
     @property
+    def worse_groups(self) -> list[Comparison]:
+        return [group for group in self.groups if group.verdict == WORSE]
+
+    @property
     def counted(self) -> list[Comparison]:
         """Those that the verdict and a gate go by."""
         return self.wholes + (self.groups if self._by else [])

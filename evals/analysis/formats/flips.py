@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evals.analysis.comparing.comparison import WORSE, Comparison
+from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.transcripts import transcripts
 from evals.core import JsonObject, SampleKey
@@ -43,7 +43,7 @@ def fixed_and_broken(
     matchup: Matchup, c: Comparison, limit: int | None = None
 ) -> tuple[list[JsonObject], list[JsonObject]]:
     """The broken samples of groups that got worse come first."""
-    worse = {place for group in matchup.groups if group.verdict == WORSE for place in group.places}
+    worse = {place for group in matchup.worse_groups for place in group.places}
     fixed, broken = c.fixed[:limit], sorted(c.broken, key=lambda place: place not in worse)[:limit]
     rows = flips(c, fixed + broken)
     return rows[: len(fixed)], rows[len(fixed) :]

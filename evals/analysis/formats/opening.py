@@ -30,7 +30,7 @@ def headline(suite: Suite) -> str:
     if groups := [] if suite.criteria.by else _groups(suite.findings(WORSE)):
         buts.append(f"{counted(len(groups), 'group')} got worse")
     if failed := sum(len(matchup.must_pass_failures) for matchup in suite.matchups):
-        buts.append(f"{counted(failed, 'must_pass row')} did not pass")
+        buts.append(wording.must_pass_count(failed))
     if suite.unfinished and not (suite.only and not suite.not_run):
         buts.append(f"{counted(len(suite.unfinished), 'run')} did not finish")
     if not suite.only:

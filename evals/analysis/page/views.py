@@ -28,8 +28,6 @@ class View:
     #: The metric to plot, where a report has it; otherwise its primary one is.
     plotted: str | None
     matchup: Matchup | None = None
-    #: Why it could not be compared with its baseline.
-    obstacle: str | None = None
 
     @property
     def comparison(self) -> Comparison | None:
@@ -92,7 +90,7 @@ def arrange(suite: Suite) -> list[View]:
             views.append(View(run, shown, shown, matchup))
         elif contender.is_alone:
             shown = per_sample_metric(metric, run.tally) or own
-            views.append(View(run, shown, metric, obstacle=contender.obstacle))
+            views.append(View(run, shown, metric))
     return views
 
 
@@ -112,7 +110,7 @@ def standings_of(suite: Suite) -> Standings | None:
 
 def summary(suite: Suite, views: Sequence[View]) -> str:
     """The headline of a page with several views."""
-    obstacles = sum(view.obstacle is not None for view in views)
+    obstacles = sum(each.obstacle is not None for each in suite.alone)
     if not suite.matchups and obstacles:
         return "These runs cannot be compared."
     if not suite.matchups:
