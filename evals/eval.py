@@ -85,6 +85,14 @@ class Eval(abc.ABC):
         are its `input` and its `ideal`."""
         return None
 
+    def _check_names(self, sample: Any) -> Collection[str]:
+        """Those of the sample's checks that are each reported as a score."""
+        return ()
+
+    def _grading_facts(self) -> JsonObject:
+        """What a comparison must know of the grading, and the config does not say."""
+        return {}
+
     @property
     def completion_fn(self) -> CompletionFn:
         fn: CompletionFn = self.completion_fns[0]
@@ -107,7 +115,8 @@ class Eval(abc.ABC):
         run = current_scope().run or RunState(log=recorder)
         samples = samples if hasattr(samples, "__getitem__") else list(samples)
         answers = [*self._answer_fields(), *filter(None, [run.reply_field])]
-        work = Work(self.name, self.seed, samples, self._evaluate, answers, self._gist)
+        grading = self._gist, self._check_names, self._grading_facts()
+        work = Work(self.name, self.seed, samples, self._evaluate, answers, *grading)
         return SampleLoop(run, recorder, work)()
 
     def _evaluate(self, sample: object, rng: random.Random) -> object:

@@ -7,4 +7,3 @@ args:
   body: null
   headers: {}
   reply: null
-  restart_conversations: false

@@ -58,7 +58,12 @@ def reading_notes(runs: Sequence[Results]) -> Iterator[str]:
 
 
 def jobs_not_run(reference: str, output_dir: str) -> list[str]:
-    """The labels of a sweep's jobs that left no log."""
+    """The labels of a sweep's jobs that left no log, and of another tool's tasks."""
     path = locate(reference, output_dir)
-    jobs = job_folders(path) if (path / SWEEP_FILE).is_file() else []
-    return [label for label, folder in jobs if not folder]
+    if (path / SWEEP_FILE).is_file():
+        return [label for label, folder in job_folders(path) if not folder]
+    if (path / LOG_FILE).is_file():
+        return []
+    from evals.analysis.foreign.finding import missing_from
+
+    return missing_from(path)

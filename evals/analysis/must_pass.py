@@ -16,11 +16,11 @@ def unmet_rows(tally: Tally, metric: str, best: float | None) -> list[JsonObject
     return [
         tally.must_pass[repeats[0].key.sample] | {"why": why}
         for repeats in by_sample(marked)
-        if (why := _shortfall(repeats, metric, best))
+        if (why := shortfall(repeats, metric, best))
     ]
 
 
-def _shortfall(repeats: Sequence[Outcome], metric: str, best: float | None) -> str | None:
+def shortfall(repeats: Sequence[Outcome], metric: str, best: float | None) -> str | None:
     scores = [outcome.scores[metric] for outcome in repeats if metric in outcome.scores]
     if best is not None and (failed := sum(abs(score - best) > 1e-9 for score in scores)):
         return "failed" + f" in {failed} of {len(repeats)} repeats" * (len(repeats) > 1)

@@ -97,6 +97,26 @@ class Results:
             return 0
         return int(self.spec["planned"] - len(self.tally.outcomes)) // int(self.config["repeats"])
 
+    @property
+    def is_limited(self) -> bool:
+        """True if a limit or an early stop may have kept it from some rows of its data."""
+        limits = self.config.get("limit"), (self.config.get("task") or {}).get("limit")
+        most = self.config.get("max_samples")
+        is_cut = most and len(self.tally.outcomes) >= most * self.config.get("repeats", 1)
+        return bool(is_cut or any(limits) or self.not_asked)
+
+    @property
+    def samples_hashes(self) -> list[str]:
+        """Those of its data, without the few-shot examples."""
+        files = (self.config.get("provenance") or {}).get("data") or []
+        own = [file["sha256"] for file in files if file["name"] == self.eval_arg("samples_jsonl")]
+        return own or self.data_hashes
+
+    @property
+    def common_checks(self) -> object:
+        """Those that its config gives to every row."""
+        return self.eval_arg("checks") or []
+
     def require_all_samples(self, purpose: str) -> None:
         if self.foreign and not self.is_complete:
             raise InputError(f"{purpose} needs all the samples of {self.log}, which is incomplete.")

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from evals.analysis.must_pass import unmet_rows
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
-from evals.core import REPORT_FORMAT, Interval, JsonObject, Report
+from evals.core import OVER_LIMIT, REPORT_FORMAT, Interval, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS
-from evals.store.tally import PASSED, PREFERENCE, Outcome, Spend, Tally, by_sample, sample_mean
+from evals.store.tally import PREFERENCE, Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
 
 _STANDS_IN_FOR = {"score": "score_of_valid", "sacrebleu_score": "sacrebleu_sentence_score"}
@@ -60,6 +60,13 @@ def bounds_of(metric: str, tally: Tally, ranges: Mapping[str, Interval | None]) 
     return (0, 1) if in_unit else None
 
 
+def best_score(report: Report, tally: Tally) -> tuple[str, float | None]:
+    """The score that says whether a sample is right, and its best value if it has a range."""
+    shown = shown_metric(report["primary_metric"], tally) or ""
+    ends = bounds_of(shown, tally, report["ranges"]) if shown else None
+    return shown, ends and ends[1 if report["higher_is_better"] else 0]
+
+
 def build_report(
     spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: Ending
 ) -> Report:
@@ -87,7 +94,7 @@ def build_report(
     for name, found in _pass_at_k(tally, primary, config.get("repeats", 1)).items():
         metrics[name], estimates[name] = found.mean, found
     errors, spends = tally.errors.total(), list(tally.spend.values())
-    costs, doubts = [spend.cost for spend in spends], _doubts(spec, tally)
+    costs, doubts = [spend.cost for spend in spends], _doubts(spec, tally, primary)
     report = {
         "format": REPORT_FORMAT,
         "run_id": spec.get("run_id"),
@@ -120,14 +127,12 @@ def build_report(
         "roles": {role: _role(spend) for role, spend in sorted(tally.spend.items())},
         "warnings": ending.warnings,
     }
-    has_errors = errors or (primary == PASSED and "unscored" in doubts)
+    has_errors = errors or "unscored" in doubts
     if has_errors and primary and primary in estimates and (known := bounds.get(primary)):
         worst = known[0] if report["higher_is_better"] else known[1]
         report["worst_case"] = _worst_case(tally, primary, worst)
     if tally.must_pass:
-        shown = shown_metric(primary, tally) or ""
-        best = (ends := bounds.get(shown)) and ends[1 if report["higher_is_better"] else 0]
-        unmet = unmet_rows(tally, shown, best)
+        unmet = unmet_rows(tally, *best_score(cast(Report, report | {"ranges": bounds}), tally))
         report["must_pass"] = {"rows": len(tally.must_pass), "failed": unmet}
     if figures := dict(ending.comparison or {}):
         report |= {"verdict": figures.pop("verdict"), "comparison": figures}
@@ -140,6 +145,7 @@ def build_report(
         and _early_stop(spec, tally, ending.planned, report["cost_usd"]),
         "groups": _groups(tally, {name: bounds[name] for name in estimates if name in bounds}),
         "confusion": _confusion(tally),
+        "limits": dict(tally.cures(OVER_LIMIT).most_common()),
         "near_misses": dict(tally.cures("near_miss").most_common()),
         "other_results": {name: value for name, value in results.items() if name not in metrics},
         "disclaimer": about.get("disclaimer"),
@@ -182,12 +188,13 @@ def release_of(spec: JsonObject) -> str | None:
     return version and str(version)
 
 
-def _doubts(spec: JsonObject, tally: Tally) -> dict[str, int]:
+def _doubts(spec: JsonObject, tally: Tally, primary: str | None) -> dict[str, int]:
     """Where unread replies were not counted, their number is unknown rather than 0."""
-    kinds = "unread", "matches_disagree", "asked_again", "timed_out"
+    kinds = "unread", "matches_disagree", "asked_again", "timed_out", OVER_LIMIT
     counts = {kind: tally.count(kind) for kind in kinds}
     were_counted = release_of(spec) not in (None, "1.0.0")
-    counts["unscored"] = sum(PASSED in o.facts.get("unscored_checks", ()) for o in tally.outcomes)
+    unscored = sum(outcome.lacks_verdict(primary or "") for outcome in tally.outcomes)
+    counts["unscored"] = 0 if primary == PREFERENCE else unscored
     counts["no_verdict"] = sum(o.facts.get("unscored") == PREFERENCE for o in tally.outcomes)
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
@@ -196,8 +203,7 @@ def _worst_case(tally: Tally, metric: str, worst: float) -> float:
     """Each sample counts once, as in the score itself, however many of its repeats were lost."""
 
     def counts(outcome: Outcome) -> bool:
-        is_open = metric == PASSED and PASSED in outcome.facts.get("unscored_checks", ())
-        return bool(metric in outcome.scores or outcome.error or is_open)
+        return bool(metric in outcome.scores or outcome.error or outcome.lacks_verdict(metric))
 
     return statistics.fmean(
         statistics.fmean(outcome.scores.get(metric, worst) for outcome in repeats)

@@ -10,6 +10,7 @@ from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core import Chat, JsonObject, SampleKey, excerpt
 from evals.prompt.base import as_text, content_text, is_chat_prompt
+from evals.store import masking
 from evals.store.events import Line, is_outcome, key_of
 from evals.util import jsonio
 
@@ -79,6 +80,14 @@ class Transcript:
         calls = next((call.get("tool_calls") for call in self.calls(by_judge=False)[-1:]), None)
         made = (each.get("function", each) for each in calls or ())
         return "\n".join([*filter(None, [self.reply]), *map(jsonio.dumps, made)])
+
+    @property
+    def real_reply(self) -> str | None:
+        """`whole_reply` with any secret that the log masks in it. None if one is lost."""
+        lists = [event[masking.MASKED] for event in self.events if masking.MASKED in event]
+        marks = [mark for each in lists for mark in each] if lists else None
+        reply = masking.unmasked(self.whole_reply, marks)
+        return None if masking.has_lost_secret(reply, marks) else str(reply)
 
     @property
     def rival_reply(self) -> str | None:

@@ -43,6 +43,14 @@ def near_misses(report: Report) -> list[str]:
     ]
 
 
+def limits(report: Report, quote: Quote = str) -> list[str]:
+    return [
+        f"{counted(count, 'sample')} gave no answer within {quote(limit)}, and "
+        f"{'counts' if count == 1 else 'count'} as wrong."
+        for limit, count in report.get("limits", {}).items()
+    ]
+
+
 def own_verdict(report: Report) -> list[str]:
     """Of a run of versus, or one that raced a baseline."""
     if not (found := report.get("comparison")):
@@ -56,6 +64,9 @@ def own_verdict(report: Report) -> list[str]:
         f"Verdict {against}{so_far}: {report['verdict']}. {found['metric']} {change}, "
         f"{p_value(found['p_value'])} ({found['test']})."
     ]
+    if fallen := found.get("worse_on"):
+        names = ", ".join(excerpt(name, 60) for name in fallen[:10])
+        lines.append(f"On these rows, B is worse on {names}{' and more' if fallen[10:] else ''}.")
     if found["worst_case"] not in (None, report["verdict"]):
         lines.append(f"With its failures as the worst score, the verdict is {found['worst_case']}.")
     if "wins" in report:

@@ -20,6 +20,8 @@ class Check(Settings):
 
     #: The fields that it reads in a sample.
     needs: ClassVar[tuple[str, ...]] = ("ideal",)
+    #: True if it forbids something, and so holds for all that is said in a conversation.
+    is_prohibition: ClassVar[bool] = False
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         raise NotImplementedError

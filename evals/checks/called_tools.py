@@ -83,6 +83,17 @@ class ToolsCalled(_CalledTools):
 class ToolsNotCalled(_CalledTools):
     """None of the tools was called."""
 
+    is_prohibition = True
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        score = super().__call__(sample, reply)
+        if score.correct and reply.tool_calls is None:
+            return unscored(
+                "No call could have been seen. An application must return tool_calls, as [] if it "
+                "made none, and a model must be offered tools."
+            )
+        return score
+
     def _graded(self, calls: list[JsonObject]) -> Score:
         called = [str(wanted) for wanted in self.value if any(map(wanted.fits, calls))]
         return pass_or_fail(not called, f"It called {', '.join(called)}.")

@@ -11,6 +11,7 @@ from evals.data.samples import Row, is_null, written
 from evals.prompt.base import as_text, is_conversation
 from evals.prompt.judging import pass_or_fail_question, without_echo
 from evals.prompt.placeholders import fill, placeholders
+from evals.store.masking import refuse_if_masked
 
 _AS_IT_STANDS = Rubric(
     name="rubric",
@@ -38,7 +39,7 @@ class MeetsRubric(Check):
             said.append(answer := self.judge(chat))
             return replace(answer, texts=[without_echo(answer.text, reply.text)])
 
-        requirement = self._requirement(sample, reply)
+        refuse_if_masked(requirement := self._requirement(sample, reply))
         question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)
         judged = Judged(rubric=_AS_IT_STANDS, judge=ask, asks_again=not self.is_preview)
         verdict = judged({"question": question}, Reply([""]))

@@ -9,6 +9,7 @@ from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.offered import offered
 from evals.core import InputError, Reply, SampleError, Score, closest, excerpt
 from evals.data.samples import Row
+from evals.store.masking import refuse_if_masked
 from evals.util.user_code import Overdue, call_within
 
 _MOST_SECONDS = 600
@@ -61,6 +62,7 @@ class OwnFunction(Check):
                     f"{self.label} takes {name}, which neither the row nor the application gave."
                     f"{closest(name, known)} Give it a default, and use rescore=.",
                 )
+        refuse_if_masked(arguments)
         call = functools.partial(self.function, *[reply.text] * takes_text, **arguments)
         try:
             result, _ = call_within(_MOST_SECONDS, call)

@@ -44,6 +44,8 @@ class ContainsAny(_Substrings):
 class ContainsNone(_Substrings):
     """None of the texts occurs in the reply."""
 
+    is_prohibition = True
+
     def __call__(self, sample: Row, reply: Reply) -> Score:
         found = self._found(reply)
         return pass_or_fail(not found, f"The reply contains {quoted(found)}.")

@@ -11,6 +11,7 @@ class MaxSeconds(Check):
     """The reply came within this many seconds."""
 
     needs = ()
+    is_prohibition = True
 
     value: float = Field(gt=0)
 
@@ -26,6 +27,7 @@ class MaxCost(Check):
     """The reply cost no more than this many dollars."""
 
     needs = ()
+    is_prohibition = True
 
     value: float = Field(ge=0)
 

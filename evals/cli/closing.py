@@ -73,6 +73,7 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
     states = [verdict if report["status"] == "complete" else "incomplete"]
     states += ["early stop"] * ("early_stop" in report)
     states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
+    states += [f"{over:,} over a limit"] if (over := samples.get("over_limit")) else []
     if failed := report.get("must_pass", {}).get("failed"):
         states.append(wording.must_pass_count(len(failed)))
     return [
@@ -89,6 +90,7 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the one that it raced, or else the first of its eval."""
     from evals.analysis.comparing.criteria import Criteria
     from evals.analysis.comparing.suite import Suite
+    from evals.analysis.formats.sentences import fallen_parts, verdict_word
     from evals.analysis.results import Results, with_baselines
 
     complete = [r for r in results if r.report and r.report["status"] == "complete"]
@@ -100,8 +102,10 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
         if matchup := contender.matchup:
             change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)
             verdicts[folder] = f"{matchup.verdict} ({change})"
-            if worse := len(matchup.worse_groups):
-                verdicts[folder] += f", {wording.counted(worse, 'group')} worse"
+            if parts := fallen_parts([c for c in matchup.compared if c.fell]):
+                verdicts[folder] = f"worse on {parts} ({change} overall)"
+            if (whole := matchup.wholes[0]).fell:
+                verdicts[folder] = f"{verdict_word(whole)} ({change})"
         elif contender.is_baseline or contender.obstacle:
             verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"
     return verdicts

@@ -86,7 +86,7 @@ def main(argv: list[str]) -> int:
     for objection in objections:
         terminal.note(f"Gate failed: {objection.reason}")
     if not objections:
-        terminal.note("Gate passed.")
+        terminal.note(f"Gate passed. {gate.assurance(suite) or ''}".rstrip())
     return objections[0].exit_code if objections else 0
 
 

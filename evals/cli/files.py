@@ -49,7 +49,11 @@ def table(argv: list[str]) -> int:
         terminal.warn(f"{job} was not run.")
     ending = Path(options.output or "").suffix.lower()
     kind = options.format or {".csv": "csv", ".tex": "latex"}.get(ending, "md")
-    text = FORMATS[kind](standings(runs, criteria(options), terminal.warn))
+    found = standings(runs, criteria(options), terminal.warn)
+    for run in (run for column in found.columns for run in column.runs.values()):
+        if errors := run.report["samples"]["errors"]:
+            terminal.warn(f"The score of {run.name} ({run.run_id}) leaves out {errors:,} errors.")
+    text = FORMATS[kind](found)
     if options.output:
         write_text(target(options.output, runs), EXCEL_MARK * (kind == "csv") + text)
         terminal.out(options.output)

@@ -11,6 +11,7 @@ from evals.util.shell import command_line
 
 _COUNTED = {
     "truncated": "cut short by the token limit",
+    "over_limit": "over a limit",
     "unread": "unread",
     "timed_out": "whose code ran out of time",
     "unscored": "that neither passed nor failed",
@@ -78,7 +79,7 @@ def _remarks(report: Report) -> list[str]:
         lines.append(wording.must_pass_failures(f) if (f := marked["failed"]) else all_passed)
     if loose := report["metrics"].get("loose_passes"):
         lines.append(f"{loose:,} passed only loosely; eval.args.strict=true would fail them.")
-    lines += wording.near_misses(report)
+    lines += wording.limits(report) + wording.near_misses(report)
     if invalid := report["metrics"].get("counts/__invalid__"):
         lines.append(f"{invalid:,} verdicts were invalid; `evals show` has the judge's replies.")
     for role, spent in report["roles"].items():

@@ -142,6 +142,8 @@ class Invocation:
             keys=self.keys_for(saved),
             data=list(data.values()),
             application=rescored and rescored.application,
+            function=rescored and rescored.function,
+            folder=str(Path.cwd()),
             checkout=rescored.checkout if rescored else self._checkout,
             versus=self.sides or (saved.provenance.versus if saved and not is_other else None),
         )

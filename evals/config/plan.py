@@ -50,6 +50,8 @@ class Planner:
             saved = read_spec(invocation.source)
         if saved and invocation.mode == "rescore":
             saved = revisions.as_it_was_asked(saved)
+        if saved and invocation.mode != "resume":
+            saved = revisions.in_this_checkout(saved)
         self._invocation, self._saved = invocation, saved
         self._composer = invocation.composer(invocation.library(saved), saved)
         self._plan = Plan(is_sweep=invocation.multirun or "eval_set" in invocation.keys)

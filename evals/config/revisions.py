@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Set
+from pathlib import Path
 from typing import Any
 
 from evals.config.freeze import arg_names, load_eval
 from evals.core import InputError
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.spec import RunSpec
+from evals.core.spec import PASSED_ROWS, RunSpec
 from evals.models.keys import has_moved
 
 _SHAPE_THE_PROMPT = (
@@ -36,7 +37,7 @@ _KEPT_UNLESS_GIVEN = (
         "multicomp_n",
     ),
 )
-# A server may move, and a limit that only made errors may be raised.
+# A server may move, and a limit may be raised: the samples that ran into it are asked again.
 _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|timeout)")
 
 
@@ -52,16 +53,36 @@ def as_it_was_asked(saved: RunSpec) -> RunSpec:
     return saved.model_copy(update={"eval": section})
 
 
+def in_this_checkout(saved: RunSpec) -> RunSpec:
+    """For a rerun or a rescore: each path under the saved run's folder, as it is under this one.
+
+    A baseline may have been made in another checkout, whose files are not the ones under test.
+    """
+    then, now = saved.provenance.folder, Path.cwd()
+    if then is None or Path(then) == now:
+        return saved
+
+    def here(place: str) -> str:
+        if not Path(place).is_relative_to(then):
+            return place
+        return str(own) if (own := now / Path(place).relative_to(then)).exists() else place
+
+    provenance, registry = saved.provenance, saved.eval.registry
+    data = [
+        file if file.name == PASSED_ROWS else file.model_copy(update={"path": here(file.path)})
+        for file in provenance.data
+    ]
+    section = saved.eval.model_copy(update={"registry": registry and here(registry)})
+    moved = saved.model_copy(update={"eval": section, "registry": list(map(here, saved.registry))})
+    return moved.with_provenance(data=data, config_dirs=list(map(here, provenance.config_dirs)))
+
+
 def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     changed = differences(before.model_dump(), after.model_dump())
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]
     for section, model in ("model", before.model), ("judge", before.judge):
         if model and model.api == "http":
-            free += [
-                key
-                for key in changed
-                if re.match(rf"{section}\.args\.(url$|headers|restart_)", key)
-            ]
+            free += [key for key in changed if re.match(rf"{section}\.args\.(url$|headers)", key)]
     # A run that has seen samples in no fixed order cannot begin to race.
     fixed = "shards", "allow_changed_data", *["until"] * (before.until is None)
     if keys := [key for key in changed if key not in free or key in fixed]:

@@ -7,6 +7,7 @@ from evals.core.errors import (
     Halt,
     InputError,
     PartPath,
+    Restart,
     SampleError,
     UnknownName,
     closest,
@@ -15,7 +16,7 @@ from evals.core.errors import (
     extra_needed,
     import_extra,
 )
-from evals.core.reply import Reply, reply_in, total
+from evals.core.reply import OVER_LIMIT, Reply, reply_in, total
 from evals.core.report import REPORT_FORMAT, Estimates, Interval, Report
 from evals.core.request import (
     TOKEN_LIMITS,

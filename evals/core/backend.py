@@ -64,6 +64,12 @@ class Backend(ABC):
     def code_version(self) -> CodeVersion | None:
         """That of the user's code that answers, if git knows it."""
 
+    def describe(self) -> dict[str, str] | None:
+        """What else tells that code from other code of its name."""
+
+    def validate_setting(self, name: str) -> None:
+        """Raise InputError if this setting of the prompt would have no effect on what is sent."""
+
     def validate(self) -> None:
         """Raise InputError for what can be known to be wrong without sending anything."""
 

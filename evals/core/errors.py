@@ -35,6 +35,14 @@ class SampleError(Exception):
         self.kind = kind
 
 
+class Restart(SampleError):
+    """This sample's conversation cannot go on. It starts again, until `attempts` have been made."""
+
+    def __init__(self, kind: str, message: str, attempts: int) -> None:
+        super().__init__(kind, message)
+        self.attempts = attempts
+
+
 class Halt(BaseException):
     """The run must stop. Not an Exception, so that an eval's own handler cannot swallow it."""
 

@@ -7,6 +7,8 @@ from typing import Any, Self
 from evals.core.request import JsonObject
 
 _NAMED = ("finish_reason", "usage", "model", "latency", "tool_calls", "reasoning", "logprobs")
+#: In `details`: the setting and the value of the limit that kept the system from answering.
+OVER_LIMIT = "over_limit"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,7 @@ class Reply:
     #: The model that the server says it used.
     model: str | None = None
     latency: float | None = None
-    #: The first completion's, as the chat API gives them.
+    #: The first completion's, as the chat API gives them. An application's empty list says none.
     tool_calls: list[JsonObject] | None = None
     #: These two have an item for each text.
     reasoning: list[str | None] | None = None
@@ -39,6 +41,11 @@ class Reply:
     def was_cut(self) -> bool:
         """True if the token limit ended it."""
         return self.finish_reason == "length"
+
+    @property
+    def over_limit(self) -> str | None:
+        """Such as `model.timeout=60`. The reply is then empty, and its sample is wrong."""
+        return self.details.get(OVER_LIMIT)
 
     @property
     def cost_usd(self) -> float | None:

@@ -47,6 +47,7 @@ class Report(Estimates):
     must_pass: NotRequired[JsonObject]
     groups: NotRequired[dict[str, Estimates]]
     confusion: NotRequired[dict[str, dict[str, int]]]
+    limits: NotRequired[dict[str, int]]
     near_misses: NotRequired[dict[str, int]]
     other_results: NotRequired[JsonObject]
     disclaimer: NotRequired[str]

@@ -20,6 +20,8 @@ CONFIG_FORMAT = 1
 DEFAULT_SEED = 20220722
 #: The name that a config gives to rows that were passed from Python.
 PASSED_ROWS = "<data>"
+#: Saved configs of `model=http` have this key, and the cache's keys were made with it.
+RETIRED_HTTP_ARG = "restart_conversations"
 VERSUS_CLASS = "evals.elsuite.versus:Versus"
 REPLIES_CLASS = "evals.elsuite.basic.replies:Replies"
 
@@ -309,13 +311,13 @@ class Rubric(Settings):
 
 
 class BudgetSpec(Settings):
-    """The most that a run may spend."""
+    """The most that a command may spend, over all its jobs and shards."""
 
     usd: float | None = setting(
-        None, "Stop the run once it has cost this many dollars. It can be resumed.", gt=0
+        None, "Stop once all jobs together have cost this many dollars. You can resume.", gt=0
     )
     tokens: int | None = setting(
-        None, "Stop the run once it has used this many tokens. It can be resumed.", gt=0
+        None, "Stop once all jobs together have used this many tokens. You can resume.", gt=0
     )
 
 
@@ -393,7 +395,10 @@ class Provenance(Settings):
     rescore_of_id: str | None = None
     data: list[DataFile] = Field(default_factory=list)
     application: CodeVersion | None = None
-    #: Of the folder that the command was given in.
+    #: Of an application that is a function: a digest of its `source`, and each bound argument.
+    function: dict[str, str] | None = None
+    #: The folder that the command was given in, and its commit.
+    folder: str | None = None
     checkout: CodeVersion | None = None
     race: Race | None = None
     versus: Sides | None = None

@@ -23,7 +23,9 @@ from evals.data.listing import (
     unpacked_name,
 )
 from evals.data.storage import addresses_in, download, is_url, refuse_stand_in, scratch_file, unpack
-from evals.util import jsonio, redaction
+from evals.store import masking
+from evals.store.folder import ROWS_FILE
+from evals.util import redaction
 
 #: What a run noted for a folder with no JSONL file, when no other kind was read from a folder.
 _NO_FILES = hashlib.sha256().hexdigest()
@@ -69,6 +71,8 @@ class DataFiles:
     elsewhere: Sequence[Path] = ()
     #: What to tell the user if one has changed; None lets changes through.
     remedy: str | None = None
+    #: A resume takes the old data from wherever it is. A new run reads this folder's.
+    is_resumed: bool = False
     read: dict[str, DataFile] = field(default_factory=dict)
     _downloads: dict[str, Path] = field(default_factory=dict)
 
@@ -122,7 +126,7 @@ class DataFiles:
         """The file, or each file of the folder or the pattern."""
         location = self.locate(name)
         if name == PASSED_ROWS:
-            return [Source(name, Path(location), "", "utf-8")]
+            return [Source(name, _with_secrets(Path(location)), "", "utf-8")]
         if (members := self._members(location)) is None:
             return [self.fetch(name)]
         kinds = sorted({kind_of(member.name) for member in members})
@@ -150,6 +154,9 @@ class DataFiles:
             roots = [Path(), *self.folders, *self.elsewhere]
             moved = [root / tail for root in roots for tail in tails]
             candidates = [Path(saved.path), *candidates, *moved]
+            if not self.is_resumed and name != PASSED_ROWS:
+                own = [given, Path(saved.path)][given.is_absolute() :]
+                candidates = [path for path in own if _holds_data(path, saved)][:1] or candidates
         # A folder that happens to share the name must not hide a registry's file.
         found = sorted(filter(os.path.exists, candidates), key=Path.is_dir)
         if not found and (has_wildcards(name) or expanded(name)[1:]):
@@ -203,6 +210,8 @@ class DataFiles:
         if is_hub_name(location) or not path.stat().st_size:
             return Source(location, path, ".jsonl", "utf-8", name=stem)
         refuse_stand_in(path, location)
+        if name == ROWS_FILE:
+            path = _with_secrets(path)
         if (ending := PurePosixPath(name).suffix.lower()) in COMPRESSIONS:
             path = unpack(path, ending, location)
         return Source(location, path, kind_of(name), self.encoding, self.is_lenient, stem)
@@ -210,6 +219,13 @@ class DataFiles:
 
 def _bare(location: str) -> str:
     return re.split("[?#]", location)[0] if is_url(location) else location
+
+
+def _holds_data(path: Path, saved: DataFile) -> bool:
+    """A folder that happens to share a file's name does not."""
+    if has_wildcards(str(path)) and not os.path.exists(path):
+        return bool(local_files(path.absolute()))
+    return os.path.exists(path) and not (path.is_dir() and Path(saved.path).is_file())
 
 
 def _is_unhashed(saved: DataFile) -> bool:
@@ -235,10 +251,24 @@ def reading(files: DataFiles) -> Iterator[None]:
 
 def passed_rows(rows: Iterable[object]) -> DataFile:
     """Rows that have no file, in a scratch file until their run has a folder."""
+    redaction.register_environment()
     path = scratch_file()
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(jsonio.dumps(row) + "\n" for row in rows)
+        file.writelines(masking.saved_row(row) + "\n" for row in rows)
     return DataFile(name=PASSED_ROWS, path=str(path), sha256=hash_file(path))
+
+
+def _with_secrets(rows: Path) -> Path:
+    """A run's own rows, or a scratch copy of them if any is masked."""
+    with rows.open(encoding="utf-8", errors="replace") as file:
+        if not any(map(masking.is_masked_row, file)):
+            return rows
+        file.seek(0)
+        with (path := scratch_file()).open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(
+                masking.restored_row(x) if masking.is_masked_row(x) else x for x in file
+            )
+    return path
 
 
 def hash_file(path: Path) -> str:

@@ -42,6 +42,12 @@ def column_key(name: str) -> str:
     return "_".join(name.lstrip("\ufeff").casefold().split())
 
 
+@functools.lru_cache(maxsize=1024)
+def marks_must_pass(column: object) -> bool:
+    """People also write `Must-Pass`, `mustPass` and `Must pass?`."""
+    return "".join(filter(str.isalnum, str(column).casefold())) == "mustpass"
+
+
 class Layout(NamedTuple):
     """What it takes to find the rows in a file."""
 

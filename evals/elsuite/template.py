@@ -31,7 +31,8 @@ from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
 from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
-from evals.engine.order import own_indices
+from evals.engine.order import left_out_indices, own_indices
+from evals.engine.outcome import must_pass
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
 from evals.eval import Eval
@@ -183,7 +184,16 @@ class Template(Eval):
 
     def _validate(self, samples: Sequence[Row]) -> None:
         backends = [model.backend for model in self._run.participants]
-        for index in sorted(own_indices(len(samples), self._run.options)):
+        tested = [each.backend for each in self._run.participants if each.role == "model"]
+        for name in "system_prompt", "num_few_shot", "prompt_template":
+            for backend in (
+                tested if getattr(self.args, name) and not self._run.options.is_rescore else ()
+            ):
+                backend.validate_setting(f"eval.args.{name}")
+        count, options = len(samples), self._run.options
+        left_out = left_out_indices(count, options)
+        marked = [index for index in left_out if must_pass(samples[index], self._run.warn)]
+        for index in sorted([*own_indices(count, options), *marked]):
             sample = samples[index]
             try:
                 if not isinstance(sample, dict):
@@ -309,8 +319,15 @@ class Template(Eval):
         found = {"extracted": answer} if self.args.extract is not None or self.args.unwrap else {}
         self._record(score, self.expected(sample), sampled=str(reply), **found)
 
+    def _why_unanswered(self) -> str | None:
+        """Set if the system has run into a limit. Its sample is then wrong, whatever the check."""
+        return trial.why_unanswered if (trial := current_scope().trial) else None
+
     def _record(self, score: Score, expected: object, **shown: object) -> None:
         """Log a score as the events that openai/evals has."""
+        if reason := self._why_unanswered():
+            worst = score.scale.low if score.scale.higher_is_better else score.scale.high
+            score = Score(score.name, worst, score.scale, reason, metrics=score.metrics)
         shown |= {"reason": score.reason} if score.reason else {}
         shown |= {"answer": score.answer} if score.answer is not None else {}
         self._record_doubts(score.doubts, str(shown["sampled"]))

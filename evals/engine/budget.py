@@ -1,6 +1,8 @@
 """Stopping at a budget, with room kept for what is in flight."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +10,7 @@ from evals.core import TOKEN_LIMITS, Deferred, Halt, JsonObject, Request, Tariff
 from evals.core.spec import BudgetSpec
 from evals.engine.trial import Call
 from evals.prompt.size import tokens_in
+from evals.store.ledger import Account, Ledger
 from evals.store.tally import Spend, Tally
 from evals.store.usage import token_counts
 
@@ -19,6 +22,7 @@ _FRAMING = 16
 _ENOUGH_SEEN = 20
 #: The kinds of request that make no other on their way.
 _OF_A_MODEL = ("model", "likelihood")
+_SECONDS_BETWEEN_READS = 0.05
 
 
 class Budget:
@@ -27,8 +31,11 @@ class Budget:
     All amounts are shares of the limit, and where there are two, of the one that is nearer.
     """
 
-    def __init__(self, limits: BudgetSpec, shards: int, tally: Tally) -> None:
-        self._limits, self._shards, self._tally = limits, shards, tally
+    def __init__(self, limits: BudgetSpec, tally: Tally, ledger: Ledger | None) -> None:
+        """With a `ledger`, the limits are for all the jobs and shards of the command together."""
+        self._limits, self._tally, self._ledger = limits, tally, ledger
+        #: What the rest of them had spent and kept, when the ledger was last read.
+        self._others, self._read_at = Account(), -math.inf
         #: By the id of each request in flight, what is kept for it.
         self._models: dict[int, float] = {}
         self._code: dict[int, float] = {}
@@ -51,60 +58,101 @@ class Budget:
         """Wait for room. Raises Halt once a limit is spent."""
         request = call.request
         is_model = request.kind in _OF_A_MODEL
-        # A model waits only for models, since the code that is in flight may be waiting for it.
-        peers = [self._models] if is_model else [] if call.is_inner else [self._models, self._code]
         flight = self._models if is_model else self._code
         with self._room:
-            self._room.wait_for(lambda: self._has_room(sum(map(len, peers))))
             try:
-                self._halt_if_spent(request.role)
-                may_wait = self._in_batches and call.trial.waiting is not None
-                if may_wait and self._used() + self._kept_for_batches >= 1:
-                    raise Deferred
+                while not self._admits(call, flight, tariff):
+                    self._room.wait(_SECONDS_BETWEEN_READS if self._ledger else None)
             except Halt:
                 self._room.notify_all()
                 raise
-            flight[id(request)] = (
-                self._most(request, tariff) if is_model else self._dearest(request.role, 2)
-            )
         try:
             yield
         finally:
-            with self._room:
+            with self._room, self._in_step():
                 del flight[id(request)]
                 self._room.notify_all()
 
+    def _admits(self, call: Call, flight: dict[int, float], tariff: Tariff) -> bool:
+        """If it does, the request is in flight."""
+        is_recent = time.monotonic() < self._read_at + _SECONDS_BETWEEN_READS
+        if is_recent and not self._has_room(call):
+            return False
+        with self._in_step():
+            if not self._has_room(call):
+                return False
+            if self._used() >= 1:
+                raise Halt(
+                    f"{self._nearer_limit()} is spent. Resume with a higher budget to continue."
+                )
+            may_wait = self._in_batches and call.trial.waiting is not None
+            if may_wait and self._used() + self._kept_for_batches >= 1:
+                raise Deferred
+            request = call.request
+            flight[id(request)] = (
+                self._most(request, tariff)
+                if flight is self._models
+                else self._dearest(request.role, 2)
+            )
+            return True
+
     def sets_aside(self, request: Request, tariff: Tariff, *, is_sent: bool) -> bool:
         """Keep room for a request of a batch. If there is none yet, it waits for a later one."""
+        ticket = str(request.ticket)
         with self._room:
-            most, ticket = self._most(request, tariff, in_batch=True), str(request.ticket)
-            if ticket in self._in_batches:
-                return True
-            if is_sent or self._used() + self._kept() + most <= 1:
-                self._in_batches[ticket] = most
-                self._kept_for_batches += most
-            elif not self._kept():
-                raise Halt(
-                    f"{self._nearer_limit()} has too little left for another batch. Resume with a "
-                    "higher budget, or set model.params.max_tokens in a new run so that less is "
-                    "reserved for each reply."
-                )
-            return ticket in self._in_batches
+            while ticket not in self._in_batches:
+                with self._in_step():
+                    most = self._most(request, tariff, in_batch=True)
+                    if is_sent or self._used() + self._all().kept + most <= 1:
+                        self._in_batches[ticket] = most
+                        self._kept_for_batches += most
+                        break
+                if self._own().kept:
+                    return False
+                if not (self._others.models or self._others.code):
+                    raise Halt(
+                        f"{self._nearer_limit()} has too little left for another batch. Resume "
+                        "with a higher budget, or set model.params.max_tokens in a new run so that "
+                        "less is reserved for each reply."
+                    )
+                self._room.wait(_SECONDS_BETWEEN_READS)
+            return True
 
     def release(self, ticket: str) -> None:
-        with self._room:
+        with self._room, self._in_step():
             self._kept_for_batches -= self._in_batches.pop(ticket, 0)
             self._kept_for_batches *= bool(self._in_batches)
 
-    def _has_room(self, in_flight: int) -> bool:
-        """It widens slowly, since the first replies may be no guide to the rest."""
-        billed = sum(spend.billed for spend in list(self._tally.spend.values()))
-        return not in_flight or (in_flight <= billed // 2 and self._used() + self._kept() < 1)
+    @contextmanager
+    def _in_step(self) -> Iterator[None]:
+        """Learn what the other jobs have done, and then tell them what this one has."""
+        if not self._ledger:
+            yield
+            return
+        with self._ledger.opened():
+            self._others, self._read_at = self._ledger.others(), time.monotonic()
+            yield
+            # To another job, a batch is a request that it has to wait for.
+            own = self._own()
+            self._ledger.enter(own._replace(models=own.models + bool(self._in_batches)))
 
-    def _halt_if_spent(self, role: str) -> None:
-        # Each shard could pass its part by a request, so it stops one short.
-        if self._used() + self._dearest(role, self._shards > 1) >= 1 + 1e-9 * (self._shards > 1):
-            raise Halt(f"{self._nearer_limit()} is spent. Resume with a higher budget to continue.")
+    def _own(self) -> Account:
+        kept = sum(self._models.values()) + sum(self._code.values()) + self._kept_for_batches
+        spent = Account.of(self._tally)
+        return spent._replace(models=len(self._models), code=len(self._code), kept=kept)
+
+    def _all(self) -> Account:
+        return Account.total([self._own(), self._others])
+
+    def _has_room(self, call: Call) -> bool:
+        """It widens slowly, since the first replies may be no guide to the rest."""
+        now = self._all()
+        # A model waits only for models, since the code that is in flight may be waiting for it.
+        is_model = call.request.kind in _OF_A_MODEL
+        in_flight = now.models if is_model else 0 if call.is_inner else now.models + now.code
+        return not in_flight or (
+            in_flight <= now.billed // 2 and self._share(now.usd, now.tokens) + now.kept < 1
+        )
 
     def _most(self, request: Request, tariff: Tariff, *, in_batch: bool = False) -> float:
         """What a model's reply could cost."""
@@ -125,20 +173,17 @@ class Budget:
         seen = self._tally.spend.get(role) or Spend()
         return times * self._share(seen.dearest, seen.most_tokens)
 
-    def _kept(self) -> float:
-        return sum(self._models.values()) + sum(self._code.values()) + self._kept_for_batches
-
     def _used(self) -> float:
-        return self._share(self._tally.known_cost, self._tally.tokens)
+        return self._share(*self._all()[:2])
 
-    def _share(self, usd: float, tokens: int) -> float:
+    def _share(self, usd: float, tokens: float) -> float:
         return max(self._shares(usd, tokens).values())
 
-    def _shares(self, usd: float, tokens: int) -> dict[str, float]:
+    def _shares(self, usd: float, tokens: float) -> dict[str, float]:
         amounts = {"usd": usd, "tokens": tokens}
-        return {name: amounts[name] * self._shards / limit for name, limit in self._limits if limit}
+        return {name: amounts[name] / limit for name, limit in self._limits if limit}
 
     def _nearer_limit(self) -> str:
-        shares = self._shares(self._tally.known_cost, self._tally.tokens)
+        shares = self._shares(*self._all()[:2])
         name = max(shares, key=shares.__getitem__)
         return f"budget.{name}={getattr(self._limits, name):.12g}"

@@ -8,13 +8,22 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from evals.core import Deferred, Halt, InputError, JsonObject, SampleKey
+from evals.core import (
+    OVER_LIMIT,
+    TOKEN_LIMITS,
+    Deferred,
+    Halt,
+    InputError,
+    JsonObject,
+    Restart,
+    SampleKey,
+)
 from evals.engine import outcome
-from evals.engine.order import in_batches, own_indices
+from evals.engine.order import in_batches, left_out_indices, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import Scope, entering, in_run, standing_aside
 from evals.engine.trial import Trial
-from evals.store.events import Line, is_outcome, is_paid
+from evals.store.events import is_outcome, is_paid
 from evals.store.log import EventLog
 from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
@@ -34,6 +43,9 @@ class Work:
     #: The fields of a row that hold a reply, and so are no part of what the sample is.
     answer_fields: Collection[str]
     gist: outcome.Gist
+    check_names: Callable[[object], Collection[str]]
+    #: What each outcome says of how it was graded.
+    facts: JsonObject
 
 
 class SampleLoop:
@@ -50,6 +62,8 @@ class SampleLoop:
         )
         self._is_preview = run.options.part.stage == "preview"
         self._must_pass: Collection[int] = ()
+        #: In a race, the places in the order of the samples of each group and each check.
+        self.parts: list[list[int]] = []
         #: What each outcome says of the batch that is being asked.
         self._turn: JsonObject = {}
         self._context = contextvars.copy_context()
@@ -80,6 +94,7 @@ class SampleLoop:
                 self._keep_pace(run.pace)
             else:
                 self._supervise()
+            self._ask_out_of_turn()
         except KeyboardInterrupt:
             run.halt("Interrupted.", interrupted=True)
         if part.stopped:
@@ -92,7 +107,8 @@ class SampleLoop:
     def _arrange(self) -> None:
         args = self._options.args
         if self._run.pace:
-            self._indices, self.ends, largest, self._must_pass = in_batches(self._described())
+            batches = in_batches(self._described())
+            self._indices, self.ends, largest, self._must_pass, self.parts = batches
             self._log.spec |= {"batch_ends": list(self.ends), "largest_cluster": largest}
         elif args.cluster_by or args.group_by:
             for _ in self._described():
@@ -108,20 +124,26 @@ class SampleLoop:
             except InputError as error:
                 where = getattr(sample, "where", f"Sample {index}")
                 raise InputError(f"{where}: {error}") from None
+            if self._run.pace:
+                about["checks"] = self._work.check_names(sample)
             yield index, about
 
     def _keep_pace(self, pace: "Callable[[SampleLoop], None]") -> None:
         with standing_aside(self._run):
             pace(self)
-        asked = self.asked
-        if not self._run.halted and (
-            rest := [n for n in self._indices[asked:] if n in self._must_pass]
-        ):
+
+    def _ask_out_of_turn(self) -> None:
+        """The rows that must pass, and that an early stop or `max_samples` has left out."""
+        run, samples, asked = self._run, self._work.samples, self.asked
+        rest = [index for index in self._indices[asked:] if index in self._must_pass]
+        left_out = left_out_indices(len(samples), self._options)
+        rest += [index for index in left_out if outcome.must_pass(samples[index], run.warn)]
+        if rest and not run.halted:
             self._indices, self.asked, self.ends = rest, 0, [len(rest)]
             self._turn = {OUT_OF_TURN: True}
             self._supervise()
-        if not self._run.halted:
-            self._run.loops[self._number] = asked * self._options.repeats
+        if not run.halted:
+            run.loops[self._number] = asked * self._options.repeats
 
     def advance(self) -> None:
         """Ask the next batch, and wait for all of it."""
@@ -189,7 +211,7 @@ class SampleLoop:
                 if not self._active:
                     self._idle.set()
 
-    def _trial(self, position: int) -> None:
+    def _trial(self, position: int, attempt: int = 1) -> None:
         run, work, replay = self._run, self._work, self._run.guards.replay
         place, repeat = divmod(position, self._options.repeats)
         index = self._indices[place]
@@ -203,32 +225,43 @@ class SampleLoop:
         if (self._options.repeats > 1 or run.rounds.queues) and isinstance(work.samples, list):
             sample = copy.deepcopy(sample)
         row_hash = jsonio.digest(getattr(sample, "raw", sample))
-        about = self._describe(sample, row_hash) | self._turn
+        about = self._describe(sample, row_hash) | work.facts | self._turn
         trial = Trial(self._log, key, row_hash, sample, [], finished, waiting=[])
+        trial.is_restarted = attempt > 1
         try:
             result, error = self._evaluated(trial)
         except Deferred:
             return self._defer(trial, position)
+        if isinstance(error, Restart) and attempt < error.attempts and not run.halted:
+            self._keep_for_replay(trial)
+            return self._trial(position, attempt + 1)
         run.rounds.forget(key)
         if run.interrupted or self._is_preview:
             return
         if finished:
             self._confirm(trial, error)
-        elif error:
-            trial.commit(events := outcome.errored(trial, about, error))
-            if place < _ALIKE_FAILURES and not repeat:
-                self._stop_if_all_fail(events[-1])
         else:
-            trial.commit(outcome.scored(trial, about, result))
+            ended = (
+                outcome.errored(trial, about, error)
+                if error
+                else outcome.scored(trial, about, result)
+            )
+            trial.commit(ended)
+            if place < _ALIKE_FAILURES and not repeat and OUT_OF_TURN not in about:
+                self._stop_if_all_fail(ended[-1]["data"])
         if self._log.keeps_events and not error and OUT_OF_TURN not in about:
             with self._lock:
                 self._results[index, repeat] = result
 
-    def _defer(self, trial: Trial, position: int) -> None:
-        replay, rounds = self._run.guards.replay, self._run.rounds
+    def _keep_for_replay(self, trial: Trial) -> None:
         if trial.offsets and self._log.file:
+            replay = self._run.guards.replay
             replay.path = self._log.file.path
             replay.offsets.setdefault(trial.key, []).extend(trial.offsets)
+
+    def _defer(self, trial: Trial, position: int) -> None:
+        rounds = self._run.rounds
+        self._keep_for_replay(trial)
         if rounds.is_rehearsal(trial):
             return self._trial(position)
         rounds.defer(trial)
@@ -270,15 +303,22 @@ class SampleLoop:
             )
         self._log.recall(events)
 
-    def _stop_if_all_fail(self, ending: Line) -> None:
+    def _stop_if_all_fail(self, ending: JsonObject) -> None:
         """Judged on the first samples started: quick failures arrive before slow answers."""
-        kind, message = ending["data"]["error"], ending["data"]["message"]
-        if kind in _OWN_TO_A_SAMPLE:
+        kind, message = ending.get("error"), ending.get("message", "")
+        key = str(ending.get(OVER_LIMIT)).partition("=")[0]
+        if key.rpartition(".")[2] in TOKEN_LIMITS:
+            kind, message = (
+                OVER_LIMIT,
+                f"The token limit was reached before any answer. Raise {key}.",
+            )
+        if kind is None or kind in _OWN_TO_A_SAMPLE:
             return
         tally = self._log.tally
         with self._lock:
             self._first_failures.append(f"{kind} {message.partition(':')[0]}")
             all_alike = self._first_failures == self._first_failures[:1] * _ALIKE_FAILURES
-        none_scored = len(tally.outcomes) == tally.errors.total()
-        if all_alike and none_scored and self._options.tolerate_errors < 0.5:
+        if not all_alike or self._options.tolerate_errors >= 0.5:
+            return
+        if all(each.error or OVER_LIMIT in each.facts for each in list(tally.outcomes)):
             raise Halt(f"The first {_ALIKE_FAILURES} samples all failed in the same way. {message}")

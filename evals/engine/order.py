@@ -29,6 +29,14 @@ def own_indices(count: int, options: RunOptions) -> Sequence[int]:
     return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
 
 
+def left_out_indices(count: int, options: RunOptions) -> Sequence[int]:
+    """The samples that `max_samples` leaves out. The first shard sees to any that must pass."""
+    if options.part.shard or options.max_samples is None or options.max_samples >= count:
+        return ()
+    chosen = set(chosen_indices(count, options.max_samples))
+    return [index for index in range(count) if index not in chosen]
+
+
 class Batches(NamedTuple):
     """An order of the samples, and the places in it at which a run may stop."""
 
@@ -36,24 +44,34 @@ class Batches(NamedTuple):
     ends: list[int]
     largest_cluster: int
     must_pass: set[int]
+    #: For each group and each check, the places of its samples in that order.
+    parts: list[list[int]]
 
 
 def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
     """For shuffled samples. No batch splits a cluster."""
-    alone, marked = array("I"), set()
+    order, marked = array("I"), set()
     clusters: dict[str, list[int]] = {}
+    parts: dict[tuple[str, str], list[int]] = {}
     for index, about in described:
-        (clusters.setdefault(about["cluster"], []) if "cluster" in about else alone).append(index)
+        (clusters.setdefault(about["cluster"], []) if "cluster" in about else order).append(index)
         if about.get("must_pass"):
             marked.add(index)
-    if not clusters:
-        return Batches(alone, _looks(len(alone)), 1, marked)
-    # In the order of their first samples, large clusters would tend to come early.
-    units = [clusters[name] for name in sorted(clusters)]
-    random.Random(_ORDER_SEED).shuffle(units)
-    sizes = list(itertools.accumulate(map(len, units)))
-    ends = [sizes[count - 1] for count in _looks(len(units))]
-    return Batches(array("I", itertools.chain(*units)), ends, max(map(len, units)), marked)
+        if "group" in about:
+            parts.setdefault(("group", about["group"]), []).append(index)
+        for name in about.get("checks", ()):
+            parts.setdefault(("check", name), []).append(index)
+    ends, largest = _looks(len(order)), 1
+    if clusters:
+        # In the order of their first samples, large clusters would tend to come early.
+        units = [clusters[name] for name in sorted(clusters)]
+        random.Random(_ORDER_SEED).shuffle(units)
+        sizes = list(itertools.accumulate(map(len, units)))
+        ends = [sizes[count - 1] for count in _looks(len(units))]
+        order, largest = array("I", itertools.chain(*units)), max(map(len, units))
+    place_of = {index: place for place, index in enumerate(order if parts else ())}
+    places = [sorted(place_of[index] for index in part) for part in parts.values()]
+    return Batches(order, ends, largest, marked, places)
 
 
 def _looks(total: int) -> list[int]:

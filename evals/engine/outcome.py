@@ -4,13 +4,14 @@ import functools
 import traceback
 from collections.abc import Callable, Collection, Mapping
 
-from evals.core import InputError, JsonObject, SampleError, Warn, excerpt
+from evals.core import OVER_LIMIT, InputError, JsonObject, SampleError, Warn, excerpt
 from evals.core.spec import CommonArgs
 from evals.data.fields import field_at, missing_field
 from evals.data.samples import Row, is_blank, written
-from evals.data.tables import column_key
+from evals.data.tables import column_key, marks_must_pass
 from evals.engine.trial import Trial
 from evals.prompt.base import content_text
+from evals.store import masking
 from evals.store.events import OUTCOME, Line
 from evals.store.row_fields import kept_fields
 from evals.store.tally import DOUBT, OUT_OF_TURN, scores_and_facts
@@ -40,7 +41,7 @@ class Describer:
         }
 
     def __call__(self, sample: object, row_hash: str) -> JsonObject:
-        row = sample if isinstance(sample, Mapping) else getattr(sample, "__dict__", {})
+        row = _as_row(sample)
         about: JsonObject = {"sample_hash": row_hash}
         raw = getattr(sample, "raw", row)
         if self._answers and isinstance(raw, Mapping):
@@ -60,7 +61,7 @@ class Describer:
             last = question[-1] if isinstance(question, list) else question
             content = last.get("content") if isinstance(last, dict) else last
             ideals = ideal if isinstance(ideal := row.get("ideal"), list) else [ideal]
-            about["question"] = excerpt(content_text(content), 300)
+            about["question"] = excerpt(masking.for_display(content_text(content)), 300)
             about["question_hash"] = jsonio.digest(
                 [content, expected or [written(jsonio.plain(x)) for x in ideals]]
             )
@@ -71,21 +72,29 @@ class Describer:
         listed = ((name, v) for name, v in row.items() if _column(name) not in self._unlisted)
         if fields := kept_fields(listed):
             about["fields"] = fields
-        if self._must_pass(row, getattr(sample, "where", "A sample")):
+        if must_pass(sample, self._warn):
             about["must_pass"] = True
         return about
 
-    def _must_pass(self, row: Row, where: str) -> bool:
-        mark = next((value for name, value in row.items() if _column(name) == "must_pass"), None)
-        if is_blank(mark) or (word := str(mark).strip().casefold()) in _NO:
-            return False
+
+def _as_row(sample: object) -> Row:
+    return sample if isinstance(sample, Mapping) else getattr(sample, "__dict__", {})
+
+
+def must_pass(sample: object, warn: Warn) -> bool:
+    for name, mark in _as_row(sample).items():
+        if not marks_must_pass(name) or is_blank(mark):
+            continue
+        if (word := str(mark).strip().casefold()) in _NO:
+            continue
         if word not in _YES:
-            self._warn(
-                f"{where}: must_pass is {excerpt(mark, 40)!r}, which is neither true nor false. "
-                "To be safe, such a row must pass.",
+            warn(
+                f"{getattr(sample, 'where', 'A sample')}: must_pass is {excerpt(mark, 40)!r}, "
+                "which is neither true nor false. To be safe, such a row must pass.",
                 "must_pass",
             )
         return True
+    return False
 
 
 class Spellings:
@@ -108,15 +117,42 @@ class Spellings:
 
 
 def scored(trial: Trial, about: JsonObject, returned: object) -> list[Line]:
-    held = trial.held or []
+    held = _as_wrong(trial, trial.held or [])
     scores, facts = scores_and_facts(held)
     if not scores and not facts and returned is not None:
         measures = returned if isinstance(returned, dict) else {"result": returned}
-        scores, facts = scores_and_facts([{"type": "metrics", "data": measures}])
-    if trial.truncated:
+        scores, facts = scores_and_facts(_as_wrong(trial, [{"type": "metrics", "data": measures}]))
+    if trial.over_limit:
+        facts[OVER_LIMIT] = trial.over_limit
+    elif trial.truncated:
         facts["truncated"] = True
     shown = _ungraded(trial) if OUT_OF_TURN in about else held
     return [*shown, {"type": OUTCOME, "data": {"scores": scores, **facts, **about}}]
+
+
+def _as_wrong(trial: Trial, events: list[Line]) -> list[Line]:
+    """A system that ran into its limit has failed, whatever an eval makes of its empty reply."""
+    if not trial.over_limit:
+        return events
+    spec = trial.log.spec
+    about, lower = (spec.get("run_config") or {}).get("eval") or {}, spec.get("lower_is_better", ())
+    worst = {name: ends[name in lower] for name, ends in spec.get("ranges", {}).items()}
+    worst.setdefault("accuracy", 0)
+    for primary in about.get("metrics", [])[:1]:
+        low, high = spec.get("ranges", {}).get(primary, (0, 1))
+        worst[primary] = low if about["higher_is_better"] and primary not in lower else high
+
+    def failed(event: Line) -> Line:
+        if not isinstance(data := event["data"], dict):
+            return event
+        if event["type"] == "match":
+            return event | {"data": data | {"correct": False, "reason": trial.why_unanswered}}
+        if event["type"] != "metrics":
+            return event
+        known = (n for n in data.keys() & worst if n in spec.get("ranges", {}) or data[n] in (0, 1))
+        return event | {"data": data | {name: worst[name] for name in known}}
+
+    return [failed(event) for event in events if event["type"] != DOUBT]
 
 
 def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]:

@@ -1,9 +1,11 @@
 """The one way to make a call that costs money or has effects."""
 
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from evals.core import (
+    OVER_LIMIT,
     Backend,
     Deferred,
     Halt,
@@ -15,14 +17,17 @@ from evals.core import (
     is_under_test,
     total,
 )
+from evals.engine.replay import SEEDS
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.engine.trial import Call, Trial, Waiting
 from evals.store.events import Line
+from evals.store.masking import lost_secret
 from evals.util import jsonio, redaction
 
 #: The kinds of request that ask no model, and the type of the event that each is logged as.
 _OWN_EVENTS = {"tool": "tool_call", "program": "program"}
+_SEEDS_PER_VOTE = 10_000
 
 
 def perform(
@@ -57,6 +62,8 @@ def perform(
         raise
     trial.failures.pop(call.id, None)
     trial.truncated |= reply.was_cut
+    if reply.over_limit:
+        trial.run_into(reply.over_limit, outer)
     for enclosing in call.outer:
         enclosing.inner.append(call.id)
         enclosing.truncated |= reply.was_cut
@@ -73,8 +80,11 @@ def _replayed(call: Call, backend: Backend, run: RunState) -> Reply | None:
     # Between batches it must be skipped all the same, or each round would pay for it again.
     if backend.has_memory and not (call.trial.finished or saved or run.rounds.queues):
         return None
-    own = run.guards.replay.take(call, saved.overlooked if saved else set())
-    other = saved.take(call) if saved else None
+    if backend.is_application and call.trial.is_restarted:
+        return None
+    overlooked = saved.overlooked if saved else set()
+    own = _usable(call, run, lambda: run.guards.replay.take(call, overlooked))
+    other = _usable(call, run, lambda: saved.take(call)) if saved else None
     if not (line := own or other):
         if saved and is_under_test(request.role) and not saved.predates(request.kind):
             raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
@@ -90,13 +100,27 @@ def _replayed(call: Call, backend: Backend, run: RunState) -> Reply | None:
     return Reply.from_data(line["data"])
 
 
+def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line | None:
+    """The next logged answer, with its secrets. If any is lost, it must be asked again."""
+    is_final = call.trial.finished or (run.guards.saved_replies and is_under_test(call.id.role))
+    while line := take():
+        data, lost = call.trial.masker.restored(line, call.given)
+        # A check refuses masked extra data only if it reads that.
+        if not lost or (is_final and lost == {"extras"}):
+            return line | {"data": data}
+        if is_final:
+            raise lost_secret()
+    return None
+
+
 def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
     run.raise_if_halted()
     trial, cache = call.trial, run.guards.cache
+    call.request = _with_its_own_seed(call)
     keys = _cache_keys(call) if cache and not trial.finished else []
     # A reply that a batch has been asked for is paid for, whatever the cache has got since.
     for key in () if _is_in_a_batch(call, backend) else keys:
-        if cache and (data := cache.get(key)):
+        if cache and (data := cache.get(key, trial.masker, call.given)):
             trial.cache_keys.add((call.id.role, key))
             _log(call, "sampling", data | {"source": "cache"}, numbered=backend.has_memory)
             return Reply.from_data(data)
@@ -107,10 +131,22 @@ def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -
             "sample waits for a batch. Run this eval without batches.",
         )
     reply, data = _from_batch(call, backend, tariff, run) or _live(call, backend, tariff, run)
-    if cache and keys:
+    if cache and keys and OVER_LIMIT not in data:
         trial.cache_keys.add((call.id.role, keys[0]))
-        cache.put(keys[0], data)
+        cache.put(keys[0], data, trial.masker)
     return Reply.from_data(data, reply.original)
+
+
+def _with_its_own_seed(call: Call) -> Request:
+    """Under one seed, each repeat and each vote would be the same draw."""
+    request, step = call.request, call.trial.key.repeat + _SEEDS_PER_VOTE * call.nth
+    if not (step and is_under_test(request.role)):
+        return request
+    # To llama.cpp, a negative seed means a random one.
+    own = {
+        k: v + step for k, v in request.params.items() if k in SEEDS and type(v) is int and v >= 0
+    }
+    return replace(request, params={**request.params, **own}) if own else request
 
 
 def _live(
@@ -137,6 +173,7 @@ def _from_batch(
     if not (batches := backend.batches):
         return None
     ticket = call.ticket
+    call.trial.masker.learn(call.given)  # The batch's results may repeat a secret of the prompt.
     while True:
         call.request = replace(call.request, ticket=ticket, charges=[])
         if batches.has_answer(ticket):
@@ -189,6 +226,7 @@ def _settle(
     data = {"prompt": request.prompt, "params": request.params, **reply.to_data()}
     data["params"] = redaction.conceal_params(data["params"])
     data |= {"finish_reason": "length"} if call.truncated else {}
+    data |= {OVER_LIMIT: call.over_limit} if call.over_limit else {}
     data |= {"inner_cost_usd": total(call.inner_costs)} if call.inner_costs else {}
     if request.kind in _OWN_EVENTS:
         event_type, data = _OWN_EVENTS[request.kind], reply.details
@@ -203,7 +241,7 @@ def _settle(
         _log(call, event_type, data, numbered=is_numbered, replayable=not failure)
     if failure:
         raise failure
-    is_metered = event_type == "sampling" and tariff and tariff.is_metered
+    is_metered = event_type == "sampling" and tariff and tariff.is_metered and not reply.over_limit
     if budget and tariff and is_metered and (lack := budget.lacks(data)):
         cure = " Have it return cost_usd, or usage with prices; prices of 0 say that it is free."
         cure *= backend.is_application

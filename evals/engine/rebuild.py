@@ -3,30 +3,41 @@
 import math
 from collections.abc import Iterable
 
-from evals.core import SampleKey
+from evals.core import OVER_LIMIT, SampleKey
 from evals.engine.replay import Replay, may_be_stray
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.store.log import EventLog, LogFile
 from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
+from evals.util.dotted import value_at
 from evals.util.paths import replacing
 
 
 class Standing:
     """Given a log's outcomes in order, says which a resume keeps.
 
-    Errors are tried again, and a later sample loop may have been built on their absence.
+    Errors are tried again, and a later sample loop may have been built on their absence. So are
+    the samples that ran into a limit that has been raised.
     """
 
-    def __init__(self) -> None:
-        self._last_loop = math.inf
+    def __init__(self, log: EventLog) -> None:
+        self._log, self._last_loop = log, math.inf
 
     def __call__(self, outcome: Line) -> bool:
         loop, errored = outcome.get("loop", 0), "error" in outcome["data"]
+        errored |= _is_past_an_old_limit(outcome, self._log)
         if errored:
             self._last_loop = min(self._last_loop, loop)
         # A row that was asked out of turn may now get its turn. Its replies are kept.
         return not errored and loop <= self._last_loop and OUT_OF_TURN not in outcome["data"]
+
+
+def _is_past_an_old_limit(line: Line, log: EventLog) -> bool:
+    key, _, allowed = str(line["data"].get(OVER_LIMIT) or "").partition("=")
+    try:
+        return bool(allowed) and float(str(value_at(log.spec["run_config"], key))) > float(allowed)
+    except (LookupError, ValueError):  # It is a limit of a registry's solver, or a default.
+        return False
 
 
 def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, merging: bool) -> Replay:
@@ -34,7 +45,7 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
 
     A resume drops errors, to try those samples again. A merge keeps them; its lines come numbered.
     """
-    replay, stands = Replay(target.path), Standing()
+    replay, stands = Replay(target.path), Standing(log)
     # A sample's derived events are written together, just before its outcome.
     waiting: list[Line] = []
     last_id = -1
@@ -50,7 +61,8 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
             last_id = max(last_id, line["event_id"])
             if is_paid(line):
                 replay.has_strays |= may_be_stray(line)
-                keep(key_of(line), line)
+                is_void = _is_past_an_old_limit(line, log)
+                keep(key_of(line), line | {"call": ""} if is_void else line)
             elif not is_outcome(line):
                 waiting.append(line)
             else:

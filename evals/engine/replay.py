@@ -13,6 +13,8 @@ from evals.util import jsonio, redaction
 
 #: The parameters that templates give defaults for.
 TEMPLATE_DEFAULTS = frozenset({"temperature", "max_tokens"})
+#: These are sent with another value for each repeat, and are logged as they were sent.
+SEEDS = frozenset({"seed", "random_seed"})
 # Servers refuse these, and a request then goes without them.
 _MAY_BE_DROPPED = TEMPLATE_DEFAULTS | {
     *("top_p", "n", "stop", "seed", "logprobs", "top_logprobs", "logit_bias"),
@@ -187,9 +189,9 @@ def _answer(lines: list[Line], call: Call, overlooked: Set[str]) -> Line | None:
             return line
         asked = line["data"].get("asked_with", line["data"].get("params", {}))
         # A rescore's copy has the parameters of the template that first asked.
-        ignored = overlooked | (
-            TEMPLATE_DEFAULTS if line["data"].get("source") == "rescore" else set()
-        )
+        is_copy = line["data"].get("source") == "rescore"
+        ignored = overlooked | (TEMPLATE_DEFAULTS if is_copy else set())
+        ignored |= SEEDS if not _is_old(line) else set()
         sent, wanted = (_without(p, ignored) for p in (asked, call.request.params))
         dropped = (wanted.keys() - sent.keys()) & _MAY_BE_DROPPED
         if jsonio.digest(sent) == jsonio.digest(_without(wanted, dropped)):

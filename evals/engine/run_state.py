@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from evals.core import Backend, Halt, Reply, Request, SampleKey, Tariff, is_under_test
@@ -17,6 +18,7 @@ from evals.engine.rounds import Rounds
 from evals.engine.trial import Call, Trial
 from evals.store.cache import Cache
 from evals.store.log import EventLog
+from evals.util import redaction
 from evals.util.user_code import Functions
 
 logger = logging.getLogger("evals")
@@ -37,6 +39,8 @@ class Part:
     peers: int = 1
     #: For a merge: why a shard did not finish. Later sample loops would build on a part.
     stopped: str | None = None
+    #: Where the jobs and shards of the command keep count of their one budget.
+    ledger: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -138,8 +142,8 @@ class RunState:
     def warn(self, message: str, topic: str | None = None) -> None:
         with self._lock:
             if (topic or message) not in self.warnings:
-                self.warnings[topic or message] = message
-                logger.warning(message)
+                self.warnings[topic or message] = shown = redaction.scrub(message)
+                logger.warning(shown)
 
     def halt(self, reason: str, *, interrupted: bool = False) -> None:
         with self._lock:

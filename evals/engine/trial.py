@@ -10,6 +10,7 @@ from typing import NamedTuple
 from evals.core import Backend, Batches, JsonObject, Reply, Request, SampleKey, Tariff
 from evals.store.events import Line
 from evals.store.log import EventLog
+from evals.store.masking import Masker
 from evals.util import jsonio
 
 #: An eval may ask from several threads within one sample.
@@ -53,7 +54,12 @@ class Trial:
     asked: dict[CallId, int] = field(default_factory=dict)
     #: Requests that failed. They fail the sample even if the eval catches the exception.
     failures: dict[CallId | None, BaseException] = field(default_factory=dict)
+    masker: Masker = field(default_factory=Masker)
     truncated: bool = False
+    #: The limit of turns, time or tokens that kept the system under test from answering.
+    over_limit: str | None = None
+    #: True if its conversation with a service has begun anew, so that no logged turn is of it.
+    is_restarted: bool = False
     #: Logged calls that are still to be replayed: under None its own log's, else a rescore's.
     unreplayed: dict[CallId | None, list[Line]] = field(default_factory=dict)
     #: Those that have been used, each with its role.
@@ -71,11 +77,21 @@ class Trial:
     #: The role and kind of each call that was replayed though its back end would remember it.
     unremembered: set[tuple[str, str]] = field(default_factory=set)
 
+    @property
+    def why_unanswered(self) -> str | None:
+        return self.over_limit and f"No answer within {self.over_limit}."
+
     def lines(self, events: list[Line]) -> list[Line]:
         return self.log.stamped(self.key, self.row_hash, events)
 
     def commit(self, events: list[Line]) -> int:
-        return self.log.commit(self.lines(events))
+        return self.log.commit(self.lines(events), self.masker)
+
+    def run_into(self, limit: str, outer: Call | None) -> None:
+        """The calls that are under way are logged with it, so that their replay has it too."""
+        self.over_limit = self.over_limit or limit
+        for call in (*outer.outer, outer) if outer else ():
+            call.over_limit = call.over_limit or limit
 
     def count(self, identity: CallId) -> tuple[int, int]:
         """How often it was asked before: with these parameters, and with any."""
@@ -101,10 +117,16 @@ class Call:
         self.failed: list[CallId] = []
         self.inner_costs: list[float | None] = []
         self.truncated = False
+        self.over_limit: str | None = None
         #: True if other code, which is in flight itself, waits for it.
         self.is_inner = outer is not None
         #: The data of the `sampling` events that a user's code recorded while it answered.
         self.recorded: list[JsonObject] | None = None
+
+    @property
+    def given(self) -> object:
+        """Where a secret that its logged reply has may be found again."""
+        return [self.request.prompt, self.trial.sample]
 
     @property
     def ticket(self) -> str:

@@ -12,7 +12,7 @@ from evals.core import (
     Request,
     is_under_test,
 )
-from evals.core.spec import ModelSpec, section_of
+from evals.core.spec import RETIRED_HTTP_ARG, ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import caller
@@ -175,4 +175,7 @@ def code_cache_scope(spec: ModelSpec) -> list[object] | None:
     if spec.version is None:
         return None
     bearing = {"class_", "args", "version", "name", "api", "params", "conversation"}
-    return [spec.model_dump(include=bearing), spec.base_url or default_base_url()]
+    settings = spec.model_dump(include=bearing)
+    if spec.api == "http":
+        settings["args"][RETIRED_HTTP_ARG] = False
+    return [settings, spec.base_url or default_base_url()]

@@ -90,7 +90,7 @@ class RecorderBase(EventLog):
             self.start()
             line = {"final_report": final_report, "run_id": self.spec["run_id"], **extra}
             with self._lock:
-                self.file.append([line])
+                self.file.append(line)
 
     def record_event(self, type: str, data: object = None, sample_id: str | None = None) -> None:
         trial, call = self.trial_named(sample_id), current_scope().call
@@ -184,9 +184,8 @@ class DummyRecorder(RecorderBase):
         super().__init__(run_spec)
         self.log = log
 
-    def _write(self, lines: list[Line]) -> None:
-        super()._write(lines)
-        for line in lines if self.log else ():
+    def _show(self, line: Line) -> None:
+        if self.log:
             # As ASCII, so that a reply cannot send escape sequences to the terminal.
             data = json.dumps(jsonio.plain(line["data"]))
             print(line["sample_id"], line["type"], data, file=sys.stderr)

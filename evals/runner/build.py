@@ -5,7 +5,7 @@ from pathlib import Path
 from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path
 from evals.core import InputError
-from evals.core.spec import CommonArgs, ModelSpec, RunSpec, section_of, validated
+from evals.core.spec import CommonArgs, ModelSpec, Rubric, RunSpec, section_of, validated
 from evals.data.files import DataFiles, hash_file
 from evals.engine.run_state import Participant, RunState
 from evals.engine.scope import current_scope, entering
@@ -61,7 +61,8 @@ def data_files(spec: RunSpec, library: Library, encoding: str, remedy: str | Non
 
 def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles) -> Eval:
     eval_class = load_class(spec.eval.class_)
-    registry = Registry._for_run(library, spec.modelgraded, spec.eval.registry)
+    rubric = spec.modelgraded and validated(Rubric, redaction.reveal(spec.modelgraded.model_dump()))
+    registry = Registry._for_run(library, rubric, spec.eval.registry)
     _check_pin(spec, files)
     # A registry's solver may name a data file of that registry.
     own_folders, files.folders = files.folders, [*files.folders, *files.elsewhere]

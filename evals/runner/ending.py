@@ -38,10 +38,10 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
     tally = run.log.tally
     scored = len(tally.outcomes) - tally.errors.total()
     if invalid := sum(outcome.facts.get("choice") == INVALID for outcome in tally.outcomes):
-        run.warn(
-            f"{invalid} of the judge's {scored} verdicts named no choice. `score` counts "
-            "them as the lowest; `score_of_valid` and comparisons leave them out."
-        )
+        fate = "They are left out of the score."
+        if tally.score_counts["score"] > tally.score_counts["score_of_valid"]:
+            fate = "`score` counts them as the lowest; `score_of_valid` and comparisons do not."
+        run.warn(f"{invalid} of the judge's {scored} verdicts named no choice. {fate}")
     _warn_of_reading(run, spec, scored)
     if slow := tally.count("timed_out"):
         run.warn(
@@ -127,6 +127,25 @@ def below_floor(report: Report, floor: float | None) -> str | None:
     if failed := report.get("must_pass", {}).get("failed"):
         problems.append(must_pass_failures(failed))
     return " ".join(filter(None, problems)) or None
+
+
+def short_of_perfect(report: Report) -> str | None:
+    """Why not every row has passed, if it has not."""
+    name = report["primary_metric"] or ""
+    score, ends = report["metrics"].get(name), report["ranges"].get(name)
+    if failed := report.get("must_pass", {}).get("failed"):
+        return must_pass_failures(failed)
+    if score is None:
+        return "No row passed or failed."
+    if not ends:
+        return f"{name} has no known range, so nothing says what passes. Set min_score."
+    rule = "Without a min_score, every row must pass."
+    best = ends[1 if report["higher_is_better"] else 0]
+    if abs(score - best) > 1e-12:
+        return f"{name} is {score:.4g}. {rule}"
+    if abs((worst := report.get("worst_case", score)) - best) > 1e-12:
+        return f"With {not_scored(report)} as the worst score, {name} is {worst:.4g}. {rule}"
+    return None
 
 
 def _low_score(report: Report, floor: float) -> str | None:

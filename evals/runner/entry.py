@@ -9,6 +9,7 @@ from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import resumed
 from evals.core import InputError
+from evals.engine.run_state import Part
 from evals.runner.baselines import refuse_lone_baseline, refuse_unless_it_can_race
 from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
@@ -22,7 +23,9 @@ from evals.runner.result import (
     INTERRUPTED,
     JobResult,
     Observer,
+    may_have_more_to_ask,
 )
+from evals.runner.spending import shared_ledger
 from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit
 from evals.store.folder import LOG_FILE, holding, read_report, read_spec
@@ -66,7 +69,11 @@ def execute(invocation: Invocation, observer: Observer) -> Finished:
         unit = Unit(job.spec, folder_for(job), functions=invocation.functions)
     if launcher is not None and unit.spec.shards == 1:
         raise InputError("A launcher runs the jobs of a sweep or shards. Add -m, or shards=N.")
-    return Finished(_finish([unit], _launcher(launcher, unit.functions), observer, unit.folder))
+    launcher = _launcher(launcher, unit.functions)
+    with shared_ledger([unit], unit.folder) as ledger:
+        (result,) = _finish([unit], launcher, observer, unit.folder, ledger)
+    result.has_floor = unit.spec.min_score is not None
+    return Finished([result])
 
 
 def _launcher(config: Any, functions: Functions) -> Any:
@@ -81,6 +88,7 @@ def _launcher(config: Any, functions: Functions) -> Any:
 def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
     results: dict[int, JobResult] = {}
     units: dict[int, Unit] = {}
+    every: list[Unit] = []
     if sweep.plan.launcher is not None and sweep.folder is None:
         raise InputError(
             "recorder=console cannot be used with a launcher, because its workers write to a "
@@ -94,32 +102,36 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
                 results[index] = JobResult(problem=job.error, exit_code=BAD_INPUT, label=job.label)
                 observer.ended(results[index])
                 continue
-            unit = Unit(job.spec, folder, job.label, functions=functions)
+            every.append(unit := Unit(job.spec, folder, job.label, functions=functions))
             earlier = _from_disk(unit)
             # A racer finds its verdict again, with no request, since its baseline may be mended.
             if earlier and _leaves_nothing_to_do(earlier) and not job.spec.until:
                 results[index] = earlier
             else:
                 units[index] = unit
-        finished = _finish(list(units.values()), launcher, observer, sweep.folder)
+        with shared_ledger(every, sweep.folder) as ledger:
+            finished = _finish(list(units.values()), launcher, observer, sweep.folder, ledger)
     results |= dict(zip(units, finished, strict=True))
+    for index, job in enumerate(sweep.plan.jobs):
+        results[index].has_floor = bool(job.spec and job.spec.min_score is not None)
     return Finished([results[index] for index in sorted(results)], True, sweep.folder)
 
 
 def _leaves_nothing_to_do(result: JobResult) -> bool:
-    if not (report := result.report) or report["status"] != "complete":
+    if not (report := result.report) or may_have_more_to_ask(report):
         return False
-    return not (report["errors"] or report.get("undelivered_events") or "early_stop" in report)
+    return not (report.get("undelivered_events") or "early_stop" in report)
 
 
 def _finish(
-    units: list[Unit], launcher: Any, observer: Observer, home: Path | None
+    units: list[Unit], launcher: Any, observer: Observer, home: Path | None, ledger: Path | None
 ) -> list[JobResult]:
     """Launch all the runs and shards together, then merge each sharded run."""
     results: dict[int, JobResult] = {}
     sharded: dict[int, Sharded] = {}
     for unit in units:
         refuse_unless_it_can_race(unit.spec, launcher)
+        unit.part = Part(ledger=ledger)
     parts: dict[int, list[Unit]] = {}
     with contextlib.ExitStack() as resources:
         for index, unit in enumerate(units):

@@ -147,17 +147,18 @@ class Heat:
             return
         run = Results(lane.folder)
         try:
-            c = verdict.standing(run, baseline)
+            matchup = verdict.standing(run, baseline)
         except InputError as error:
             if any(run.tally.scored()):
                 lane.run.halt(f"{error} {_TO_THE_END}")
             return
-        if not c.metric.is_bounded:
-            lane.run.halt(f"until=settled needs the range of {c.metric.name}. {_TO_THE_END}")
+        if not (metric := matchup.wholes[0].metric).is_bounded:
+            lane.run.halt(f"until=settled needs the range of {metric.name}. {_TO_THE_END}")
         # A few early errors can be more than the share that the whole run is going to have.
         tally, tolerated = run.tally, lane.unit.spec.tolerate_errors
         is_unlucky = 0 < tolerated < tally.errors.total() / len(tally.outcomes)
-        lane.is_settled = verdict.is_settled(c) and not is_unlucky
+        is_known = verdict.is_settled(matchup, lane.loop.asked, lane.loop.parts)
+        lane.is_settled = is_known and not is_unlucky
 
     def _finish(self, leader: _Lane, challengers: Sequence[_Lane]) -> None:
         while leader.goes_on and leader.loop.asked < leader.paid_for:

@@ -23,6 +23,15 @@ class JobResult:
     exit_code: int = INCOMPLETE
     #: What sets the job apart in its sweep.
     label: str = ""
+    #: True if it has a `min_score`.
+    has_floor: bool = False
+
+
+def may_have_more_to_ask(report: Report | None) -> bool:
+    """A resume tries errors again, and may have raised a limit."""
+    return (
+        not report or report["status"] != "complete" or bool(report["errors"]) or "limits" in report
+    )
 
 
 class Observer:

@@ -33,6 +33,7 @@ from evals.store.folder import (
     keeping_rows,
     write_spec,
 )
+from evals.store.ledger import Ledger
 from evals.store.log import LogFile
 from evals.util import jsonio, redaction
 from evals.util.open_files import spare_files
@@ -56,6 +57,7 @@ class Run:
         self.spec, self.folder, self._observer, self._stage = spec, folder, observer, part.stage
         self._sends_nothing = part.stage in ("validate", "preview")
         self._resuming = folder is not None and (folder / CONFIG_FILE).exists()
+        redaction.register_environment()
         self.recorder = self._make_recorder()
         self._library = build.library_of(spec)
         options = RunOptions(
@@ -75,12 +77,13 @@ class Run:
         self.state = RunState(options, self.recorder)
         self.state.on_progress = observer.progress
         self.files = build.data_files(spec, self._library, options.args.encoding, self._remedy())
+        self.files.is_resumed = self._resuming or part.stage == "shard"
         self._started = False
         #: For a merge: the shards' events.
         self.merged_lines: Iterable[Line] | None = None
 
     def treat_as_resumed(self) -> None:
-        self._resuming = True
+        self._resuming = self.files.is_resumed = True
         self.files.remedy = self._remedy()
 
     def _make_recorder(self) -> RecorderBase:
@@ -137,7 +140,11 @@ class Run:
             guards.cache = Cache(Path(spec.cache_path or default_cache()).expanduser(), run.warn)
             run.resources.callback(guards.cache.close)
         if spec.budget.usd or spec.budget.tokens:
-            guards.budget = Budget(spec.budget, run.options.part.shards, run.log.tally)
+            ledger, part = None, run.options.part
+            if part.ledger:
+                ledger = Ledger(part.ledger, spec.run_id, part.shard if is_shard else None)
+                run.resources.enter_context(ledger.taking_part())
+            guards.budget = Budget(spec.budget, run.log.tally, ledger)
         guards.saved_replies = saved_replies(spec)
         if spec.until and self.folder:
             baseline_folder(spec.provenance.race, self.folder)
@@ -221,6 +228,7 @@ class Run:
         kept = self.files.expected if self._resuming else {}
         data = list((kept | self.files.read).values())
         spec = self.spec.with_provenance(data=data, application=self._application)
+        spec = spec.with_provenance(function=self._function)
         self.spec = keeping_rows(spec, folder)
         write_spec(self.spec, folder)
 
@@ -237,6 +245,12 @@ class Run:
             )
         return first or now
 
+    @functools.cached_property
+    def _function(self) -> dict[str, str] | None:
+        tested = (each.backend for each in self.state.participants if each.role == "model")
+        now = next(filter(None, (backend.describe() for backend in tested)), None)
+        return self.spec.provenance.function or redaction.conceal(now)
+
     def _conclude(self, returned: object) -> JobResult:
         run, recorder = self.state, self.recorder
         recorder.start()
@@ -252,7 +266,7 @@ class Run:
                 None if self._stage == "shard" else verdict.own(run, self.spec, self.folder)
             )
             ending = ending_of(run, self.spec, comparison)
-            report = build_report(recorder.spec, recorder.tally, returned, ending)
+            report = build_report(recorder.spec, recorder.tally, _scrubbed(returned), ending)
             result = JobResult(
                 report, self.folder, exit_code=exit_code(run, report, self.spec.min_score)
             )
@@ -303,6 +317,11 @@ class Run:
             problems.append(f"Cannot write the report in {folder}: {error.strerror}.")
             result.exit_code = result.exit_code or INCOMPLETE
         result.problem = "\n".join(filter(None, [result.problem, *problems])) or None
+
+
+def _scrubbed(results: Mapping[str, object]) -> dict[str, object]:
+    """An eval may report any text."""
+    return dict(redaction.map_text(jsonio.plain(results), lambda _, text: redaction.scrub(text)))
 
 
 def _most_at_once(spec: RunSpec) -> int | None:

@@ -1,12 +1,14 @@
 """A run's own verdict: against its baseline, or between the two sides that it holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.suite import Suite
 from evals.analysis.results import Results
+from evals.analysis.stats.within_rows import LEVEL, rows_to_show_a_collapse
 from evals.analysis.summary import per_sample_metric
 from evals.core import InputError, Interval, JsonObject
 from evals.core.spec import VERSUS_CLASS, RunSpec, amount_in
@@ -20,41 +22,69 @@ def refuse_wide_margin(margin: str | None, ranges: Mapping[str, Interval]) -> No
         raise InputError(f"margin={margin} allows any loss. Write 3 points as 0.03 or 3%.")
 
 
-def standing(run: Results, baseline: Results | None) -> Comparison:
-    """What `evals compare` finds. Raises InputError if that cannot compare them."""
-    a = baseline or run
-    # A log that is still open has no report, which would name the primary metric.
-    declared = next(iter(a.config["eval"]["metrics"]), None)
-    is_open = not a.is_complete and per_sample_metric(declared, a.tally)
-    return Matchup(a, run, Criteria((str(declared) if is_open else PRIMARY,))).wholes[0]
+def _criteria(baseline: Results) -> Criteria:
+    """A log that is still open has no report, which would name the primary metric."""
+    declared = next(iter(baseline.config["eval"]["metrics"]), None)
+    is_open = not baseline.is_complete and per_sample_metric(declared, baseline.tally)
+    return Criteria((str(declared) if is_open else PRIMARY,))
 
 
-def is_settled(c: Comparison) -> bool:
-    """As for a gate, a B that fails on its hard samples must not look better for it."""
+def standing(run: Results, baseline: Results | None) -> Matchup:
+    """Raises InputError if `evals compare` cannot compare them."""
+    return Matchup(baseline or run, run, _criteria(baseline or run))
+
+
+def is_settled(matchup: Matchup, asked: int, parts: Sequence[Sequence[int]]) -> bool:
+    """`parts` has the places of the samples of each group and check, of which `asked` are in.
+
+    As for a gate, B must not look better for failing on its hard samples, or in a corner.
+    """
+    c = matchup.wholes[0]
     if c.verdict in (WORSE, UNDECIDED):
         return c.verdict == WORSE
-    return c.worst_case is None or c.verdict_on(c.worst_case) == c.verdict
+    if c.worst_case and c.verdict_on(c.worst_case) != c.verdict:
+        return False
+    enough = rows_to_show_a_collapse(len(parts) + 1)
+    if any(places[:enough][-1] >= asked for places in parts):
+        return False
+    return not any(_may_collapse(part) for part in matchup.parts if part.paired)
+
+
+def _may_collapse(c: Comparison) -> bool:
+    """A loss only keeps the race going. To stop on it would be to test it at every batch."""
+    if not c.change.is_loss:
+        return False
+    before, after = (abs(mean - c.metric.worst) for mean in c.change.means)
+    return after <= before / 2 or c.change.loss_test.p_value <= LEVEL
 
 
 def own(state: RunState, spec: RunSpec, folder: Path | None) -> JsonObject | None:
-    """For the report. None if the run has no verdict of its own."""
+    """For the report: what `evals compare` finds. None if the run has no verdict of its own."""
     if not (folder and (spec.until or spec.eval.class_ == VERSUS_CLASS)):
         return None
     try:
         baseline = (run := Results(folder)).baseline()
         if baseline and (errors := baseline.tally.errors.total()):
             state.warn(f"The verdict leaves out {errors:,} samples on which the baseline failed.")
-        return _as_saved(standing(run, baseline)) if baseline or run.is_versus else None
+        if not (baseline or run.is_versus):
+            return None
+        runs = [baseline, run] if baseline else [run]
+        suite = Suite(runs, _criteria(runs[0]), by_eval=False)
+        if not suite.matchups:
+            raise InputError(suite.contenders[-1].why_alone)
+        return _as_saved(suite.matchups[0])
     except InputError as error:
         if not state.halted:
             state.warn(f"There is no verdict. {error}")
         return None
 
 
-def _as_saved(c: Comparison) -> JsonObject:
+def _as_saved(matchup: Matchup) -> JsonObject:
+    c = matchup.wholes[0]
     difference, worst = c.change.difference, c.worst_case
+    fallen = [part.group or part.metric.name for part in matchup.compared if part.fell]
     return {
-        "verdict": c.verdict,
+        "verdict": matchup.verdict,
         "baseline": None if c.pairing.is_versus else c.pairing.runs[0].run_id,
         "metric": c.metric.name,
         "difference": difference.mean,
@@ -64,4 +94,5 @@ def _as_saved(c: Comparison) -> JsonObject:
         "margin": c.metric.margin,
         "paired": c.paired,
         "worst_case": worst and c.verdict_on(worst),
+        **({"worse_on": fallen} if fallen and c.verdict != WORSE else {}),
     }

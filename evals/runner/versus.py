@@ -12,7 +12,8 @@ from evals.config.invocation import Invocation
 from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS, Side, Sides
 from evals.data.files import passed_rows
-from evals.data.tables import column_key
+from evals.data.tables import marks_must_pass
+from evals.store.masking import lost_secret
 from evals.store.tally import B_FAILED
 
 _FROM_THE_RUNS = ("model", "solver", "eval", "eval_set", "eval.args.samples_jsonl")
@@ -26,16 +27,18 @@ def with_pairs(invocation: Invocation) -> Invocation:
     if not any(key.partition(".")[0] == "judge" for key in invocation.keys):
         raise InputError("versus needs a judge: add judge=MODEL.")
     a, b = map(_finished, invocation.versus)
-    pairing = pair(a, b)
+    pairing = pair(a, b, by_grades=False)
     answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if x.errored < 1]
     if all(y.errored == 1 for _, y in answered):
         raise InputError(f"{a.run_id} and {b.run_id} have answered no sample in common.")
     answered.sort(key=lambda both: both[0].key.place)
-    unpaired = len(pairing.a) - len(answered) + pairing.added + pairing.removed + pairing.edited
+    if not (rows := list(_rows(a, b, answered))):
+        raise InputError(str(lost_secret()))
+    unpaired = len(pairing.padded.a) - len(rows) + pairing.dropped
     other = copy.copy(invocation)
-    other.rows = passed_rows(_rows(a, b, answered))
+    other.rows = passed_rows(rows)
     first, second = (Side(run_id=run.run_id, name=_name(run, a, b)) for run in (a, b))
-    other.sides = Sides(a=first, b=second, pairs=len(answered), unpaired=unpaired)
+    other.sides = Sides(a=first, b=second, pairs=len(rows), unpaired=unpaired)
     facts = [f for f in ("cluster", "group") if all(f in x.first.facts for x, _ in answered)]
     given = {"model": "dummy", "eval": "versus", "eval.args.samples_jsonl": PASSED_ROWS}
     given |= {f"eval.args.{fact}_by": fact for fact in facts}
@@ -62,8 +65,11 @@ def _rows(a: Results, b: Results, pairs: list[tuple[Sample, Sample]]) -> Iterato
     theirs = iter(first_repeats(b, replied, lambda outcome: not outcome.error))
     for x, (_, sample) in zip(ours, pairs, strict=True):
         y = next(theirs) if sample.errored < 1 else None
+        first, second = x.real_reply, y.real_reply if y else ""
+        if first is None or second is None:
+            continue
         row = dict(x.outcome.get("fields") or {})
         row |= {name: x.outcome[name] for name in ("id", "cluster", "group") if name in x.outcome}
-        row |= {"input": asked_of_both(x, y or x), "reply_a": x.whole_reply}
-        row |= {"reply_b": y.whole_reply} if y else {"reply_b": "", B_FAILED: True}
-        yield {name: value for name, value in row.items() if column_key(name) != "must_pass"}
+        row |= {"input": asked_of_both(x, y or x), "reply_a": first, "reply_b": second}
+        row |= {} if y else {B_FAILED: True}
+        yield {name: value for name, value in row.items() if not marks_must_pass(name)}

@@ -10,7 +10,6 @@ from evals.analysis.comparing.gate import Gate
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats.data import as_data, of_suite
 from evals.analysis.formats.fallen import fallen_groups
-from evals.analysis.formats.sentences import ALL_FAIL
 from evals.analysis.lookup import open_runs, reading_notes
 from evals.analysis.wording import counted
 from evals.cli import compare as command
@@ -123,15 +122,14 @@ def compare(
         jsonio.plain(data),
         blocks=list(command.suite_blocks(suite, limit, "limit=N for more")),
         objection="\n".join(each.reason for each in chosen_gate.objections(suite)),
-        cautions=list(dict.fromkeys(_cautions(suite))),
+        cautions=list(dict.fromkeys(_cautions(suite, chosen_gate))),
     )
 
 
-def _cautions(suite: Suite) -> Iterator[str]:
+def _cautions(suite: Suite, gate: Gate) -> Iterator[str]:
     """What a gate that passes should still say."""
     compared = [matchup.with_flips for matchup in suite.matchups]
-    if all(c.all_fail for c in compared):
-        yield ALL_FAIL
+    yield from filter(None, [gate.assurance(suite)])
     broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
     if suite.verdict == UNDECIDED and broken > fixed:
         yield (

@@ -7,8 +7,11 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from evals.analysis import export, wording
-from evals.analysis.results import Results
+from evals.analysis import export
+from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.suite import Suite
+from evals.analysis.results import Results, with_baselines
 from evals.cli.show import wrong_lines
 from evals.cli.summary import how_to_finish, report_blocks
 from evals.cli.terminal import Block
@@ -17,12 +20,11 @@ from evals.config.overrides import assignment
 from evals.config.source import escaped
 from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS
+from evals.runner.ending import short_of_perfect
 from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
 from evals.scripting.passed import FunctionNames, check_entries, saved_rows
 from evals.scripting.shown import Shown, as_text, without_our_frames
-from evals.store.folder import read_spec
-from evals.store.tally import PASSED
 from evals.util import jsonio
 from evals.util.terminal_text import printable
 
@@ -46,27 +48,27 @@ class RunResult(Shown):
         return list(export.records([Results(self.folder)]))
 
     def check(self) -> None:
-        """Raise AssertionError, with the failed rows, if it is incomplete or below `min_score`."""
-        __tracebackhide__ = True
-        job = self._job
-        if self["status"] != "complete":
-            problem = (
-                f"The run is incomplete. {self['stopped'] or 'Some samples ended in an error.'}"
-            )
-        elif job.exit_code == GATE_FAILED:
-            problem = str(job.problem)
-        else:
-            # pytest hides what a passing test logs, but lists its warnings.
-            for warning in self._cautions():
-                warnings.warn(warning, stacklevel=2)
-            return
-        raise AssertionError(as_text([problem, "", *self._blocks(_ROWS_IN_A_FAILURE)]))
+        """Raise AssertionError, with the failed rows, if it is incomplete or below `min_score`.
 
-    def _cautions(self) -> Iterator[str]:
-        yield from map(printable, self["warnings"])
-        passed = self["metrics"].get(PASSED, 1)
-        if passed != 1 and self.folder and read_spec(self.folder).min_score is None:
-            yield f"passed is {wording.number(passed)}, but with no min_score that fails no test."
+        Without a `min_score`, every row must pass; a run with a verdict must pass the gate.
+        """
+        __tracebackhide__ = True
+        if problem := self._problem():
+            raise AssertionError(as_text([problem, "", *self._blocks(_ROWS_IN_A_FAILURE)]))
+        # pytest hides what a passing test logs, but lists its warnings.
+        for warning in self["warnings"]:
+            warnings.warn(printable(warning), stacklevel=2)
+
+    def _problem(self) -> str | None:
+        job = self._job
+        if self["status"] != "complete" or not job.report:
+            return f"The run is incomplete. {self['stopped'] or 'Some samples ended in an error.'}"
+        if job.has_floor:
+            return job.problem if job.exit_code == GATE_FAILED else None
+        if self.folder and (run := Results(self.folder)) and (run.is_versus or run.baseline()):
+            suite = Suite(with_baselines([run]), Criteria(), by_eval=False)
+            return " ".join(f"Gate failed: {o.reason}" for o in Gate().objections(suite)) or None
+        return short_of_perfect(job.report)
 
     def _blocks(self, limit: int = _ROWS_PRINTED) -> Iterator[Block]:
         if not (report := self._job.report):

@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from evals.core import InputError, JsonObject, Reply, Warn
 from evals.store.events import check_format
-from evals.util import jsonio, redaction
+from evals.store.masking import MASKED, Masker
+from evals.util import jsonio
 
 CACHE_FORMAT = 1
 
@@ -49,22 +50,22 @@ class Cache:
                 f"Cannot open the cache {path}: {error}. Move it away, or set cache_path."
             ) from error
 
-    def get(self, key: str) -> JsonObject | None:
-        """A damaged row is a miss, and the next reply takes its place."""
+    def get(self, key: str, masker: Masker, given: object) -> JsonObject | None:
+        """A row that is damaged, or has lost a secret, is a miss. The next reply replaces it."""
         rows = self._execute("SELECT CAST(reply AS BLOB) FROM replies WHERE key = ?", key)
         try:
             data: JsonObject = json.loads(rows[0][0])
             _Row.model_validate({**data, "texts": Reply.from_data(data).texts}, strict=True)
         except (LookupError, TypeError, ValueError, RecursionError):
             return None
-        return data
+        marks = {MASKED: data.pop(MASKED)} if MASKED in data else {}
+        data, lost = masker.restored({"data": data, **marks}, given)
+        return None if lost else data
 
-    def put(self, key: str, data: JsonObject) -> None:
-        self._execute(
-            "REPLACE INTO replies VALUES (?, ?)",
-            key,
-            redaction.without_long_keys(jsonio.dumps(data)),
-        )
+    def put(self, key: str, data: JsonObject, masker: Masker) -> None:
+        line, _ = masker.saved({"call": "", "data": data})
+        marks = {MASKED: line[MASKED]} if MASKED in line else {}
+        self._execute("REPLACE INTO replies VALUES (?, ?)", key, jsonio.dumps(line["data"] | marks))
 
     def _execute(self, statement: str, *values: str) -> list[tuple[bytes]]:
         try:

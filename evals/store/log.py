@@ -4,15 +4,15 @@ import base64
 import hashlib
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from evals.core import Halt, JsonObject, SampleKey
 from evals.store.events import LOG_FORMAT, Line, is_outcome, is_paid, new_run_id, now, read_log
+from evals.store.masking import Masker
 from evals.store.tally import Tally
-from evals.util import jsonio, redaction
 from evals.util.paths import replacing
 
 _INLINE_IMAGE = re.compile(r'(?<!\\)"data:image/(png|jpeg|gif|webp);base64,([A-Za-z0-9+/]+={0,2})"')
@@ -40,21 +40,25 @@ class LogFile:
         self._file = self.path.open("ab", buffering=0)
         self.size = self._file.tell()
         if not self.size:
-            self.append([header])
+            self.append(header)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
         self._file = None
 
-    def append(self, lines: list[Line]) -> None:
+    def append(self, line: Line) -> None:
+        self.write([Masker().saved(line)[1]])
+
+    def write(self, lines: Iterable[str]) -> None:
+        """Of JSON that has been masked."""
         if self._file is None:
             raise Halt(self._failure)
-        text = "".join(jsonio.dumps(line) + "\n" for line in lines)
+        text = "".join(f"{line}\n" for line in lines)
         try:
             if '"data:image/' in text:
                 text = _INLINE_IMAGE.sub(self._keep_image, text)
-            unwritten = memoryview(redaction.without_long_keys(text).encode())
+            unwritten = memoryview(text.encode())
             self.size += len(unwritten)
             while unwritten:
                 unwritten = unwritten[self._file.write(unwritten) :]
@@ -125,7 +129,7 @@ class EventLog:
             finally:
                 self.close()
 
-    def commit(self, events: list[Line]) -> int:
+    def commit(self, events: list[Line], masker: Masker) -> int:
         """Number the events and write them together. Returns where in the file they start."""
         self.start()
         with self._lock:
@@ -134,14 +138,19 @@ class EventLog:
             for event in events:
                 event["event_id"], self.next_event_id = self.next_event_id, self.next_event_id + 1
             offset = self.file.size if self.file else 0
-            self._write(events)
-            for event in events:
+            saved = list(map(masker.saved, events))
+            if self.file:
+                self.file.write(text for _, text in saved)
+            self._keep(events)
+            for event, _ in saved:
                 self.tally.add(event)
+                self._show(event)
             return offset
 
-    def _write(self, lines: list[Line]) -> None:
-        if self.file:
-            self.file.append(lines)
+    def _show(self, line: Line) -> None:
+        """A recorder may print each event, as it is saved."""
+
+    def _keep(self, lines: list[Line]) -> None:
         if self.keeps_events:
             self._kept += [e for e in lines if not (self.file and (is_paid(e) or is_outcome(e)))]
 

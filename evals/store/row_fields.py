@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from evals.core import excerpt
-from evals.util import redaction
+from evals.util import redaction, secrets
 
 _MOST_FIELDS, _LONGEST_VALUE, _LONGEST_LIST = 32, 80, 8
 
@@ -20,7 +20,7 @@ def _as_texts(fields: Iterable[tuple[object, object]], prefix: str) -> Iterator[
     for name, value in fields:
         if type(value) is not str and isinstance(value, Mapping) and not prefix:
             yield from _as_texts(value.items(), f"{name}.")
-        elif (text := _as_text(value)).strip() and not redaction.may_name_a_secret(str(name)):
+        elif (text := _as_text(value)).strip() and not secrets.names_a_secret(str(name)):
             text = redaction.scrub(text[: 4 * _LONGEST_VALUE])
             yield f"{prefix}{name}", excerpt(text, _LONGEST_VALUE)
 

@@ -23,7 +23,9 @@ PASSED, CHECK_PREFIX = "passed", "checks/"
 PREFERENCE, CONTRADICTION, LONGER_WINS = "preference", "contradiction", "longer_wins"
 #: Why a pair of `versus` is unscored, if B's run had an error in place of the reply.
 B_FAILED = "b_failed"
-#: Marks a row that was asked after an early stop, only because it must pass.
+#: A digest of the source of the functions that checked a sample.
+CHECKS_HASH = "checks_hash"
+#: Marks a row that an early stop or `max_samples` left out, and was asked because it must pass.
 OUT_OF_TURN = "out_of_turn"
 
 _DOUBT_KINDS = get_args(DoubtKind)
@@ -37,8 +39,8 @@ class Outcome:
     repeat: int
     loop: int
     scores: Mapping[str, float]
-    #: Any of error (its kind), truncated, loose, unscored, unscored_checks, choice, label, group,
-    #: cluster and batch, and each kind of `Doubt`, with its cure if it has one.
+    #: Any of error (its kind), truncated, over_limit, loose, unscored, unscored_checks, choice,
+    #: label, group, cluster and batch, and each kind of `Doubt`, with its cure if it has one.
     facts: Mapping[str, Any]
     #: What a comparison pairs on. `sample_hash` is `row_hash` without any reply in the row.
     row_id: str | None = None
@@ -58,10 +60,9 @@ class Outcome:
 
     def lacks_verdict(self, metric: str) -> bool:
         """True if it has no such score because its judge or a check of its row could not tell."""
-        is_open = self.facts.get("choice") == INVALID or metric in self.facts.get(
-            "unscored_checks", ()
-        )
-        return is_open and metric not in self.scores
+        facts = self.facts
+        is_open = facts.get("choice") == INVALID or facts.get("unscored") == metric
+        return (is_open or metric in facts.get("unscored_checks", ())) and metric not in self.scores
 
 
 @dataclass
@@ -199,7 +200,7 @@ class Tally:
     def count(self, fact: str) -> int:
         return sum(bool(outcome.facts.get(fact)) for outcome in self.outcomes)
 
-    def cures(self, kind: DoubtKind) -> Counter[str]:
+    def cures(self, kind: str) -> Counter[str]:
         """How many outcomes with this doubt have each cure; the empty text stands for none."""
         found = (outcome.facts[kind] for outcome in self.outcomes if kind in outcome.facts)
         return Counter(sorted(cure if isinstance(cure, str) else "" for cure in found))

@@ -2,9 +2,9 @@
 
 import math
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -13,8 +13,10 @@ from evals.analysis.comparing import preference
 from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
+from evals.analysis.comparing.worst_case import Row, at_worst
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
+from evals.analysis.stats.within_rows import LEVEL, LossTest, Tries
 from evals.store.tally import CHECK_PREFIX
 from evals.store.usage import Usage
 
@@ -24,8 +26,18 @@ BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecid
 class Change:
     """B minus A over some pairs, tested."""
 
-    def __init__(self, method: Method, metric: Metric, rows: Iterable[tuple[int, float, float]]):
-        """Each row has a pair's place, A's value and B's. There must be one at least."""
+    def __init__(
+        self,
+        method: Method,
+        metric: Metric,
+        rows: Iterable[tuple[int, float, float]],
+        repeats: Callable[[], Iterable[Row]] = tuple,
+    ) -> None:
+        """Each row has a pair's place, A's value and B's. There must be one at least.
+
+        `repeats` gives the scores behind those values, where each is a draw of its own.
+        """
+        self._metric, self._repeats = metric, repeats
         self.places, self.before, self.after = array("i"), array("d"), array("d")
         for place, x, y in rows:
             self.places.append(place)
@@ -34,6 +46,26 @@ class Change:
         self.difference = method.test(self.places, self.before, self.after, metric.bounds)
         #: A suite corrects it for the other tests.
         self.p_value = min(1.0, method.family * self.difference.p_value)
+        #: That of a loss on these very rows. A suite sets it, since it depends on the other tests.
+        self.p_within_rows = 1.0
+
+    @property
+    def is_loss(self) -> bool:
+        return self._metric.sign * self.difference.mean < -1e-12
+
+    @property
+    def is_worse_on_these_rows(self) -> bool:
+        return self.p_within_rows <= LEVEL
+
+    @cached_property
+    def loss_test(self) -> LossTest:
+        passes = self._metric.passes
+        return LossTest(
+            Counter(
+                Tries(sum(map(passes, a)), len(a), sum(map(passes, b)), len(b))
+                for _, a, b in self._repeats()
+            )
+        )
 
     @property
     def means(self) -> tuple[float, float]:
@@ -59,14 +91,21 @@ class Unread(NamedTuple):
 
 @dataclass(eq=False)
 class Comparison:
-    """B against A on one metric, over all their pairs or those of one group."""
+    """B against A on one metric, over all their pairs or those of one group.
+
+    Its `verdict` is on questions like these. A gate also asks whether B `fell` on these very rows.
+    """
 
     method: Method
     metric: Metric
     #: Of all its pairs, with or without a value.
     places: Sequence[int]
+    #: Of its samples that only B has, in the padded pairing.
+    own_places: Sequence[int]
     max_unpaired: float
     group: str | None = None
+    #: True for a group or a check, which can fail a gate, but need not prove anything.
+    is_part: bool = False
 
     @property
     def pairing(self) -> Pairing:
@@ -78,15 +117,35 @@ class Comparison:
 
     @cached_property
     def change(self) -> Change:
-        return self._change_over(filter(self.metric.is_known, self.places))
+        return self._change_over(self.places)
 
-    def _change_over(self, places: Iterable[int]) -> Change:
-        metric = self.metric
-        return Change(self.method, metric, ((n, metric.a[n], metric.b[n]) for n in places))
+    def _change_over(self, places: Sequence[int]) -> Change:
+        metric, a, b = self.metric, self.pairing.a, self.pairing.b
+
+        def repeats() -> Iterable[Row]:
+            known = filter(metric.is_known, places if self._has_draws else ())
+            return (Row(n, a[n].scores(metric.source), b[n].scores(metric.source)) for n in known)
+
+        means = ((n, metric.a[n], metric.b[n]) for n in places if metric.is_known(n))
+        return Change(self.method, metric, means, repeats)
+
+    @property
+    def _has_draws(self) -> bool:
+        """A preference is one draw for both sides, and labels stand for other samples too."""
+        is_mean_score = not (self.metric.is_usage or self.metric.tries)
+        return is_mean_score and self.method.trusts_judge and not self.pairing.is_versus
 
     @property
     def verdict(self) -> str:
         return self.verdict_on(self.change)
+
+    @property
+    def fell(self) -> bool:
+        """True if B is worse, be it only on these rows."""
+        return self.fell_in(self.change)
+
+    def fell_in(self, change: Change) -> bool:
+        return change.is_worse_on_these_rows or self.verdict_on(change) == WORSE
 
     def verdict_on(self, change: Change, *, corrected: bool = True) -> str:
         difference, margin = change.difference, self.metric.margin
@@ -98,7 +157,7 @@ class Comparison:
     @property
     def decided_a_stop(self) -> bool:
         """The run stopped at just enough evidence, so any further correction would undo it."""
-        return self.group is None and self.method.stopped_on(self.metric.name)
+        return not self.is_part and self.method.stopped_on(self.metric.name)
 
     @property
     def is_doubtful(self) -> bool:
@@ -139,12 +198,12 @@ class Comparison:
     @cached_property
     def left_out(self) -> dict[str, int]:
         pairing = self.pairing
-        (a, b), added, removed = pairing.runs, pairing.added, pairing.removed
+        (a, b), added, removed = pairing.runs, len(pairing.added), pairing.removed
         counts = {"added": max(0, added - a.not_asked), "removed": max(0, removed - b.not_asked)}
-        counts["edited"] = pairing.edited
+        counts["edited"] = len(pairing.edited)
         if pairing.is_versus and (sides := b.sides) and sides.unpaired:
             counts["unpaired"] = math.ceil(sides.unpaired * len(pairing.a) / sides.pairs)
-        counts = counts if self.group is None else {}
+        counts = {} if self.is_part else counts
         counts |= {"errored": 0, "invalid": 0, "unscored": 0}
         for place in self.places:
             if not self.metric.is_known(place) and (why := self._why_left_out(place)):
@@ -156,7 +215,7 @@ class Comparison:
         metric, sides = self.metric, (self.pairing.a[place], self.pairing.b[place])
         values = metric.a[place], metric.b[place]
         lacking = [each for each, value in zip(sides, values, strict=True) if math.isnan(value)]
-        explained = [each.errored or each.invalid(metric.name) for each in lacking]
+        explained = [each.errored or each.invalid(metric.source) for each in lacking]
         if metric.name.startswith(CHECK_PREFIX) and len(lacking) == 2 and not all(explained):
             return None
         if any(each.errored or preference.b_failed(each) for each in lacking):
@@ -164,7 +223,7 @@ class Comparison:
         if metric.is_usage:
             is_cached = any(Usage.unpacked(each.first.usage).cached for each in lacking)
             return "cached" if is_cached else "unmeasured"
-        return "invalid" if any(explained) else "unscored"
+        return "invalid" if any(explained) and not self.pairing.is_versus else "unscored"
 
     @cached_property
     def too_many_unpaired(self) -> float | None:
@@ -174,38 +233,40 @@ class Comparison:
         return share if share > self.max_unpaired else None
 
     @cached_property
+    def unseen(self) -> float:
+        """The share of the rows of which B's run says nothing: it lacks them, or their score."""
+        metric, pairing = self.metric, self.pairing
+        seen, unseen = len(self.own_places), pairing.dropped + self.left_out.get("unpaired", 0)
+        for place in self.places:
+            sample = pairing.b[place]
+            if not math.isnan(metric.b[place]):
+                seen += 1
+            elif math.isnan(metric.a[place]):  # The metric may be none of this row's.
+                is_lost = sample.errored or sample.invalid(metric.source)
+                unseen += bool(is_lost or preference.b_failed(sample))
+            else:
+                unseen += self._why_left_out(place) != "cached"
+        return unseen / (seen + unseen)
+
+    @cached_property
     def worst_case(self) -> Change | None:
-        """With B's errors and all invalid verdicts as the worst score, if B had any that matter.
-
-        Invalid verdicts count on both sides, so that an unreliable judge alone fails no gate.
-        """
-        metric, a, b = self.metric, self.pairing.a, self.pairing.b
+        """With what is missing counted against B, if anything does count."""
+        metric, padded = self.metric, self.pairing.padded
         if self.pairing.is_versus:
-            shares = preference.at_worst(metric, b, self.places)
+            shares = preference.at_worst(metric, padded.b, self.places)
             return Change(self.method, metric, shares) if shares else None
-
-        def lost(place: int) -> float:
-            return b[place].errored + b[place].invalid(metric.name)
-
-        if metric.is_usage or not any(lost(n) and not math.isnan(metric.a[n]) for n in self.places):
-            return None
-
-        def at_worst(value: float, failed: float) -> float:
-            if math.isnan(value):
-                return metric.worst if failed else value
-            return failed * metric.worst + (1 - failed) * value
-
-        rows = (
-            (n, at_worst(metric.a[n], a[n].invalid(metric.name)), at_worst(metric.b[n], lost(n)))
+        is_whole = not self.own_places and not any(
+            padded.b[n].errored or padded.b[n].invalid(metric.source) or not metric.is_known(n)
             for n in self.places
         )
-        return Change(self.method, metric, (row for row in rows if not math.isnan(sum(row))))
-
-    @property
-    def failures(self) -> str:
-        """What the worst case counts, in words."""
-        invalid = any(sample.invalid(self.metric.name) for sample in self.pairing.b)
-        return "errors" + " and all invalid verdicts" * invalid
+        if is_whole or metric.is_usage:
+            return None
+        if not (rows := at_worst(metric, padded, chain(self.places, self.own_places))):
+            return None
+        values = ((place, metric.of_repeats(a), metric.of_repeats(b)) for place, a, b in rows)
+        means = [each for each in values if not math.isnan(sum(each))]
+        method = replace(self.method, pairing=padded)
+        return Change(method, metric, means, lambda: rows if self._has_draws else ())
 
     @cached_property
     def unread(self) -> Unread:

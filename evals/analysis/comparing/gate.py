@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evals.analysis import wording
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Change, Comparison
+from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, Corrected
 from evals.analysis.comparing.lineup import Contender
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.metrics import Metric
@@ -20,6 +21,7 @@ from evals.analysis.wording import Quote
 
 INCOMPLETE, FAILED = 1, 3
 STRICT, NO_WORSE = "strict", "no-worse"
+_MOST_UNSEEN = 0.5
 
 
 class Objection(NamedTuple):
@@ -43,7 +45,7 @@ class Gate:
         """The first has the exit code. An incomplete suite's statistics are not judged."""
         found = []
         if unfinished := ", ".join(map(quote, suite.unfinished)):
-            is_ours = suite.not_run or any(not (r.is_complete or r.tool) for r in suite.runs)
+            is_ours = any(not r.tool and (suite.not_run or not r.is_complete) for r in suite.runs)
             cure = " Finish it with resume=." if is_ours else ""
             found.append(Objection(INCOMPLETE, f"{unfinished} is incomplete.{cure}"))
         for contest in suite.contests:
@@ -58,19 +60,45 @@ class Gate:
             found += [Objection(FAILED, left_alone(each, quote)) for each in suite.alone]
         return found
 
+    def assurance(self, suite: Suite, quote: Quote = str) -> str | None:
+        """For a gate that passes though a total is undecided: the loss that it may have missed."""
+        undecided = [
+            (losses(c.metric, c.change)[1], c.metric, Finding(contest, matchup))
+            for contest in suite.contests
+            for matchup in contest.matchups
+            for c in matchup.wholes
+            if c.verdict == UNDECIDED
+        ]
+        if not undecided:
+            return None
+        loss, metric, finding = max(undecided, key=lambda each: each[0] / (each[1].span or 1))
+        where = sentences.place(suite, finding, quote)
+        return (
+            f"The verdict is undecided, so it could have missed a loss of up to "
+            f"{sentences.value(metric, max(0.0, loss))} in {quote(metric.name)}"
+            + (f" ({where})." if where else ".")
+        )
+
     def _to_the_scores(self, suite: Suite, contest: Contest, quote: Quote) -> Iterator[Objection]:
         # Where each eval is within its margin, so is their mean.
         if contest.overall and contest.overall.verdict == WORSE and self.kind != NO_WORSE:
             where = sentences.place(suite, Finding(contest), quote)
             yield Objection(FAILED, _at(where, "the verdict is worse."))
         for matchup in contest.matchups:
-            for c in matchup.counted:
-                if problem := self._problem(c):
+            for c in matchup.wholes + matchup.parts:
+                if problem := self._problem(c, quote) or self._unrefuted(suite, matchup, quote):
                     where = sentences.place(suite, Finding(contest, matchup, c), quote)
                     yield Objection(FAILED, _at(where, problem[0]), matchup, problem[1])
+            if short := matchup.groups_cut_short:
+                where = sentences.place(suite, Finding(contest, matchup), quote)
+                reason = (
+                    f"B stopped before {quote(f'{matchup.group_field}={short[0]}')} had enough "
+                    "rows to show a loss. Resume it with until=null."
+                )
+                yield Objection(FAILED, _at(where, reason), matchup)
 
-    def _problem(self, c: Comparison) -> tuple[str, int | None] | None:
-        needs_proof = self.kind != WORSE and c.group is None
+    def _problem(self, c: Comparison, quote: Quote) -> tuple[str, int | None] | None:
+        needs_proof = self.kind != WORSE and not c.is_part
         if needs_proof and (share := c.too_many_unpaired) and not self._is_a_loss(c, c.change):
             return (
                 f"{share:.0%} of the samples could not be paired, and --max-unpaired allows only "
@@ -79,20 +107,52 @@ class Gate:
             )
         if needs_proof and c.has_erratic_judge and c.verdict == UNDECIDED:
             return "the judge contradicts itself too often to show that B is as good.", None
-        for change in filter(None, (c.change, c.worst_case)):
-            lead = "" if change is c.change else f"with its {c.failures} as the worst score, "
+        for change in filter(None, (c.change if c.paired else None, c.worst_case)):
+            lead = f"{sentences.AT_WORST}, " if change is c.worst_case else ""
             verdict = c.verdict_on(change)
             if self.kind == NO_WORSE:
                 if self._is_a_loss(c, change) or (needs_proof and may_lose(c.metric, change)):
                     reason, needed = _why_not_ruled_out(c.metric, change)
                     return lead + reason, needed
+            elif verdict != WORSE and change.is_worse_on_these_rows:
+                return f"{lead}B is worse on these rows.", None
             elif verdict == WORSE or (needs_proof and verdict == UNDECIDED):
                 return f"{lead}{'B' if lead else 'the verdict'} is {verdict}.", None
-        return None
+        lack = None if c.is_part else _too_little_evidence(c, quote)
+        return (lack, None) if lack else None
 
     def _is_a_loss(self, c: Comparison, change: Change) -> bool:
-        is_worse = c.verdict_on(change) == WORSE
-        return is_worse and (self.kind != NO_WORSE or may_lose(c.metric, change))
+        return c.fell_in(change) and (self.kind != NO_WORSE or may_lose(c.metric, change))
+
+    def _unrefuted(self, suite: Suite, matchup: Matchup, quote: Quote) -> tuple[str, None] | None:
+        """A loss that the judge finds stands until enough labels show that the judge is wrong."""
+        if not isinstance(method := matchup.method, Corrected):
+            return None
+        judged = suite.by_the_judge.matchups[suite.matchups.index(matchup)]
+        fallen = [c for c in judged.compared if self._is_a_loss(c, c.change)]
+        if not fallen:
+            return None
+        metric, change = matchup.wholes[0].metric, matchup.wholes[0].change
+        found = method.correct(change.places, change.before, change.after, metric.bounds)
+        lead = "the judge finds B worse"
+        if fallen[0].is_part:
+            lead += f" on {quote(fallen[0].group or fallen[0].metric.name)}"
+        if (labels := found.powered.labels) < (
+            needed := min(FEWEST_TO_TRUST, found.open_to_labels)
+        ):
+            return f"{lead}. To overrule it takes {needed} labels, and there are {labels}.", None
+        if losses(metric, change)[1] >= -metric.sign * found.judge.mean:
+            return f"{lead}, and the labels do not show that it is wrong.", None
+        return None
+
+
+def _too_little_evidence(c: Comparison, quote: Quote) -> str | None:
+    if c.all_fail:
+        return "every sample has the worst score in both runs, so no loss could show."
+    if c.unseen > max(_MOST_UNSEEN, c.max_unpaired):
+        lacked = f"{quote(c.metric.name)} for {c.unseen:.0%} of the samples"
+        return f"too little evidence: B has no {lacked}."
+    return None
 
 
 def _at(where: str, reason: str) -> str:

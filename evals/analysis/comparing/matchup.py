@@ -1,8 +1,11 @@
 """Two runs of one eval, compared on each metric and in each group."""
 
+import itertools
 import math
 from array import array
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,14 +14,18 @@ from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, W
 from evals.analysis.comparing.corrected import Corrected
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.methods import Method, Sequential
-from evals.analysis.comparing.metrics import measure, usage_values
-from evals.analysis.comparing.pairing import Pairing, goes_by_question, pair
-from evals.analysis.must_pass import NOT_RUN
+from evals.analysis.comparing.metrics import measure, score_values, usage_values
+from evals.analysis.comparing.pairing import Pairing, pair
+from evals.analysis.comparing.repairing import how_to_pair
+from evals.analysis.must_pass import NOT_RUN, shortfall
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import paired_ratio
+from evals.analysis.stats.within_rows import rows_to_show_a_collapse
+from evals.analysis.summary import best_score
 from evals.core import InputError, Interval, JsonObject
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.spec import CodeVersion, Side, validated
+from evals.store.tally import CHECK_PREFIX, PASSED
 
 
 class Matchup:
@@ -31,9 +38,10 @@ class Matchup:
         if self.pairing.is_versus:
             metrics = (preference.as_shares(metric) for metric in metrics)
         self.method = method = _method(self.pairing, criteria)
+        own = range(len(self.pairing.b), len(self.pairing.padded.b))
         #: One for each metric, over all the pairs.
         self.wholes = [
-            Comparison(method, metric, method.places(), criteria.max_unpaired)
+            Comparison(method, metric, method.places(), own, criteria.max_unpaired)
             for metric in {metric.name: metric for metric in metrics}.values()
         ]
         for whole in self.wholes:
@@ -42,7 +50,7 @@ class Matchup:
                 what = f"sample with a {whole.metric.name}" if whole.metric.is_usage else None
                 raise InputError(
                     f"{a.run_id} and {b.run_id} have no {what or 'scored sample'} in common "
-                    f"({counts or 'none has it'}).{_how_they_pair(self.pairing)}"
+                    f"({counts or 'none has it'}). {how_to_pair(self.pairing) or ''}".strip()
                 )
 
     @property
@@ -60,53 +68,97 @@ class Matchup:
         return self._by or groups.own_field(self.pairing)
 
     @cached_property
+    def parts(self) -> list[Comparison]:
+        """Each check, and each group on each metric. A new group has a worst case but no pairs."""
+        return [*self._of_checks(), *self._of_groups()] if self.method.trusts_judge else []
+
+    def _of_checks(self) -> Iterator[Comparison]:
+        compared = {whole.metric.name: whole for whole in self.wholes}
+        if not (rows := compared.get(PASSED)):
+            return
+        shared = self.a.tally.score_counts.keys() & self.b.tally.score_counts.keys()
+        names = sorted(name for name in shared if name.startswith(CHECK_PREFIX))
+        for name in (name for name in names if name not in compared):
+            a, b = (score_values(side, name) for side in (self.pairing.a, self.pairing.b))
+            if (a, b) != (rows.metric.a, rows.metric.b):  # A row's only check says nothing more.
+                metric = replace(rows.metric, name=name, source=name, a=a, b=b)
+                yield replace(rows, metric=metric, is_part=True)
+
+    def _of_groups(self) -> Iterator[Comparison]:
+        found = groups.groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
+        pairs = len(self.pairing.a)
+        unfair = set(range(pairs)).difference(self.method.places()) if found else set()
+        for whole, (name, places) in itertools.product(self.wholes, found.items()):
+            paired = [place for place in places if place < pairs and place not in unfair]
+            own = [place for place in places if place >= pairs]
+            yield replace(whole, places=paired, own_places=own, group=name, is_part=True)
+
+    @property
     def groups(self) -> list[Comparison]:
-        """One for each metric and group."""
-        field = self.method.trusts_judge and self.group_field
-        found = groups.groups_by(field, self.pairing) if field else {}
-        if found and len(fair := self.method.places()) < len(self.pairing.a):
-            found = {name: sorted(set(places).intersection(fair)) for name, places in found.items()}
-        comparisons = (
-            Comparison(self.method, whole.metric, places, whole.max_unpaired, name)
-            for whole in self.wholes
-            for name, places in found.items()
-        )
-        return [comparison for comparison in comparisons if comparison.paired]
+        return [c for c in self.parts if c.group is not None and c.paired]
+
+    @property
+    def checks(self) -> list[Comparison]:
+        return [c for c in self.parts if c.group is None and c.paired]
 
     @property
     def worse_groups(self) -> list[Comparison]:
-        return [group for group in self.groups if group.verdict == WORSE]
+        return [group for group in self.groups if group.fell]
 
     @property
-    def counted(self) -> list[Comparison]:
-        """Those that the verdict and a gate go by."""
-        return self.wholes + (self.groups if self._by else [])
+    def compared(self) -> list[Comparison]:
+        return [*self.wholes, *self.checks, *self.groups]
+
+    @cached_property
+    def groups_cut_short(self) -> list[str]:
+        """Those of which an early stop left too few rows to show a collapse."""
+        field, a = self.group_field, self.a
+        if (
+            not (field and self.b.not_asked)
+            or self.pairing.is_versus
+            or not self.method.trusts_judge
+        ):
+            return []
+        if a.not_asked and field == groups.own_field(self.pairing):
+            return []  # The race saw to these, and neither log has all their rows.
+        enough, asked = rows_to_show_a_collapse(1), {c.group: len(c.places) for c in self.groups}
+        return [
+            name
+            for name, places in groups.groups_by(field, pair(a, a)).items()
+            if asked.get(name, 0) < (enough if a.not_asked else min(enough, len(places)))
+        ]
 
     @property
     def verdict(self) -> str:
-        return joint_verdict((c.verdict for c in self.counted), (c.verdict for c in self.wholes))
+        """A part can only speak against B, and so can a loss on these rows."""
+        if any(c.verdict == WORSE for c in self.compared):
+            return WORSE
+        if any(c.fell for c in self.compared):
+            return UNDECIDED
+        return joint_verdict([whole.verdict for whole in self.wholes])
 
     @property
     def with_flips(self) -> Comparison:
         """The comparison whose fixed and broken samples are shown."""
         scores = [whole for whole in self.wholes if not whole.metric.is_usage] or self.wholes
-        worse = {c.metric.name for c in self.counted if c.verdict == WORSE}
-        return next((whole for whole in scores if whole.metric.name in worse), scores[0])
+        worse = {c.metric.name for c in self.compared if c.fell}
+        return next((c for c in (*scores, *self.checks) if c.metric.name in worse), scores[0])
 
     @cached_property
     def must_pass_failures(self) -> list[JsonObject]:
-        """Those of B's report, and A's marked rows that B should have come to and did not."""
+        """Those of B's report, and the rows that A marked and B has unmarked or lacks."""
         failed: list[JsonObject] = list(self.b.report.get("must_pass", {}).get("failed", []))
-        marked = self.a.tally.must_pass
-        if marked and (self.a.data_hashes == self.b.data_hashes or not self.b.is_complete):
-            paired = {sample.key for sample in self.pairing.a}
-            # A row that was asked after an early stop is in no pair.
-            is_raced = self.a.race or self.b.race
-            asked = {key.row for key in self.b.tally.must_pass if is_raced}
-            missed = (
-                row for key, row in marked.items() if key not in paired and key.row not in asked
-            )
-            failed += [row | {"why": NOT_RUN} for row in missed]
+        ours, theirs = dict(self.a.tally.must_pass), dict(self.b.tally.must_pass)
+        for x, y in zip(self.pairing.a, self.pairing.b, strict=True) if ours else ():
+            if (row := ours.pop(x.key, None)) and not theirs.pop(y.key, None):
+                why = shortfall(y.repeats, *best_score(self.b.report, self.b.tally))
+                failed += [row | {"sample_id": y.key.sample_id, "why": why}] if why else []
+        # A row that was edited, or asked out of turn, is in no pair, and B's report speaks for it.
+        marked = Counter(row.get("id") or row["input"] for row in theirs.values())
+        for row in ours.values():
+            marked[name := row.get("id") or row["input"]] -= 1
+            if marked[name] < 0:
+                failed.append(row | {"why": NOT_RUN})
         return failed
 
     def changes(self) -> dict[str, tuple[object, object]]:
@@ -123,24 +175,17 @@ class Matchup:
         return changed | differences(_circumstances(self.a), _circumstances(self.b))
 
 
-def _how_they_pair(pairing: Pairing) -> str:
-    if pairing.a or not goes_by_question(*pairing.runs):
-        return ""
-    return " Samples pair only where the question and the target are the same."
-
-
 def _method(pairing: Pairing, criteria: Criteria) -> Method:
     if criteria.labels:
         return Corrected.by(criteria.labels, pairing)
     return Sequential(pairing) if any(run.race for run in pairing.runs) else Method(pairing)
 
 
-def joint_verdict(counted: Iterable[str], wholes: Iterable[str]) -> str:
-    """No gain makes up for a loss. Groups are too small to be asked for equivalence."""
-    verdicts = set(counted)
+def joint_verdict(verdicts: Collection[str]) -> str:
+    """No gain makes up for a loss."""
     if decided := next((verdict for verdict in (WORSE, BETTER) if verdict in verdicts), None):
         return decided
-    return EQUIVALENT if set(wholes) == {EQUIVALENT} else UNDECIDED
+    return EQUIVALENT if set(verdicts) == {EQUIVALENT} else UNDECIDED
 
 
 def changed_settings(a: Results, b: Results) -> dict[str, tuple[object, object]]:
@@ -150,8 +195,10 @@ def changed_settings(a: Results, b: Results) -> dict[str, tuple[object, object]]
 
 def _circumstances(run: Results) -> dict[str, str | None]:
     facts = {"data": ", ".join(digest[:8] for digest in run.data_hashes[:6]) or None}
-    if code := (run.config.get("provenance") or {}).get("application"):
+    provenance = run.config.get("provenance") or {}
+    if code := provenance.get("application"):
         facts["commit"] = str(validated(CodeVersion, code, "provenance.application"))
+    facts |= {f"function.{name}": v for name, v in (provenance.get("function") or {}).items()}
     for role, spend in run.tally.spend.items():
         facts[f"served {role}"] = ", ".join(sorted(spend.served))
     return facts

@@ -1,6 +1,7 @@
 """What is measured of each pair: a score that both runs have, or what their calls used."""
 
 import math
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria, Margin
 from evals.analysis.comparing.pairing import Pairing, Sample, goes_by_question
 from evals.analysis.results import Results
+from evals.analysis.stats.intervals import pass_at
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
 from evals.core import InputError, Interval, closest
 from evals.core.spec import REPLIES_CLASS, amount_in
@@ -22,6 +24,8 @@ class Metric:
     """One measure of both runs."""
 
     name: str
+    #: The score of each repeat that it is made from.
+    source: str
     #: By place in the pairing, with repeats averaged; NaN where a sample has no value.
     a: Sequence[float]
     b: Sequence[float]
@@ -31,6 +35,12 @@ class Metric:
     is_bounded: bool
     is_usage: bool
     margin: float
+    #: The k of pass@k. None for a mean.
+    tries: int | None = None
+
+    def of_repeats(self, scores: Sequence[float]) -> float:
+        """NaN if there are too few."""
+        return _of_repeats(scores, self.tries)
 
     @property
     def sign(self) -> int:
@@ -45,6 +55,14 @@ class Metric:
     def worst(self) -> float:
         return self.bounds[0 if self.higher_is_better else 1]
 
+    @property
+    def best(self) -> float:
+        return self.bounds[1 if self.higher_is_better else 0]
+
+    def passes(self, score: float) -> bool:
+        """True in the better half of its range."""
+        return abs(score - self.worst) > self.span / 2
+
     def is_known(self, place: int) -> bool:
         return not math.isnan(self.a[place] + self.b[place])
 
@@ -52,9 +70,12 @@ class Metric:
 def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
     first, second = pairing.runs
     is_usage = _is_usage(asked, pairing)
-    name = asked if is_usage else score_name(first, second, asked)
-    values = usage_values if is_usage else score_values
-    a, b = values(pairing.a, name), values(pairing.b, name)
+    tries = _tries_in(asked, pairing)
+    name = asked if is_usage else score_name(first, second, PRIMARY if tries else asked)
+    a, b = (
+        usage_values(side, name) if is_usage else score_values(side, name, tries)
+        for side in (pairing.a, pairing.b)
+    )
     known = [
         None if is_usage else bounds_of(name, r.tally, r.report["ranges"]) for r in pairing.runs
     ]
@@ -73,7 +94,8 @@ def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
         margin *= _mean([x for x, y in zip(a, b, strict=True) if _has(x, y)])
     elif is_share:
         margin *= bounds[1] - bounds[0]
-    return Metric(name, a, b, higher, bounds, None not in known, is_usage, margin)
+    shown = asked if tries else name
+    return Metric(shown, name, a, b, higher, bounds, None not in known, is_usage, margin, tries)
 
 
 def _saved_margin(run: Results, metric: str) -> Margin:
@@ -97,9 +119,22 @@ def _mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
-def score_values(samples: Iterable[Sample], name: str) -> Sequence[float]:
-    means = (_mean([o.scores[name] for o in each.repeats if name in o.scores]) for each in samples)
-    return array("d", means)
+def score_values(samples: Iterable[Sample], name: str, tries: int | None = None) -> Sequence[float]:
+    return array("d", (_of_repeats(sample.scores(name), tries) for sample in samples))
+
+
+def _tries_in(name: str, pairing: Pairing) -> int | None:
+    """The k of `pass@k`, if that is the name and both runs reported it."""
+    if not (found := re.fullmatch(r"pass@([0-9]+)", name)):
+        return None
+    is_ours = all(name in r.report["n"] and name not in r.tally.score_counts for r in pairing.runs)
+    return int(found[1]) if is_ours else None
+
+
+def _of_repeats(scores: Sequence[float], tries: int | None) -> float:
+    if tries is None:
+        return _mean(scores)
+    return pass_at(tries, len(scores), round(sum(scores))) if len(scores) >= tries else math.nan
 
 
 def usage_values(samples: Iterable[Sample], name: str) -> Sequence[float]:

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from evals.analysis.foreign.log import INSPECT, LM_EVAL, OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core import InputError, SampleKey
-from evals.store.tally import Outcome, by_sample
+from evals.store.tally import CHECKS_HASH, Outcome, by_sample
 
 Key = Callable[[Outcome], Hashable]
+
+_ABSENT = "absent"
 
 
 @dataclass(slots=True)
@@ -38,6 +41,15 @@ class Sample:
         """The share that lack the score because a judge, or a check, gave no verdict."""
         return sum(each.lacks_verdict(metric) for each in self.repeats) / (len(self.others) + 1)
 
+    def scores(self, metric: str) -> list[float]:
+        """Of the repeats that have one."""
+        return [each.scores[metric] for each in self.repeats if metric in each.scores]
+
+    @property
+    def is_absent(self) -> bool:
+        """True if it only holds the place of a row that its run does not have."""
+        return _ABSENT in self.first.facts
+
     @property
     def unread(self) -> int:
         """How many of its repeats had no answer that could be read."""
@@ -52,9 +64,27 @@ class Pairing:
     #: a[i] and b[i] are one sample, and i is its place.
     a: list[Sample] = field(default_factory=list)
     b: list[Sample] = field(default_factory=list)
-    added: int = 0
     removed: int = 0
-    edited: int = 0
+    #: B's samples that are in no pair.
+    added: list[Sample] = field(default_factory=list)
+    edited: list[Sample] = field(default_factory=list)
+
+    @cached_property
+    def padded(self) -> "Pairing":
+        """The pairs, and then B's new and edited samples, each beside an absent one.
+
+        Rows of the same data that A's limit left out are not new: A is a fair draw from them.
+        """
+        a, b = self.runs
+        is_a_draw = a.is_limited and a.samples_hashes == b.samples_hashes and not self.removed
+        if not (own := self.edited + ([] if is_a_draw else self.added)):
+            return self
+        return Pairing(self.runs, [*self.a, *map(_absent, own)], self.b + own)
+
+    @property
+    def dropped(self) -> int:
+        """How many of A's rows B lacks, other than by a limit on its samples."""
+        return 0 if self.runs[1].is_limited else self.removed
 
     @property
     def is_versus(self) -> bool:
@@ -85,6 +115,11 @@ class Pairing:
         return units
 
 
+def _absent(sample: Sample) -> Sample:
+    facts = {name: value for name, value in sample.first.facts.items() if name == "cluster"}
+    return Sample(replace(sample.first, scores={}, facts=facts | {_ABSENT: True}, usage=None), ())
+
+
 def samples_of(run: Results) -> list[Sample]:
     return [Sample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
 
@@ -110,7 +145,8 @@ def _refuse_unlike(a: Results, b: Results) -> None:
         )
 
 
-def pair(a: Results, b: Results) -> Pairing:
+def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
+    """Unless `by_grades`, only the replies matter, and not the checks that every row got."""
     _refuse_unlike(a, b)
     left, right, pairing = samples_of(a), samples_of(b), Pairing((a, b))
 
@@ -122,10 +158,17 @@ def pair(a: Results, b: Results) -> Pairing:
             if (is_same := same(ours, theirs)) is not None:
                 for x, y in _by_occurrence(ours, theirs):
                     x.is_matched = y.is_matched = True
-                    pairing.edited += not is_same
-                    pairing.a += [x] * is_same
-                    pairing.b += [y] * is_same
+                    if is_same and not (by_grades and is_regraded(x, y)):
+                        pairing.a.append(x)
+                        pairing.b.append(y)
+                    else:
+                        pairing.edited.append(y)
         left, right = ([s for s in side if not s.is_matched] for side in (left, right))
+
+    def is_regraded(x: Sample, y: Sample) -> bool:
+        """Not every log says what the functions of its checks were."""
+        ours, theirs = x.first.facts.get(CHECKS_HASH), y.first.facts.get(CHECKS_HASH)
+        return has_other_checks or bool(ours and theirs and ours != theirs)
 
     def are_repeats(ours: list[Sample], theirs: list[Sample]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""
@@ -136,6 +179,7 @@ def pair(a: Results, b: Results) -> Pairing:
         return True
 
     holds_replies = _holds_replies(a) or _holds_replies(b)
+    has_other_checks = a.eval_class == b.eval_class and a.common_checks != b.common_checks
     if goes_by_question(a, b):
         for key in _keys_by_question(left, right):
             match(key, always)
@@ -155,7 +199,7 @@ def pair(a: Results, b: Results) -> Pairing:
         match(lambda o: o.row_hash, always)
         # What is left in the same place on both sides was edited there.
         match(lambda o: None if o.row_id else o.key.row, lambda ours, theirs: False)
-    pairing.removed, pairing.added = len(left), len(right)
+    pairing.removed, pairing.added = len(left), right
     return pairing
 
 

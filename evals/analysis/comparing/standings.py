@@ -1,24 +1,25 @@
 """Systems against evals: each score, and which of them cannot be told from the best."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evals.analysis.comparing import naming
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.lineup import line_up
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.metrics import Metric, measure, usage_values
 from evals.analysis.comparing.overall import Overall, scaled
-from evals.analysis.comparing.pairing import pair
+from evals.analysis.comparing.pairing import Sample, pair
 from evals.analysis.results import Results
 from evals.analysis.stats.family import holm
 from evals.analysis.stats.intervals import estimate, weighted_sum
 from evals.analysis.stats.paired import ALPHA
 from evals.core import InputError, Interval
 
-BEST, TIED = "best", "tied"
+BEST, TIED, UNTESTED = "best", "tied", "untested"
 OVERALL = "overall"
 
 
@@ -31,7 +32,15 @@ class Cell:
     n: int
     #: The mean dollars for a sample, without the judge's and cached replies; NaN if not known.
     cost: float
-    #: BEST, TIED if it cannot be told from the best, or nothing.
+    #: The score if every sample that lacks one had the worst. It decides which is the best.
+    at_worst: float
+    #: How many samples that is.
+    missing: int
+    #: How many samples ran into a limit, and so are wrong.
+    over_limit: int
+    #: False if the run's score is not the mean of its samples' scores, which a test goes by.
+    is_mean: bool = True
+    #: BEST; TIED if it cannot be told from the best; UNTESTED if no fair test could; or nothing.
     mark: str = ""
 
 
@@ -68,16 +77,15 @@ def standings(
         cells = {system_of[run]: measured[run][1] for run in task}
         columns.append(Column(name, metric, cells, {system_of[run]: run for run in task}))
 
-    def whole(column: Column, a: str, b: str) -> Comparison:
-        return Matchup(column.runs[a], column.runs[b], criteria).wholes[0]
+    def wholes(over: Sequence[Column], a: str, b: str) -> list[Comparison]:
+        return [Matchup(column.runs[a], column.runs[b], criteria).wholes[0] for column in over]
 
     for column in columns:
-        sign = column.metric.sign if column.metric else 1
-        _mark(column, sign, lambda own, a, b: whole(own, a, b).change.p_value)
+        _mark(column, functools.partial(wholes, [column]))
     bounded = [column for column in columns if column.metric and column.metric.is_bounded]
     if bounded[1:] and not any(run.race for run in measured):
         overall = Column(OVERALL, None, _means(bounded, by_samples=False))
-        _mark(overall, 1, lambda _, a, b: Overall([whole(c, a, b) for c in bounded], {}).p_value)
+        _mark(overall, functools.partial(wholes, bounded))
         columns.append(overall)
         if len({cell.n for column in bounded for cell in column.cells.values()}) > 1:
             columns.append(Column("overall by samples", None, _means(bounded, by_samples=True)))
@@ -97,9 +105,6 @@ def _measured(
         raise InputError("\n".join(problems[:5]))
     for problem in problems:
         warn(problem)
-    for run in found:
-        if errors := run.report["samples"]["errors"]:
-            warn(f"The score of {run.name} ({run.run_id}) leaves out {errors:,} errors.")
     return found
 
 
@@ -114,21 +119,73 @@ def _score(run: Results, criteria: Criteria) -> tuple[Metric, Cell]:
     found = estimate([metric.a[n] for n in places], pairing.clusters(places), bounds)
     costs = [cost for cost in usage_values(pairing.a, "cost") if not math.isnan(cost)]
     cost = math.fsum(costs) / len(costs) if costs else math.nan
-    return metric, Cell(found.mean, found.interval, found.n, cost)
+    at_worst, missing = _at_worst(metric, pairing.a)
+    over = run.report["samples"].get("over_limit", 0)
+    cell = Cell(found.mean, found.interval, found.n, cost, at_worst, missing, over)
+    return _as_reported(run, criteria.metrics[0], metric, cell)
 
 
-def _mark(column: Column, sign: int, p_value: Callable[[Column, str, str], float]) -> None:
+def _at_worst(metric: Metric, samples: Sequence[Sample]) -> tuple[float, int]:
+    values, missing = [], 0
+    for sample, value in zip(samples, metric.a, strict=True):
+        lost = round((sample.errored + sample.invalid(metric.source)) * len(sample.repeats))
+        if lost and not metric.is_usage:
+            value = metric.of_repeats(sample.scores(metric.source) + [metric.worst] * lost)
+        values += [] if math.isnan(value) else [value]
+        missing += lost
+    return math.fsum(values) / len(values), missing
+
+
+def _as_reported(run: Results, asked: str, metric: Metric, cell: Cell) -> tuple[Metric, Cell]:
+    """A table shows what the run reported, also where that is no mean of the samples' scores."""
+    report = run.report
+    name = report["primary_metric"] if asked == PRIMARY else asked
+    if metric.is_usage or not name or (score := report["metrics"].get(name)) is None:
+        return metric, cell
+    if math.isclose(score, cell.score, rel_tol=1e-6, abs_tol=1e-9):
+        return replace(metric, name=name), cell
+    # An eval may have counted its invalid verdicts as the worst score already.
+    at_worst = cell.at_worst if name in report["n"] else score + cell.at_worst - cell.score
+    missing = report["samples"]["errors"] if name in report["n"] else cell.missing
+    interval, n = report["intervals"].get(name), report["n"].get(name, cell.n)
+    is_bounded = metric.is_bounded and metric.bounds[0] <= score <= metric.bounds[1]
+    higher = report["higher_is_better"] if name != metric.name else metric.higher_is_better
+    shown = replace(metric, name=name, is_bounded=is_bounded, higher_is_better=higher)
+    return shown, Cell(score, interval, n, cell.cost, at_worst, missing, cell.over_limit, False)
+
+
+def _mark(column: Column, compare: Callable[[str, str], list[Comparison]]) -> None:
     """The best is picked by the data, so the tests are corrected for every pair of systems."""
-    cells = column.cells
+    cells, sign = column.cells, column.metric.sign if column.metric else 1
     if len(cells) < 2:
         return
-    best = max(cells, key=lambda name: sign * cells[name].score)
+    best = max(cells, key=lambda name: sign * cells[name].at_worst)
     others = [name for name in cells if name != best]
-    p_values = holm([p_value(column, best, name) for name in others], math.comb(len(cells), 2))
+    tests = [_against_the_best(compare, best, name) for name in others]
+    p_values = holm([p_value for p_value, _ in tests], math.comb(len(cells), 2))
     cells[best].mark = BEST
-    for name, corrected in zip(others, p_values, strict=True):
-        is_level = math.isclose(cells[name].score, cells[best].score)
-        cells[name].mark = BEST if is_level else TIED if corrected >= ALPHA else ""
+    for name, corrected, (_, is_fair) in zip(others, p_values, tests, strict=True):
+        if math.isclose(cells[name].at_worst, cells[best].at_worst):
+            cells[name].mark = BEST
+        elif corrected >= ALPHA:
+            is_tested = is_fair and cells[name].is_mean and cells[best].is_mean
+            cells[name].mark = TIED if is_tested else UNTESTED
+
+
+def _against_the_best(
+    compare: Callable[[str, str], list[Comparison]], best: str, other: str
+) -> tuple[float, bool]:
+    """The p-value of its loss, and whether enough samples pair for a large one to mean much."""
+    try:
+        wholes = compare(best, other)
+    except InputError:  # Each pairs with the first run of its eval, but not with the other.
+        return 1.0, False
+    is_fair = not any(whole.too_many_unpaired for whole in wholes)
+    if wholes[1:]:
+        overall = Overall(wholes, {})
+        return overall.p_value if overall.by_eval.difference < 0 else 1.0, is_fair
+    changes = filter(None, (wholes[0].change, wholes[0].worst_case))
+    return min((change.p_value for change in changes if change.is_loss), default=1.0), is_fair
 
 
 def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
@@ -142,7 +199,12 @@ def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
             for metric, cell in cells
         ]
         cost = math.fsum(part[0] * cell.cost for part, (_, cell) in zip(parts, cells, strict=True))
-        means[system] = Cell(*weighted_sum(parts), n, cost)
+        at_worst = math.fsum(
+            part[0] * scaled(cell.at_worst, metric.bounds, metric.higher_is_better)
+            for part, (metric, cell) in zip(parts, cells, strict=True)
+        )
+        missing, is_mean = sum(c.missing for _, c in cells), all(c.is_mean for _, c in cells)
+        means[system] = Cell(*weighted_sum(parts), n, cost, at_worst, missing, 0, is_mean)
     return means
 
 

@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from evals.analysis.comparing import naming
-from evals.analysis.comparing.comparison import Change, Comparison
+from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Change, Comparison
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.groups import logged_fields
 from evals.analysis.comparing.lineup import Contender, line_up
@@ -14,10 +14,17 @@ from evals.analysis.comparing.matchup import Matchup, joint_verdict
 from evals.analysis.comparing.overall import Overall
 from evals.analysis.results import Results
 from evals.analysis.stats.family import PairedTest, corrected
+from evals.analysis.stats.paired import FEWEST_THAT_CAN_DECIDE
+from evals.analysis.stats.within_rows import tarone
 from evals.core import InputError, closest
 
 #: What holds a p-value that a family corrects, and its test.
 _Member = tuple[Change | Overall, PairedTest]
+_Pick = Callable[[Comparison], Change | None]
+
+#: The share of the family's error rate that checks and groups get. With a share for each of them,
+#: fifty groups would hide a loss in the total.
+_SHARE_OF_PARTS = 0.2
 
 
 @dataclass(eq=False)
@@ -42,14 +49,15 @@ class Contest:
     @property
     def verdict(self) -> str:
         verdicts = [matchup.verdict for matchup in self.matchups]
-        return joint_verdict(
-            [*verdicts, *([self.overall.verdict] if self.overall else [])], verdicts
-        )
+        if self.overall and self.overall.verdict != UNDECIDED:
+            verdicts.append(self.overall.verdict)
+        has_fallen = any(c.fell for matchup in self.matchups for c in matchup.compared)
+        return UNDECIDED if has_fallen and WORSE not in verdicts else joint_verdict(verdicts)
 
     def members(self, changes_of: Callable[[Matchup], Iterable[Change | None]]) -> list[_Member]:
         @functools.cache
         def units(matchup: Matchup) -> list[int]:
-            return matchup.pairing.units(self._numbers)
+            return matchup.pairing.padded.units(self._numbers)
 
         def test(matchup: Matchup, change: Change) -> PairedTest:
             return PairedTest(change.difference.p_value, lambda: change.shares(units(matchup)))
@@ -63,6 +71,18 @@ class Finding(NamedTuple):
     contest: Contest
     matchup: Matchup | None = None
     comparison: Comparison | None = None
+
+    @property
+    def is_only_on_these_rows(self) -> bool:
+        return bool(self.comparison and self.comparison.fell and self.comparison.verdict != WORSE)
+
+    @property
+    def p_value(self) -> float:
+        if self.comparison is None:
+            assert self.contest.overall
+            return self.contest.overall.p_value
+        change = self.comparison.change
+        return change.p_within_rows if self.is_only_on_these_rows else change.p_value
 
 
 class Suite:
@@ -92,10 +112,8 @@ class Suite:
         self.contests = list(contests.values())
         self._refuse_unknown_field()
         #: How many tests the verdict rests on.
-        self.tests = self._correct(lambda m: (c.change for c in m.counted), with_overall=True)
-        self._correct(lambda m: (c.worst_case for c in m.counted))
-        if not criteria.by:
-            self._correct(lambda m: (c.change for c in m.groups))
+        self.tests = self._correct(lambda c: c.change if c.paired else None, with_overall=True)
+        self._correct(lambda c: c.worst_case)
 
     def names_in(self, matchup: Matchup) -> tuple[str, str]:
         """A's and B's."""
@@ -112,9 +130,29 @@ class Suite:
             older += " For an older run, rescore= logs them." * any(not r.tool for r in self.runs)
             raise InputError(f"No row has the field {by}.{hint if known else older}")
 
-    def _correct(
+    def _correct(self, pick: _Pick, with_overall: bool = False) -> int:
+        """Weighted Holm over the totals and the parts, which inherit the totals' share."""
+        wholes = self._corrected(lambda m: map(pick, m.wholes), with_overall)
+        parts = self._corrected(lambda m: map(pick, m.parts))
+        changes = [c for m in self.matchups for c in map(pick, m.wholes + m.parts) if c]
+        _test_within_rows(changes)
+        stops = [c for matchup in self.matchups for c in matchup.wholes if c.decided_a_stop]
+        standing = {change for c in stops for change in (c.change, c.worst_case)}
+        is_shared = any(_can_decide(change) for change in changes if change in parts)
+        for holder, p_value in wholes.items():
+            if holder not in standing:
+                holder.p_value = max(holder.p_value, p_value)
+                if is_shared:
+                    holder.p_value = min(1.0, holder.p_value / (1 - _SHARE_OF_PARTS))
+        inherited = max((holder.p_value for holder in wholes), default=0)
+        for holder, p_value in parts.items():
+            own = max(holder.p_value, p_value)
+            holder.p_value = min(own / _SHARE_OF_PARTS, max(own, inherited))
+        return len(wholes) + len(parts)
+
+    def _corrected(
         self, changes_of: Callable[[Matchup], Iterable[Change | None]], with_overall: bool = False
-    ) -> int:
+    ) -> dict[Change | Overall, float]:
         blocks: list[list[_Member]] = []
         for contest in self.contests:
             members = contest.members(changes_of)
@@ -122,23 +160,26 @@ class Suite:
                 members.append((overall, PairedTest(overall.uncorrected_p_value, overall.shares)))
             blocks += [members] if contest.is_plain else [[member] for member in members]
         adjusted = corrected([[test for _, test in block] for block in blocks])
-        stops = [c for matchup in self.matchups for c in matchup.wholes if c.decided_a_stop]
-        standing = {change for c in stops for change in (c.change, c.worst_case)}
-        for block, p_values in zip(blocks, adjusted, strict=True):
-            for (holder, _), p_value in zip(block, p_values, strict=True):
-                if holder not in standing:
-                    holder.p_value = max(holder.p_value, p_value)
-        return sum(map(len, blocks))
+        return {
+            holder: p_value
+            for block, p_values in zip(blocks, adjusted, strict=True)
+            for (holder, _), p_value in zip(block, p_values, strict=True)
+        }
 
     @property
     def verdict(self) -> str:
-        verdicts = [contest.verdict for contest in self.contests]
-        return joint_verdict(verdicts, verdicts)
+        return joint_verdict([contest.verdict for contest in self.contests])
 
     @property
     def only(self) -> Comparison | None:
-        """The comparison, if the verdict rests on no other."""
-        return self.matchups[0].wholes[0] if self.tests == 1 else None
+        """The comparison, if there is no other but its own checks and groups."""
+        wholes = [whole for matchup in self.matchups for whole in matchup.wholes]
+        return wholes[0] if len(wholes) == 1 else None
+
+    @functools.cached_property
+    def by_the_judge(self) -> "Suite":
+        """The same without people's labels."""
+        return Suite(self.runs, replace(self.criteria, labels=None), by_eval=self.by_eval)
 
     @property
     def unfinished(self) -> list[str]:
@@ -149,14 +190,29 @@ class Suite:
         return [contender for contender in self.contenders if contender.is_alone]
 
     def findings(self, verdict: str) -> list[Finding]:
-        """Overall scores, then evals, then groups; within each, the surest first."""
+        """Overall scores, then evals, then their parts; within each, the surest first.
+
+        The losses include those that are shown only for these rows.
+        """
         overalls = [Finding(c) for c in self.contests if c.overall and c.overall.verdict == verdict]
         found = [
             (contest, matchup, comparison)
             for contest in self.contests
             for matchup in contest.matchups
-            for comparison in (*matchup.wholes, *matchup.groups)
-            if comparison.verdict == verdict
+            for comparison in matchup.compared
+            if (WORSE if comparison.fell else comparison.verdict) == verdict
         ]
-        found.sort(key=lambda each: (each[2].group is not None, each[2].change.difference.p_value))
+        found.sort(key=lambda each: (each[2].is_part, each[2].change.difference.p_value))
         return overalls + [Finding(*each) for each in found]
+
+
+def _can_decide(change: Change) -> bool:
+    differences = sum(x != y for x, y in zip(change.before, change.after, strict=True))
+    return differences >= FEWEST_THAT_CAN_DECIDE
+
+
+def _test_within_rows(changes: Sequence[Change]) -> None:
+    if losses := [change for change in changes if change.is_loss]:
+        count = tarone([change.loss_test for change in changes])
+        for change in losses:
+            change.p_within_rows = min(1.0, count * change.loss_test.p_value)

@@ -50,6 +50,19 @@ def logs_in(path: Path) -> list[Path]:
     return list(own) or list(deeper)
 
 
+def missing_from(path: Path) -> list[str]:
+    """The tasks of lm-eval that have results there, and no samples."""
+    folders = sorted({log.parent for log in logs_in(path)}) if path.is_dir() else []
+    if folders and folders != [path]:
+        folders = sorted(filter(Path.is_dir, path.iterdir()))
+    files = [file for folder in folders for file in sorted(folder.glob("*.json"))] or [path]
+    return [
+        f"{task} (no samples file beside {file.name})"
+        for file in files
+        for task in lm_eval.tasks_without_samples(file)
+    ]
+
+
 def _is_log(path: Path) -> bool:
     if path.name.startswith(".") or not path.is_file():
         return False

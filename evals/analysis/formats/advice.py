@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE
 from evals.analysis.comparing.criteria import PRIMARY
-from evals.analysis.comparing.gate import losses, may_lose
+from evals.analysis.comparing.gate import Gate, losses, may_lose
 from evals.analysis.comparing.suite import Contest, Finding, Suite
-from evals.analysis.formats import opening, sentences
+from evals.analysis.formats import sentences
 from evals.analysis.wording import counted
 
 _MOST_NAMES = 3
@@ -63,14 +63,14 @@ def _on_candidates(suite: Suite, advice: dict[Contest, Advice], baseline: str) -
 
 
 def _on_winners(suite: Suite, winners: Sequence[Contest], baseline: str) -> Advice:
-    sure = _sureness(max(_p_value(_found(suite, each, BETTER)[0]) for each in winners))
+    sure = _sureness(max(_found(suite, each, BETTER)[0].p_value for each in winners))
     # Gains can be ranked only on one metric, from one baseline.
     can_rank = not suite.criteria.metrics[1:] and len({each.a for each in winners}) == 1
     best, *rest = sorted(winners, key=_gain, reverse=True) if can_rank else winners
     if can_rank and _gain(best) > _gain(rest[0]) + 1e-9:
         return Advice(
             f"Switch to {best.b}: it scores best of the {len(winners):,} that are better than "
-            f"{baseline}, and its gain is {_sureness(_p_value(_found(suite, best, BETTER)[0]))}.",
+            f"{baseline}, and its gain is {_sureness(_found(suite, best, BETTER)[0].p_value)}.",
             BETTER,
         )
     names = _listed([each.b for each in (best, *rest)], "or")
@@ -90,23 +90,19 @@ def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
         return Advice("There is nothing to decide: A and B are the same run.")
     if failed := sum(len(matchup.must_pass_failures) for matchup in contest.matchups):
         return Advice(f"Keep {a}: {b} did not pass {counted(failed, 'row')} that must pass.", WORSE)
-    if verdict != WORSE and all(matchup.with_flips.all_fail for matchup in contest.matchups):
+    fallen = _found(suite, contest, WORSE)
+    if not fallen and all(matchup.with_flips.all_fail for matchup in contest.matchups):
         return Advice("Check the test before you decide: every sample fails in both runs.")
-    if any(c.verdict == verdict and c.unread.could_explain for c in wholes):
+    deciding = [f.comparison for f in fallen if f.comparison] or wholes
+    if any(c.verdict == verdict and c.unread.could_explain for c in deciding if not c.is_part):
         return Advice(
             "Read the replies before you decide: in some of them no answer could be found, "
             "which may explain the result."
         )
-    if verdict == WORSE:
-        found = _found(suite, contest, WORSE)
-        sure = _sureness(_p_value(found[0]))
-        return Advice(f"Keep {a}: {b} is worse{_where(suite, found)}, and that is {sure}.", WORSE)
-    if groups := [each for each in suite.findings(WORSE) if each.contest is contest]:
-        but = "better overall but " * (verdict == BETTER)
-        return Advice(
-            f"Look at {_places(suite, groups)} before you switch: {b} is {but}worse there, "
-            f"and that is {_sureness(_p_value(groups[0]))}."
-        )
+    if fallen:
+        is_better = bool(suite.only and suite.only.verdict == BETTER)
+        state = "better overall but worse" if is_better else "worse"
+        return Advice(f"Keep {a}: {b} is {state}{_where_and_how_sure(suite, fallen)}.", WORSE)
     if doubt := _missing_results(suite, contest, b):
         return Advice(f"Do not decide yet: {doubt}.")
     if verdict != UNDECIDED and all(c.metric.is_usage for c in wholes):
@@ -138,29 +134,35 @@ def _on_a_gain(suite: Suite, contest: Contest, b: str) -> Advice:
                 f"its {metric.name} may be worse by up to "
                 f"{sentences.value(metric, losses(metric, c.change)[1])}."
             )
-    sure = _sureness(_p_value(found[0]))
-    return Advice(f"Switch to {b}: it is better{_where(suite, found)}, and that is {sure}.", BETTER)
+    return Advice(f"Switch to {b}: it is better{_where_and_how_sure(suite, found)}.", BETTER)
 
 
 def _missing_results(suite: Suite, contest: Contest, b: str) -> str | None:
-    for c in (c for matchup in contest.matchups for c in matchup.counted):
-        at_worst = c.worst_case and c.verdict_on(c.worst_case)
-        if at_worst == WORSE or (at_worst and at_worst != c.verdict == BETTER and c.group is None):
-            return f"some samples of {b} have no score, and they could change the verdict"
-        if c.group is None and (share := c.too_many_unpaired):
+    for c in (c for matchup in contest.matchups for c in matchup.wholes + matchup.parts):
+        worst = c.worst_case
+        is_undone = worst and not c.is_part and c.verdict_on(worst) != c.verdict == BETTER
+        if worst and (is_undone or c.fell_in(worst)):
+            return f"some samples of {b} have no score or no pair, and could change the verdict"
+        if not c.is_part and (share := c.too_many_unpaired):
             return f"{100 * share:.3g}% of the samples could not be compared"
-    return f"{counted(len(suite.alone), 'run')} could not be compared" if suite.alone else None
+    if suite.alone:
+        return f"{counted(len(suite.alone), 'run')} could not be compared"
+    objections = (each for each in Gate().objections(suite) if each.matchup in contest.matchups)
+    return next((each.reason.removesuffix(".") for each in objections), None)
 
 
 def _found(suite: Suite, contest: Contest, verdict: str) -> list[Finding]:
-    """The findings that the contest's verdict rests on."""
-    return [f for f in suite.findings(verdict) if f.contest is contest and opening.counts(suite, f)]
+    """The findings that the contest's verdict rests on. A gain in a part decides nothing."""
+    own = (f for f in suite.findings(verdict) if f.contest is contest)
+    return [f for f in own if verdict == WORSE or not (f.comparison and f.comparison.is_part)]
 
 
-def _p_value(finding: Finding) -> float:
-    holder = finding.comparison.change if finding.comparison else finding.contest.overall
-    assert holder
-    return holder.p_value
+def _where_and_how_sure(suite: Suite, found: Sequence[Finding]) -> str:
+    """It is only as sure as the weakest of the findings that it names."""
+    named = (
+        found if found[0].comparison and sentences.place_in_contest(suite, found[0]) else found[:1]
+    )
+    return f"{_where(suite, found)}, and that is {_sureness(max(f.p_value for f in named))}"
 
 
 def _sureness(p_value: float) -> str:
@@ -176,6 +178,8 @@ def _where(suite: Suite, found: Sequence[Finding]) -> str:
         return " overall"
     if sentences.place_in_contest(suite, found[0]):
         return f" on {_places(suite, found)}"
+    if found[0].is_only_on_these_rows:
+        return " on these rows"
     if first.pairing.is_versus and first.method.trusts_judge:
         return " in the judge's view"
     return f" on {first.metric.name}" * (suite.criteria.metrics != (PRIMARY,))

@@ -5,10 +5,10 @@ from typing import Final
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
 from evals.analysis.comparing.gate import Gate
 from evals.analysis.comparing.matchup import Matchup, usage_ratio
+from evals.analysis.comparing.repairing import how_to_pair
 from evals.analysis.comparing.suite import Contest, Finding, Suite
-from evals.analysis.formats import labelled, opening
+from evals.analysis.formats import labelled, sentences
 from evals.analysis.formats.flips import fixed_and_broken
-from evals.analysis.formats.sentences import RATIOS
 from evals.core import JsonObject
 
 _OF_VERSUS: Final = "wins", "ties", "losses"
@@ -31,6 +31,7 @@ def of_suite(suite: Suite, gate: Gate) -> JsonObject:
             "kind": gate.kind,
             "passed": not objections,
             "reasons": [objection.reason for objection in objections],
+            "caveat": None if objections else gate.assurance(suite),
             "samples_needed": max(
                 filter(None, (o.samples_needed for o in objections)), default=None
             ),
@@ -45,7 +46,7 @@ def _finding(suite: Suite, finding: Finding) -> JsonObject:
         "eval": matchup and suite.task_of[matchup.b],
         "metric": c.metric.name if c else "overall",
         "group": c and c.group,
-        "counts": opening.counts(suite, finding),
+        "only_on_these_rows": finding.is_only_on_these_rows,
     }
 
 
@@ -67,7 +68,10 @@ def _of_contest(contest: Contest) -> JsonObject:
 
 
 def _ratios(matchups: list[Matchup]) -> JsonObject:
-    return {name: (found := usage_ratio(matchups, name)) and found._asdict() for name in RATIOS}
+    return {
+        name: (found := usage_ratio(matchups, name)) and found._asdict()
+        for name in sentences.RATIOS
+    }
 
 
 def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
@@ -89,10 +93,12 @@ def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
             {name: matchup.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}
         ),
         "metrics": {whole.metric.name: _of_comparison(whole) for whole in matchup.wholes},
+        "checks": {c.metric.name: _of_comparison(c) for c in matchup.checks},
         "by": matchup.group_field,
         "groups": [{"group": c.group, **_of_comparison(c)} for c in matchup.groups],
         "ratios": _ratios([matchup]),
         "must_pass_failed": matchup.must_pass_failures,
+        "how_to_pair": how_to_pair(matchup.pairing),
         "fixed": fixed,
         "broken": broken,
     }
@@ -100,6 +106,7 @@ def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
 
 def _of_comparison(c: Comparison) -> JsonObject:
     difference, worst = c.change.difference, c.worst_case
+    whole = sentences.whole_score(c) if c.group is None else None
     return {
         "verdict": c.verdict,
         "metric": c.metric.name,
@@ -109,6 +116,7 @@ def _of_comparison(c: Comparison) -> JsonObject:
         "p_value": c.change.p_value,
         "uncorrected_p_value": difference.p_value,
         "test": difference.test,
+        "worse_on_these_rows": c.fell,
         "margin": c.metric.margin,
         "samples_needed": c.samples_needed,
         "paired": c.paired,
@@ -118,7 +126,8 @@ def _of_comparison(c: Comparison) -> JsonObject:
             "difference": worst.difference.mean,
             "interval": worst.difference.interval,
             "verdict": c.verdict_on(worst),
+            "worse_on_these_rows": c.fell_in(worst),
         },
         "a": {"mean": c.change.means[0]},
-        "b": {"mean": c.change.means[1]},
+        "b": {"mean": c.change.means[1], "whole": whole and whole[0]},
     }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evals.analysis import wording
-from evals.analysis.comparing.comparison import WORSE, Comparison
+from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.formats import opening, sentences
 
@@ -22,9 +22,9 @@ class Fall(NamedTuple):
 
 def fallen_groups(matchup: Matchup) -> Iterator[Fall]:
     """Those that are worse or, if none is, the one that fell most."""
-    hidden = {whole.metric.name for whole in matchup.wholes if whole.verdict != WORSE}
+    hidden = {whole.metric.name for whole in matchup.wholes if not whole.fell}
     groups = sorted((c for c in matchup.groups if c.metric.name in hidden), key=opening.worst_first)
-    worse = [c for c in groups if c.verdict == WORSE]
+    worse = [c for c in groups if c.fell]
     for c in worse or [c for c in groups if _is_notable(c)][:1]:
         before, after = (sentences.value(c.metric, mean) for mean in c.change.means)
         change = f"{c.metric.name} went from {before} to {after}"

@@ -11,7 +11,7 @@ from evals.store.tally import sample_mean
 
 def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
     """Of a sample's repeats, the one nearest to its mean is shown."""
-    pairing, name = c.pairing, c.metric.name
+    pairing, name = c.pairing, c.metric.source
     rows: list[JsonObject] = [
         {"sample_id": pairing.b[n].key.sample_id, "sample_id_a": pairing.a[n].key.sample_id}
         for n in places

@@ -21,12 +21,13 @@ _MOST_BROKEN_IN_A_VERDICT = 50
 
 def junit(suite: Suite, gate: Gate) -> str:
     root, objections = Element("testsuites"), gate.objections(suite)
+    assurance = None if objections else gate.assurance(suite)
     verdicts, of_rows = [], []
     for matchup in suite.matchups:
         own = [objection for objection in objections if objection.matchup is matchup]
         c = matchup.with_flips
         broken = dict(zip(c.broken, flips(c, c.broken), strict=True))
-        verdicts.append(_verdict(suite, matchup, own, list(broken.values())))
+        verdicts.append(_verdict(suite, matchup, own, list(broken.values()), assurance))
         name = f"{suite.task_of[matchup.b]}: {suite.system_of[matchup.b]}"
         of_rows.append(_suite(name, _rows(matchup, broken, fails=bool(own))))
     # A matchup's own case reports its incomplete run.
@@ -57,13 +58,18 @@ def _case(group: str, name: str, tag: str | None, message: str = "", text: str =
 
 
 def _verdict(
-    suite: Suite, matchup: Matchup, objections: Sequence[Objection], broken: Sequence[JsonObject]
+    suite: Suite,
+    matchup: Matchup,
+    objections: Sequence[Objection],
+    broken: Sequence[JsonObject],
+    assurance: str | None,
 ) -> Element:
     lines = [] if suite.matchups[1:] else [opening.headline(suite), *opening.first_lines(suite)]
     lines += opening.details(suite, matchup)
     lines += [
         f"broken {wording.row_name(r)}: {_replies(r)}" for r in broken[:_MOST_BROKEN_IN_A_VERDICT]
     ]
+    lines += filter(None, [assurance])
     reasons, text = [objection.reason for objection in objections], "\n".join(lines)
     unfinished = [f"{r.run_id} is incomplete." for r in (matchup.a, matchup.b) if not r.is_complete]
     tag = "error" if unfinished else "failure" if reasons else None

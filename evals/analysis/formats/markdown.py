@@ -27,8 +27,8 @@ _FLIP_COLUMNS = {
 
 
 def code(text: object) -> str:
-    """In a code span, text makes no link, mention, image or HTML."""
-    shown = printable(excerpt(text, 200))
+    """In a code span, text makes no link, mention, image or HTML. A command is not cut short."""
+    shown = printable(excerpt(text, 2000 if str(text).startswith("evals ") else 200))
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
     pad = " " * ("`" in shown)
     return f"{fence}{pad}{shown}{pad}{fence}" if shown else ""
@@ -70,7 +70,8 @@ def _lines(suite: Suite, gate: Gate | None, limit: int) -> Iterator[str]:
         yield from (f"- **Gate failed:** {reason}" for reason in reasons[:_MOST_OBJECTIONS])
         if reasons[_MOST_OBJECTIONS:]:
             yield f"- The gate has {len(reasons) - _MOST_OBJECTIONS:,} more reasons."
-        yield from ["- Gate passed."] * (not reasons)
+        if not reasons:
+            yield f"- Gate passed. {gate.assurance(suite, code) or ''}".rstrip()
     if grid := opening.overview(suite):
         yield from ("", *_grid(grid))
     for matchup in opening.worth_details(suite):

@@ -1,13 +1,14 @@
 """A suite's first lines and its tables: the verdict, what got worse, and what got better."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evals.analysis import wording
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.overall import Mean
+from evals.analysis.comparing.repairing import how_to_pair
 from evals.analysis.comparing.suite import Contest, Finding, Suite
 from evals.analysis.formats import sentences
 from evals.analysis.wording import Quote, counted, number
@@ -26,53 +27,59 @@ class Grid(NamedTuple):
 
 
 def headline(suite: Suite) -> str:
-    buts = []
-    if groups := [] if suite.criteria.by else _groups(suite.findings(WORSE)):
-        buts.append(f"{counted(len(groups), 'group')} got worse")
+    only, fallen = suite.only, suite.findings(WORSE)
+    parts = sentences.fallen_parts([f.comparison for f in fallen if f.comparison])
+    buts = [f"{parts} got worse"] if parts and only and only.verdict == WORSE else []
     if failed := sum(len(matchup.must_pass_failures) for matchup in suite.matchups):
         buts.append(wording.must_pass_count(failed))
-    if suite.unfinished and not (suite.only and not suite.not_run):
+    if suite.unfinished and not (only and not suite.not_run):
         buts.append(f"{counted(len(suite.unfinished), 'run')} did not finish")
-    if not suite.only:
+    if only and not (parts and not only.fell):
+        said = sentences.headline(only)
+    else:
+        said = _on_parts(only, parts) if only else _verdict(suite)
         wholes = [whole for matchup in suite.matchups for whole in matchup.wholes]
         if any(whole.too_many_unpaired for whole in wholes):
             buts.append("many samples were left out")
         if any(c.verdict in (BETTER, WORSE) and c.unread.could_explain for c in wholes):
             buts.append("unread replies could explain a change")
-    said = sentences.headline(suite.only) if suite.only else _verdict(suite)
-    joint = "And" if suite.verdict == WORSE or " But " in said else "But"
+    joint = "And" if fallen or " But " in said else "But"
     return f"{said} {joint} {', and '.join(buts)}." if buts else said
 
 
-def _groups(findings: Iterable[Finding]) -> set[tuple[Matchup | None, str]]:
-    return {(m, c.group) for _, m, c in findings if c and c.group is not None}
+def _on_parts(whole: Comparison, parts: str) -> str:
+    though = ", though better overall" if whole.verdict == BETTER else ""
+    return f"B is worse than A on {parts}{though}."
 
 
 def _verdict(suite: Suite) -> str:
     if not suite.contests:
         return "Nothing could be compared."
     if suite.contests[1:]:
-        return against_the_baseline(Counter(contest.verdict for contest in suite.contests))
-    worse, better = (sum(counts(suite, f) for f in suite.findings(v)) for v in (WORSE, BETTER))
+        return against_the_baseline(Counter(map(_standing, suite.contests)))
+    worse, better = (len(suite.findings(verdict)) for verdict in (WORSE, BETTER))
     of_all = f"of {suite.tests:,} comparisons"
+    if worse:
+        rows = "" if suite.verdict == WORSE else " on these rows"
+        gains = f", and better in {better}" if better else ""
+        return f"B is worse than A{rows} in {worse} {of_all}{gains}."
     return {
-        WORSE: f"B is worse than A in {worse} {of_all}"
-        + f", and better in {better}" * bool(better)
-        + ".",
         BETTER: f"B is better than A in {better} {of_all}, and worse in none.",
         EQUIVALENT: "B and A are equivalent, within the margin.",
-        UNDECIDED: "Undecided: every difference could be chance.",
+        UNDECIDED: "Undecided: the difference in each total could be chance."
+        if better
+        else "Undecided: every difference could be chance.",
     }[suite.verdict]
 
 
+def _standing(contest: Contest) -> str:
+    has_fallen = any(c.fell for matchup in contest.matchups for c in matchup.compared)
+    return sentences.WORSE_HERE if has_fallen and contest.verdict != WORSE else contest.verdict
+
+
 def against_the_baseline(tally: Counter[str]) -> str:
-    order = BETTER, WORSE, EQUIVALENT, UNDECIDED, "not comparable"
+    order = BETTER, WORSE, sentences.WORSE_HERE, EQUIVALENT, UNDECIDED, "not comparable"
     return f"Against the baseline: {', '.join(f'{tally[v]} {v}' for v in order if tally[v])}."
-
-
-def counts(suite: Suite, finding: Finding) -> bool:
-    """False for a group that is only shown."""
-    return bool(suite.criteria.by or not finding.comparison or finding.comparison.group is None)
 
 
 def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
@@ -84,12 +91,9 @@ def first_lines(suite: Suite, quote: Quote = str) -> Iterator[str]:
                 where = sentences.place(suite, Finding(contest, matchup), quote)
                 yield f"{where}: " * bool(where) + wording.must_pass_failures(failed, quote)
     yield from _findings(suite, BETTER, quote)
-    worse = [] if suite.criteria.by or suite.verdict == WORSE else _groups(suite.findings(WORSE))
-    for field in sorted({str(matchup.group_field) for matchup, _ in worse if matchup}):
-        yield f"To make a group that got worse fail a gate, add {quote(f'--by {field}')}."
     for contest in () if suite.only else suite.contests:
         yield from of_contest(contest, quote)
-    if suite.tests > 1:
+    if suite.tests > 1 and not suite.only:
         stopped = any(c.decided_a_stop for matchup in suite.matchups for c in matchup.wholes)
         which = "Each p-value" + ", except one that stopped a run," * stopped
         yield f"{which} is {sentences.correction(suite)}; the intervals are not."
@@ -101,13 +105,14 @@ def _findings(suite: Suite, verdict: str, quote: Quote) -> Iterator[str]:
         where, c = sentences.place(suite, finding, quote), finding.comparison
         if c:
             before, after, change, ends = figures(c)[:4]
-            name = "" if finding.matchup and finding.matchup.wholes[1:] else quote(c.metric.name)
+            name = "" if sentences.names_its_metric(finding) else quote(c.metric.name)
             where = ", ".join(filter(None, [where, name]))
             said = f"{before} -> {after}, " * (not c.pairing.is_versus)
-            said += f"{change} {ends}, {wording.p_value(c.change.p_value)}"
+            said += f"{change} {ends}"
         elif overall := finding.contest.overall:
-            said = f"{_mean(overall.by_eval)}, {wording.p_value(overall.p_value)}"
-        yield f"{verdict.capitalize()}: {where}: {said}."
+            said = _mean(overall.by_eval)
+        lead = sentences.WORSE_HERE if finding.is_only_on_these_rows else verdict
+        yield f"{lead.capitalize()}: {where}: {said}, {wording.p_value(finding.p_value)}."
     if found[_MOST_FINDINGS:]:
         yield f"{verdict.capitalize()}: {len(found) - _MOST_FINDINGS:,} more."
 
@@ -136,7 +141,7 @@ def figures(c: Comparison) -> list[str]:
         sentences.value(metric, difference.mean, signed=True),
         sentences.interval(metric, difference.interval),
         f"{c.paired:,}",
-        c.verdict,
+        sentences.verdict_word(c),
     ]
 
 
@@ -155,7 +160,7 @@ def overview(suite: Suite) -> Grid | None:
 
 def worst_first(c: Comparison) -> tuple[bool, float]:
     """A sort key. Metrics are put on one scale by their ranges."""
-    return c.verdict != WORSE, c.metric.sign * c.change.difference.mean / (c.metric.span or 1)
+    return not c.fell, c.metric.sign * c.change.difference.mean / (c.metric.span or 1)
 
 
 def shown_groups(matchup: Matchup, limit: int) -> list[Comparison]:
@@ -205,6 +210,8 @@ def details(suite: Suite, matchup: Matchup, quote: Quote = str) -> Iterator[str]
             lead = f"On {quote(whole.metric.name)}: " * bool(matchup.wholes[1:])
             yield lead + sentences.headline(whole)
         yield from sentences.evidence(suite, whole, quote)
+    if any(any(whole.left_out.values()) for whole in matchup.wholes):
+        yield from filter(None, [how_to_pair(matchup.pairing, quote)])
     if suite.only or suite.matchups[1:]:
         yield from sentences.ratios([matchup])
     yield from sentences.cautions(matchup, quote)

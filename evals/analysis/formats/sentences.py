@@ -13,6 +13,8 @@ from evals.analysis.summary import release_of
 from evals.analysis.wording import Quote, number, p_value
 
 RATIOS = ("cost", "latency")
+WORSE_HERE = "worse on these rows"
+AT_WORST = "with what is missing counted against B"
 ALL_FAIL = (
     "Every sample has the worst score in both runs. Check that the data and the grading are the "
     "ones that you meant."
@@ -32,6 +34,17 @@ def interval(metric: Metric, ends: Sequence[float]) -> str:
     return f"[{', '.join(value(metric, end, signed=True) for end in ends)}]"
 
 
+def verdict_word(c: Comparison) -> str:
+    return WORSE_HERE if c.fell and c.verdict != WORSE else c.verdict
+
+
+def fallen_parts(fallen: Sequence[Comparison]) -> str:
+    """How many groups and checks are among them."""
+    groups = {c.group for c in fallen if c.group is not None}
+    counts = {"group": len(groups), "check": sum(c.is_part and c.group is None for c in fallen)}
+    return " and ".join(wording.counted(count, noun) for noun, count in counts.items() if count)
+
+
 def headline(c: Comparison) -> str:
     if not c.unread.could_explain:
         return _verdict(c)
@@ -45,12 +58,13 @@ def _verdict(c: Comparison) -> str:
         WORSE: "B is worse than A.",
         EQUIVALENT: f"B and A are equivalent, within {c.metric.margin:.3g}.",
         UNDECIDED: "Undecided: the difference could be chance.",
-    }[c.verdict]
+        WORSE_HERE: "B is worse than A on these rows. Whether it is on others is not shown.",
+    }[verdict := verdict_word(c)]
     if c.verdict == UNDECIDED and c.has_erratic_judge:
         said = "Undecided: the judge often contradicts itself when the replies change places."
     if not (share := c.too_many_unpaired):
         return said
-    lead = "Undecided:" if c.verdict == UNDECIDED else f"{said} But"
+    lead = "Undecided:" if verdict == UNDECIDED else f"{said} But"
     limit = f"--max-unpaired allows {100 * c.max_unpaired:g}%"
     return f"{lead} {100 * share:.3g}% of the samples were left out, and {limit}."
 
@@ -68,7 +82,7 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
     title += "" if metric.higher_is_better else " (lower is better)"
     before, after = (value(metric, mean) for mean in change.means)
     test = change.difference.test
-    if not (suite.only or c.decided_a_stop):
+    if suite.tests > 1 and not c.decided_a_stop:
         test += f", {correction(suite)}"
     elif c.method.family > 1:
         test += f", corrected for the {c.method.family:,} runs of its sweep"
@@ -91,23 +105,36 @@ def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
         f"{counts}; {p_value(change.p_value)} ({test}).",
         *(labelled.lines(labels, signed=True) if labels else ()),
     ]
+    if verdict_word(c) == WORSE_HERE:
+        lines.append(f"On these rows alone, {p_value(change.p_within_rows)} (exact, one-sided).")
     if metric.is_bounded and metric.margin >= metric.span:
         lines.append(
             f"A margin of {metric.margin:g} allows any loss. For points, write {metric.margin:g}%."
         )
     if c.all_fail:
         lines.append(ALL_FAIL)
-    elif c.samples_needed:
+    elif c.samples_needed and not c.fell:
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
     if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
         lines.append(f"Left out: {left_out}.")
+    if (whole := whole_score(c)) and (left_out or abs(whole[0] - change.means[1]) > 1e-6):
+        lines.append(f"B's whole score is {number(whole[0])}, over {whole[1]:,} samples.")
     if worst := c.worst_case:
+        verdict = c.verdict_on(worst)
         lines.append(
-            f"Worst case, with B's {c.failures} as the worst score: "
-            f"{value(metric, worst.difference.mean, signed=True)} "
-            f"{interval(metric, worst.difference.interval)}, {c.verdict_on(worst)}."
+            f"Worst case, {AT_WORST}: {value(metric, worst.difference.mean, signed=True)} "
+            f"{interval(metric, worst.difference.interval)}, "
+            f"{WORSE_HERE if c.fell_in(worst) and verdict != WORSE else verdict}."
         )
     return lines
+
+
+def whole_score(c: Comparison) -> tuple[float, int] | None:
+    """What B's run reported, and of how many samples, whether or not they pair."""
+    report, name = c.pairing.runs[1].report, c.metric.name
+    if c.pairing.is_versus or (score := report["metrics"].get(name)) is None:
+        return None
+    return float(score), report["n"].get(name, report["samples"]["scored"])
 
 
 def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
@@ -130,6 +157,7 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
         runs = [("The judging", matchup.b)]
         lines += wording.judge_habits(matchup.b.report)
     for letter, run in runs:
+        lines += [f"In {letter}, {line}" for line in wording.limits(run.report, quote)]
         if not run.is_complete:
             lines.append(f"{letter} is incomplete, so the verdict can still change.")
         elif stop := run.report.get("early_stop"):
@@ -141,7 +169,7 @@ def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
 
 def _looks_decided(c: Comparison) -> bool:
     low, high = c.change.difference.interval
-    return c.verdict == UNDECIDED and (low > 0 or high < 0)
+    return verdict_word(c) == UNDECIDED and (low > 0 or high < 0)
 
 
 def ratios(matchups: Sequence[Matchup]) -> list[str]:
@@ -172,5 +200,10 @@ def place_in_contest(suite: Suite, finding: Finding, quote: Quote = str) -> list
     parts = [quote(suite.task_of[matchup.b])] if len(set(suite.task_of.values())) > 1 else []
     if c:
         parts += [quote(f"{matchup.group_field}={c.group}")] if c.group is not None else []
-        parts += [quote(c.metric.name)] if matchup.wholes[1:] else []
+        parts += [quote(c.metric.name)] if names_its_metric(finding) else []
     return parts
+
+
+def names_its_metric(finding: Finding) -> bool:
+    _, matchup, c = finding
+    return bool(matchup and c and (matchup.wholes[1:] or c.metric is not matchup.wholes[0].metric))

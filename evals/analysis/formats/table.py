@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from evals.analysis import wording
-from evals.analysis.comparing.standings import BEST, TIED, Cell, Column, Standings
+from evals.analysis.comparing.standings import BEST, TIED, UNTESTED, Cell, Column, Standings
 from evals.analysis.export import inert
 from evals.analysis.formats import markdown, sentences
 from evals.analysis.wording import Quote
@@ -37,12 +37,15 @@ def _metrics(standings: Standings) -> list[str]:
 
 
 def figures(column: Column, cell: Cell) -> tuple[str, str]:
-    """The score, and its interval if it has one."""
+    """The score, and then any interval and the number of samples that are not in it."""
     score, *ends = (
         sentences.value(column.metric, each) if column.metric else wording.number(each)
         for each in (cell.score, *(cell.interval or ()))
     )
-    return score, f"[{', '.join(ends)}]" * bool(ends)
+    notes = [f"[{', '.join(ends)}]"] if ends else []
+    notes += [f"({cell.missing:,} unscored)"] if cell.missing else []
+    notes += [f"({cell.over_limit:,} over a limit)"] if cell.over_limit else []
+    return score, " ".join(notes)
 
 
 def _lines(standings: Standings, quote: Quote, marked: dict[str, str]) -> Iterator[list[str]]:
@@ -64,11 +67,17 @@ def legend(standings: Standings, quote: Quote, dagger: str) -> str:
     said = f"Each cell has {'a score' if metrics[1:] else quote(metrics[0])} and its 95% interval."
     if standings.systems[1:]:
         said += f" The best is in bold, and {dagger} marks those that are not significantly worse."
+    cells = [cell for column in standings.columns for cell in column.cells.values()]
+    if any(cell.mark == UNTESTED for cell in cells):
+        said += " A question mark is on a score that could not be tested against the best."
+    if any(cell.missing for cell in cells):
+        said += " Unscored samples, such as errors, count as the worst score in the ranking."
     return said
 
 
 def as_markdown(standings: Standings) -> str:
-    header, *rows = _lines(standings, markdown.code, {BEST: "**%s**", TIED: "%s†"})
+    marked = {BEST: "**%s**", TIED: "%s†", UNTESTED: "%s?"}
+    header, *rows = _lines(standings, markdown.code, marked)
     return "\n".join([*markdown.table(header, rows), legend(standings, markdown.code, "†"), ""])
 
 
@@ -84,7 +93,7 @@ def _tex(text: str) -> str:
 
 
 def as_latex(standings: Standings) -> str:
-    marked = {BEST: r"\textbf{%s}", TIED: r"%s$^\dagger$"}
+    marked = {BEST: r"\textbf{%s}", TIED: r"%s$^\dagger$", UNTESTED: "%s$^?$"}
     header, *rows = (" & ".join(line) + r" \\" for line in _lines(standings, _tex, marked))
     start = f"\\begin{{tabular}}{{l{'r' * len(standings.columns)}}}"
     lines = [start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]

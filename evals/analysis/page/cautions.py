@@ -39,7 +39,11 @@ def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
     for run, who in names.items():
         yield from _of_run(run, who, shown_in.get(run, 0))
     for run, who in names.items():
-        for note in wording.near_misses(run.report) + run.report["warnings"]:
+        for note in [
+            *wording.limits(run.report),
+            *wording.near_misses(run.report),
+            *run.report["warnings"],
+        ]:
             if not note.startswith(wording.UNREAD_WARNING):
                 yield Caution(f"{who}:" * bool(suite.runs[1:]), note)
     disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in suite.runs)

@@ -14,7 +14,7 @@ from evals.analysis.page.images import Images
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.core import JsonObject, SampleKey
+from evals.core import OVER_LIMIT, JsonObject, SampleKey
 from evals.store.tally import CHECK_PREFIX, CONTRADICTION
 from evals.util.terminal_text import printable
 
@@ -129,7 +129,7 @@ def _note(sample: Transcript) -> str | None:
     notes = ["Cut short by the token limit."] * ("truncated" in outcome)
     if "unread" in outcome:
         notes.append("No answer was found.")
-    elif not sample.expected and sample.reason:
+    elif (not sample.expected or OVER_LIMIT in outcome) and sample.reason:
         notes.append(sample.reason)
     elif (answer := sample.answer_read) is not None and answer != sample.reply.strip():
         notes.append(f"Read as: {answer}")

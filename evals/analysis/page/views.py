@@ -36,7 +36,7 @@ class View:
     @property
     def higher_is_better(self) -> bool:
         """On `metric`; in a comparison, as its verdict takes it."""
-        if (compared := self.comparison) and compared.metric.name == self.metric:
+        if (compared := self.comparison) and compared.metric.source == self.metric:
             return compared.metric.higher_is_better
         try:
             return declared_direction(self.run, self.metric or "")
@@ -70,7 +70,7 @@ def arrange(suite: Suite) -> list[View]:
     criteria = suite.criteria
     scores = [name for name in criteria.metrics if name not in (PRIMARY, *USAGE)]
     for name in scores:
-        if not any(per_sample_metric(name, run.tally) for run in suite.runs):
+        if not any(per_sample_metric(name, r.tally) or name in r.report["n"] for r in suite.runs):
             known = [each for run in suite.runs for each in run.tally.score_counts]
             raise InputError(f"No run has {name} for each sample.{closest(name, known)}")
     metric = next(iter(scores), None)
@@ -86,11 +86,10 @@ def arrange(suite: Suite) -> list[View]:
         own = shown_metric(run.report["primary_metric"], run.tally)
         if matchup:
             compared = matchup.with_flips.metric
-            shown = own if compared.is_usage else compared.name
-            views.append(View(run, shown, shown, matchup))
+            names = (own, own) if compared.is_usage else (compared.source, compared.name)
+            views.append(View(run, *names, matchup))
         elif contender.is_alone:
-            shown = per_sample_metric(metric, run.tally) or own
-            views.append(View(run, shown, metric))
+            views.append(View(run, per_sample_metric(metric, run.tally) or own, metric))
     return views
 
 

@@ -12,6 +12,7 @@ from evals.checks.base import Check, pass_or_fail
 from evals.checks.judged import JUDGE_DEFAULTS
 from evals.checks.meets_rubric import MeetsRubric
 from evals.checks.offered import offered
+from evals.checks.own_function import OwnFunction
 from evals.checks.same_calls import SameCalls
 from evals.core import (
     BadPart,
@@ -41,8 +42,9 @@ from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
 from evals.record import RecorderBase, record_event, record_metrics
 from evals.sandbox import Sandbox
-from evals.store.tally import CHECK_PREFIX, PASSED
+from evals.store.tally import CHECK_PREFIX, CHECKS_HASH, PASSED
 from evals.util import jsonio
+from evals.util.fingerprint import fingerprint
 
 
 def _entries(given: object) -> object:
@@ -129,6 +131,15 @@ class Checks(Template):
             None if is_blank(asked[-1]) else (asked[-1], [asked[:-1], entries, sample.get("ideal")])
         )
 
+    def _check_names(self, sample: Any) -> set[str]:
+        turns = turns_of(sample, self._data_fields)
+        return {c.name for turn in turns for c, _ in self._checks_on(turn, is_last=False)}
+
+    def _grading_facts(self) -> JsonObject:
+        checks = (named.check for named in self._for_every_row)
+        sources = [fingerprint(c.function) for c in checks if isinstance(c, OwnFunction)]
+        return {CHECKS_HASH: jsonio.digest(sorted(sources))} if sources else {}
+
     # Before anything is sent
 
     def check(self, sample: Row) -> None:
@@ -177,21 +188,38 @@ class Checks(Template):
     # Ask and grade
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
-        turns, results = turns_of(sample, self._data_fields), []
-        tools = self._tools(sample)
+        turns = turns_of(sample, self._data_fields)
+        replies, results = self._converse(turns, self._tools(sample)), []
+        checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
+        if reason := self._why_unanswered():
+            names = dict.fromkeys(check.name for on_turn in checks for check, _ in on_turn)
+            return _record([_Result(n, pass_or_fail(False, reason), None) for n in names], "")
+        throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
+        for number, (turn, on_turn, reply) in enumerate(
+            zip(turns, checks, replies, strict=True), 1
+        ):
+            own = [check for check, _ in on_turn] + (throughout if turn is not turns[-1] else [])
+            for name, score in self._scores(own, turn.row, reply):
+                self._record_doubts(score.doubts, reply.text)
+                results.append(_Result(name, score, number if turns[1:] else None))
+        _record(results, replies[-1].text)
+
+    def _converse(self, turns: list[Turn], tools: JsonObject) -> list[Reply]:
+        """No judge is asked on the way, so that nothing interrupts a service's conversation."""
+        replies: list[Reply] = []
         history: Chat = []
-        for number, turn in enumerate(turns, 1):
+        for turn in turns:
             if history:
                 prompt: Prompt = history + as_chat(self.question(turn.row), "user")
             else:
                 prompt = self.prompt(turn.row)
-            reply = self._answer(prompt, tools)
+            replies.append(reply := self._answer(prompt, tools))
+            if self._why_unanswered():
+                break
             history = [*reply.details["messages"], {"role": "assistant", "content": reply.text}]
-            checks = [check for check, _ in self._checks_on(turn, is_last=turn is turns[-1])]
-            for name, score in self._scores(checks, turn.row, reply):
-                self._record_doubts(score.doubts, reply.text)
-                results.append(_Result(name, score, number if turns[1:] else None))
-        _record(results, reply.text)
+        if all(reply.tool_calls is None for reply in replies):
+            return replies
+        return [replace(reply, tool_calls=reply.tool_calls or []) for reply in replies]
 
     def _answer(self, prompt: Prompt, params: JsonObject) -> Reply:
         """With the time, the cost and the tool calls of all that was asked on the way to it."""
@@ -201,26 +229,37 @@ class Checks(Template):
         reply = reply_in(self.completion_fn(prompt, **self._params, **params))
         heard = heard or [reply]
         calls = [call for each in heard for call in each.tool_calls or []] or reply.tool_calls
+        could_call = (
+            e.tool_calls is not None or "tools" in e.details.get("params", ()) for e in heard
+        )
         details = {
             "messages": as_chat(prompt, self.args.text_role),
             "extras": heard[-1].extras,
             "cost_usd": None if self._run.reply_field else total(e.cost_usd for e in heard),
+            "asides": [each.text for each in heard[:-1] if each.tool_calls],
         }
         seconds = total(each.details.get("seconds", each.latency) for each in heard)
+        calls = calls or ([] if params or any(could_call) else None)
         return replace(reply, latency=seconds, tool_calls=calls, details=details)
 
     def _scores(
         self, checks: list[NamedCheck], row: Row, reply: Reply
     ) -> Iterator[tuple[str, Score]]:
+        part: str | None = reply.text
         if self._run.guards.preview:
             # A user's function is not run on a stand-in, and only a judge costs anything.
             checks = [each for each in checks if isinstance(each.check, MeetsRubric)]
-        elif checks and self.args.extract is not None:
-            if (part := self._graded_part(row, reply.text)) is None:
+        elif self.args.extract is not None and not all(c.check.is_prohibition for c in checks):
+            part = self._graded_part(row, reply.text)
+        for check in checks:
+            if check.check.is_prohibition:
+                said = "\n".join(filter(None, [*reply.details["asides"], reply.text]))
+                yield check.name, check(row, replace(reply, texts=[said]))
+            elif part is None:
                 reason = "The pattern of eval.args.extract matches nothing in the reply."
-                return ((check.name, pass_or_fail(False, reason)) for check in checks)
-            reply = replace(reply, texts=[part])
-        return ((check.name, check(row, reply)) for check in checks)
+                yield check.name, pass_or_fail(False, reason)
+            else:
+                yield check.name, check(row, replace(reply, texts=[part]))
 
     def aggregate(self, recorder: RecorderBase) -> JsonObject:
         """`passed` is there even if no row has it, so that no other metric stands in for it."""

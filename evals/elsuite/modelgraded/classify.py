@@ -15,9 +15,12 @@ from evals.data.samples import Row, is_null, written
 from evals.elsuite.template import Template, TemplateArgs
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
-from evals.record import record_event, record_metrics
+from evals.record import RecorderBase, record_event, record_metrics
 from evals.store.tally import INVALID
 from evals.util.paths import BUNDLED_REGISTRY
+
+#: The choice of a sample whose model ran into a limit.
+_UNANSWERED = "__unanswered__"
 
 
 class ClassifyArgs(TemplateArgs):
@@ -59,6 +62,15 @@ class ModelBasedClassify(Template):
         self._answerers = self._choose_answerers()
         given |= {"rubric": self.mg, "judge": self._ask_judge, "answers": len(self._answerers)}
         return Judged.model_validate(given | {"asks_again": not self._run.guards.preview})
+
+    @property
+    def _is_from_a_registry(self) -> bool:
+        return self.eval_registry_path != BUNDLED_REGISTRY
+
+    def aggregate(self, recorder: RecorderBase) -> JsonObject:
+        """`score` is there even if no verdict was valid, so that nothing stands in for it."""
+        has_score = self.checker.scales and any(recorder.tally.scored())
+        return ({"score": None} if has_score else {}) | super().aggregate(recorder)
 
     def _ask_judge(self, prompt: Chat) -> Reply:
         return reply_in(self.eval_completion_fn(list(prompt), **self._judge_params))
@@ -131,7 +143,7 @@ class ModelBasedClassify(Template):
         label = "" if is_null(sample["choice"]) else written(sample["choice"]).strip()
         # A registry's eval keeps the score that it has in openai/evals, where `yes` is not `Yes`.
         if (is_exact := self.args.exact_labels) is None:
-            is_exact = self.eval_registry_path != BUNDLED_REGISTRY
+            is_exact = self._is_from_a_registry
         if is_exact and len(label) > 1:
             return label
         return self.checker.choice_named(label) or label or None
@@ -171,6 +183,13 @@ class ModelBasedClassify(Template):
         asked = self.mg.input_outputs if self.args.prompt_template else ()
         return {**sample, **{name: self.question(sample, name) for name in asked}}
 
+    def _record_unanswered(self, sample: Row, reason: str) -> str:
+        """No judge is paid to read an empty reply."""
+        record_event("judged", {"sampled": "", "expected": sample.get("ideal"), "reason": reason})
+        scores = {name: scale.low for name, scale in self.checker.scales.items()}
+        record_metrics(choice=_UNANSWERED, **{"score": None} | scores)
+        return _UNANSWERED
+
     def eval_sample(self, sample: Row, rng: random.Random) -> str:
         answers = {
             answer: self._given(sample, sample[answer])
@@ -179,13 +198,15 @@ class ModelBasedClassify(Template):
             for asked, answer in self.mg.input_outputs.items()
         }
         texts = list(map(as_text, answers.values()))
+        if reason := self._why_unanswered():
+            return self._record_unanswered(sample, reason)
         score = self.checker({**self._as_asked(sample), **answers}, Reply(texts[:1] or [""]))
         choice = INVALID if score.picked is None else str(score.picked)
         metrics: dict[str, object] = {"choice": choice, "score": score.value}
         if score.value is not None:
             metrics["score_of_valid"] = score.value
-        elif self.checker.scales:  # openai/evals counts an invalid verdict as the lowest.
-            metrics["score"] = score.scale.low
+        elif self.checker.scales and self._is_from_a_registry:
+            metrics["score"] = score.scale.low  # As in openai/evals, so that scores compare.
         if self.args.metaeval and (label := self._label(sample)) is not None:
             metrics |= {"metascore": score.picked == label, "label": label}
         self._record_doubts(score.doubts)

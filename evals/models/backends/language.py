@@ -6,6 +6,7 @@ The user's parameters are sent or the run stops; a template's defaults give way.
 from abc import abstractmethod
 
 from evals.core import (
+    OVER_LIMIT,
     TOKEN_LIMITS,
     Backend,
     Charge,
@@ -17,6 +18,7 @@ from evals.core import (
     Reply,
     Request,
     SampleError,
+    is_under_test,
 )
 from evals.core.spec import ModelSpec
 from evals.models.backends.faults import Fault
@@ -78,7 +80,20 @@ class LanguageBackend(Backend):
                 return self._reviewed(reply, params, request)
             except Fault as fault:
                 if not self._adapt(fault, params, request):
-                    raise SampleError(fault.kind, fault.message) from None
+                    return self._given_up(fault, params, request)
+
+    def _given_up(self, fault: Fault, sent: Params, request: Request) -> Reply:
+        """A model that spends its tokens and gives no answer has failed. The rest are errors."""
+        is_stopped = fault.param == "stop" and sent.get("stop")
+        if fault.kind != "truncated" or is_stopped or not is_under_test(request.role):
+            raise SampleError(fault.kind, fault.message) from None
+        name = next((name for name in TOKEN_LIMITS if name in request.chosen), "max_tokens")
+        allowed = next((f"={sent[each]}" for each in TOKEN_LIMITS if each in sent), "")
+        details = {"params": sent, OVER_LIMIT: f"{self._section}.params.{name}{allowed}"}
+        if fault.usage:  # The attempt becomes the reply, and is paid for as that.
+            details |= {k: v for k, v in request.charges.pop().data.items() if k == "batch"}
+        usage = fault.usage if isinstance(fault.usage, dict) else None
+        return Reply([""] * request.params.get("n", 1), "length", usage, details=details)
 
     def _whole_body(self, request: Request, params: Params) -> JsonObject:
         """With the secrets that the config has stand-ins for."""
@@ -104,6 +119,11 @@ class LanguageBackend(Backend):
             fault = Fault("truncated", "The reply has no answer.", param="stop", usage=reply.usage)
             request.charges.extend(fault.charges())
             raise fault
+        is_default = request.chosen.isdisjoint(TOKEN_LIMITS) and self._can_lift(sent)
+        if reply.was_cut and has_thought and is_default:
+            fault = Fault("truncated", "Reasoning used up part of the limit.", usage=reply.usage)
+            request.charges.extend(fault.charges())
+            raise fault
         if (read := counts.get("prompt_tokens")) and _looks_cut(request.prompt, read):
             request.warn(
                 f"{label} counted {read:,} tokens in a prompt that looks far longer, so it may "
@@ -125,6 +145,10 @@ class LanguageBackend(Backend):
         reply.details["params"] = sent
         return reply
 
+    def _can_lift(self, sent: Params) -> bool:
+        limit = next((sent[name] for name in TOKEN_LIMITS if name in sent), None)
+        return limit is not None and (self._spec.api, limit) != ("completions", _TEXT_LIMITS[-1])
+
     def _adapt(self, fault: Fault, sent: Params, request: Request) -> bool:
         """Learn from a fault. True if the request is worth sending again, changed."""
         label, chosen, warn = self._spec.label, request.chosen, request.warn
@@ -141,8 +165,7 @@ class LanguageBackend(Backend):
             )
             return False
         if fault.kind == "truncated":
-            is_lifted = self._spec.api == "completions" and sent[str(limit)] == _TEXT_LIMITS[-1]
-            if limit is None or chosen_limit or is_lifted:
+            if chosen_limit or not self._can_lift(sent):
                 fault.message += f" Raise {self._section}.params.{chosen_limit or 'max_tokens'}."
                 return False
             self._dropped.update(TOKEN_LIMITS)

@@ -10,7 +10,7 @@ from evals.core import InputError, SampleKey
 from evals.engine.rebuild import Standing
 from evals.engine.run_state import Part
 from evals.record import RecorderBase
-from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
+from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, may_have_more_to_ask
 from evals.runner.run import Run
 from evals.runner.unit import NOT_RUN, Unit
 from evals.store.events import Line, is_outcome, is_paid, key_of, read_log
@@ -44,6 +44,7 @@ class Sharded:
                 "the run's folder. Choose another recorder, or set shards=1."
             )
         self._label, self._folder, self._functions = unit.label, unit.folder, unit.functions
+        self._ledger = unit.part.ledger
         self._is_new = not self._folder.exists()
         trial_run = Run(unit.spec, None, Observer(), Part("validate"), unit.functions)
         if not self._is_new:
@@ -75,7 +76,7 @@ class Sharded:
         count = len(self._folders)
         label = f"{self._label} shard {number + 1} of {count}".strip()
         folder = self._folders[number]
-        part = Part("shard", number, count, self._peers)
+        part = Part("shard", number, count, self._peers, ledger=self._ledger)
         return Unit(self._spec, folder, label, part, self._warnings, self._functions)
 
     def merge(self, results: Sequence[JobResult]) -> JobResult:
@@ -112,7 +113,7 @@ class Sharded:
                 held.enter_context(holding(folder))
             reports = filter(None, map(read_report, self._folders))
             said = [warning for report in reports for warning in report["warnings"]]
-            part = Part("merge", stopped=stopped)
+            part = Part("merge", stopped=stopped, ledger=self._ledger)
             run = Run(self._spec, self._folder, Observer(), part, self._functions)
             fresh = {text: text for text in said if text not in self._warnings.values()}
             run.state.warnings |= self._warnings | fresh
@@ -122,7 +123,7 @@ class Sharded:
     def _lines(self, recorder: RecorderBase) -> Iterator[Line]:
         """An earlier merge's events keep their numbers, by which a receiver knows them."""
         scored: set[SampleKey] = set()
-        stands = Standing()
+        stands = Standing(recorder)
         for line in _events(self._folder):
             # The next number was the earlier final report's.
             recorder.next_event_id = max(recorder.next_event_id, line["event_id"] + 2)
@@ -143,7 +144,7 @@ class Sharded:
 
 
 def _identity(line: Line) -> str:
-    return jsonio.digest([key_of(line), line["role"], line["call"], line["created_at"]])
+    return jsonio.digest([key_of(line), line["role"], line["type"], line["created_at"]])
 
 
 def _events(folder: Path) -> Iterator[Line]:
@@ -152,8 +153,7 @@ def _events(folder: Path) -> Iterator[Line]:
 
 
 def _is_done(folder: Path) -> bool:
-    report = read_report(folder)
-    return report is not None and report["status"] == "complete" and not report["errors"]
+    return not may_have_more_to_ask(read_report(folder))
 
 
 def _why_unfinished(results: Sequence[JobResult]) -> str | None:

@@ -7,7 +7,16 @@ from contextlib import ExitStack, suppress
 
 from pydantic import Field
 
-from evals.core import Backend, JsonObject, Reply, Request, SampleError, closest, excerpt
+from evals.core import (
+    OVER_LIMIT,
+    Backend,
+    JsonObject,
+    Reply,
+    Request,
+    SampleError,
+    closest,
+    excerpt,
+)
 from evals.core.spec import Settings
 from evals.engine.scope import caller
 from evals.solvers.tools.functions import FunctionTools
@@ -41,16 +50,21 @@ class Episode(Backend):
         self.borrowed = ExitStack()
 
     def send(self, request: Request) -> Reply:
-        result, seconds = self._execute(str(request.name), request.prompt)
+        asked = {"name": request.name, "arguments": request.prompt}
+        if not (executed := self._execute(str(request.name), request.prompt)):
+            limit = f"solver.args.max_seconds={self._args.max_seconds:.15g}"
+            ended = {"result": "Error: the time ran out.", "failed": True, OVER_LIMIT: limit}
+            return Reply([""], details=asked | ended)
+        result, seconds = executed
         if len(result.text) > MAX_RESULT_CHARACTERS:
             limit = f"the result is past the limit of {MAX_RESULT_CHARACTERS} characters."
             result = ToolResult(limit, True)
         text = jsonio.whole_characters("Error: " * result.failed + result.text)
-        asked = {"name": request.name, "arguments": request.prompt}
         ended = {"result": text, "failed": result.failed, "seconds": round(seconds, 4)}
         return Reply([text], details=asked | ended)
 
-    def _execute(self, name: str, arguments: object) -> tuple[ToolResult, float]:
+    def _execute(self, name: str, arguments: object) -> tuple[ToolResult, float] | None:
+        """None if the episode has used up its time."""
         if name not in self._homes:
             return ToolResult(f"there is no tool {name}.{closest(name, self._homes)}", True), 0
         try:
@@ -69,8 +83,7 @@ class Episode(Backend):
                 result = self._runners[box](own_name, parsed, min(timeout, left))
                 return result, time.monotonic() - started
         if left < timeout:
-            limit = f"solver.args.max_seconds={self._args.max_seconds:g}"
-            raise SampleError("time_limit", f"No answer in {limit}.")
+            return None
         limit = f"solver.args.timeout={timeout:g} s"
         raise SampleError("tool_timeout", f"{name} did not return in {limit}.")
 

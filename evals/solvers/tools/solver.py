@@ -6,7 +6,17 @@ from contextlib import ExitStack
 from typing import Self
 
 from evals.api import CompletionFn
-from evals.core import Halt, InputError, JsonObject, Request, SampleError, import_extra, reply_in
+from evals.core import (
+    Halt,
+    InputError,
+    JsonObject,
+    Reply,
+    Request,
+    SampleError,
+    import_extra,
+    is_under_test,
+    reply_in,
+)
 from evals.core.spec import validated
 from evals.engine.perform import perform
 from evals.engine.scope import caller, current_scope
@@ -87,15 +97,20 @@ class ToolSolver(Solver):
                 echoed = [_echo(call, f"call_{turn}_{n}") for n, call in enumerate(calls)]
                 chat = [*chat, {"role": "assistant", "content": text or None, "tool_calls": echoed}]
                 for call, echo in zip(calls, echoed, strict=True):
-                    result = self._result(call["function"], episode)
+                    if (ran := self._run(call["function"], episode)).over_limit:
+                        return SolverResult("")
+                    result = str(ran.details["result"])
                     chat.append({"role": "tool", "tool_call_id": echo["id"], "content": result})
-        raise SampleError(
-            "turn_limit", f"No answer in solver.args.max_turns={self.args.max_turns}."
-        )
+        limit = f"solver.args.max_turns={self.args.max_turns}"
+        if not is_under_test(self._role):
+            raise SampleError("turn_limit", f"No answer within {limit}.")
+        _, trial, outer = caller()
+        trial.run_into(limit, outer)
+        return SolverResult("")
 
-    def _result(self, function: JsonObject, episode: Episode) -> str:
+    def _run(self, function: JsonObject, episode: Episode) -> Reply:
         request = Request(self._role, "tool", function.get("arguments"), name=function["name"])  # type: ignore[arg-type]
-        return str(perform(request, episode, None, *caller()).details["result"])
+        return perform(request, episode, None, *caller())
 
 
 def _echo(call: JsonObject, spare_id: str) -> JsonObject:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from evals.analysis.foreign.converted import LoggedSample, as_number
-from evals.analysis.foreign.secrets import shown_text
 from evals.core import Chat, JsonObject, SampleKey, excerpt
 from evals.prompt.base import content_text
 from evals.store.row_fields import kept_fields
-from evals.util import jsonio
+from evals.util import jsonio, redaction
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "no": 0.0}
@@ -42,7 +41,7 @@ def logged_sample(entry: JsonObject, task: str) -> LoggedSample:
 
 
 def error_message(error: JsonObject) -> str:
-    return excerpt(shown_text(_REQUEST.sub("", str(error["message"]))), 500)
+    return excerpt(redaction.scrub(_REQUEST.sub("", str(error["message"]))), 500)
 
 
 def _identity(

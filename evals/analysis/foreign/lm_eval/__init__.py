@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from evals.analysis.foreign.converted import ConvertedLog, LoggedSample
-from evals.analysis.foreign.lm_eval.results import TaskResults
+from evals.analysis.foreign.lm_eval.results import TaskResults, tasks_in
 from evals.analysis.foreign.lm_eval.samples import logged_sample
 from evals.analysis.foreign.lm_eval.scores import scoring
 from evals.analysis.foreign.log import LM_EVAL
@@ -25,6 +25,14 @@ def samples_files(results: Path) -> list[Path]:
     if not (found := sorted(results.parent.glob(f"samples_*_{named['time']}.jsonl"))):
         raise InputError(f"{results} has no samples beside it. Run lm-eval with --log_samples.")
     return found
+
+
+def tasks_without_samples(path: Path) -> list[str]:
+    """Those that have a result in this results file, but no samples file beside it."""
+    if not ((named := _RESULTS_NAME.fullmatch(path.name)) and path.is_file()):
+        return []
+    files = {task: f"samples_{task}_{named['time']}.jsonl" for task in tasks_in(path)}
+    return [task for task, name in files.items() if not (path.parent / name).is_file()]
 
 
 def read(path: Path, filter_name: str | None) -> ConvertedLog:

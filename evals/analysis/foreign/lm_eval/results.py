@@ -14,16 +14,28 @@ _OF_THE_PROMPT = ("system_instruction", "chat_template_sha", "fewshot_as_multitu
 _ARGUMENT = re.compile(r"(?s)(\w+)=(.*?)(?=,\s*\w+=|$)")
 
 
+def _contents(path: Path) -> JsonObject:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged: {error}. Repair the file, or move it out of the folder."
+        ) from error
+
+
+def tasks_in(path: Path) -> list[str]:
+    """A group has a result too, but no samples of its own."""
+    contents = _contents(path)
+    results, members = (contents.get(name) for name in ("results", "group_subtasks"))
+    members = members if isinstance(members, dict) else {}
+    return [name for name in results if not members.get(name)] if isinstance(results, dict) else []
+
+
 class TaskResults:
     """Without a file, each of its answers is empty."""
 
     def __init__(self, path: Path | None, task: str) -> None:
-        try:
-            self._all: JsonObject = dict(json.loads(path.read_bytes())) if path else {}
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged: {error}. Repair the file, or move it out of the folder."
-            ) from error
+        self._all = _contents(path) if path else {}
         self._task = task
         self.settings: JsonObject = shown_settings(self._settings()) if path else {}
 

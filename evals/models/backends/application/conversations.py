@@ -1,7 +1,8 @@
 """The id by which a service that keeps the history knows a sample's conversation."""
 
 import uuid
-from typing import NamedTuple, cast
+from dataclasses import dataclass, field
+from typing import cast
 
 from evals.core import Reply
 from evals.engine.scope import current_scope
@@ -9,29 +10,40 @@ from evals.engine.scope import current_scope
 PLACEHOLDER = "conversation_id"
 
 
-class Conversation(NamedTuple):
+def _new_id() -> str:
+    return str(uuid.uuid4())
+
+
+@dataclass
+class Conversation:
     """One that a sample has with a service."""
 
-    id: str
-    #: True if its earlier turns came from a log.
+    id: str = field(default_factory=_new_id)
+    #: True once the service has answered under that id.
+    has_begun: bool = False
+
+    def begin_anew(self) -> None:
+        self.id = _new_id()
+
+
+@dataclass
+class Conversations:
+    """Those of one trial. Each vote on a question is a conversation of its own."""
+
+    by_vote: dict[int, Conversation] = field(default_factory=dict)
+    #: True if a turn came from a log. The service may have heard the next one already.
     is_resumed: bool = False
 
-
-class Conversations:
-    """A first turn gets a new id, since the service may have heard it under the one before.
-
-    Each reply is logged with its id, so a resume goes on under that.
-    """
+    @staticmethod
+    def held_with(service: object) -> "Conversations":
+        memory = trial.memory if (trial := current_scope().trial) else {}
+        return cast(Conversations, memory.setdefault(id(service), Conversations()))
 
     def current(self) -> Conversation:
-        _, trial, call, *_ = current_scope()
-        memory = trial.memory if trial else {}
-        own = cast(Conversation, memory.setdefault(id(self), Conversation(str(uuid.uuid4()))))
-        # A vote asks one question several times, and each is a conversation of its own.
-        if call and call.nth:
-            return own._replace(id=str(uuid.uuid5(uuid.UUID(own.id), str(call.nth))))
-        return own
+        call = current_scope().call
+        return self.by_vote.setdefault(call.nth if call else 0, Conversation())
 
     def recall(self, reply: Reply) -> None:
-        if (trial := current_scope().trial) and PLACEHOLDER in reply.details:
-            trial.memory.setdefault(id(self), Conversation(reply.details[PLACEHOLDER], True))
+        own = {conversation.id for conversation in self.by_vote.values()}
+        if PLACEHOLDER in reply.details and reply.details[PLACEHOLDER] not in own:
+            self.is_resumed = True

@@ -10,7 +10,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
-from evals.core import Chat, InputError, JsonObject, Params, Reply, Request, SampleError
+from evals.core import (
+    OVER_LIMIT,
+    Chat,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+    SampleError,
+    is_under_test,
+)
 from evals.core.spec import CodeVersion, ModelSpec, section_of
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
@@ -21,6 +31,7 @@ from evals.models.backends.function import CodeBackend
 from evals.models.limits import Pace
 from evals.util import jsonio, redaction
 from evals.util.classes import construct
+from evals.util.fingerprint import bound_arguments, fingerprint, unbound
 from evals.util.git import version_of
 from evals.util.user_code import Overdue, call_within, load_function
 
@@ -44,6 +55,7 @@ class PythonApplication(CodeBackend):
         self._slots = threading.Semaphore(self._width)
         self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
         self._pacing = threading.Lock()
+        self._found: Callable[..., object] | None = None
         self._function: Callable[..., object] | None = None
         saved = run.guards.saved_replies
         self._takes_prompt, self._takes_row = True, bool(saved and role in saved.took_row)
@@ -51,7 +63,7 @@ class PythonApplication(CodeBackend):
     def validate(self) -> None:
         spec, where = self._spec, f"{self._section}.args"
         found = load_function(spec.name, self._run_state.options.functions)
-        args = redaction.reveal(spec.args)
+        self._found, args = found, redaction.reveal(spec.args)
         if isinstance(found, type):
             found, args = construct(found, args, where), {}
             if not callable(found):
@@ -82,6 +94,18 @@ class PythonApplication(CodeBackend):
 
     def code_version(self) -> CodeVersion | None:
         return version_of(self._function) if self._function else None
+
+    def describe(self) -> dict[str, str] | None:
+        if self._found is None:
+            return None
+        return {"source": fingerprint(unbound(self._found)), **bound_arguments(self._found)}
+
+    def validate_setting(self, name: str) -> None:
+        if not self._takes_prompt:
+            raise InputError(
+                f"{self._spec.name} takes only the row, so {name} would never reach it. Give it a "
+                "first parameter for the input."
+            )
 
     def params(self, sample: object) -> Params:
         """A rescore may change how a row is graded, and the prompt stands for what it asks."""
@@ -117,8 +141,12 @@ class PythonApplication(CodeBackend):
         try:
             value, seconds = call_within(self._spec.timeout, call)
         except Overdue:
-            limit = f"{self._section}.timeout={self._spec.timeout:g} s"
-            raise SampleError("timeout", f"{self._spec.name} did not return in {limit}.") from None
+            limit = f"{self._section}.timeout={self._spec.timeout:.15g}"
+            if is_under_test(request.role):
+                return Reply([""], latency=self._spec.timeout, details={OVER_LIMIT: limit})
+            raise SampleError(
+                "timeout", f"{self._spec.name} did not return in {limit} s."
+            ) from None
         except (AttributeError, TypeError) as error:
             if prompt and isinstance(prompt[0], list) and "list" in str(error):
                 error.add_note(_AS_MESSAGES)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from evals.core import Chat, JsonObject, Reply
 from evals.data.samples import written
-from evals.util import jsonio, redaction
+from evals.util import jsonio
 
 
 def lone_question(chat: Chat) -> str | None:
@@ -16,19 +16,19 @@ def lone_question(chat: Chat) -> str | None:
 
 def reply_from(answer: object, besides: Mapping[str, object]) -> Reply:
     """An answer that is no text is taken as JSON. `besides` is all else that came with it."""
-    # As the log will hold them, so that a replayed reply scores the same. They may repeat a key.
-    extras: JsonObject = redaction.without_keys(json.loads(jsonio.dumps(besides)))
+    # As the log will hold them, so that a replayed reply scores the same.
+    extras: JsonObject = json.loads(jsonio.dumps(besides))
     details: JsonObject = {}
     cost = extras.get("cost_usd")
     if isinstance(cost, int | float) and not isinstance(cost, bool) and cost >= 0:
         details["cost_usd"] = extras.pop("cost_usd")
     usage = extras.pop("usage") if isinstance(extras.get("usage"), dict) else None
-    calls = extras.pop("tool_calls", None) or []
+    reports_calls, calls = "tool_calls" in extras, extras.pop("tool_calls", None) or []
+    calls = [_call(each) for each in (calls if isinstance(calls, list) else [calls])]
     return Reply(
         [jsonio.whole_characters(written(answer))],
         usage=usage,
-        tool_calls=[_call(each) for each in (calls if isinstance(calls, list) else [calls])]
-        or None,
+        tool_calls=calls if reports_calls else None,
         details=details | ({"extras": extras} if extras else {}),
     )
 

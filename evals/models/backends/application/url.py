@@ -9,13 +9,23 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from evals.core import Chat, InputError, JsonObject, Params, Reply, Request, SampleError, Warn
+from evals.core import (
+    Chat,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+    Restart,
+    SampleError,
+    Warn,
+)
 from evals.core.spec import ModelSpec, Settings, validated
 from evals.data.fields import find_key, missing_field
 from evals.data.samples import Row
 from evals.engine.run_state import RunOptions
 from evals.models.backends.application.body import filled, placeholders_in
-from evals.models.backends.application.conversations import PLACEHOLDER, Conversations
+from evals.models.backends.application.conversations import PLACEHOLDER, Conversation, Conversations
 from evals.models.backends.application.responses import reply_in_response
 from evals.models.backends.faults import Fault
 from evals.models.backends.http.sender import RemoteBackend, Sender
@@ -27,6 +37,8 @@ if TYPE_CHECKING:
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MARK = f"{{{PLACEHOLDER}}}"
+#: After these faults, the service has surely not taken the turn.
+_NOT_HEARD = ("rate_limit", "unreachable")
 
 
 class UrlArgs(Settings):
@@ -36,7 +48,6 @@ class UrlArgs(Settings):
     body: JsonObject | list[Any] = Field(default_factory=lambda: {"input": "{input}"})
     headers: dict[str, str] = Field(default_factory=dict)
     reply: str | None = None
-    restart_conversations: bool = False
 
 
 class UrlApplication(RemoteBackend):
@@ -51,8 +62,6 @@ class UrlApplication(RemoteBackend):
         self._reach(Sender(spec, args.url, f"{self._where}.url", options))
         self._in_body = placeholders_in(args.body)
         self.row_fields = sorted(self._in_body - {"input", "messages", PLACEHOLDER})
-        self.has_memory = args.restart_conversations
-        self._conversations = Conversations()
         #: True if the service keeps the history. A secret may hide that until `validate`.
         self._uses_ids = PLACEHOLDER in placeholders_in(args.model_dump())
 
@@ -88,6 +97,14 @@ class UrlApplication(RemoteBackend):
                 )
         super().validate()
 
+    def validate_setting(self, name: str) -> None:
+        is_last_message = name.endswith("prompt_template")
+        if not self._in_body & ({"messages", "input"} if is_last_message else {"messages"}):
+            raise InputError(
+                f"{self._where}.body has no {{messages}}, so {name} would never be sent. Put "
+                f"{{messages}} in the body, or give the service its prompt in {self._where}.body."
+            )
+
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         self.params(sample)
 
@@ -105,7 +122,7 @@ class UrlApplication(RemoteBackend):
         return None if self._uses_ids and has_turns else []
 
     def recall(self, reply: Reply) -> None:
-        self._conversations.recall(reply)
+        Conversations.held_with(self).recall(reply)
 
     def body(self, request: Request) -> JsonObject:
         shown = self._body(self._args, request, _MARK)
@@ -123,31 +140,43 @@ class UrlApplication(RemoteBackend):
         return filled(args.body, values)
 
     def send(self, request: Request) -> Reply:
-        args, conversation = self._whole, self._conversations.current()
-        if conversation.is_resumed:
-            request.warn(
-                f"{getattr(request.sample, 'where', 'A sample')} is being resumed in the middle "
-                "of its conversation, and other samples may be too, so the service may receive a "
-                "turn twice. If that can change its answers, use "
-                f"{self._where}.restart_conversations=true.",
-                "resumed conversation",
-            )
-        url = urlsplit(args.url.replace(_MARK, conversation.id))
-        target = (url.path or "/") + f"?{url.query}" * bool(url.query)
-        headers = {k: v.strip().replace(_MARK, conversation.id) for k, v in args.headers.items()}
-        body = self._body(args, request, conversation.id)
-        post = functools.partial(self._post, target, headers, body)
+        conversations = Conversations.held_with(self)
+        if conversations.is_resumed:
+            raise Restart("resumed", "Its conversation was interrupted.", 2)
+        conversation, heard = conversations.current(), list[Fault]()
+
+        async def post(endpoint: "Endpoint") -> tuple[str, str]:
+            if heard and self._uses_ids:
+                self._leave(conversation, heard.pop())
+            try:
+                return await self._post(request, conversation.id, endpoint)
+            except Fault as fault:
+                heard.extend([fault] if fault.kind not in _NOT_HEARD else [])
+                raise
+
         try:
             reply = self._sender.exchange(post, self._read, request.charges)
         except Fault as fault:
             raise SampleError(fault.kind, fault.message) from None
         if self._uses_ids:
-            reply.details[PLACEHOLDER] = conversation.id
+            conversation.has_begun, reply.details[PLACEHOLDER] = True, conversation.id
         return reply
 
+    def _leave(self, conversation: Conversation, fault: Fault) -> None:
+        """The service may have kept the turn that failed, so it must not get that one again."""
+        if conversation.has_begun:
+            attempts = self._sender.attempts_after(fault)
+            raise Restart(fault.kind, f"{fault.message} (in {attempts} conversations)", attempts)
+        conversation.begin_anew()
+
     async def _post(
-        self, target: str, headers: dict[str, str], body: object, endpoint: "Endpoint"
+        self, request: Request, conversation_id: str, endpoint: "Endpoint"
     ) -> tuple[str, str]:
+        args = self._whole
+        url = urlsplit(args.url.replace(_MARK, conversation_id))
+        target = (url.path or "/") + f"?{url.query}" * bool(url.query)
+        headers = {k: v.strip().replace(_MARK, conversation_id) for k, v in args.headers.items()}
+        body = self._body(args, request, conversation_id)
         try:
             return await endpoint.post_to(target, headers, body, self._spec.timeout)
         except Fault as fault:

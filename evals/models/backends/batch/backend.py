@@ -9,7 +9,6 @@ from evals.core import (
     Params,
     Reply,
     Request,
-    SampleError,
 )
 from evals.core.spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
@@ -61,13 +60,13 @@ class BatchBackend(HttpBackend):
         try:
             reply = self._reviewed(self._read(answer.reply(queue.folder), None), sent, request)
         except Fault as fault:
-            request.charges.extend(c._replace(data=c.data | batch) for c in fault.charges())
+            request.charges[:] = [c._replace(data=c.data | batch) for c in fault.charges()]
             queue.note_failure(ticket, answer)
             try:
                 if not self._adapt(fault.by_rules(self._spec.faults), sent, request):
                     self._sender.give_up_if_due(fault, attempt)
             except Fault:
-                raise SampleError(fault.kind, fault.message) from None
+                return self._given_up(fault, sent, request)
             except Halt as halt:
                 queue.refuse(str(halt))
             raise Deferred from None

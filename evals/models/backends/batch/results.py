@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evals.core import JsonObject
 from evals.models.backends import faults
 from evals.models.backends.faults import MAX_REPLY_BYTES, Fault
+from evals.store import masking
 from evals.store.batches import BatchRecord
 from evals.util import jsonio
 
@@ -35,7 +36,12 @@ class Answer(NamedTuple):
         if isinstance(response, dict) and isinstance(status := response.get("status_code"), int):
             if status != 200:
                 raise faults.from_error(status, response.get("body") or {"error": error})
-            return faults.without_error(response.get("body"))
+            marks = line.get(masking.MASKED)
+            body = faults.without_error(masking.unmasked(response.get("body"), marks))
+            if masking.has_lost_secret(body, marks):
+                lost = masking.lost_secret()
+                raise Fault(lost.kind, str(lost), usage=body.get("usage"))
+            return body
         is_final = isinstance(error, dict) and error.get("code") not in (None, *_NOT_RUN)
         fault = faults.from_error(400 if is_final else 500, {"error": error})
         fault.message = fault.message.partition(": ")[2]

@@ -18,8 +18,8 @@ from evals.models.backends import faults
 from evals.models.backends.faults import Fault
 from evals.models.backends.http.sender import Sender
 from evals.models.backends.http.transport import Endpoint, for_openai_alone
+from evals.store import masking
 from evals.store.batches import BatchRecord
-from evals.util import redaction
 
 T = TypeVar("T")
 
@@ -145,7 +145,7 @@ def _copy_results(lines: Path, target: BinaryIO, *, may_be_empty: bool) -> int:
     count, last = 0, b""
     with lines.open("rb") as file:
         for last in filter(bytes.strip, file):
-            text = redaction.without_long_keys(last.decode(errors="replace"))
+            text = masking.without_met_secrets(last.decode(errors="replace"))
             target.write(f"{text.rstrip()}\n".encode())
             count += 1
     if (count or not may_be_empty) and "custom_id" not in faults.json_in(

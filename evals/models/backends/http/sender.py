@@ -139,9 +139,7 @@ class Sender:
         self, fault: Fault, attempt: int, unreached: int = 0, timeouts: int = 0
     ) -> None:
         """Raises the Fault, or Halt, unless another attempt is called for."""
-        spec = self._spec
-        # An attempt that timed out may be billed in full, and the next is likely to end alike.
-        is_last = attempt >= spec.most_attempts or timeouts >= (spec.max_attempts or _TIMEOUTS)
+        is_last = attempt >= self._spec.most_attempts or timeouts >= self._most_timeouts
         if fault.action == "halt" or unreached >= _CONNECTION_ATTEMPTS or (unreached and is_last):
             raise Halt(redaction.scrub(f"{self.explanation(fault.kind)} ({fault.message})"))
         if fault.action == "fail":
@@ -151,6 +149,15 @@ class Sender:
         if is_last:
             fault.message += f" (after {attempt} attempt{'s' * (attempt > 1)})"
             raise fault
+
+    @property
+    def _most_timeouts(self) -> int:
+        """An attempt that timed out may be billed in full, and the next is likely to end alike."""
+        return self._spec.max_attempts or _TIMEOUTS
+
+    def attempts_after(self, fault: Fault) -> int:
+        """How many attempts may end in such a fault."""
+        return self._most_timeouts if fault.kind == "timeout" else self._spec.most_attempts
 
     def explanation(self, kind: str) -> str:
         """Why a fault of this kind stops the run."""

@@ -1,0 +1,55 @@
+"""The command that gives A the samples that it lacks for a comparison."""
+
+import re
+
+from evals.analysis.comparing.pairing import Pairing, goes_by_question
+from evals.analysis.results import Results
+from evals.analysis.wording import Quote
+from evals.core.spec import PASSED_ROWS
+from evals.store.events import is_outcome
+from evals.store.folder import ROWS_FILE
+from evals.util import jsonio
+from evals.util.shell import command_line
+
+
+def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
+    """A sentence. None if no run of ours can mend what is missing."""
+    a, b = pairing.runs
+    if goes_by_question(a, b):
+        return (
+            None if pairing.a else "Samples pair only where the question and target are the same."
+        )
+    if a.foreign or b.foreign or pairing.is_versus:
+        return None
+    if pairing.padded is pairing and not pairing.dropped:
+        if not a.tally.errors:
+            return None
+        return f"To ask A's failed samples again: {quote(command_line([f'resume={a.log.parent}']))}"
+    # A rescore costs nothing, but has replies only to the questions that A was asked.
+    is_free = _questions(b) <= _questions(a)
+    words = [f"{'rescore' if is_free else 'rerun'}={a.log.parent}", "allow_changed_data=true"]
+    data = b.eval_arg("samples_jsonl")
+    if data == PASSED_ROWS:
+        words.append(_override("eval.args.samples_jsonl", str(b.log.parent / ROWS_FILE)))
+    elif data != a.eval_arg("samples_jsonl"):
+        words.append(_override("eval.args.samples_jsonl", str(data)))
+    if a.common_checks != b.common_checks:
+        words.append(_override("eval.args.checks", jsonio.dumps(b.common_checks)))
+    if (most := b.config["max_samples"]) != a.config["max_samples"]:
+        words.append(f"max_samples={most or 'null'}")
+    is_code = not is_free and a.config["model"]["api"] in ("python", "http")
+    how = "make a new A" + (" from A's version of the application" if is_code else "")
+    return f"To pair every row, {how}: {quote(command_line(words))}"
+
+
+def _questions(run: Results) -> set[object]:
+    return {line["data"].get("question") for line in run.lines() if is_outcome(line)}
+
+
+def _override(key: str, text: str) -> str:
+    """Hydra takes the text as it is: backslashes are doubled before what it would act on."""
+    if re.fullmatch(r"[\w./-]+", text, re.ASCII):
+        return f"{key}={text}"
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    text = re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + (m[2] and "\\'"), text)
+    return f"{key}='{text}'"

@@ -1,0 +1,157 @@
+"""A digest of what a user's function does, so that an edit of it shows.
+
+It goes by the syntax, so comments, layout, the file's place and Python's version do not count.
+"""
+
+import ast
+import contextlib
+import functools
+import inspect
+import re
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FunctionType, ModuleType
+
+from evals.util import jsonio
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_CONSTANTS = (str, bytes, int, float, type(None))
+_DEEPEST = 50
+
+#: By id, each list, set and dict with what it first held: to fill a cache is no edit.
+_first_seen: dict[int, tuple[object, list[object]]] = {}
+
+
+def fingerprint(function: Callable[..., object]) -> str:
+    """Of its source and its bound arguments, and the user's functions and values that it names."""
+    return jsonio.digest(_Describer(unbound(function))(function), 8)
+
+
+def unbound(function: Callable[..., object]) -> Callable[..., object]:
+    return unbound(function.func) if isinstance(function, functools.partial) else function
+
+
+def bound_arguments(function: Callable[..., object]) -> dict[str, str]:
+    """Those of a `partial`, by name or place."""
+    if not isinstance(function, functools.partial):
+        return {}
+    given = {str(place): value for place, value in enumerate(function.args)} | function.keywords
+    return {k: v if isinstance(v, str) else _Describer(v)(v)[:200] for k, v in given.items()}
+
+
+class _Describer:
+    """Turns a value into text. Of a library's code and objects, that is only the name."""
+
+    def __init__(self, root: object) -> None:
+        self._root, self._depth = root, 0
+        #: By id. The value is kept so that no other gets its id.
+        self._seen: dict[int, tuple[object, str]] = {}
+
+    def __call__(self, value: object) -> str:
+        if isinstance(value, _CONSTANTS):
+            return repr(value)
+        if id(value) not in self._seen:
+            name = value.__name__ if inspect.isroutine(value) else type(value).__name__
+            self._seen[id(value)] = value, name
+            self._depth += 1
+            if self._depth < _DEEPEST and (parts := self._parts(value)) is not None:
+                texts = [self(part) for part in parts]
+                text = (
+                    f"[{', '.join(sorted(texts) if isinstance(value, set | frozenset) else texts)}]"
+                )
+                self._seen[id(value)] = value, text if len(text) < 200 else jsonio.digest(text)
+            self._depth -= 1
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: object) -> Iterable[object] | None:
+        match value:
+            case tuple() | frozenset():
+                return value
+            case list() | set() | dict():
+                items = list(value.items() if isinstance(value, dict) else value)
+                return _first_seen.setdefault(id(value), (value, items))[1]
+            case re.Pattern():
+                return value.pattern, value.flags
+            case functools.partial():
+                return value.func, value.args, *sorted(value.keywords.items())
+            case FunctionType() if value is self._root or _is_users(value):
+                return _parts_of(value)
+            case type() if value is self._root or _is_users(value):
+                members = ((name, getattr(v, "__func__", v)) for name, v in vars(value).items())
+                own = (m for m in members if not m[0].startswith("__") or inspect.isfunction(m[1]))
+                return *value.__bases__, *own
+        if inspect.ismethod(value):
+            return value.__func__, value.__self__
+        if (inner := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+            return (inner,)
+        is_instance = not isinstance(value, type | FunctionType | ModuleType)
+        if is_instance and _is_users(type(value)):
+            return type(value), getattr(value, "__dict__", None)
+        return None
+
+
+def _is_users(code: object) -> bool:
+    module = code if isinstance(code, ModuleType) else inspect.getmodule(code)
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    return bool(
+        file and not file.startswith(_LIBRARIES) and module.__name__.split(".")[0] != "evals"
+    )
+
+
+def _parts_of(function: FunctionType) -> Iterator[object]:
+    """Its source and defaults, and the value of each outer name that it reads."""
+    code, scope = function.__code__, dict(function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # The cell is empty.
+            scope[name] = cell.cell_contents
+    yield from (function.__defaults__, function.__kwdefaults__)
+    codes = list(_with_inner(code))
+    names = dict.fromkeys([*code.co_freevars, *(name for each in codes for name in each.co_names)])
+    if node := _syntax_of(code):
+        yield ast.unparse(node)
+        nodes = list(ast.walk(node))
+        changed = {n for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for n in x.names}
+        read = {x.id for x in nodes if isinstance(x, ast.Name)} - changed
+    else:  # It was typed at a prompt, so its run is compared within one version of Python.
+        read = set(names)
+        for each in codes:
+            yield each.co_code, each.co_names, [c for c in each.co_consts if c not in codes]
+    for name in sorted(read & names.keys() & scope.keys()):
+        value = scope[name]
+        if isinstance(value, ModuleType) and _is_users(value):
+            yield from (vars(value)[each] for each in sorted(names.keys() & vars(value).keys()))
+        else:
+            yield value
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        yield from _with_inner(constant) if isinstance(constant, CodeType) else ()
+
+
+def _syntax_of(code: CodeType) -> ast.AST | None:
+    """The innermost function on its first line that holds all of its instructions."""
+    try:
+        tree = _parsed("".join(inspect.findsource(code)[0]))
+    except (OSError, SyntaxError):
+        return None
+    spans = [p for p in code.co_positions() if None not in p and p[2:] != (0, 0)]
+    found = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
+        == code.co_firstlineno
+    ]
+    if found[1:]:  # Several lambdas share the line.
+        found = [
+            n for n in found if all(n.col_offset <= (p[2] or 0) for p in spans if p[0] == n.lineno)
+        ]
+    return max(found, key=lambda node: node.col_offset, default=None)
+
+
+_parsed = functools.lru_cache(maxsize=16)(ast.parse)
