@@ -6,22 +6,27 @@ from evals.store.usage import Usage
 
 
 class SimulatedRun(Results):
-    """A complete run with these scores. `tokens` is not a score, but what each sample used."""
+    """A complete run. Each score has a row for each sample, and a column for each repeat.
+
+    `tokens` is not a score, but what each sample used.
+    """
 
     def __init__(self, model, eval_name, scores, groups=None, clusters=None):
         self.run_id, self.job, self.sweep = f"{model} on {eval_name}", "", None
         self.foreign, self.data_hashes = None, []
         self.spec = {"eval_name": eval_name}
         self.config = {"eval": {"args": {"group_by": groups is not None and "group"}}}
-        columns = {name: values.tolist() for name, values in scores.items()}
+        repeats = next(iter(scores.values())).shape[1]
+        columns = {name: values.ravel().tolist() for name, values in scores.items()}
         tokens, tally = columns.pop("tokens", None), Tally()
-        for row, values in enumerate(zip(*columns.values(), strict=True)):
+        for number, values in enumerate(zip(*columns.values(), strict=True)):
+            row, repeat = divmod(number, repeats)
             marks = {"group": groups, "cluster": clusters}
             facts = {name: str(each[row]) for name, each in marks.items() if each is not None}
             name = f"{eval_name}.{row}"
-            outcome = Outcome(name, 0, 0, dict(zip(columns, values, strict=True)), facts)
+            outcome = Outcome(name, repeat, 0, dict(zip(columns, values, strict=True)), facts)
             outcome.row_id = outcome.row_hash = outcome.sample_hash = name
-            outcome.usage = tokens and Usage(tokens=tokens[row]).packed()
+            outcome.usage = tokens and Usage(tokens=tokens[number]).packed()
             tally.outcomes.append(outcome)
         tally.score_counts.update(dict.fromkeys(columns, len(tally.outcomes)))
         self._contents = tally, None
@@ -32,5 +37,7 @@ class SimulatedRun(Results):
             "primary_metric": next(iter(columns)),
             "higher_is_better": True,
             "ranges": dict.fromkeys(columns, (0, 1)),
-            "samples": {},
+            "metrics": {name: scores[name].mean() for name in columns},
+            "n": dict.fromkeys(columns, len(tally.outcomes) // repeats),
+            "samples": {"scored": len(tally.outcomes)},
         }

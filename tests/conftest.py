@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.answers import run  # noqa: E402, F401
 from tests.support.cases import APP, ON_APP  # noqa: E402
+from tests.support.gating import gate, in_the_workspace  # noqa: E402, F401
 from tests.support.judging import two_runs  # noqa: E402, F401
 from tests.support.server import Server  # noqa: E402
 from tests.support.workspace import Workspace  # noqa: E402

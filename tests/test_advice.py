@@ -52,9 +52,9 @@ BY_HALF = "eval.args.group_by=half"
             wrong(20, 27),
             BY_HALF,
             "",
-            "Look at half=1 before you switch: B is better overall but",
+            "Keep A: B is better overall but worse on half=1, and",
         ),
-        (wrong(20), wrong(20, 28), "", "--by half", "Keep A: B is worse on half=1, and"),
+        (wrong(20), wrong(20, 28), "", "--by half", "Keep A: B is better overall but worse"),
         (wrong(9), failing(39, 40), "", "", "Do not decide yet: 1 run is incomplete"),
         (
             wrong(6),
@@ -100,7 +100,7 @@ def test_of_several_it_names_the_one_to_take(evals, b, c, expected):
 
 
 def test_an_interval_that_looks_decided_is_explained(evals):
-    sweep = pages.scripted(evals, 5, old={}, new=wrong(5)).sweep
+    sweep = pages.scripted(evals, 5, old=wrong(5), new={}).sweep
     assert "can exclude zero while its verdict is undecided" in evals(f"compare {sweep}").out
 
 
@@ -137,8 +137,8 @@ def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
 
 
 @pytest.mark.slow
-def test_one_eval_that_nobody_passes_is_not_said_of_the_suite(evals):
+def test_one_eval_that_nobody_passes_is_named(evals):
     evals.write("hard.jsonl", [{"input": "Say w0.", "ideal": "Impossible"}])
     both = "eval.args.samples_jsonl=samples.jsonl,hard.jsonl"
     sweep = pages.scripted(evals, 4, both, old={}, new={}).sweep
-    assert advice(evals, sweep).startswith("Test more samples")
+    assert advice(evals, sweep).startswith("Do not decide yet: match.dev.v1 hard.jsonl: every")

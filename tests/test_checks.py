@@ -151,7 +151,7 @@ def test_each_turn_is_asked_with_the_history_and_resumes_alone(evals, server):
     turns = ["Say a", {"input": "Say b", "checks": [{"equals": "b", "name": "middle"}]}, "Say c"]
     line = evals.samples([{"turns": turns, "equals": "c"}], "checks")
     server.respond = lambda r: failure(400) if r.text == "Say c" and not r.seen else r.text[4:]
-    run = evals(f"{line} eval.args.system_prompt=Obey {checks({'not_contains': 'a'})}", 1).run
+    run = evals(f"{line} eval.args.system_prompt=Obey {checks({'not_contains': 'z'})}", 1).run
     evals(f"resume={run}")
     assert [request.text for request in server.requests] == ["Say a", "Say b", "Say c", "Say c"]
     assert [(m["role"], m["content"]) for m in server.requests[-1].messages] == [

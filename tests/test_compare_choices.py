@@ -52,7 +52,7 @@ def test_a_sweep_over_data_files_has_a_baseline_for_each(evals, server):
 @pytest.mark.slow
 def test_answers_that_the_judge_cannot_grade_pass_no_gate(evals, server):
     a, b = judged(evals, server, "Y" * 20), judged(evals, server, "Y" * 10 + "?" * 10)
-    assert "invalid verdicts as the worst score" in evals(f"compare {a} {b} --gate", 3).err
+    assert "missing counted against B" in evals(f"compare {a} {b} --gate", 3).err
     unreliable = judged(evals, server, "Y" * 3 + "?" * 10 + "Y" * 7)
     evals(f"compare {unreliable} {b} --gate")
 

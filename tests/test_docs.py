@@ -113,6 +113,8 @@ def respond(request):
     """Two models must differ for `versus` to have anything to judge."""
     if asked_for := re.search("Verdict: (PASS|FIRST)", request.text):
         return asked_for[0]
+    if request.text.startswith("Can I have a refund"):
+        return "yes"
     return echo(request) + "!" * (request.body.get("model") == "gpt-4o-mini")
 
 
@@ -167,5 +169,5 @@ def test_the_github_workflow_gates_a_changed_prompt(evals, server):
 def test_the_readme_quotes_the_demo_and_its_data_as_they_are(evals):
     quoted = [block["text"] for block, _ in blocks(PAGES[0])]
     printed = evals("demo").out + (evals.path / "outputs/demo/cases.csv").read_text("utf-8")
-    verdict, rows = (next(text for text in quoted if word in text) for word in ("got worse", "id,"))
+    verdict, rows = (next(text for text in quoted if word in text) for word in ("1 group", "id,"))
     assert {*verdict.splitlines(), *rows.splitlines()} <= {"...", *printed.splitlines()}

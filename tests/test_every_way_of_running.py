@@ -72,17 +72,18 @@ class Own(Solver):
 
 # Naming its receiver imports this, which kills the process just as a reply is in the log.
 KILLER = """
-import os, signal
+import json, os, signal
 from evals.store.log import LogFile
 
-def append(self, lines, original=LogFile.append, replies=[]):
-    original(self, lines)
+def write(self, texts, original=LogFile.write, replies=[]):
+    original(self, texts := list(texts))
+    lines = map(json.loads, texts)
     replies += [line for line in lines if (line.get("role"), line.get("type")) == WANTED]
     if len(replies) >= int(os.environ.get("KILL_AT", 10**6)):
         os.kill(os.getpid(), signal.SIGKILL)
 
 WANTED = "model", "sampling"
-LogFile.append = append
+LogFile.write = write
 
 class Receiver:
     batch_size = 1000

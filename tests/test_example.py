@@ -19,16 +19,18 @@ def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
     done = evals("demo", env=NO_KEY)
     assert (done.err, server.connections) == ("", 0)
     assert "is a toy" in done.out and "the results are computed" in done.out
-    verdict = "B is better than A. But 1 group got worse.\nWorse: topic=refunds"
+    verdict = "B is worse than A on 1 group, though better overall.\nWorse: topic=refunds"
     assert verdict in done.out and "32 fixed, 9 broken; p < 0.001" in done.out
     (page,) = re.findall(r"^  (\S+\.html)$", done.out, re.MULTILINE)
-    assert "<h1>Look at topic=refunds before you switch" in (evals.path / page).read_text("utf-8")
+    assert "<h1>Keep A: B is better overall but worse on topic=refunds" in (
+        evals.path / page
+    ).read_text("utf-8")
 
     _, running, comparing, _, _ = re.findall(r"^  evals (.*)", done.out, re.MULTILINE)
     evals.path /= re.search(r"^  cd (.*)", done.out, re.MULTILINE)[1]
     assert evals(comparing).out in done.out
     again = evals(running)
-    assert "better (+0.383), 1 group worse" in again.out
+    assert "worse on 1 group (+0.383 overall)" in again.out
     assert verdict in evals(f"compare {again.sweep}").out
 
 

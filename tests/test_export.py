@@ -79,7 +79,7 @@ def test_the_judge_has_a_column(evals):
     columns = "judge_reply", "choice", "score", "score_of_valid"
     assert [rows["w1."][name] for name in columns] == ["Half of it.\nPartly", "Partly", 0.5, 0.5]
     twice = "Hard to say\n\nAsked again: Still hard"
-    assert [rows["w2."][name] for name in columns] == [twice, "__invalid__", 0, None]
+    assert [rows["w2."][name] for name in columns] == [twice, "__invalid__", None, None]
 
 
 def test_a_judged_log_of_openai_evals(evals):

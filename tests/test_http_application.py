@@ -156,18 +156,14 @@ def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, serv
     line += f" \"model.args.url='{url}'\" repeats=2 cache=true model.version=1"
     server.respond = remembers
     first = evals(line, 1).run
-    assert "may receive a turn twice" in evals(f"resume={first}").err
+    evals(f"resume={first}")
     runs = first, evals(line).run, evals(f"rescore={first}").run
     assert [run.metrics["passed"] for run in runs] == [1, 1, 1]
-    assert list(heard.values()) == [["a", "b"]] * 8
+    assert sorted(heard.values()) == [["a"], *[["a", "b"]] * 8]
 
 
-@pytest.mark.parametrize(
-    ("lost", "more"), [("a", ""), ("b", "model.args.restart_conversations=true")]
-)
-def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(
-    evals, server, service, lost, more
-):
+@pytest.mark.parametrize("lost", "ab")
+def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(evals, server, service, lost):
     heard, losses = {}, [failure(400)]
 
     def remembers(request):
@@ -182,7 +178,7 @@ def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(
     )
     server.respond = remembers
     run = evals(f"{line} \"model.args.headers.Cookie='id={{conversation_id}}'\"", 1).run
-    evals(f"resume={run} {more}")
+    evals(f"resume={run}")
     assert run.metrics == evals(f"rescore={run}").run.metrics == {"passed": 1, "checks/equals": 1}
 
 

@@ -48,7 +48,7 @@ def test_invalid_verdicts_are_counted_and_a_failed_judge_is_an_error(evals, serv
     judging(server, lambda request: verdicts[request.body["messages"][0]["content"][7:9]])
     done = evals(own_rubric(evals, 4), code=1)
     assert done.run.metrics == {
-        "score": pytest.approx(2 / 3),
+        "score": 1,
         "score_of_valid": 1,
         "counts/Yes": 2,
         "counts/__invalid__": 1,

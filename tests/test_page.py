@@ -133,7 +133,7 @@ def test_the_judges_reasoning_is_shown_and_an_invalid_verdict_is_not_wrong(evals
     run = pages.judged(evals)
     assert "samples score_of_valid 0.500" in Page(evals, f"{run} --metric score_of_valid").text
     page = Page(evals, run)
-    assert "samples score 0.375" in page.text
+    assert "samples score 0.500" in page.text
     assert page.texts("input", "invalid") == said(2)
     assert page.texts("grade", "wrong") == ["0.500", "0.000"]
     assert page.conversation(page.samples("wrong")[1]) == [

@@ -108,7 +108,7 @@ def test_a_default_that_a_message_names_gives_way_and_the_users_own_does_not(
     server.respond = lambda request: refusal if param in request.body else echo(request)
     line = evals.samples(2, "fuzzy_match")
     assert evals(line).run.metrics["accuracy"] == 1
-    done = evals(f"{line} model.params.{param}=1", code=1)
+    done = evals(f"{line} model.params.{param}=1", code=int(param == "temperature"))
     assert f"model.params.{param}" in done.out + done.err
 
 
@@ -160,9 +160,9 @@ def test_reasoning_beside_a_tool_call_goes_back_as_it_came(evals, server):
 
 def test_completions_always_get_a_limit(evals, server):
     server.answer(Response({"choices": [{"text": "", "finish_reason": "length"}]}))
-    run = evals(f"{evals.samples(1)} model.api=completions", code=1).run
+    run = evals(f"{evals.samples(1)} model.api=completions").run
     assert [request.body["max_tokens"] for request in server.requests] == [1024, 8192]
-    assert list(run.outcomes.values()) == ["truncated"]
+    assert run.report["limits"] == {"model.params.max_tokens=8192": 1}
 
 
 def test_a_prompt_that_was_cut_and_a_limit_that_was_ignored_are_warned_of(evals, server):

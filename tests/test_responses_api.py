@@ -167,9 +167,9 @@ def test_a_default_limit_that_reasoning_uses_up_is_lifted_and_a_users_is_not(eva
     server.respond = lambda request: cut if "max_output_tokens" in request.body else whole
     run = evals(line(evals, 1, "fuzzy_match")).run
     assert (run.metrics["accuracy"], run.report["usage"]["total_tokens"]) == (1, 34)
-    done = evals(f"{line(evals)} model.params.max_output_tokens=20", code=1)
-    assert list(done.run.outcomes.values()) == ["truncated"]
-    assert "Raise model.params.max_output_tokens" in done.out
+    done = evals(f"{line(evals)} model.params.max_output_tokens=20")
+    assert done.run.metrics["accuracy"] == 0
+    assert "no answer within model.params.max_output_tokens=20" in done.out
 
 
 def test_each_way_in_which_a_reply_can_end(evals, server):

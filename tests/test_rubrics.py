@@ -48,9 +48,7 @@ def test_no_gate_passes_on_a_judge_that_gave_no_verdicts(evals, server, app):
     before = evals(f"{line} judge=j").run
     server.respond = lambda request: judging(request) if "good 0" in request.text else "Hm."
     mostly = evals(f"{line} judge=j").run
-    assert (
-        "invalid verdicts as the worst score" in evals(f"compare {before} {mostly} --gate", 3).err
-    )
+    assert "missing counted against B" in evals(f"compare {before} {mostly} --gate", 3).err
     server.answer("Hm.")
     wholly = evals(f"{line} judge=j min_score=0.1", 3).run
     assert wholly.metrics == {"passed": None, "checks/contains": 1}

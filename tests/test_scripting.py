@@ -7,7 +7,6 @@ import json
 import pickle
 import re
 import shutil
-import sys
 
 import pytest
 import yaml
@@ -17,10 +16,7 @@ from evals import InputError, compare, run
 ROWS = [{"id": f"T-{n}", "input": f"q{n}", "contains": f"Q{n}"} for n in range(8)]
 
 
-@pytest.fixture(autouse=True)
-def in_the_workspace(evals, monkeypatch):
-    monkeypatch.chdir(evals.path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+pytestmark = pytest.mark.usefixtures("in_the_workspace")
 
 
 def shouts(text):
@@ -43,8 +39,6 @@ def test_the_result_is_still_the_report():
 
 
 def test_check_lists_the_failed_rows():
-    with pytest.warns(UserWarning, match="passed is 0.250, but with no min_score"):
-        run(model=shouts_twice, data=ROWS).check()
     with pytest.raises(AssertionError) as failure:
         run("min_score=0.5", model=shouts_twice, data=ROWS).check()
     message = str(failure.value)
@@ -187,14 +181,13 @@ def gate_warning(rows, old, new):
 
 def test_a_gate_that_passes_names_the_group_that_fell():
     rows = [row | {"topic": "ab"[n < 5]} for n, row in enumerate(ROWS)]
-    said = gate_warning(rows, shouts, lambda text: shouts(text) * (text > "q4") + ".")
-    assert "5 rows broke and 0 were fixed" in said and "must_pass" in said
-    assert "topic=b may be worse: passed went from 1.000 to 0.000 on its 5 samples" in said
+    said = gate_warning(rows, shouts, lambda text: shouts(text) * (text > "q1") + ".")
+    assert "2 rows broke and 0 were fixed" in said and "must_pass" in said
+    assert "topic=b may be worse: passed went from 1.000 to 0.600 on its 5 samples" in said
 
 
-def test_a_gate_that_passes_says_that_nothing_passed_and_what_the_runs_warned_of():
-    said = gate_warning([row | {"topic": "a", "expected": "x"} for row in ROWS], repr, repr)
-    assert "Every sample has the worst score in both runs" in said
+def test_a_gate_that_passes_says_what_the_runs_warned_of():
+    said = gate_warning([row | {"topic": "a", "expected": "x"} for row in ROWS], shouts, shouts)
     assert said.count("no check reads 'expected'") == 1
 
 

@@ -23,6 +23,7 @@ def test_a_key_inside_any_setting_is_sent_whole_and_saved_nowhere(evals, server)
         "model=http",
         f"model.args.url={server.url}",
         "model.args.reply=output",
+        "model.args.body={all:'{messages}'}",
     ]
     line += ["model.args.headers.X-Trace='id ${oc.env:OPENAI_API_KEY} ${oc.env:OTHER_TOKEN}'"]
     line += ["eval.args.system_prompt='Use ${oc.env:OPENAI_API_KEY}.'"]

@@ -182,7 +182,7 @@ def test_a_login_in_the_address_is_sent_in_place_of_the_key(evals, server):
 @pytest.mark.parametrize("reason", ["model_length", "MAX_TOKENS"])
 def test_other_names_for_the_token_limit(evals, server, reason):
     server.answer(reply("", reason))
-    assert list(evals(evals.samples(1), code=1).run.outcomes.values()) == ["truncated"]
+    assert evals(evals.samples(1)).run.report["samples"]["over_limit"] == 1
 
 
 def like_a_reasoning_model(request):
@@ -227,11 +227,12 @@ def test_a_default_token_limit_that_reasoning_uses_up_is_lifted(evals, server):
     assert done.run.report["usage"]["total_tokens"] == 4 * USAGE["total_tokens"]
 
 
-def test_a_users_token_limit_that_reasoning_uses_up_is_an_error(evals, server):
+def test_a_users_token_limit_that_reasoning_uses_up_is_kept(evals, server):
     server.respond = thinks_until_the_limit
-    done = evals(evals.samples(1) + " model.params.max_tokens=5", code=1)
-    assert list(done.run.outcomes.values()) == ["truncated"]
-    assert "Raise model.params.max_tokens" in done.out
+    done = evals(evals.samples(1) + " model.params.max_tokens=5")
+    assert done.run.report["limits"] == {"model.params.max_tokens=5": 1}
+    done = evals(evals.samples(100) + " model.params.max_tokens=5 concurrency=1", code=1)
+    assert "Raise model.params.max_tokens" in done.out and len(done.run.outcomes) == 10
 
 
 @pytest.mark.parametrize(
@@ -255,11 +256,11 @@ def test_the_answer_is_scored_and_the_reasoning_logged(evals, server, response, 
     assert run.metrics["accuracy"] == (sampled == "w0.")
 
 
-def test_a_cut_answer_is_scored_and_counted_but_cut_reasoning_is_an_error(evals, server):
+def test_a_cut_answer_is_scored_and_counted_but_cut_reasoning_is_wrong(evals, server):
     server.respond = lambda r: reply("w0. And" if "w0" in r.text else "<think>w1.", "length")
-    run = evals(evals.samples(2), code=1).run
-    assert list(run.outcomes.values()) == [RIGHT, "truncated"]
-    assert run.report["samples"]["truncated"] == 1
+    run = evals(evals.samples(2)).run
+    assert list(run.outcomes.values()) == [RIGHT, {"accuracy": 0}]
+    assert run.report["samples"]["truncated"] == run.report["samples"]["over_limit"] == 1
 
 
 def test_unknown_usage_is_null_and_nested_usage_is_summed(evals, server):

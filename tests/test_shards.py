@@ -119,13 +119,13 @@ def test_fail_fast_lets_a_shard_have_errors_that_the_run_tolerates(evals, server
 
 
 @pytest.mark.slow
-def test_each_shard_has_its_share_of_the_budget(evals, server):
+def test_shards_share_the_budget(evals, server):
     line = evals.samples(30)
     whole = evals(line).run
     server.forget()
     done = evals(f"{line} shards=3 budget.tokens=144 concurrency=1", code=1)
     assert done.run.report["usage"]["total_tokens"] == 144
-    assert "Shard 1 of 3: budget.tokens=144 is spent" in done.run.report["stopped"]
+    assert "Shard 2 of 3: budget.tokens=144 is spent" in done.run.report["stopped"]
     evals(f"resume={done.run} budget.tokens=1000")
     assert len(server.requests) == 30
     assert_same(done.run, whole)

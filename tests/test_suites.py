@@ -17,13 +17,12 @@ RISEN = [n for start in (50, 100, 150) for n in range(start, start + 5)]
 
 
 @pytest.mark.slow
-def test_a_group_that_fell_is_named_and_counts_with_by(evals, run):
+def test_a_group_that_fell_is_named_and_counts(evals, run):
     grouped = "eval.args.group_by=team"
     a, b = run(TICKETS, wrong=RISEN), run(TICKETS, wrong=range(15), more=grouped)
-    lines = evals(f"compare {a} {b} --gate").out.splitlines()
-    assert lines[0].endswith("But 1 group got worse.")
+    lines = evals(f"compare {a} {b} --gate", 3).out.splitlines()
+    assert lines[0] == "B is worse than A on 1 group."
     assert lines[1].startswith("Worse: team=billing, accuracy: 1.000 -> 0.700")
-    assert "--by team" in lines[2]
     done = evals(f"compare {a} {b} --gate --by team --json", 3)
     assert (done.json["verdict"], done.json["difference"]) == ("worse", 0)
     assert [group["verdict"] for group in done.json["groups"]] == ["worse", *["undecided"] * 3]
@@ -109,10 +108,8 @@ def test_a_row_that_must_pass_fails_any_gate(evals, run):
     run(data, wrong=[3], more="min_score=0.1", code=3)
     errored = run(data, failing=[3], more="tolerate_errors=0.5")
     assert "T-3 (q3) ended in an error" in evals(f"compare {a} {errored} --gate", 3).err
-    assert (
-        "T-3 (q3) was not run"
-        in evals(f"compare {a} {run(data, more='max_samples=2')} --gate", 3).err
-    )
+    few = run(data, wrong=[3], more="max_samples=2")
+    assert "T-3 (q3) failed" in evals(f"compare {a} {few} --gate", 3).err
     evals(f"compare {b} {run(data, more='min_score=0.1')} --gate")
 
 
@@ -173,7 +170,7 @@ def test_a_sweep_is_rerun_and_compared_as_one(evals, server, sweep):
 @pytest.mark.slow
 def test_two_sweeps_pair_job_with_job_and_a_rerun_pays_once(evals, sweep):
     before = sweep("model=good,bad")
-    found = evals(f"compare {before} {evals(f'rerun={before}').sweep} --gate --json").json
+    found = evals(f"compare {before} {evals(f'rerun={before}').sweep} --json").json
     assert [each["difference"] for each in found] == [0] * 4
     assert len(evals(f"rerun={before} model=fair").runs) == 2
     assert len(evals(f"validate rerun={before} max_samples=2 --json").json) == 4

@@ -115,18 +115,18 @@ def test_the_models_mistakes_and_a_tools_errors_go_back_to_the_model(evals, serv
     assert (echoed, run.data("tool_call")[0]["arguments"]) == (["{}", "{}"], '{"a": ')
 
 
-def test_the_turn_limit_is_an_error_and_runs_no_call_that_nobody_would_read(evals, server, line):
-    run = evals(line(task(ADD, ADD), task(ADD, ADD, ADD)) + " solver.args.max_turns=3", code=1).run
-    assert list(run.outcomes.values()) == [RIGHT, "turn_limit"]
+def test_the_turn_limit_is_wrong_and_runs_no_call_that_nobody_would_read(evals, server, line):
+    run = evals(line(task(ADD, ADD), task(ADD, ADD, ADD)) + " solver.args.max_turns=3").run
+    assert list(run.outcomes.values()) == [RIGHT, {"accuracy": 0}]
     assert (len(server.requests), len(noted(evals, "calls.txt"))) == (6, 4)
 
 
 @pytest.mark.parametrize(
-    ("limit", "kind"), [("timeout", "tool_timeout"), ("max_seconds", "time_limit")]
+    ("limit", "outcome"), [("timeout", "tool_timeout"), ("max_seconds", {"accuracy": 0})]
 )
-def test_a_time_limit_is_an_error_and_a_resume_may_raise_it(evals, line, limit, kind):
-    done = evals(f"{line(task(('hang', {})))} solver.args.{limit}=0.3", code=1)
-    assert list(done.run.outcomes.values()) == [kind]
+def test_a_resume_may_raise_a_time_limit(evals, line, limit, outcome):
+    done = evals(f"{line(task(('hang', {})))} solver.args.{limit}=0.3", int(limit == "timeout"))
+    assert list(done.run.outcomes.values()) == [outcome]
     assert f"solver.args.{limit}=0.3" in done.out
     evals.write("mended", "")
     evals(f"resume={done.run} solver.args.{limit}=30")

@@ -17,6 +17,7 @@ from evals.registry.library import Library, existing_registries
 from evals.store.events import now
 from evals.store.folder import SWEEP_FILE, locate
 from evals.util.git import version_in
+from evals.util.redaction import conceal_override
 from evals.util.shell import command_line
 from evals.util.user_code import Functions
 from evals.version import __version__
@@ -133,7 +134,7 @@ class Invocation:
         is_other = bool(self.keys & {"eval", "eval.args.samples_jsonl"})
         return Provenance(
             version=__version__,
-            command=command_line([*flags, *self._typed]),
+            command=command_line([*flags, *map(conceal_override, self._typed)]),
             created_at=now(),
             config_dirs=list(map(str, library.config_dirs)),
             rerun_of=saved.run_id if saved and self.mode == "rerun" else None,

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import threading
 import weakref
 from array import array
@@ -65,6 +66,12 @@ class Lines:
 
     def where(self, index: int) -> str:
         return f"{self.source.location}, {self._unit} {self.numbers[index]}"
+
+    def mention(self, pattern: re.Pattern[bytes]) -> bool:
+        """True if it matches somewhere in their text, in lower case. No row is parsed."""
+        with self._lock:
+            self._file.seek(0)
+            return any(pattern.search(b"".join(lines).lower()) for lines in _in_blocks(self._file))
 
     def read(self, index: int, decoder: json.JSONDecoder) -> Any:
         with self._lock:

@@ -1,5 +1,6 @@
 import bisect
 import json
+import re
 import shutil
 from array import array
 from collections.abc import Iterable, Iterator
@@ -71,6 +72,9 @@ class Rows:
     @property
     def warnings(self) -> list[str]:
         return [warning for part in self._parts for warning in part.source.warnings.values()]
+
+    def mention(self, pattern: re.Pattern[bytes]) -> bool:
+        return any(part.mention(pattern) for part in self._parts)
 
     def source(self, index: int) -> Source:
         return self._find(index)[0].source

@@ -1,7 +1,9 @@
 """Rows as samples: under the names that an eval expects, and knowing where they came from."""
 
+import functools
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +12,10 @@ from evals.core.spec import CommonArgs
 from evals.data.fields import Row as Row
 from evals.data.fields import field_at, find_key, missing_field
 from evals.data.rows import Layout, WrittenNumber, open_rows
+from evals.data.tables import marks_must_pass
 from evals.util.pattern import extract
+
+_MUST_PASS_KEY = re.compile(rb'must[^"]{0,12}pass[^"]{0,12}"\s*:')
 
 
 class Sample(dict[str, Any]):
@@ -85,6 +90,11 @@ class Samples(Sequence[Any]):
 
     def where(self, index: int, path: PartPath = ()) -> str:
         return self._rows.where(index, path)
+
+    @functools.cached_property
+    def may_have_must_pass(self) -> bool:
+        """If not, a run of twenty rows need not read a million."""
+        return any(map(marks_must_pass, self._paths)) or self._rows.mention(_MUST_PASS_KEY)
 
     def _cut_ideals(self, sample: Sample) -> None:
         if is_blank(given := sample.get("ideal")):

@@ -31,8 +31,7 @@ from evals.data.tables import SHEET_ERRORS
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
 from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
-from evals.engine.order import left_out_indices, own_indices
-from evals.engine.outcome import must_pass
+from evals.engine.order import left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
 from evals.eval import Eval
@@ -182,18 +181,19 @@ class Template(Eval):
         if "ideal" in self.graded_fields or "ideal" not in self.checker.needs:
             self.checker.validate_sample(self._with_ideals(sample), self._run.warn)
 
-    def _validate(self, samples: Sequence[Row]) -> None:
-        backends = [model.backend for model in self._run.participants]
+    def _validate_prompt_settings(self) -> None:
+        if self._run.options.is_rescore:
+            return
         tested = [each.backend for each in self._run.participants if each.role == "model"]
         for name in "system_prompt", "num_few_shot", "prompt_template":
-            for backend in (
-                tested if getattr(self.args, name) and not self._run.options.is_rescore else ()
-            ):
+            for backend in tested if getattr(self.args, name) else ():
                 backend.validate_setting(f"eval.args.{name}")
-        count, options = len(samples), self._run.options
-        left_out = left_out_indices(count, options)
-        marked = [index for index in left_out if must_pass(samples[index], self._run.warn)]
-        for index in sorted([*own_indices(count, options), *marked]):
+
+    def _validate(self, samples: Sequence[Row]) -> None:
+        backends = [model.backend for model in self._run.participants]
+        self._validate_prompt_settings()
+        own = own_indices(len(samples), self._run.options)
+        for index in sorted([*own, *left_out_must_pass(samples, self._run)]):
             sample = samples[index]
             try:
                 if not isinstance(sample, dict):

@@ -19,7 +19,7 @@ from evals.core import (
     SampleKey,
 )
 from evals.engine import outcome
-from evals.engine.order import in_batches, left_out_indices, own_indices
+from evals.engine.order import in_batches, left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import Scope, entering, in_run, standing_aside
 from evals.engine.trial import Trial
@@ -136,8 +136,7 @@ class SampleLoop:
         """The rows that must pass, and that an early stop or `max_samples` has left out."""
         run, samples, asked = self._run, self._work.samples, self.asked
         rest = [index for index in self._indices[asked:] if index in self._must_pass]
-        left_out = left_out_indices(len(samples), self._options)
-        rest += [index for index in left_out if outcome.must_pass(samples[index], run.warn)]
+        rest += left_out_must_pass(samples, run)
         if rest and not run.halted:
             self._indices, self.asked, self.ends = rest, 0, [len(rest)]
             self._turn = {OUT_OF_TURN: True}

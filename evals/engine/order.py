@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evals.core import JsonObject
-from evals.engine.run_state import RunOptions
+from evals.data.samples import Samples
+from evals.engine.outcome import must_pass
+from evals.engine.run_state import RunOptions, RunState
 
 # openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
 _ORDER_SEED = 123
@@ -29,12 +31,15 @@ def own_indices(count: int, options: RunOptions) -> Sequence[int]:
     return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
 
 
-def left_out_indices(count: int, options: RunOptions) -> Sequence[int]:
-    """The samples that `max_samples` leaves out. The first shard sees to any that must pass."""
-    if options.part.shard or options.max_samples is None or options.max_samples >= count:
-        return ()
-    chosen = set(chosen_indices(count, options.max_samples))
-    return [index for index in range(count) if index not in chosen]
+def left_out_must_pass(samples: Sequence[object], run: RunState) -> list[int]:
+    """Those that must pass, of the samples that `max_samples` leaves out. Shard 0 asks them."""
+    count, most = len(samples), run.options.max_samples
+    if run.options.part.shard or most is None or most >= count:
+        return []
+    if isinstance(samples, Samples) and not samples.may_have_must_pass:
+        return []
+    chosen = set(chosen_indices(count, most))
+    return [n for n in range(count) if n not in chosen and must_pass(samples[n], run.warn)]
 
 
 class Batches(NamedTuple):

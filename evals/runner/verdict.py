@@ -82,7 +82,11 @@ def own(state: RunState, spec: RunSpec, folder: Path | None) -> JsonObject | Non
 def _as_saved(matchup: Matchup) -> JsonObject:
     c = matchup.wholes[0]
     difference, worst = c.change.difference, c.worst_case
-    fallen = [part.group or part.metric.name for part in matchup.compared if part.fell]
+    fallen = [
+        part.metric.name if part.group is None else f"{matchup.group_field}={part.group}"
+        for part in matchup.compared
+        if part.fell
+    ]
     return {
         "verdict": matchup.verdict,
         "baseline": None if c.pairing.is_versus else c.pairing.runs[0].run_id,

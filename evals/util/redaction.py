@@ -86,6 +86,12 @@ def conceal(config: Any, *, has_placeholders: bool = False) -> Any:
     return map_text(config, _conceal_unless_placeholder if has_placeholders else _conceal_text)
 
 
+def conceal_override(typed: str) -> str:
+    """Its key shows a secret that is too short or too plain to be looked for in other text."""
+    key, _, value = typed.partition("=")
+    return f"{key}={MASK}" if value and names_a_secret(key.rpartition(".")[2]) else typed
+
+
 def reveal(config: Any) -> Any:
     return map_text(config, _reveal_text)
 
