@@ -14,6 +14,15 @@ from tests.support.workspace import KEY
 
 WORD, TOKEN = "correcthorse", "q7Zp2Lm9Xc4Vb8Nw"
 DATABASE = f"postgres://shop:{WORD}@db.example/orders"
+MCP_SERVER = f"""
+import sys
+from mcp.server import MCPServer
+
+assert sys.argv[1] == {DATABASE!r}
+server = MCPServer("s")
+server.tool(name="f")(lambda: 1)
+server.run()
+"""
 
 
 def leaks(evals, done, *values):
@@ -77,9 +86,7 @@ def test_a_databases_password_in_a_prompt(evals, server):
 
 
 def test_a_databases_password_in_an_mcp_command(evals):
-    evals.write("tools.py", "from mcp.server import MCPServer\nimport sys\n"
-                f"assert len(sys.argv[1]) == {len(DATABASE)} and '*' not in sys.argv[1]\n"
-                "server = MCPServer('s')\nserver.tool(name='f')(lambda: 1)\nserver.run()\n")  # fmt: skip
+    evals.write("tools.py", MCP_SERVER)
     command = f"solver.args.mcp=['{sys.executable} tools.py {DATABASE}']"
     assert not leaks(evals, evals([*evals.samples(1).split(), "solver=tools", command]), WORD)
 

@@ -146,7 +146,7 @@ def test_a_function_that_takes_messages_for_text_is_told_what_it_got(evals, on):
 def test_no_failure_but_a_timeout_is_a_wrong_answer(evals, on):
     wanted = {
         **dict.fromkeys(("raise", "exit", "cancel", "task", "leak", "own timeout"), "exception"),
-        **dict.fromkeys(("hang", "hang async"), {"passed": 0, "checks/max_seconds": 0}),
+        **{name: {"passed": 0, "checks/max_seconds": 0} for name in ("hang", "hang async")},
         **dict.fromkeys(("none", "stream", "no text", "null text", "error"), "bad_reply"),
         "slow": {"passed": 0, "checks/max_seconds": 0},
     }

@@ -232,7 +232,8 @@ def test_a_users_token_limit_that_reasoning_uses_up_is_kept(evals, server):
     done = evals(evals.samples(1) + " model.params.max_tokens=5")
     assert done.run.report["limits"] == {"model.params.max_tokens=5": 1}
     done = evals(evals.samples(100) + " model.params.max_tokens=5 concurrency=1", code=1)
-    assert "Raise model.params.max_tokens" in done.out and len(done.run.outcomes) == 10
+    assert "Raise model.params.max_tokens" in done.run.report["stopped"]
+    assert len(done.run.outcomes) == 10
 
 
 @pytest.mark.parametrize(

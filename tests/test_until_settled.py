@@ -160,7 +160,7 @@ def test_a_mended_baseline_gives_each_job_its_verdict_again(evals, server):
 def test_in_a_sweep_each_job_drops_out_when_it_is_settled(evals, server):
     server.respond = by_model
     line = evals.samples(ROWS).replace("model=m", "-m model=m,good,same,bad")
-    stopped = evals(f"{line} until=settled margin=5% budget.tokens=6000", 1)
+    stopped = evals(f"{line} until=settled margin=5% budget.tokens=4200", 1)
     assert [run.report["status"] for run in stopped.runs] == ["incomplete", "complete"] * 2
     done = evals(f"resume={stopped.sweep} budget.tokens=null")
     counts = {model: len(asked(server, model)) for model in ("m", "good", "same", "bad")}
