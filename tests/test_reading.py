@@ -12,6 +12,17 @@ from evals.checks.reading.numerals import only_number
 METALS = ["iron", "cast iron", "tin", "a copper alloy", "zinc", "lead", "gold", "silver", "steel"]
 
 CHOICES = {
+    "a label in another language": {
+        "A lata (A) enferruja, e (B) racha. Resposta: C.": "C",
+        "Le fer (A) rouille.\n\n**Réponse finale :** (C)": "C",
+        "Eisen (A) rostet. Die richtige Antwort ist: C) tin": "C",
+        "लोहे में जंग लगती है।\nउत्तर: C": "C",
+        "O ferro (A) enferruja.\nResposta: letra C": "C",
+        "Respuesta: C\n\nEl hierro (A) se oxida, y (B) se rompe.": "C",
+        "Resposta: C ou E": None,
+        "I pick C. Next in line: E": "C",
+        "Iron (A) rusts, and (B) cracks. Ruled out: E": None,
+    },
     "a letter alone": {
         **dict.fromkeys(["C", "c", " C.\n", "(C)", "[c]", "C)", "'C'", "Option C", "Ｃ"], "C"),
         **dict.fromkeys(["**C**", "`C`", "```\nC\n```", "### C", "$C$", "- C", "> _C_"], "C"),
@@ -125,6 +136,17 @@ CHOICES = {
 }
 
 NUMBERS = {
+    "a check of the work": {
+        "It takes 3 hours.\n\nI can verify this is correct:\n- 60 is the speed\n- 180 in all": 3,
+        "So it takes 3 hours.\n\nTo check our work:\n\n$3 \\times 60 = 180$\n\nThat matches.": 3,
+        "Time = 3.\n\nTo verify, try 2 hours:\n2 × 60 = 120.\nSo 120 is too little.": 3,
+        "The speed is 60.\n\nLet's check: 60 × 1 = 60.\n\nThe drive takes 3 hours.": 3,
+        "## Answer\n\nThe legs take 1 and 2 hours.\n\nTherefore it takes 1 + 2 = 3.": 3,
+    },
+    "the question in other words": {
+        "Sure, let's go.\n\n**Problem:**\nFind the time for a trip of 180 miles.\n\n\\boxed{3}": 3,
+        "Sure, let's go.\n\nProblem: How long for 240 miles?\n\n\\boxed{4}": None,
+    },
     "a spelling": {
         **dict.fromkeys(["-7", "\u22127", "\u20137", "\u20117", "-$7", "$-7", "negative 7"], -7),
         **dict.fromkeys(["12,500", "12 500", "12\u202f500", "12'500", "12{,}500", "12.5k"], 12500),
@@ -226,6 +248,10 @@ NUMBERS = {
 }
 
 EXPRESSIONS = {
+    "Итак, $x = 7$ и $3x = 21$.\n\nОтвет: $21$.": "21",
+    "Da $x = 7$, gilt $3x = 21$.\nErgebnis:\n\\[ \\frac{21}{2} \\]": "\\frac{21}{2}",
+    "Итак, $x = 7$ и $3x = 21$.\nОтвет: 21 метр": "21",
+    "So $x = 7$.\n\\[\n\\text{Answer: } 21\n\\]": "21",
     "\\boxed{\\frac{a}{b}} for $b > 0$": "\\frac{a}{b}",
     "First \\boxed{1}. In the end, \\boxed{\\{2, 3\\}}.": "\\{2, 3\\}",
     "$\\boxed{1}$ and $\\boxed{-2}$": "1, -2",

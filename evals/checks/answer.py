@@ -33,9 +33,9 @@ class AnswerCheck(Check, Generic[T]):
         return score
 
 
-def question_in(sample: Row, reply: Reply) -> str:
+def question_in(sample: Row, reply: str = "") -> str:
     """The sample's input. Without one, a template made it of any field that is no answer."""
     if "input" in sample:
         return as_text(sample["input"])
     texts = (value for name, value in sample.items() if name != "ideal" and isinstance(value, str))
-    return "\n".join(text for text in texts if reply.text not in text)
+    return "\n".join(text for text in texts if not reply or reply not in text)

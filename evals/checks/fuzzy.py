@@ -2,6 +2,7 @@ import re
 import string
 from collections import Counter
 
+from evals.checks.reading.normal import normal
 from evals.checks.reading.whole import contains_whole
 from evals.checks.text import LooseCheck
 from evals.core import Reply, Score
@@ -28,10 +29,11 @@ class Fuzzy(LooseCheck):
         return (text in ideal or ideal in text) if text and ideal else text == ideal
 
     def fits_strictly(self, text: str, ideal: str) -> bool:
+        text, ideal = normal(text, ignore_case=True), normal(ideal, ignore_case=True)
         if wanted := normalise(ideal, _PUNCTUATION_OUTSIDE_NUMBERS):
             return contains_whole(normalise(text, _PUNCTUATION_OUTSIDE_NUMBERS), wanted)
         # Normalising leaves nothing of an ideal such as "A" or "+", so it must be the whole reply.
-        said, wanted = (each.lower().strip(" \n.()*") for each in (text, ideal))
+        said, wanted = (each.strip(" \n.()*") for each in (text, ideal))
         return bool(text.strip()) and said == wanted
 
 

@@ -1,3 +1,4 @@
+import unicodedata
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -21,6 +22,9 @@ class MatchesPattern(Check):
     ignore_case: bool = False
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
-        flags = "(?i)" * self.ignore_case
-        missed = [p for p in self.value if not matches_of(flags + p, reply.text, "A regex", most=1)]
+        flags = "(?i)" if self.ignore_case else ""
+        # The pattern is code, and may ask for just those characters that `normal` replaces.
+        text = unicodedata.normalize("NFC", reply.text)
+        patterns = ((p, flags + unicodedata.normalize("NFC", p)) for p in self.value)
+        missed = [p for p, pattern in patterns if not matches_of(pattern, text, "A regex", most=1)]
         return pass_or_fail(not missed, f"The reply does not match {quoted(missed)}.")

@@ -3,7 +3,7 @@ from fractions import Fraction
 from evals.checks.answer import AnswerCheck, question_in
 from evals.checks.base import pass_or_fail, unscored
 from evals.checks.reading.number import NumberReader
-from evals.checks.reading.numerals import Number, only_number
+from evals.checks.reading.numerals import Number, only_number, scales_in
 from evals.checks.reading.reader import Reading
 from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.core.spec import setting
@@ -36,10 +36,20 @@ class NearNumber(AnswerCheck[Number]):
         return super().__call__(sample, reply)
 
     def read(self, sample: Row, reply: Reply) -> Reading[Number]:
-        return NumberReader(reply.text, question_in(sample, reply), was_cut=reply.was_cut).read()
+        return NumberReader(
+            reply.text, question_in(sample, reply.text), was_cut=reply.was_cut
+        ).read()
 
     def grade(self, sample: Row, answer: Number) -> Score:
-        is_near = any(self._is_near(answer, target) for target in self._targets(sample))
+        forms = [answer]
+        # "5 million" is 5 too, where the question is in millions.
+        if answer.scale > 1 and answer.scale in scales_in(question_in(sample)):
+            forms.append(answer._replace(value=answer.value / answer.scale))
+        is_near = any(
+            self._is_near(form, target)
+            for target in self._targets(sample)
+            for form in (forms if target.scale == 1 else [answer])
+        )
         return pass_or_fail(is_near, f"Its number is {answer}.")
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
@@ -64,9 +74,6 @@ class NearNumber(AnswerCheck[Number]):
         # Where just one side has a percent sign, 50% stands for both 0.5 and 50.
         if number.is_percent != target.is_percent:
             readings.append(number.value / 100 if number.is_percent else number.value * 100)
-        # And "5 million" answers a question in millions too.
-        if target.scale == 1:
-            readings.append(number.value / number.scale)
         size = abs(target.value)
         if self.tolerance is None:
             absolute = min(_TOLERANCE, size / 1000) or _TOLERANCE

@@ -20,7 +20,7 @@ class RightOption(AnswerCheck[str]):
 
     def read(self, sample: Row, reply: Reply) -> Reading[str]:
         options = sample.get("choices") or [""] * len(string.ascii_uppercase)
-        asked = question_in(sample, reply)
+        asked = question_in(sample, reply.text)
         reading = ChoiceReader(reply.text, options, asked, was_cut=reply.was_cut).read()
         if self.strict and reading.answer and not starts_whole(reply.text, reading.answer):
             return Reading(problem="The reply does not start with its letter, as strict asks.")

@@ -1,12 +1,13 @@
 """What the checks share that compare a reply's text with an ideal's."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import ClassVar
 
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.markdown import unwrapped
+from evals.checks.reading.normal import normal
 from evals.core import Doubt, Reply, Score, Warn
 from evals.core.spec import setting
 from evals.data.samples import Row
@@ -23,7 +24,8 @@ class TextCheck(Check):
     miss: ClassVar[str]
 
     @abstractmethod
-    def fits_strictly(self, text: str, ideal: str) -> bool: ...
+    def fits_strictly(self, text: str, ideal: str) -> bool:
+        """Both are `normal`."""
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
         score = self._graded(sample, reply.text)
@@ -48,13 +50,16 @@ class TextCheck(Check):
         picked = self._strict_match(sample, text, self._settings)
         return pass_or_fail(picked is not None, self.miss, picked)
 
-    @cached_property
+    @functools.cached_property
     def _settings(self) -> set[str]:
         """The leniencies that are turned on."""
         return {name for name in _LENIENCIES if getattr(self, name, False)}
 
     def _strict_match(self, sample: Row, text: str, settings: set[str]) -> str | None:
-        return self._match(self.fits_strictly, sample, text, settings)
+        form = functools.partial(normal, ignore_case="ignore_case" in settings)
+        return self._match(
+            lambda *both: self.fits_strictly(*map(form, both)), sample, text, settings
+        )
 
     def _match(
         self, fits: Callable[[str, str], bool], sample: Row, text: str, settings: set[str]
@@ -82,7 +87,7 @@ class TextCheck(Check):
 class EasedCheck(TextCheck):
     """Can be told to overlook case and a final stop."""
 
-    ignore_case: bool = setting(False, "Compare in lower case.")
+    ignore_case: bool = setting(False, "Compare without regard to case.")
     ignore_final_stop: bool = setting(False, "Drop a full stop that ends the reply or the ideal.")
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from typing import Any
 
 from evals.checks.base import WRAPPED, Check, pass_or_fail
@@ -6,6 +7,12 @@ from evals.checks.reading.markdown import unwrapped_json
 from evals.core import InputError, JsonObject, Reply, Score, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
+
+#: jsonschema passes any text as one of these, unless it has another package.
+_RARE_FORMATS = (
+    *("iri", "iri-reference", "idn-hostname", "uri-template"),
+    *("json-pointer", "relative-json-pointer"),
+)
 
 
 class ValidJson(Check):
@@ -48,23 +55,27 @@ def _validator(schema: JsonObject | str) -> Any:
     import referencing.jsonschema
     from jsonschema_specifications import REGISTRY
 
+    formats = jsonschema.Draft202012Validator.FORMAT_CHECKER
     try:
         schema = parse_json(schema) if isinstance(schema, str) else schema
         validator = jsonschema.validators.validator_for(schema)
         validator.check_schema(schema)
         root = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
-        _follow_references(root, REGISTRY.resolver_with_root(root))
+        _validate_parts(root, REGISTRY.resolver_with_root(root), formats.checkers)
     except referencing.exceptions.Unresolvable as error:
         raise InputError(f"eval.args.schema has a $ref that leads nowhere: {error.ref}") from error
     except (ValueError, TypeError, jsonschema.SchemaError) as error:
         reason = excerpt(getattr(error, "message", error))
         raise InputError(f"eval.args.schema is not a JSON Schema: {reason}") from error
     # With an empty registry, a $ref never makes it fetch a URL.
-    return validator(schema, registry=referencing.Registry())
+    return validator(schema, registry=referencing.Registry(), format_checker=formats)
 
 
-def _follow_references(resource: Any, resolver: Any) -> None:
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(resource.contents["$ref"])
+def _validate_parts(resource: Any, resolver: Any, formats: Collection[str]) -> None:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    if "$ref" in keywords:
+        resolver.lookup(keywords["$ref"])
+    if (name := keywords.get("format")) in _RARE_FORMATS and name not in formats:
+        raise InputError(f"To check the format {name}: pip install 'jsonschema[format-nongpl]'")
     for part in resource.subresources():
-        _follow_references(part, resolver.in_subresource(part))
+        _validate_parts(part, resolver.in_subresource(part), formats)

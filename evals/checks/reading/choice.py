@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from evals.checks.reading.labels import Named, ends_clause, is_denied, labels_for, preceded_by
 from evals.checks.reading.markdown import plain
-from evals.checks.reading.marks import REACH, Mark
+from evals.checks.reading.marks import REACH, Mark, after_a_label
 from evals.checks.reading.reader import Reader, Reading, first_sentence, sentences
 from evals.checks.reading.whole import contains_whole
 
@@ -39,15 +39,27 @@ class ChoiceReader(Reader[str]):
     def __init__(
         self, reply: str, options: Sequence[str], asked: str = "", *, was_cut: bool = False
     ) -> None:
-        super().__init__(reply, asked, was_cut=was_cut)
         letters = string.ascii_uppercase[: len(options)]
         self._letters = labels_for(letters)
         self._options = {
             letter: _trimmed(plain(text)) for letter, text in zip(letters, options, strict=True)
         }
+        super().__init__(reply, asked, was_cut=was_cut)
 
     def read(self) -> Reading[str]:
         return self._alone(self._text) or super().read()
+
+    def _may_answer(self, text: str) -> bool:
+        named = (each for each in self._letters.within(text) if each.is_exact)
+        return any(named) or any(self._mentioned(text[:_BARE_REACH], denied_too=True))
+
+    def _labelled(self, text: str) -> Reading[str] | None:
+        """It gives way to a choice that the reply has made in so many words."""
+        word, _, rest = text.partition(" ")  # As in "letra C".
+        found = self._alone(text) or (self._alone(rest) if word[3:].isalpha() else None)
+        opening = self._letters.alone(self._text.partition("\n")[0])
+        said = {*filter(None, [opening]), *self._stated(self._text[-_BARE_REACH:])}
+        return found if found and said <= {found.answer} else None
 
     def _marked(self, mark: Mark) -> Reading[str] | None:
         line, _, rest = mark.text.partition("\n")
@@ -70,6 +82,8 @@ class ChoiceReader(Reader[str]):
             return _NONE
         edges = lines[:1] + lines[1:][-1:] * (not self._was_cut)
         if found := _agreed(filter(None, map(self._letters.alone, edges))):
+            return found
+        if (first := after_a_label(lines[0])) and (found := self._labelled(first)):
             return found
         if (at_edges := self._at_edges(lines, edges[-1])) == _SEVERAL:
             return _SEVERAL

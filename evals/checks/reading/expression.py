@@ -1,7 +1,6 @@
 """Reading which mathematical expression, or which few words, a reply gives as its answer."""
 
 import re
-import unicodedata
 
 from evals.checks.reading.marks import Mark
 from evals.checks.reading.number import NumberReader
@@ -19,15 +18,6 @@ _JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
 )
-_TYPED = [
-    (re.compile(typed), latex)
-    for typed, latex in (
-        (r"(?:\*\*|\^)(\d{2,})", r"^{\1}"),
-        (r"\*\*", "^"),
-        (r"(?<![\\A-Za-z])pi\b", r"\\pi"),
-        (r"√(\d+|[a-z]|\([^()]*\))", r"\\sqrt{\1}"),
-    )
-]
 
 
 class ExpressionReader(Reader[str]):
@@ -51,6 +41,18 @@ class ExpressionReader(Reader[str]):
             found = self._in_prose(sentence, "The answer is " * (not mark.is_label))
             return found if found.answer else None
         return None
+
+    def _labelled(self, text: str) -> Reading[str] | None:
+        if self._opens_with_answer(self._text):
+            return None
+        if formulas := _formulas(text, at_start=True):
+            rest = text.rpartition("$")[2]
+            is_lone = not formulas[1:] and len(rest.split()) <= 2 and not re.search(r"\d", rest)
+            return Reading(formulas[0].rstrip(".")) if is_lone else None
+        # A word after it is a unit.
+        text = re.sub(r"(?<=\d) [^\W\da-zA-Z]+$", "", text.rstrip(".$\n "))
+        is_lone = text.isascii() and not (_PROSE.search(text) or "\n" in text)
+        return Reading(text) if is_lone and re.search(r"\d", text) else None
 
     def _opens_with_answer(self, text: str) -> bool:
         sentence = first_sentence(text).rstrip(".")
@@ -111,14 +113,6 @@ def _formulas(text: str, *, at_start: bool = False) -> list[str]:
         groups[-1].append(found[1].strip())
         end = found.end()
     return [] if at_start and not _FORMULA.match(text) else [", ".join(each) for each in groups]
-
-
-def as_latex(expression: str) -> str:
-    """With LaTeX for what is typed in plain text: x**2, x², 2*pi, √2."""
-    for typed, latex in _TYPED:
-        expression = typed.sub(latex, expression)
-    powers = re.compile("[⁰¹²³⁴-⁹]+")
-    return powers.sub(lambda found: f"^{{{unicodedata.normalize('NFKC', found[0])}}}", expression)
 
 
 class PhraseReader(Reader[str]):

@@ -1,6 +1,9 @@
 """Taking a reply's decoration off."""
 
 import re
+import unicodedata
+
+from evals.checks.reading.normal import SIGNS
 
 _FENCE = r"(?:`{3,}+|~{3,}+)"
 _FENCE_LINE = re.compile(rf"(?m)^[ \t]*+{_FENCE}(?:[A-Za-z][\w+#.-]*+)?[ \t]*+(?:\r?\n|\Z)")
@@ -13,14 +16,12 @@ _UNDERSCORES = re.compile(
 
 _VARIANTS: dict[int, str] = {
     **{code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)},  # The full-width forms.
-    **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2212\ufe63"), "-"),
-    **dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"), ""),
     **{ord(mark): f"{plain} " for mark, plain in zip("，、。！？", ",,.!?", strict=True)},
     **dict(zip(map(ord, "【】「」"), '[]""', strict=True)),
 }
-STRAIGHT_QUOTES = str.maketrans("‘’‚‛“”„‟", "''''\"\"\"\"")
 
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|textit|textrm|mathrm|mathbf|mbox) ?\{([^{}]*+)\}")
+_LATEX_LABEL = re.compile(r"\\text(?:bf)? ?\{([^{}:]*+(?:: ?|(?=\} ?:)))\}")
 _LIST_ITEM = re.compile(r"(?m)^(#### )?\(?([0-9]{1,2})[.)] (?=\S)")
 _TIDYING = [
     (re.compile(pattern), replacement)
@@ -55,8 +56,9 @@ def unwrapped_json(text: str) -> str:
 
 def plain(text: str, *, keep_latex: bool = False) -> str:
     """As the readers take it: no Markdown, single spaces, and one form of each sign."""
-    text = unwrapped("\n".join(text.splitlines()).translate(_VARIANTS).translate(STRAIGHT_QUOTES))
-    text = text if keep_latex else _LATEX_TEXT.sub(r" \1", text)
+    text = unicodedata.normalize("NFC", "\n".join(text.splitlines()))
+    text = unwrapped(text.translate(_VARIANTS).translate(SIGNS))
+    text = (_LATEX_LABEL if keep_latex else _LATEX_TEXT).sub(r" \1", text)
     for pattern, replacement in _TIDYING:
         text = pattern.sub(replacement, text)
     return _without_numbering(text).strip()

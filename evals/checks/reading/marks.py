@@ -37,6 +37,12 @@ _SIGN = re.compile(
     r"(?m)(?<!#)#### ?(?=[-$\\.(]{0,3}\d(?!\d?[.):] \S)|\(?[A-Z]\)?\.?$)|^A: (?=\S*\d\S*$)"
     r"|\\boxed (?=\d)"
 )
+# A few words that start a clause and end in a colon, in any script.
+_LABEL = re.compile(
+    r"(?:^|(?<=[.!?,$] )|(?<=[\n$。]))(?:#### )?(?P<words>(?:[^\s\d:=$.,\\()]++ ){0,4}"
+    r"(?:[^\s\d:=$.,\\()]{2,}+|[^\0-\x7f])) ?:\s*+"
+)
+_RULES_OUT = re.compile(r"(?i)\b(?:not|wrong|incorrect|false|except|eliminat|rule|second|runner)")
 _TAG = re.compile(r"(?i)<answer>([^<]*+(?:<(?!/?answer>)[^<]*+)*+)</answer>")
 _BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\.|[{}]")
 _BETWEEN_BOXES = re.compile(r"[$ ]*+(?:,? ?(?:or|and)|,)[$ ]*+(?:[a-z] ?= ?)?")
@@ -95,6 +101,14 @@ def marks(text: str) -> list[Mark]:
             mark = Mark(start, end, _after(text, end), False, phrase["colon"] is not None)
             (conditional if has_an_if else found).append(mark)
     return [mark for mark in (*conditional, *sorted(found)) if mark.text]
+
+
+def after_a_label(text: str) -> str | None:
+    """What follows its last label, such as "Resposta:". A reader takes that only if it is lone."""
+    labels = list(_LABEL.finditer(text, max(0, len(text) - REACH)))
+    if not labels or _RULES_OUT.search(labels[-1]["words"]):
+        return None
+    return text[labels[-1].end() :].strip()
 
 
 def _after(text: str, start: int) -> str:

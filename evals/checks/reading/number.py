@@ -69,7 +69,9 @@ class NumberReader(Reader[Number]):
         if opens:
             results = [each for each in found if each.start > sentence.rfind("=") >= 0]
             return _opening(sentence, results) if results else _PART
-        return self._picked(sentence) if mark.is_label else None
+        picked = self._picked(sentence) if mark.is_label else None
+        goes_on = self._last_digit > mark.end + len(mark.text)
+        return None if goes_on and picked == _SEVERAL else picked
 
     def _boxed(self, text: str) -> Reading[Number]:
         text = text.rpartition("=")[2].strip()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evals.checks.reading.markdown import plain
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SUFFIXES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _MYRIADS = {"百": 100, "千": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 _SMALL_WORDS = (
@@ -37,7 +37,7 @@ _NUMBER = re.compile(
     (?P<value>{_DECIMAL})
     (?:\ ?/\ ?(?P<denominator>{_DECIMAL}))?
     (?P<percent>\ ?(?:%|(?i:per\ ?cent)\b))?
-    (?:\ (?P<scale>(?i:{"|".join(_SCALES)}))\b)?
+    (?:\ (?P<scale>(?i:{"|".join(SCALES)}))\b)?
     """,
     re.VERBOSE,
 )
@@ -87,12 +87,12 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\\div\b", "÷"),
     (r"\\pm\b", "±"),
     (r"\\(?:[lg]eq?|[lg]t)\b", "<"),
-    (r"\\approx\b|≈", "="),
+    (r"\\(?:approx|equiv)\b|[≈≡]", "="),
     (r"\b(?:USD|EUR|GBP)(?=\d)", "$"),
     (r"(?i)\bnegative (?=[$\d])", "-"),
     (r"([$€£][\d.]{1,9})(?i:(k|m|bn?))\b", lambda m: f"{m[1]} {_SUFFIXES[m[2].lower()]}"),
     (r"(?<![\d.,-])([\d.]{1,9})(?= ?(?:°[CF]?|degrees) below zero)", r"-\1"),
-    (r"(?<=\d)k\b", " thousand"),
+    (r"(?<=\d)(k|bn)\b", lambda m: f" {_SUFFIXES[m[1]]}"),
     (
         r"(?<![\d.,])(?:\d{1,9}(?:\.\d{1,9})?[百千万萬亿億]{1,2}){1,4}(?:\d{1,4}(?!\d))?(?![克米瓦])",
         _in_myriads,
@@ -151,6 +151,12 @@ def with_digits(text: str) -> str:
     )
 
 
+def scales_in(question: str) -> set[int]:
+    """Those that it speaks of, as in "How many millions?" or "$3k"."""
+    text = respelled(question).casefold()
+    return {scale for word, scale in SCALES.items() if word in text}
+
+
 def numerals(text: str) -> list[Numeral]:
     return [Numeral(*found.span(), _value(found)) for found in _NUMBER.finditer(text)]
 
@@ -179,6 +185,6 @@ def _value(found: re.Match[str]) -> Number | None:
         return None
     if " /" in found[0] and size.denominator == 1:
         return None  # "21 / 7" repeats a problem; it does not answer one.
-    scale = _SCALES.get((found["scale"] or "").lower(), 1)
+    scale = SCALES.get((found["scale"] or "").lower(), 1)
     size *= -scale if found["minus"] or found["late_minus"] else scale
     return Number(size, bool(found["percent"]), re.sub("[$€£¥₹]", "", found[0]), scale)

@@ -7,8 +7,8 @@ from typing import ClassVar, Generic, TypeVar
 
 from evals.checks.reading.json_fields import split_json
 from evals.checks.reading.markdown import plain
-from evals.checks.reading.marks import REACH, Mark, corrections, marks
-from evals.checks.reading.run_on import own_part
+from evals.checks.reading.marks import REACH, Mark, after_a_label, corrections, marks
+from evals.checks.reading.run_on import may_answer, own_part
 
 T = TypeVar("T")
 
@@ -19,6 +19,15 @@ _ASIDE = re.compile(
     r"|^let(?: me|'s) (?:verify|(?:double-)?check)[^:\n]{0,20}:(?!.*\bso\b).*|\blet me know\b.*"
     r"|\bwould you like\b.*"
     r"|,? (?:rounded )?to \d+ (?:decimal|significant) \w+"
+)
+_CHECK = re.compile(
+    r"(?im)(?:^|(?<=\. ))(?:#### )?(?:now,? )?(?:(?:to|let me|let's|let us|(?:I|we)(?: can|'ll)) )?"
+    r"(?:quickly |also )?(?:verif(?:y|ying|ication)|(?:double[- ]|sanity )?check(?:ing)?|confirm)"
+    r"(?: (?:this|it|(?:our|my|the) (?:answer|result|work|solution)))?(?: (?:is|works)\b.{0,20}?)?"
+    r"(?: ?[:,]|\.?$)"
+)
+_APPROVES = re.compile(
+    r"(?i)[✓✔✅]|\b(?:matches|confirm(?:s|ed)|checks out|as (?:expected|required)|verified)\b"
 )
 _ANSWER_KEY = re.compile(r"(?i)(?:(?:final|correct)[ _]?)?(?:answer|result|choice|option|letter)")
 _GIVES_UP = re.compile(
@@ -46,7 +55,10 @@ class Reader(ABC, Generic[T]):
 
     def __init__(self, reply: str, asked: str = "", *, was_cut: bool = False) -> None:
         """`asked` is the question. `was_cut` says that the token limit ended the reply."""
-        self._asked, self._own = asked, own_part(reply, asked)
+        self._asked = asked
+        self._own = own_part(
+            reply, asked, lambda t: self._may_answer(t) or bool(_GIVES_UP.search(t))
+        )
         self._was_cut = was_cut and len(self._own) == len(reply)
         self._text = plain(_with_json_read(self._own), keep_latex=self.keeps_latex)
 
@@ -62,7 +74,16 @@ class Reader(ABC, Generic[T]):
         closing = text if len(text) < REACH else sentences(text[-REACH:])[-1]
         if not reading and _GIVES_UP.search(closing):
             return Reading(problem="The reply says that it cannot answer.")
+        if not (reading or self._was_cut) and (last := after_a_label(without_asides(text))):
+            reading = self._labelled(last)
         return reading or self._bare(text)
+
+    def _may_answer(self, text: str) -> bool:
+        return may_answer(text)
+
+    def _labelled(self, text: str) -> Reading[T] | None:
+        """`text` ends the reply, after a label of any kind. None unless it is a lone answer."""
+        return None
 
     @abstractmethod
     def _marked(self, mark: Mark) -> Reading[T] | None:
@@ -91,6 +112,11 @@ def _with_json_read(reply: str) -> str:
 
 def without_asides(text: str) -> str:
     """Without the notes, checks and offers of more help that follow an answer."""
+    if (checks := list(_CHECK.finditer(text))) and re.search(r"\d", text[: checks[-1].start()]):
+        before, check = text[: checks[-1].start()], text[checks[-1].start() :]
+        # It lasts for its paragraph, or to the end if the reply ends by approving.
+        rest = re.split(r"(?<!:)\n\n", check, maxsplit=1)[1:]
+        text = before if _APPROVES.search(check.rpartition("\n")[2]) else "".join([before, *rest])
     return _ASIDE.sub("", text)
 
 

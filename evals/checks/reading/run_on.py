@@ -1,9 +1,11 @@
 """Where a reply ends, if the model went on to ask itself the next question."""
 
 import re
+from collections.abc import Callable
 
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.marks import REACH, marks
+from evals.checks.reading.numerals import with_digits
 
 _HEADING = re.compile(
     r"""(?imx)
@@ -21,19 +23,27 @@ _WORD = re.compile(r"\w+")
 _MOST_NEW_WORDS = 0.3
 
 
-def own_part(reply: str, asked: str) -> str:
+def may_answer(text: str) -> bool:
+    """False for a text that surely gives no number or word as an answer, such as a greeting."""
+    is_one_word = text.rstrip(".").isalpha()
+    return is_one_word or bool(re.search(r"(?<![Ss]tep )\d|[$\\]", with_digits(text)))
+
+
+def own_part(reply: str, asked: str, may_answer: Callable[[str], bool] = may_answer) -> str:
     """The reply up to its first new question. One that restates `asked` is not new."""
     known = set(_WORD.findall(asked.casefold()))
-    return _before_a_bare_question(_before_a_heading(reply, known), known)
+    return _before_a_bare_question(_before_a_heading(reply, known, may_answer), known)
 
 
-def _before_a_heading(reply: str, known: set[str]) -> str:
+def _before_a_heading(reply: str, known: set[str], may_answer: Callable[[str], bool]) -> str:
     start = 0
     for heading in _HEADING.finditer(reply):
         before = plain(reply[start : heading.start()])
         if before and not before.endswith(":"):
             question = plain(reply[heading.end() : heading.end() + REACH]).partition("\n")[0]
-            if _is_an_answer(before) or not _restates(question, known, loosely="\n" in before):
+            # A model that lays out its working rewords the question; one that runs on varies it.
+            new_words = 1 if not may_answer(before) else _MOST_NEW_WORDS if "\n" in before else 0
+            if _is_an_answer(before) or not _restates(question, known, new_words):
                 return reply[: heading.start()]
         start = heading.start()
     return reply
@@ -55,9 +65,8 @@ def _is_an_answer(text: str) -> bool:
     return bool(marks(text) or (len(text.split()) <= 3 and re.search(r"\d|\b[A-Z]\b(?!')", text)))
 
 
-def _restates(question: str, known: set[str], *, loosely: bool = False) -> bool:
-    """A model that lays out its working rewords the question; one that runs on varies it."""
+def _restates(question: str, known: set[str], new_words: float = 0) -> bool:
+    """`new_words` is the share that may be new. No number may be."""
     words = _WORD.findall(question.casefold())
     new = [word for word in words if word not in known]
-    allowed = _MOST_NEW_WORDS * len(words) if loosely else 0
-    return bool(words) and len(new) <= allowed and not any(map(str.isdigit, new))
+    return bool(words) and len(new) <= new_words * len(words) and not any(map(str.isdigit, new))

@@ -48,7 +48,8 @@ _NAME = re.compile(
     """
 )
 _NO_QUALIFIER = (None, "the", "my", "our", "a", "so", "therefore")
-_BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,80})\]\]|\\boxed\{([^{}\n]{1,80})\}")
+_BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,80})\]\]")
+_BOX = re.compile(r"(?:\$++\s?)?\\boxed\{([^{}\n]{1,80})\}(?:\s?\$++)?")
 _OPINION = re.compile(
     r"(?i)\bI(?:'d|'ll| would| will)? (?:(?:give|rate|score|grade|award|assign)"
     r"(?: (?:it|this|that|the))?(?: (?:answer|response|reply|submission))?(?: as| with)?(?: an?)?"
@@ -76,6 +77,11 @@ _LINE_END = re.compile(r"(?:です)?[ .!]{0,9}(?:\n|\Z)")
 _OTHER_SCALE = re.compile(r" ?(?:/|out of|- ?\d)")
 
 
+def unboxed(text: str) -> str:
+    """A judge may box its own answer to the question, so a box counts only by where it stands."""
+    return _BOX.sub(lambda box: box[1].strip(), text)
+
+
 class Prose:
     """A judge's reply as `plain` text, without its JSON."""
 
@@ -86,7 +92,7 @@ class Prose:
     def marked(self) -> Iterator[Sign]:
         text, labels = self._text, self._labels
         for found in _BRACKETS.finditer(text):
-            held = (found[1] or found[2]).strip()
+            held = found[1].strip()
             is_an_example = text.startswith((" if", '"'), found.end())
             if not is_an_example and (labels.at(held) or held[:1].isdigit()):
                 yield Sign(Rank.BRACKETED, *found.span(), labels.alone(held))

@@ -16,6 +16,7 @@ from evals.checks.reading.signs import (
     Rank,
     Sign,
     ends_line,
+    unboxed,
 )
 
 MatchFn = Literal["starts_or_endswith", "exact", "include", "endswith"]
@@ -47,7 +48,7 @@ class VerdictReader:
         self._reply, self._labels = reply, labels_for(tuple(choices))
         self._choice_is_last, self._match_fn, self._was_cut = choice_is_last, match_fn, was_cut
         self._fields, prose = split_json(reply)
-        self._text = self._without_scale(plain(prose))
+        self._text = self._without_scale(unboxed(plain(prose)))
 
     def read(self) -> str | None:
         """None if it gives no choice, or several with nothing to tell them apart."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 #: A digit, or a letter of most scripts that have spaces. A wider class is slow to compile.
 SPACED_LETTER = "[0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u0dff\u1e00-\u1fff]"
@@ -14,10 +15,14 @@ _UNSPACED = (
 _NUMERAL = "[〇零一二三四五六七八九十百千万萬亿億]"
 # A run of katakana is one word, and a run of numerals one number.
 _JOINED = re.compile(rf"[\u30a1-\u30fa\u30fc]{{2}}|(?:{_NUMERAL}|\d){_NUMERAL}|[\u0e40-\u0e44].")
-_NUMBER_GOES_ON = re.compile(r"[.,/]\d| \d{3}(?!\d)")
+# Zeros may pad a number, and the parts of a date are numbers of their own.
+_PADDED = re.compile(r"(?<![\w.,])0+$")
+_ZERO_CENTS = re.compile(r"\.0++(?![.,]?\d)")
+_DATE = re.compile(r"\d/\d\d?/\d")
+_NUMBER_GOES_ON = re.compile(r"[.,/]?\d|(?<!\d{4}) \d{3}(?!\d)")
 # A minus sign that is no hyphen, a decimal point that is no full stop, or more of the number.
 _NUMBER_BEGAN = re.compile(
-    rf"(?:(?<!{SPACED_LETTER})[-\u2212\u2011\u2013]|(?<![^\W\d]|\.)\.|\d[,/])$"
+    rf"(?:(?<!{SPACED_LETTER})[-\u2212\u2011\u2013]|(?<![^\W\d]|\.)\.|\d[,/]?)$"
 )
 
 
@@ -27,27 +32,46 @@ def single_spaced(text: str) -> str:
 
 def starts_whole(reply: str, ideal: str) -> bool:
     reply, ideal = single_spaced(reply), single_spaced(ideal)
-    return reply.startswith(ideal) and _is_whole(reply, 0, ideal)
+    return reply.startswith(ideal) and _is_whole(reply, 0, len(ideal))
 
 
 def contains_whole(reply: str, ideal: str) -> bool:
     reply, ideal = single_spaced(reply), single_spaced(ideal)
-    start = reply.find(ideal)
-    while start >= 0 and not _is_whole(reply, start, ideal):
-        start = reply.find(ideal, start + 1)
-    return start >= 0
+    return any(_is_whole(reply, *span) for span in _spans(reply, ideal))
 
 
-def _is_whole(reply: str, start: int, ideal: str) -> bool:
-    if not ideal:
+def contains_with_whole_numbers(reply: str, part: str) -> bool:
+    """It may be inside a word, as `refund` is in `refunds`, but `5 days` is not in `15 days`."""
+    return any(not _cuts_a_number(reply, *span) for span in _spans(reply, part))
+
+
+def _spans(reply: str, part: str) -> Iterator[tuple[int, int]]:
+    start = -1
+    while (start := reply.find(part, start + 1)) >= 0:
+        yield start, start + len(part)
+
+
+def _is_whole(reply: str, start: int, end: int) -> bool:
+    if start == end:
         return not reply
-    end = start + len(ideal)
-    before, after = reply[max(0, start - 2) : start], reply[end : end + 5]
-    return not (
-        _is_one_word(before[-1:], ideal[0])
-        or _is_one_word(ideal[-1], after[:1])
-        or (ideal[0].isdigit() and _NUMBER_BEGAN.search(before))
-        or (ideal[-1].isdigit() and _NUMBER_GOES_ON.match(after))
+    edges = (reply[max(0, start - 1) : start], reply[start]), (reply[end - 1], reply[end : end + 1])
+    is_in_a_word = any(_is_one_word(*pair) for pair in edges if not all(map(str.isdigit, pair)))
+    return not (is_in_a_word or _cuts_a_number(reply, start, end))
+
+
+def _cuts_a_number(reply: str, start: int, end: int) -> bool:
+    def is_in_a_date(slash: int) -> bool:
+        return reply[slash] == "/" and bool(_DATE.search(reply, max(0, slash - 4), slash + 5))
+
+    if reply[start : start + 1].isdigit():
+        padding = _PADDED.search(reply, max(0, start - 3), start) if reply[start] != "0" else None
+        first = padding.start() if padding else start
+        if _NUMBER_BEGAN.search(reply, max(0, first - 2), first) and not is_in_a_date(first - 1):
+            return True
+    goes_on = reply[end - 1 : end].isdigit() and _NUMBER_GOES_ON.match(reply, end)
+    has_point = "." in reply[max(start, end - 4) : end]
+    return bool(
+        goes_on and not is_in_a_date(end) and (has_point or not _ZERO_CENTS.match(reply, end))
     )
 
 
@@ -57,7 +81,7 @@ def _is_one_word(left: str, right: str) -> bool:
     left_is_mark, right_is_mark = (unicodedata.category(c)[0] == "M" for c in (left, right))
     if not (left.isalnum() or left_is_mark):
         return False
-    if right_is_mark or _JOINED.match(left + right) or (left + right).isdigit():
+    if right_is_mark or _JOINED.match(left + right):
         return True
     return right.isalnum() and not (_is_unspaced(left) or _is_unspaced(right))
 
