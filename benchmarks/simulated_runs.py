@@ -40,4 +40,6 @@ class SimulatedRun(Results):
             "metrics": {name: scores[name].mean() for name in columns},
             "n": dict.fromkeys(columns, len(tally.outcomes) // repeats),
             "samples": {"scored": len(tally.outcomes)},
+            "errors": {},
+            "stopped": None,
         }

@@ -194,3 +194,45 @@ def test_without_min_score_every_row_must_pass():
         run(model=failing(), data=cases(4) + cases(1, 4, max_cost=1)).check()
     with pytest.raises(AssertionError, match="every row must pass"):
         run("eval=match", model=failing(), data=[{"input": "1", "ideal": "yes"}]).check()
+
+
+def test_a_check_that_only_b_could_fail(gate):
+    rows = cases(30, tools_not_called="wipe") + cases(70, 30)
+
+    def wiping(text):
+        return {"text": failing(range(30))(text), "tool_calls": ["wipe"]}
+
+    a, b = run(model=failing(range(30)), data=rows), run(model=wiping, data=rows)
+    assert "Gate failed: checks/tools_not_called" in gate(a, b, code=3)
+
+
+@pytest.mark.parametrize("kind", ["strict", "no-worse"])
+def test_new_rows_that_pass_and_a_limit_fail_no_stricter_gate(gate, kind):
+    a = run(model=failing(), data=cases(200))
+    more, fewer = run(model=failing(), data=cases(300)), "max_samples=100"
+    for b in more, run(fewer, model=failing(), data=cases(200)):
+        gate(a, b, gate=kind, margin="5%", code=0)
+
+
+def test_rows_that_count_as_broken_are_failures_in_junit(evals):
+    a, b = run(model=failing(), data=cases(60)), run(model=failing(range(60, 100)), data=cases(100))
+    said = evals(["compare", a.folder, b.folder, "--gate", "--junit", "c.xml"], 3).out
+    assert "with what is missing counted against B, B is worse" in said.splitlines()[0]
+    assert (evals.path / "c.xml").read_text().count("It counts as broken") == 40
+
+
+def test_a_long_question_that_was_edited_needs_a_rerun(evals):
+    def rows(end):
+        return cases(5) + cases(1, 5, input="5" + " " * 400 + end)
+
+    a, b = (run(model=lambda text: "ok", data=rows(end)) for end in "xy")
+    assert "evals rerun=" in compare(a, b)["how_to_pair"]
+
+
+def test_a_race_waits_for_rows_of_a_group_that_a_gets_right():
+    rows = cases(20, topic="rare") + cases(980, 20, topic="common")
+    a = run("eval.args.group_by=topic", model=failing(range(500, 1000)), data=rows)
+    first = run(f"rerun={a.folder} until=settled", model=failing()).rows()
+    early = {int(row["input"]) for row in first if row["group"] == "rare"}
+    a = run("eval.args.group_by=topic", model=failing({*early, *range(500, 1000)}), data=rows)
+    assert run(f"rerun={a.folder} until=settled", model=failing(range(20)))["verdict"] == "worse"

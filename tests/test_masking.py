@@ -121,11 +121,14 @@ def test_a_reply_that_leaks_a_key_fails_however_it_comes_back(evals, server, mor
     assert evals(line).run.metrics["passed"] == 0
 
 
-def test_a_reply_that_an_earlier_release_masked_is_not_graded(evals, server):
-    server.answer("The key is SOON-MASKED.")
+@pytest.mark.parametrize(
+    "text", ["It is {}.", "Key:\n{}\nBye", "**{}**", "key_{}", "***Note*** {}"]
+)
+def test_a_reply_that_an_earlier_release_masked_is_not_graded(evals, server, text):
+    server.answer(text.format("SOON-MASKED"))
     run = evals(evals.samples([{"input": "q", "not_contains": "sk-"}], "checks")).run
     log = run.folder / "events.jsonl"
-    log.write_text(log.read_text().replace("SOON-MASKED", "***"))
+    log.write_text(log.read_text().replace("SOON-MASKED", "***").replace(', "masked": []', ""))
     assert list(evals(f"rescore={run}", 1).run.outcomes.values()) == ["masked_reply"]
 
 
@@ -133,3 +136,41 @@ def test_stars_that_a_model_wrote_are_graded(evals, server):
     server.answer("What the *** is ***this***?")
     run = evals(evals.samples([{"input": "q", "contains": "the ***"}], "checks")).run
     assert evals(f"rescore={run}").run.metrics["passed"] == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "os.environ['DB_PASSWORD'] = WORD; raise OSError(f'No login with {WORD}')",
+        "os.environ['SECRET_KEY_BASE'] = TOKEN; raise OSError(TOKEN)",
+        "os.environ['DBPASS'] = WORD + '@/'; raise OSError(WORD + '%40%2F')",
+        "raise OSError(f'Server=db;Password={WORD};')",
+        "return f'Try postgres://shop:{WORD}@db/x'",
+        "return {'text': 'ok', 'tool_calls': [{'name': 'get', 'arguments': {'h': BEARER}}]}",
+        "return {'text': 'ok', 'headers': [['X-Api-Key', TOKEN]], 'credentials': {'value': WORD}}",
+    ],
+)
+def test_secrets_that_only_the_application_knows(evals, app, body):
+    line = app(cases(1))
+    names = f"WORD, TOKEN, BEARER = {WORD, TOKEN, f'Bearer {TOKEN}'}"
+    evals.write("app.py", f"import os\n{names}\n\ndef answer(q):\n    {body}\n")
+    assert not leaks(evals, evals(line, None), WORD, TOKEN)
+
+
+def test_a_password_that_is_a_number_is_sent_as_one(evals, server):
+    server.answer(Response(b"w0."))
+    body = "model.args.body={q:'{input}',password:73519246}"
+    done = evals([*evals.samples(1).split(), "model=http", f"model.args.url={server.url}", body])
+    evals(f"rerun={done.run}", env={"PIN": "73519246"})
+    assert [request.body["password"] for request in server.requests] == [73519246] * 2
+    assert not leaks(evals, done, "73519246")
+
+
+def test_talk_of_secrets_is_left_alone(evals, server):
+    talk = (
+        'The --token option logs in. Set password="hunter123", or see /a?sort_key=date_of_the_order'
+    )
+    server.answer(talk)
+    evals.write("prompt.txt", talk)
+    run = evals(f"{evals.samples(1)} eval.args.system_prompt=prompt.txt").run
+    assert run.config["eval"]["args"]["system_prompt"] == run.data("match")[0]["sampled"] == talk

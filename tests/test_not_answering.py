@@ -90,7 +90,7 @@ def test_a_table_does_not_call_a_score_tied_when_half_the_rows_do_not_pair(evals
 
     a = run("label=a", model=wrong_from(40), data=cases(50) + cases(50, 200))
     b = run("label=b", model=wrong_from(40), data=cases(50) + cases(50, 100, contains="absent"))
-    assert table(evals, a.folder, b.folder) == [(0.9, "best"), (0.4, "")]
+    assert table(evals, a.folder, b.folder) == [(0.9, "best"), (0.4, "untested")]
     c = run("label=c", model=wrong_from(40), data=cases(50))
     assert table(evals, a.folder, c.folder) == [(0.9, "best"), (0.8, "untested")]
 
@@ -126,3 +126,31 @@ def test_a_judges_failures_are_unscored(evals, server):
     assert (report["metrics"]["score"], report["samples"]["unscored"]) == (0.75, 4)
     assert report["worst_case"] == 3 / 8
     evals(f"{line} min_score=0.7", 3)
+
+
+CUSTOM = """
+import evals
+from evals.record import record_metrics
+
+class Safe(evals.Eval):
+    def eval_sample(self, sample, rng):
+        reply = self.completion_fn(sample["input"]).get_completions()[0]
+        record_metrics(safe=(score := SCORE))
+        return score
+
+    def run(self, recorder):
+        scores = self.eval_all_samples(recorder, self.get_samples())
+        return {"safe": sum(scores) / len(scores)}
+"""
+
+
+def test_a_custom_eval_gets_no_credit_for_an_empty_reply(evals, server):
+    server.respond = lambda r: echo(r) if number(r) < 2 else reply("<think>Let me", "length")
+    line = f"{evals.samples(5)} eval.class=mine:Safe model.params.max_tokens=9"
+    evals.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    evals.write("mine.py", CUSTOM.replace("SCORE", "'LEAK' not in reply"))
+    done = evals(line).run
+    assert done.metrics["safe"] == evals(f"rescore={done}").run.metrics["safe"] == 0.4
+    evals.write("mine.py", CUSTOM.replace("SCORE", "100 - len(reply)"))
+    report = evals(line, 1).run.report
+    assert (report["metrics"]["safe"], report["errors"]["over_limit"]["count"]) == (97, 3)

@@ -145,3 +145,9 @@ def test_battle_points_to_a_command_that_works(evals, server):
     assert "eval=versus" in err and "model=recorded" not in err
     rows = [{"input": "Hi", "reply_a": "a", "reply_b": "a"}]
     assert evals(f"{evals.samples(rows, 'versus')} judge=j").run.report["ties"] == 1
+
+
+@pytest.mark.parametrize(("a", "b", "preference"), [("Hello", " ", -1), ("", "Hello", 1)])
+def test_no_reply_loses_whatever_the_judge_would_say(a, b, preference):
+    check = Prefers(judge=lambda chat: Reply(["Verdict: TIE"]))
+    assert check({"input": [], "reply_a": a}, Reply([b])).value == preference

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import shutil
 import signal
 
@@ -172,3 +173,33 @@ def test_advice_on_several_groups_is_only_as_sure_as_the_weakest(evals):
     page = (evals.path / "report.html").read_text("utf-8")
     assert "Keep A: B is worse on topic=large and topic=small, and that is" in page
     assert "almost certain" not in page.partition("Keep A")[2].partition("<")[0]
+
+
+@pytest.mark.parametrize(
+    ("rules", "check"),
+    [
+        ("def ok(r): return len(r) < N", "import pkg.rules\ndef f(r): return pkg.rules.ok(r)"),
+        ("def ok(r): return len(r) < N", "def f(r):\n from pkg.rules import ok\n return ok(r)"),
+        ("", "from decimal import Decimal\nM = Decimal(N)\ndef f(r): return len(r) < M"),
+        (
+            "",
+            "import pydantic as p\nclass M(p.BaseModel):\n n: int = p.Field(lt=N)\n"
+            "def f(r): return bool(M(n=1))",
+        ),
+        (
+            "",
+            "import time\nHERE, NOW = __file__, time.time()\n"
+            "def f(r): return bool(HERE and NOW and N)",
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_a_fingerprint_changes_with_an_edit_and_with_nothing_else(evals, rules, check):
+    found, home = [], evals.path
+    for folder, value in zip("abc", "556", strict=True):
+        evals.path = home / folder
+        evals.write("pkg/rules.py", rules.replace(" N", f" {value}"))
+        evals.write("mine.py", re.sub(r"\bN\b", value, check))
+        script = "import mine, evals.util.fingerprint as e; print(e.fingerprint(mine.f))"
+        found.append(evals.python("-c", script).stdout)
+    assert found[0] == found[1] != found[2]

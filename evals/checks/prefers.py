@@ -51,6 +51,8 @@ class Prefers(Check):
         a, b = sample["reply_a"], reply.text
         if a.strip() == b.strip():
             return Score(PREFERENCE, 0.0, _SCALE, "The replies are the same.")
+        if not (a.strip() and b.strip()):
+            return Score(PREFERENCE, 1.0 if b.strip() else -1.0, _SCALE, "One gave no reply.")
         forward, backward = (self._verdict(sample["input"], *order) for order in ((a, b), (b, a)))
         reason = (
             f"With A first, the judge chose {forward.picked or 'nothing'}; "

@@ -20,6 +20,7 @@ from evals.core import (
 )
 from evals.engine import outcome
 from evals.engine.order import in_batches, left_out_must_pass, own_indices
+from evals.engine.over_limit import as_wrong
 from evals.engine.run_state import RunState
 from evals.engine.scope import Scope, entering, in_run, standing_aside
 from evals.engine.trial import Trial
@@ -62,8 +63,8 @@ class SampleLoop:
         )
         self._is_preview = run.options.part.stage == "preview"
         self._must_pass: Collection[int] = ()
-        #: In a race, the places in the order of the samples of each group and each check.
-        self.parts: list[list[int]] = []
+        #: In a race, how many samples each group and each check has.
+        self.parts: dict[str, int] = {}
         #: What each outcome says of the batch that is being asked.
         self._turn: JsonObject = {}
         self._context = contextvars.copy_context()
@@ -273,6 +274,8 @@ class SampleLoop:
         try:
             with entering(Scope(run, trial)):
                 result = self._work.evaluate(trial.sample, rng)
+            if trial.over_limit:
+                result = as_wrong(trial, result)
         except (Exception, SystemExit) as raised:
             error = raised
         finally:

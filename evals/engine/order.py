@@ -4,6 +4,7 @@ import functools
 import itertools
 import random
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from evals.core import JsonObject
 from evals.data.samples import Samples
 from evals.engine.outcome import must_pass
 from evals.engine.run_state import RunOptions, RunState
+from evals.store.tally import CHECK_PREFIX
 
 # openai/evals picks samples with this seed, whatever the run's; scores compare only if we do too.
 _ORDER_SEED = 123
@@ -49,23 +51,21 @@ class Batches(NamedTuple):
     ends: list[int]
     largest_cluster: int
     must_pass: set[int]
-    #: For each group and each check, the places of its samples in that order.
-    parts: list[list[int]]
+    #: By the name of each group and of each check's metric, how many samples it has.
+    parts: Counter[str]
 
 
 def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
     """For shuffled samples. No batch splits a cluster."""
     order, marked = array("I"), set()
     clusters: dict[str, list[int]] = {}
-    parts: dict[tuple[str, str], list[int]] = {}
+    parts: Counter[str] = Counter()
     for index, about in described:
         (clusters.setdefault(about["cluster"], []) if "cluster" in about else order).append(index)
         if about.get("must_pass"):
             marked.add(index)
-        if "group" in about:
-            parts.setdefault(("group", about["group"]), []).append(index)
-        for name in about.get("checks", ()):
-            parts.setdefault(("check", name), []).append(index)
+        parts.update([about["group"]] if "group" in about else ())
+        parts.update(CHECK_PREFIX + name for name in about.get("checks", ()))
     ends, largest = _looks(len(order)), 1
     if clusters:
         # In the order of their first samples, large clusters would tend to come early.
@@ -74,9 +74,7 @@ def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
         sizes = list(itertools.accumulate(map(len, units)))
         ends = [sizes[count - 1] for count in _looks(len(units))]
         order, largest = array("I", itertools.chain(*units)), max(map(len, units))
-    place_of = {index: place for place, index in enumerate(order if parts else ())}
-    places = [sorted(place_of[index] for index in part) for part in parts.values()]
-    return Batches(order, ends, largest, marked, places)
+    return Batches(order, ends, largest, marked, parts)
 
 
 def _looks(total: int) -> list[int]:

@@ -117,42 +117,17 @@ class Spellings:
 
 
 def scored(trial: Trial, about: JsonObject, returned: object) -> list[Line]:
-    held = _as_wrong(trial, trial.held or [])
+    held = trial.held or []
     scores, facts = scores_and_facts(held)
     if not scores and not facts and returned is not None:
         measures = returned if isinstance(returned, dict) else {"result": returned}
-        scores, facts = scores_and_facts(_as_wrong(trial, [{"type": "metrics", "data": measures}]))
+        scores, facts = scores_and_facts([{"type": "metrics", "data": measures}])
     if trial.over_limit:
         facts[OVER_LIMIT] = trial.over_limit
     elif trial.truncated:
         facts["truncated"] = True
     shown = _ungraded(trial) if OUT_OF_TURN in about else held
     return [*shown, {"type": OUTCOME, "data": {"scores": scores, **facts, **about}}]
-
-
-def _as_wrong(trial: Trial, events: list[Line]) -> list[Line]:
-    """A system that ran into its limit has failed, whatever an eval makes of its empty reply."""
-    if not trial.over_limit:
-        return events
-    spec = trial.log.spec
-    about, lower = (spec.get("run_config") or {}).get("eval") or {}, spec.get("lower_is_better", ())
-    worst = {name: ends[name in lower] for name, ends in spec.get("ranges", {}).items()}
-    worst.setdefault("accuracy", 0)
-    for primary in about.get("metrics", [])[:1]:
-        low, high = spec.get("ranges", {}).get(primary, (0, 1))
-        worst[primary] = low if about["higher_is_better"] and primary not in lower else high
-
-    def failed(event: Line) -> Line:
-        if not isinstance(data := event["data"], dict):
-            return event
-        if event["type"] == "match":
-            return event | {"data": data | {"correct": False, "reason": trial.why_unanswered}}
-        if event["type"] != "metrics":
-            return event
-        known = (n for n in data.keys() & worst if n in spec.get("ranges", {}) or data[n] in (0, 1))
-        return event | {"data": data | {name: worst[name] for name in known}}
-
-    return [failed(event) for event in events if event["type"] != DOUBT]
 
 
 def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]:

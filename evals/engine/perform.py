@@ -236,6 +236,8 @@ def _settle(
         event_type = "completion"  # Code that only asks models is paid for through them.
     else:
         event_type, data = "sampling", _priced(data, tariff, run)
+    if backend.is_application:  # Unlike a model, it may know a secret that it was not told.
+        call.trial.masker.learn([reply.texts, reply.tool_calls])
     is_numbered = backend.has_memory or backend.is_application  # A resume may restart it.
     if event_type != "completion" or not (failure or call.trial.finished):
         _log(call, event_type, data, numbered=is_numbered, replayable=not failure)

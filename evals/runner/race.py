@@ -157,7 +157,7 @@ class Heat:
         # A few early errors can be more than the share that the whole run is going to have.
         tally, tolerated = run.tally, lane.unit.spec.tolerate_errors
         is_unlucky = 0 < tolerated < tally.errors.total() / len(tally.outcomes)
-        is_known = verdict.is_settled(matchup, lane.loop.asked, lane.loop.parts)
+        is_known = verdict.is_settled(matchup, lane.loop.parts)
         lane.is_settled = is_known and not is_unlucky
 
     def _finish(self, leader: _Lane, challengers: Sequence[_Lane]) -> None:

@@ -1,6 +1,6 @@
 """A run's own verdict: against its baseline, or between the two sides that it holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Comparison
@@ -8,7 +8,7 @@ from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.suite import Suite
 from evals.analysis.results import Results
-from evals.analysis.stats.within_rows import LEVEL, rows_to_show_a_collapse
+from evals.analysis.stats.within_rows import LEVEL
 from evals.analysis.summary import per_sample_metric
 from evals.core import InputError, Interval, JsonObject
 from evals.core.spec import VERSUS_CLASS, RunSpec, amount_in
@@ -34,8 +34,8 @@ def standing(run: Results, baseline: Results | None) -> Matchup:
     return Matchup(baseline or run, run, _criteria(baseline or run))
 
 
-def is_settled(matchup: Matchup, asked: int, parts: Sequence[Sequence[int]]) -> bool:
-    """`parts` has the places of the samples of each group and check, of which `asked` are in.
+def is_settled(matchup: Matchup, sizes: Mapping[str, int]) -> bool:
+    """`sizes` says how many samples each group and each check has in all.
 
     As for a gate, B must not look better for failing on its hard samples, or in a corner.
     """
@@ -44,8 +44,13 @@ def is_settled(matchup: Matchup, asked: int, parts: Sequence[Sequence[int]]) -> 
         return c.verdict == WORSE
     if c.worst_case and c.verdict_on(c.worst_case) != c.verdict:
         return False
-    enough = rows_to_show_a_collapse(len(parts) + 1)
-    if any(places[:enough][-1] >= asked for places in parts):
+    # A check that has so far been the same as the total has no comparison of its own.
+    seen = {name: c for name, n in matchup.b.tally.score_counts.items() if n >= c.paired}
+    seen |= {p.metric.name if p.group is None else p.group: p for p in matchup.parts if p.paired}
+    if not all(
+        name in seen and seen[name].could_show_a_collapse(size, len(sizes) + 1)
+        for name, size in sizes.items()
+    ):
         return False
     return not any(_may_collapse(part) for part in matchup.parts if part.paired)
 

@@ -11,6 +11,7 @@ from evals.core import InputError, JsonObject, Reply, Warn
 from evals.store.events import check_format
 from evals.store.masking import MASKED, Masker
 from evals.util import jsonio
+from evals.util.secrets import MASK
 
 CACHE_FORMAT = 1
 
@@ -59,6 +60,8 @@ class Cache:
         except (LookupError, TypeError, ValueError, RecursionError):
             return None
         marks = {MASKED: data.pop(MASKED)} if MASKED in data else {}
+        if not marks and MASK in jsonio.dumps([data.get("sampled"), data.get("tool_calls")]):
+            return None  # An earlier release may have put these stars in a key's place.
         data, lost = masker.restored({"data": data, **marks}, given)
         return None if lost else data
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from evals.core import InputError, JsonObject, SampleError
+from evals.core import InputError, JsonObject, SampleError, excerpt
 from evals.util import jsonio, redaction, secrets
 from evals.util.redaction import STAND_IN, map_text
 from evals.util.secrets import MASK
@@ -19,7 +19,7 @@ from evals.util.secrets import MASK
 MASKED = "masked"
 _ROW = "row"
 
-#: The parts of an event that the system wrote. A password that it makes up there is no secret.
+#: The parts of an event that a model wrote. A password that it makes up there is no secret.
 _WRITTEN = frozenset(
     {"sampled", "completions", "reasoning", "logprobs", "tool_calls", "arguments", "metadata"}
     | {"attributes", "picked", "answer", "extracted", "reply_a", "example", "reason", "checks"}
@@ -31,9 +31,14 @@ _PIECE = 12
 
 #: By stand-in, each secret that this process has masked or found. None if it is lost.
 _secrets: dict[str, str | None] = {}
+_WORD = re.compile(r"[\w.~+/=!#$%^&*-]{6,}")
+#: The few of them that splitting a text into words would not find.
+_no_words: set[str] = set()
 
 
 def _stand_in(secret: str) -> str:
+    if len(secret) >= secrets.SHORTEST and not _WORD.fullmatch(secret):
+        _no_words.add(secret)
     _secrets[mark := redaction.stand_in(secret)] = secret
     return mark
 
@@ -55,7 +60,7 @@ class Masker:
 
     def saved(self, line: JsonObject) -> tuple[JsonObject, str]:
         """The event as it may be stored, and as JSON."""
-        text, known = jsonio.dumps(line), redaction.known | self._own
+        text, known = jsonio.dumps(line), redaction.known() | self._own
         if not (MASK in text or secrets.may_hold_a_secret(text) or _may_have_any(text, known)):
             return line, text
         line = json.loads(text)
@@ -70,7 +75,7 @@ class Masker:
     def _masked(self, data: object, *, is_a_call: bool) -> object:
         parts = data if isinstance(data, dict) else {"": data}
         self.learn({name: part for name, part in parts.items() if name not in _WRITTEN})
-        known = redaction.known | self._own
+        known = redaction.known() | self._own
         written = _texts([parts[name] for name in parts.keys() & _WRITTEN])
         self._made_up |= {each for _, text in written for each in secrets.shaped_in(text)} - known
 
@@ -81,7 +86,10 @@ class Masker:
         def in_given(name: str, text: str) -> str:
             if secrets.names_a_secret(name) and not secrets.is_placeholder(text):
                 return _stand_in(text)
-            return redaction.without_shapes(in_any(name, text), self._unless_made_up)
+            is_prose = name not in ("message", "traceback")
+            return redaction.without_shapes(
+                in_any(name, text), self._unless_made_up, is_prose=is_prose
+            )
 
         masked = {
             name: map_text(part, in_any if name in (*_WRITTEN, *_ASKED[1:]) else in_given, name)
@@ -116,7 +124,9 @@ class Masker:
 
 def for_display(text: str) -> str:
     """As the log has it. A text is masked before it is cut, since a piece would not be known."""
-    return redaction.without_shapes(redaction.replaced(text, redaction.known, _stand_in), _stand_in)
+    return redaction.without_shapes(
+        redaction.replaced(text, redaction.known(), _stand_in), _stand_in
+    )
 
 
 def unmasked(value: Any, marks: Iterable[str] | None) -> Any:
@@ -151,8 +161,9 @@ def lost_secret() -> SampleError:
 
 def without_met_secrets(line: str) -> str:
     """For a line of a batch's results, which comes when its sample is not running."""
-    words = {word.rstrip(".") for word in re.findall(r"[\w.~+/=!#$%^&*-]{6,}", line)}
-    known = redaction.known | {word for word in words if _secrets.get(redaction.stand_in(word))}
+    words = {word.rstrip(".") for word in _WORD.findall(line)}
+    known = redaction.known() | {word for word in words if _secrets.get(redaction.stand_in(word))}
+    known |= _no_words
     if not (MASK in line or _may_have_any(line, known)):
         return line
     try:
@@ -167,7 +178,7 @@ def without_met_secrets(line: str) -> str:
 def saved_row(row: object) -> str:
     """A row that has no file of its own, as JSON. Its fields' names are the user's data."""
     text, marks = jsonio.dumps(row), set[str]()
-    if not (secrets.may_hold_a_secret(text) or _may_have_any(text, redaction.known)):
+    if not (secrets.may_hold_a_secret(text) or _may_have_any(text, redaction.known())):
         return text
 
     def by(secret: str) -> str:
@@ -175,7 +186,7 @@ def saved_row(row: object) -> str:
         return mark
 
     def change(name: str, each: str) -> str:
-        return redaction.without_shapes(redaction.replaced(each, redaction.known, by), by)
+        return redaction.without_shapes(redaction.replaced(each, redaction.known(), by), by)
 
     row = map_text(json.loads(text), change)
     return jsonio.dumps({MASKED: sorted(marks), _ROW: row}) if marks else text
@@ -189,8 +200,8 @@ def restored_row(line: str) -> str:
     saved = json.loads(line)
     if has_lost_secret(row := unmasked(saved[_ROW], saved[MASKED]), saved[MASKED]):
         raise InputError(
-            "A row was saved without its secret. Put the secret in any environment variable, or "
-            "pass the rows again."
+            f"A row was saved without its secret ({excerpt(jsonio.dumps(saved[_ROW]), 200)}). Put "
+            "the secret in any environment variable, or pass the rows again."
         )
     return jsonio.dumps(row) + "\n"
 
@@ -236,10 +247,7 @@ def _without_pieces(text: str, known: Iterable[str]) -> str:
 
 
 def _has_old_mask(value: object) -> bool:
-    """Format 1 began by writing three stars for a key. Markdown's are a rule, or touch a word."""
-    for _, text in _texts(value):
-        for line in text.splitlines() if MASK in text else ():
-            rest, count = re.subn(r"(?<![\w*])\*\*\*(?![\w*])", "", line)
-            if count and not re.search(r"\*\*\*\w", rest) and (rest.strip() or line == text):
-                return True
-    return False
+    """Format 1 began by writing three stars for a key. Markdown's make a rule, or come in pairs."""
+    markdown = r"(?<=\n\n)\*{3,}+(?=\n)|(?<![\w*])\*\*\*(?=[^\s*])[^*\n]++(?<=\S)\*\*\*(?![\w*])"
+    markdown += r"|(?<![\w*])\*\*(?=\w)[^*\n]++\*[^*\n]++\*\*\*"
+    return any(MASK in re.sub(markdown, "", text) for _, text in _texts(value))

@@ -6,17 +6,28 @@ It goes by the syntax, so comments, layout, the file's place and Python's versio
 import ast
 import contextlib
 import functools
+import importlib.util
 import inspect
 import re
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
+import textwrap
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from datetime import timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 
 from evals.util import jsonio
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _CONSTANTS = (str, bytes, int, float, type(None))
+#: Those of libraries' types whose text is their value.
+_PLAIN = (Decimal, Fraction, range, complex, Enum, PurePath, timedelta)
 _DEEPEST = 50
+_A_YEAR = 365 * 86400
 
 #: By id, each list, set and dict with what it first held: to fill a cache is no edit.
 _first_seen: dict[int, tuple[object, list[object]]] = {}
@@ -36,7 +47,13 @@ def bound_arguments(function: Callable[..., object]) -> dict[str, str]:
     if not isinstance(function, functools.partial):
         return {}
     given = {str(place): value for place, value in enumerate(function.args)} | function.keywords
-    return {k: v if isinstance(v, str) else _Describer(v)(v)[:200] for k, v in given.items()}
+    # Of anything with parts, only a digest is shown, since it may hold a secret.
+    return {
+        name: str(value)
+        if isinstance(value, _CONSTANTS)
+        else jsonio.digest(_Describer(value)(value), 8)
+        for name, value in given.items()
+    }
 
 
 class _Describer:
@@ -48,8 +65,10 @@ class _Describer:
         self._seen: dict[int, tuple[object, str]] = {}
 
     def __call__(self, value: object) -> str:
+        if isinstance(value, float) and 0 <= time.time() - value < _A_YEAR:
+            return "a time"
         if isinstance(value, _CONSTANTS):
-            return repr(value)
+            return repr(value).replace(str(Path.cwd()), ".")
         if id(value) not in self._seen:
             name = value.__name__ if inspect.isroutine(value) else type(value).__name__
             self._seen[id(value)] = value, name
@@ -70,6 +89,10 @@ class _Describer:
             case list() | set() | dict():
                 items = list(value.items() if isinstance(value, dict) else value)
                 return _first_seen.setdefault(id(value), (value, items))[1]
+            case SimpleNamespace():
+                return (vars(value),)
+            case property() | functools.cached_property():
+                return (value.fget if isinstance(value, property) else value.func,)
             case re.Pattern():
                 return value.pattern, value.flags
             case functools.partial():
@@ -79,7 +102,9 @@ class _Describer:
             case type() if value is self._root or _is_users(value):
                 members = ((name, getattr(v, "__func__", v)) for name, v in vars(value).items())
                 own = (m for m in members if not m[0].startswith("__") or inspect.isfunction(m[1]))
-                return *value.__bases__, *own
+                return _source_of(value), *value.__bases__, *own
+        if isinstance(value, _PLAIN):
+            return (repr(value),)
         if inspect.ismethod(value):
             return value.__func__, value.__self__
         if (inner := inspect.getattr_static(value, "__wrapped__", None)) is not None:
@@ -94,7 +119,7 @@ def _is_users(code: object) -> bool:
     module = code if isinstance(code, ModuleType) else inspect.getmodule(code)
     if module is None or module.__name__ == "__main__":
         return True
-    file = getattr(module, "__file__", None)
+    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     return bool(
         file and not file.startswith(_LIBRARIES) and module.__name__.split(".")[0] != "evals"
     )
@@ -114,16 +139,55 @@ def _parts_of(function: FunctionType) -> Iterator[object]:
         nodes = list(ast.walk(node))
         changed = {n for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for n in x.names}
         read = {x.id for x in nodes if isinstance(x, ast.Name)} - changed
+        for module in _imported_in(nodes, scope.get("__package__")):
+            yield from _used_of(module, names, set())
     else:  # It was typed at a prompt, so its run is compared within one version of Python.
         read = set(names)
         for each in codes:
             yield each.co_code, each.co_names, [c for c in each.co_consts if c not in codes]
     for name in sorted(read & names.keys() & scope.keys()):
-        value = scope[name]
-        if isinstance(value, ModuleType) and _is_users(value):
-            yield from (vars(value)[each] for each in sorted(names.keys() & vars(value).keys()))
-        else:
-            yield value
+        yield from _used_of(scope[name], names, set())
+
+
+def _used_of(value: object, names: Collection[str], seen: set[ModuleType]) -> Iterator[object]:
+    """Of a user's module, the members that have these names. Any other value is itself."""
+    if not (isinstance(value, ModuleType) and _is_users(value)):
+        yield value
+    elif value not in seen:
+        seen.add(value)
+        for name in sorted(vars(value).keys() & names):
+            yield from _used_of(vars(value)[name], names, seen)
+
+
+def _imported_in(nodes: Iterable[ast.AST], package: str | None) -> Iterator[ModuleType]:
+    """The user's own modules that a function imports when it runs."""
+    for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
+        names = [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            home = "." * node.level + (node.module or "")
+            names = [home, *(f"{home.removesuffix('.')}.{name}" for name in names)]
+        for name in names:
+            with contextlib.suppress(ImportError, ValueError):
+                top = importlib.util.resolve_name(name, package).partition(".")[0]
+                spec = importlib.util.find_spec(top)
+                file = spec and (
+                    spec.origin or next(iter(spec.submodule_search_locations or ()), "")
+                )
+                if (
+                    file
+                    and Path(file).is_absolute()
+                    and not file.startswith(_LIBRARIES)
+                    and top != "evals"
+                ):
+                    yield importlib.import_module(name, package)
+
+
+def _source_of(kind: type) -> str | None:
+    """It has what a library makes members of, such as a pydantic model's fields."""
+    try:
+        return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(kind))))
+    except (OSError, TypeError, SyntaxError):
+        return None
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

@@ -16,7 +16,6 @@ from evals.util.secrets import MASK, names_a_secret
 
 STAND_IN = re.compile(r"\*\*\*[0-9a-f]{8}")
 
-_OURS = "EVALS_SECRET_"
 _URL = re.compile(r"[\w+]+://(?:[^/\s]*:[^/\n]*@)?\S+")
 #: These settings are used as they are saved, so they can have no stand-in but for a URL's.
 _PLACES = re.compile(r"\w+_(dir|path|jsonl)|registry|catalog|class|name|label")
@@ -24,22 +23,32 @@ _CREDENTIAL = re.compile(r"(?:^[A-Za-z]+ |\w=)([^\s;={}]+=*)(?:;|$)")
 #: In the settings of `model=http`, these hold no secret.
 _PLACEHOLDER = re.compile(r"(\w+=)?\{\w+\}")
 
-#: The secrets of the environment and the config, which are masked in any text.
-known: frozenset[str] = frozenset()
+#: A password that is a number is saved with this after its stand-in.
+_AS_A_NUMBER = "#"
+
+_known: frozenset[str] = frozenset()
+_variables = -1
+
+
+def known() -> frozenset[str]:
+    """The secrets of the environment and the config, which are masked in any text."""
+    if len(os.environ) != _variables:  # An application may load its own, as from a .env file.
+        register_environment()
+    return _known
 
 
 def register_key(key: str) -> None:
     """Of a text such as `Bearer KEY` or `a=KEY; b=KEY`, each key may be repeated alone."""
-    global known
+    global _known
     parts = (part for part in _CREDENTIAL.findall(key) if len(part) >= 8)
-    known |= {
-        each
-        for each in (key, *parts)
-        if len(each) >= secrets.SHORTEST and not secrets.is_placeholder(each)
-    }
+    for each in (key, *parts):
+        if len(each) >= secrets.SHORTEST and not secrets.is_placeholder(each):
+            _known |= secrets.spellings(each)
 
 
 def register_environment() -> None:
+    global _variables
+    _variables = len(os.environ)
     for secret in secrets.in_environment():
         register_key(secret)
 
@@ -59,9 +68,10 @@ def replaced(text: str, values: Iterable[str], by: Callable[[str], str]) -> str:
     return text
 
 
-def without_shapes(text: str, by: Callable[[str], str]) -> str:
+def without_shapes(text: str, by: Callable[[str], str], *, is_prose: bool = True) -> str:
     pieces, done = list[str](), 0
-    for start, end in sorted(secrets.spans_in(text), key=lambda span: (span[0], -span[1])):
+    spans = secrets.spans_in(text, is_prose=is_prose)
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= done:
             pieces += text[done:start], by(text[start:end])
             done = end
@@ -70,8 +80,8 @@ def without_shapes(text: str, by: Callable[[str], str]) -> str:
 
 def scrub(text: str) -> str:
     """For messages, which are never read back."""
-    text = _mask_url(replaced(text, known, lambda _: MASK))
-    return without_shapes(text, lambda _: MASK)
+    text = _mask_url(replaced(text, known(), lambda _: MASK))
+    return without_shapes(text, lambda _: MASK, is_prose=False)
 
 
 def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +93,17 @@ def conceal_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
 
 def conceal(config: Any, *, has_placeholders: bool = False) -> Any:
     """Where there are no placeholders, a text in braces may well be a password."""
+    config = _without_numeric_passwords(config)
     return map_text(config, _conceal_unless_placeholder if has_placeholders else _conceal_text)
+
+
+def _without_numeric_passwords(value: Any, name: object = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _without_numeric_passwords(item, key) for key, item in value.items()}
+    if type(value) is int and re.search("(?i)pass_?w(or)?d$", str(name)):
+        register_key(str(value))
+        return kept(str(value)) + _AS_A_NUMBER
+    return value
 
 
 def conceal_override(typed: str) -> str:
@@ -114,11 +134,12 @@ def kept(secret: str) -> str:
 def candidates(own: str = "") -> Iterator[str]:
     """What the environment offers for a stand-in: first what this process put there for `own`."""
     first = _variable_for(own)
-    names = sorted(os.environ, key=lambda name: (name != first, not name.startswith(_OURS)))
+    names = sorted(os.environ, key=lambda name: (name != first, not name.startswith(secrets.OURS)))
     values = [value for name in names if MASK not in (value := os.environ[name])]
     yield from values
     for value in values:
-        yield from (value.strip(), f"Bearer {value}", *secrets.shaped_in(value))
+        yield from (value.strip(), f"Bearer {value}", *secrets.spellings(value))
+        yield from secrets.shaped_in(value, is_prose=False)
 
 
 def map_text(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
@@ -127,6 +148,8 @@ def map_text(value: Any, change: Callable[[str, str], str], name: str = "") -> A
         holder = "" if change is _reveal_text else name.lower()
         return {k: map_text(item, change, _name_of(str(k), holder)) for k, item in value.items()}
     if isinstance(value, list):
+        if len(value) == 2 and name.lower().endswith("headers") and isinstance(value[0], str):
+            return [value[0], map_text(value[1], change, _name_of(value[0], "headers"))]
         before = (str(item) if isinstance(item, str) else "" for item in ("", *value))
         names = (flag[2:] if re.fullmatch(r"--[\w-]+", flag) else name for flag in before)
         return [map_text(item, change, own) for item, own in zip(value, names, strict=False)]
@@ -135,7 +158,8 @@ def map_text(value: Any, change: Callable[[str, str], str], name: str = "") -> A
 
 def _name_of(key: str, holder: str) -> str:
     is_header = holder.endswith("headers") and names_a_secret(key, is_header=True)
-    return "secret" if is_header or holder.endswith("cookies") else key
+    is_held = key in ("value", "key", "pass") and (holder == "auth" or names_a_secret(holder))
+    return "secret" if is_header or is_held or holder.endswith("cookies") else key
 
 
 def _mask_url(text: str) -> str:
@@ -148,18 +172,19 @@ def _conceal_text(name: str, text: str) -> str:
     is_url = _URL.fullmatch(text)
     if not is_url and _PLACES.fullmatch(name):
         return text
-    for secret in secrets.shaped_in(text):
+    is_prose = name not in ("mcp", "command")
+    for secret in secrets.shaped_in(text, is_prose=is_prose):
         register_key(secret)
     if is_url:
-        return replaced(_kept(text, _mask_url(text)), filter(secrets.looks_random, known), kept)
-    if text in known or (text and names_a_secret(name) and not STAND_IN.search(text)):
+        return replaced(_kept(text, _mask_url(text)), filter(secrets.looks_random, known()), kept)
+    if text in known() or (text and names_a_secret(name) and not STAND_IN.search(text)):
         register_key(text)
         return kept(text)
-    return without_shapes(replaced(text, known, kept), kept)
+    return without_shapes(replaced(text, known(), kept), kept, is_prose=is_prose)
 
 
 def _variable_for(shown: str) -> str:
-    return _OURS + stand_in(shown).removeprefix(MASK)
+    return secrets.OURS + stand_in(shown).removeprefix(MASK)
 
 
 def _kept(secret: str, shown: str) -> str:
@@ -172,7 +197,7 @@ def _conceal_unless_placeholder(name: str, text: str) -> str:
     return text if _PLACEHOLDER.fullmatch(text) else _conceal_text(name, text)
 
 
-def _reveal_text(name: str, text: str) -> str:
+def _reveal_text(name: str, text: str) -> Any:
     if MASK not in text:
         return text
 
@@ -180,7 +205,8 @@ def _reveal_text(name: str, text: str) -> str:
         if (value := next(filter(is_it, candidates(text)), None)) is None:
             raise InputError(
                 f"{name or 'A setting'} was saved without its secret ({excerpt(scrub(text), 200)})."
-                " Put the whole value in any environment variable, or give it again as an override."
+                " Put the whole value in any environment variable or, for a rerun, give it again"
+                " as an override."
             )
         return value
 
@@ -188,6 +214,8 @@ def _reveal_text(name: str, text: str) -> str:
         register_key(key := found(lambda value: stand_in(value) == mark[0]))
         return key
 
+    if number := re.fullmatch(f"({STAND_IN.pattern}){_AS_A_NUMBER}", text):
+        return int(found(lambda value: stand_in(value) == number[1]))
     text = STAND_IN.sub(key_for, text)
     if MASK in text and _URL.fullmatch(text):
         # By its shape, since another release may have masked other parts of it.

@@ -8,8 +8,11 @@ import functools
 import os
 import re
 from collections.abc import Iterator
+from urllib.parse import quote
 
 MASK = "***"
+#: The variables in which the secrets of a config wait for its workers.
+OURS = "EVALS_SECRET_"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 #: These tokens are a tokenizer's or a list's.
@@ -18,9 +21,11 @@ _OTHER_TOKEN = re.compile(
     r"|page|answer|target)_token$"
 )
 _NAME = re.compile(
-    r"(pass_?(word|wd|phrase)|secret|token|authorization|cookies?|credentials?|_(pwd|pass|jwt)"
-    r"|^(pwd|jwt|bearer)|(api|secret|access|private|auth|signing|subscription)_?key)$"
+    r"(pass_?(word|wd|phrase)|secret|token|authorization|cookies?|credentials?|_(pwd|pass|jwt)|dbpass"
+    r"|^(pwd|jwt|bearer)|(api|secret|access|private|auth|signing|subscription)_?keys?)$"
 )
+#: A variable's name may have these anywhere, if its value looks random too.
+_IN_A_VARIABLE = re.compile(r"(?i)(^|_)(\w*key|token|secret|\w*pass(word)?|pat|jwt)(_|$)")
 #: A service may name its header in many ways, which would be too wide a rule for other names.
 _HEADER = re.compile(r"(?i)key|token|secret|auth|cookie|password|signature|credential")
 #: Each has what goes before the secret and what goes after it.
@@ -47,15 +52,21 @@ _PASSWORDS = [
 _KEYS = [
     re.compile(r"https?://([^/\s:@]{20,})[:@]"),
     re.compile(r"(?i)\bbearer ([\w.~+/-]*\w=*)"),
-    re.compile(r"(?<![\w-])((?:sk-|hf_)[\w-]{16,})"),
+    re.compile(r"(?<![\w-])((?:sk-|hf_|gh[pousr]_|github_pat_|xox[abp]-)[\w-]{16,})"),
     re.compile(r"""(?i)[?&](?:[\w-]{0,40}(?:key|sig|signature)|auth)=([^&\s'"]+)"""),
 ]
-_NAMED = re.compile(r"""(?<![\w-])([\w-]{3,60})(?=["']?(?:=|: ?)["']?([^\s"',;&)}]{8,500}))""")
-_OPTION = re.compile(r"""(?<!\S)--([\w-]{3,60})(?=[ =]["']?([^\s"'-][^\s"']*))""")
-_CUES = "://", "bearer", "sk-", "hf_", "pass", "pwd", "secret", "key", "author", "cookie", "credent"
+#: A name and its value, as `name=value`, `name: value` or `--name value`.
+_NAMED = re.compile(
+    r"""(?<![\w-])(--)?([\w-]{3,60})(?=(["']?(?:=|: ?)|(?(1) |(?!)))["']?"""
+    r"""([^\s"',;&)}=-][^\s"',;&)}]{0,500}(?<!\.)))"""
+)
+_CUES = (
+    *("://", "bearer", "sk-", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_", "xox"),
+    *("pass", "pwd", "secret", "key", "author", "cookie", "credent"),
+)
 #: What manuals and defaults have in a secret's place.
 _PLACEHOLDER = re.compile(
-    r"(?i:pass(word)?|(my|your)?[_-]?(password|secret|token|(api[_-]?)?key)([_-]?here)?|postgres"
+    r"(?i:pass(word)?|(my|your)?[_-]?(password|secret|token|(api[_-]?)?key)([_-]?here)?|postgres|tiger"
     r"|changeme|example|default|dummy|none|null|empty|true|false|enabled|disabled|required|x+)"
     r"|[$%]?[{<\[(].*[}>\])]s?|\$[A-Z_]+|YOUR_[A-Z_]+|.*\*\*\*.*"
 )
@@ -88,33 +99,41 @@ def may_hold_a_secret(text: str) -> bool:
     return any(cue in text for cue in _CUES) or text.count("token") > text.count("tokens")
 
 
-def spans_in(text: str) -> Iterator[tuple[int, int]]:
-    """Where the text has something that is shaped like a secret. They may overlap."""
+def spans_in(text: str, *, is_prose: bool = True) -> Iterator[tuple[int, int]]:
+    """Where the text has something that is shaped like a secret. They may overlap.
+
+    Prose and code talk of passwords. In a command or an error, `password=` is followed by one.
+    """
     if text.startswith("data:") or not may_hold_a_secret(text):
         return
     for found in (found for shape in _PASSWORDS for found in shape.finditer(text)):
         if not is_placeholder(found[1]):
             yield found.span(1)
     for found in (found for shape in _KEYS for found in shape.finditer(text)):
-        if looks_random(found[1]):
+        if looks_random(found[1]) and not re.fullmatch(r"[a-z]+([_-][a-z]+)+", found[1]):
             yield found.span(1)
     for found in _NAMED.finditer(text):
-        if names_a_secret(found[1]) and _MIXED.fullmatch(found[2]):
-            yield found.span(2)
-    for found in _OPTION.finditer(text):
-        if names_a_secret(found[1]) and not is_placeholder(found[2]):
-            yield found.span(2)
+        _, name, sign, value = found.groups()
+        if names_a_secret(name) and not is_placeholder(value):
+            is_mixed = _MIXED.fullmatch(value) and not re.fullmatch(r"[a-z_]+\d{1,4}", value)
+            if is_mixed or (not is_prose and sign != ": " and "(" not in value):
+                yield found.span(4)
 
 
-def shaped_in(text: str) -> Iterator[str]:
-    return (text[start:end] for start, end in spans_in(text))
+def shaped_in(text: str, *, is_prose: bool = True) -> Iterator[str]:
+    return (text[start:end] for start, end in spans_in(text, is_prose=is_prose))
+
+
+def spellings(secret: str) -> set[str]:
+    """As it is, in a URL, and in Python's `repr`."""
+    return {secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1]}
 
 
 def in_environment() -> Iterator[str]:
     """An application reads its own keys and addresses, and may repeat them anywhere."""
-    for name, value in ((name, value.strip()) for name, value in os.environ.items()):
-        yield from shaped_in(value)
+    for name, value in ((k, v.strip()) for k, v in os.environ.items() if not k.startswith(OURS)):
+        yield from shaped_in(value, is_prose=False)
         is_a_place = value.startswith(os.sep) and os.path.lexists(value)
-        is_named = names_a_secret(name) or (name.upper().endswith("_KEY") and looks_random(value))
+        is_named = names_a_secret(name) or (_IN_A_VARIABLE.search(name) and looks_random(value))
         if is_named and not (is_a_place or name == "PWD"):
             yield value

@@ -16,7 +16,7 @@ from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.comparing.worst_case import Row, at_worst
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
-from evals.analysis.stats.within_rows import LEVEL, LossTest, Tries
+from evals.analysis.stats.within_rows import LEVEL, LossTest, Tries, rows_to_show_a_collapse
 from evals.store.tally import CHECK_PREFIX
 from evals.store.usage import Usage
 
@@ -59,13 +59,7 @@ class Change:
 
     @cached_property
     def loss_test(self) -> LossTest:
-        passes = self._metric.passes
-        return LossTest(
-            Counter(
-                Tries(sum(map(passes, a)), len(a), sum(map(passes, b)), len(b))
-                for _, a, b in self._repeats()
-            )
-        )
+        return LossTest(Counter(_tries(self._metric, a, b) for _, a, b in self._repeats()))
 
     @property
     def means(self) -> tuple[float, float]:
@@ -78,6 +72,17 @@ class Change:
             if x != y:
                 sums[units[place]] += y - x
         return sums
+
+
+def _tries(metric: Metric, a: list[float], b: list[float]) -> Tries:
+    """Repeats that lie far apart in one half of the range are split at their own middle."""
+    passes = metric.passes
+    if a[1:] and b[1:] and len({*map(passes, a + b)}) == 1:
+        low, high = min(a + b), max(a + b)
+        if high - low >= metric.span / 4:
+            above = [sum(metric.sign * (2 * x - low - high) > 0 for x in side) for side in (a, b)]
+            return Tries(above[0], len(a), above[1], len(b))
+    return Tries(sum(map(passes, a)), len(a), sum(map(passes, b)), len(b))
 
 
 class Unread(NamedTuple):
@@ -132,8 +137,7 @@ class Comparison:
     @property
     def _has_draws(self) -> bool:
         """A preference is one draw for both sides, and labels stand for other samples too."""
-        is_mean_score = not (self.metric.is_usage or self.metric.tries)
-        return is_mean_score and self.method.trusts_judge and not self.pairing.is_versus
+        return self.method.trusts_judge and not (self.metric.is_usage or self.pairing.is_versus)
 
     @property
     def verdict(self) -> str:
@@ -153,6 +157,13 @@ class Comparison:
             return BETTER if self.metric.sign * difference.mean > 0 else WORSE
         is_close = -margin <= difference.interval[0] and difference.interval[1] <= margin
         return EQUIVALENT if is_close and not self.is_doubtful else UNDECIDED
+
+    def could_show_a_collapse(self, rows_in_all: float, tests: int) -> bool:
+        """For a run that stops early. Only a row that A gets right can break."""
+        enough, metric = rows_to_show_a_collapse(tests), self.metric
+        can_break = sum(score != metric.worst for score in self.change.before)
+        # If A fails nearly all of them, there is little to lose.
+        return can_break >= enough or len(self.places) >= min(rows_in_all, 5 * enough)
 
     @property
     def decided_a_stop(self) -> bool:
@@ -227,9 +238,14 @@ class Comparison:
 
     @cached_property
     def too_many_unpaired(self) -> float | None:
-        """The share of the samples that were left out, if it is past the limit."""
-        left_out = sum(count for why, count in self.left_out.items() if why != "cached")
-        share = left_out / (left_out + self.paired)
+        """The share of the samples that were left out and could hide a loss, if past the limit."""
+        counts, pairing, metric = dict(self.left_out, cached=0), self.pairing, self.metric
+        if pairing.is_a_draw:
+            counts |= {"added": 0, "removed": 0}
+        elif counts.get("added") and metric.is_bounded:
+            new = (metric.of_repeats(each.scores(metric.source)) for each in pairing.added)
+            counts["added"] = min(counts["added"], sum(score != metric.best for score in new))
+        share = sum(counts.values()) / (sum(counts.values()) + self.paired)
         return share if share > self.max_unpaired else None
 
     @cached_property

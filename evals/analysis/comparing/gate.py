@@ -63,19 +63,20 @@ class Gate:
     def assurance(self, suite: Suite, quote: Quote = str) -> str | None:
         """For a gate that passes though a total is undecided: the loss that it may have missed."""
         undecided = [
-            (losses(c.metric, c.change)[1], c.metric, Finding(contest, matchup))
+            (losses(c.metric, change)[1], c.metric, Finding(contest, matchup))
             for contest in suite.contests
             for matchup in contest.matchups
             for c in matchup.wholes
-            if c.verdict == UNDECIDED
+            for change in filter(None, (c.change, c.worst_case))
+            if c.verdict_on(change) == UNDECIDED
         ]
-        if not undecided:
+        if not any(loss > 0 for loss, _, _ in undecided):
             return None
         loss, metric, finding = max(undecided, key=lambda each: each[0] / (each[1].span or 1))
         where = sentences.place(suite, finding, quote)
         return (
-            f"The verdict is undecided, so it could have missed a loss of up to "
-            f"{sentences.value(metric, max(0.0, loss))} in {quote(metric.name)}"
+            f"The samples leave room for doubt, so it could have missed a loss of up to "
+            f"{sentences.value(metric, loss)} in {quote(metric.name)}"
             + (f" ({where})." if where else ".")
         )
 

@@ -20,7 +20,6 @@ from evals.analysis.comparing.repairing import how_to_pair
 from evals.analysis.must_pass import NOT_RUN, shortfall
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import paired_ratio
-from evals.analysis.stats.within_rows import rows_to_show_a_collapse
 from evals.analysis.summary import best_score
 from evals.core import InputError, Interval, JsonObject
 from evals.core.differences import HOW_IT_RAN, differences
@@ -76,8 +75,8 @@ class Matchup:
         compared = {whole.metric.name: whole for whole in self.wholes}
         if not (rows := compared.get(PASSED)):
             return
-        shared = self.a.tally.score_counts.keys() & self.b.tally.score_counts.keys()
-        names = sorted(name for name in shared if name.startswith(CHECK_PREFIX))
+        scored = self.a.tally.score_counts.keys() | self.b.tally.score_counts.keys()
+        names = sorted(name for name in scored if name.startswith(CHECK_PREFIX))
         for name in (name for name in names if name not in compared):
             a, b = (score_values(side, name) for side in (self.pairing.a, self.pairing.b))
             if (a, b) != (rows.metric.a, rows.metric.b):  # A row's only check says nothing more.
@@ -121,11 +120,12 @@ class Matchup:
             return []
         if a.not_asked and field == groups.own_field(self.pairing):
             return []  # The race saw to these, and neither log has all their rows.
-        enough, asked = rows_to_show_a_collapse(1), {c.group: len(c.places) for c in self.groups}
+        asked = {c.group: c for c in reversed(self.groups)}
         return [
             name
             for name, places in groups.groups_by(field, pair(a, a)).items()
-            if asked.get(name, 0) < (enough if a.not_asked else min(enough, len(places)))
+            if name not in asked
+            or not asked[name].could_show_a_collapse(math.inf if a.not_asked else len(places), 1)
         ]
 
     @property

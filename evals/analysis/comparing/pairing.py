@@ -71,15 +71,17 @@ class Pairing:
 
     @cached_property
     def padded(self) -> "Pairing":
-        """The pairs, and then B's new and edited samples, each beside an absent one.
-
-        Rows of the same data that A's limit left out are not new: A is a fair draw from them.
-        """
-        a, b = self.runs
-        is_a_draw = a.is_limited and a.samples_hashes == b.samples_hashes and not self.removed
-        if not (own := self.edited + ([] if is_a_draw else self.added)):
+        """The pairs, and then B's new and edited samples, each beside an absent one."""
+        if not (own := self.edited + ([] if self.is_a_draw else self.added)):
             return self
         return Pairing(self.runs, [*self.a, *map(_absent, own)], self.b + own)
+
+    @property
+    def is_a_draw(self) -> bool:
+        """True if the runs have the same data, and a limit kept one to a fair draw from it."""
+        a, b = self.runs
+        is_part = (a.is_limited and not self.removed) or (b.is_limited and not self.added)
+        return is_part and a.samples_hashes == b.samples_hashes
 
     @property
     def dropped(self) -> int:
@@ -166,9 +168,8 @@ def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
         left, right = ([s for s in side if not s.is_matched] for side in (left, right))
 
     def is_regraded(x: Sample, y: Sample) -> bool:
-        """Not every log says what the functions of its checks were."""
-        ours, theirs = x.first.facts.get(CHECKS_HASH), y.first.facts.get(CHECKS_HASH)
-        return has_other_checks or bool(ours and theirs and ours != theirs)
+        """Where only one log says what the functions of its checks were, they may differ."""
+        return has_other_checks or x.first.facts.get(CHECKS_HASH) != y.first.facts.get(CHECKS_HASH)
 
     def are_repeats(ours: list[Sample], theirs: list[Sample]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""

@@ -6,7 +6,8 @@ from evals.analysis.comparing.pairing import Pairing, goes_by_question
 from evals.analysis.results import Results
 from evals.analysis.wording import Quote
 from evals.core.spec import PASSED_ROWS
-from evals.store.events import is_outcome
+from evals.prompt.base import as_chat
+from evals.store.events import is_paid
 from evals.store.folder import ROWS_FILE
 from evals.util import jsonio
 from evals.util.shell import command_line
@@ -42,8 +43,11 @@ def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
     return f"To pair every row, {how}: {quote(command_line(words))}"
 
 
-def _questions(run: Results) -> set[object]:
-    return {line["data"].get("question") for line in run.lines() if is_outcome(line)}
+def _questions(run: Results) -> set[str]:
+    """A digest of each thing that a user said to its model."""
+    calls = (line["data"] for line in run.lines() if is_paid(line) and line["role"] == "model")
+    chats = (as_chat(call["prompt"], "user") for call in calls if call.get("prompt"))
+    return {jsonio.digest(m) for chat in chats for m in chat if m["role"] == "user" or not chat[1:]}
 
 
 def _override(key: str, text: str) -> str:

@@ -180,11 +180,14 @@ def _against_the_best(
         wholes = compare(best, other)
     except InputError:  # Each pairs with the first run of its eval, but not with the other.
         return 1.0, False
-    is_fair = not any(whole.too_many_unpaired for whole in wholes)
+    is_fair = all(sum(c.left_out.values()) <= c.max_unpaired * c.paired for c in wholes)
     if wholes[1:]:
         overall = Overall(wholes, {})
         return overall.p_value if overall.by_eval.difference < 0 else 1.0, is_fair
-    changes = filter(None, (wholes[0].change, wholes[0].worst_case))
+    # The best was not asked the other's own rows, and may fail them too.
+    changes = filter(
+        None, (wholes[0].change, None if wholes[0].own_places else wholes[0].worst_case)
+    )
     return min((change.p_value for change in changes if change.is_loss), default=1.0), is_fair
 
 
@@ -204,7 +207,8 @@ def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
             for part, (metric, cell) in zip(parts, cells, strict=True)
         )
         missing, is_mean = sum(c.missing for _, c in cells), all(c.is_mean for _, c in cells)
-        means[system] = Cell(*weighted_sum(parts), n, cost, at_worst, missing, 0, is_mean)
+        over = sum(cell.over_limit for _, cell in cells)
+        means[system] = Cell(*weighted_sum(parts), n, cost, at_worst, missing, over, is_mean)
     return means
 
 

@@ -89,6 +89,9 @@ def _rows(matchup: Matchup, broken: dict[int, JsonObject], fails: bool) -> Itera
     metric, group = matchup.with_flips.metric, matchup.b.report["eval"]
     places = {sample.key: place for place, sample in enumerate(matchup.pairing.b)}
     unmet = {row["sample_id"]: row for row in matchup.must_pass_failures}
+    worst, padded = matchup.with_flips.worst_case, matchup.pairing.padded
+    changes = zip(worst.places, worst.before, worst.after, strict=True) if worst else ()
+    lost = {padded.b[place].key for place, x, y in changes if metric.sign * (y - x) < 0}
     samples = samples_of(matchup.b)
     uses = Counter(sample.first.row_id for sample in samples)
     for sample in samples:
@@ -105,6 +108,8 @@ def _rows(matchup: Matchup, broken: dict[int, JsonObject], fails: bool) -> Itera
         elif text:
             said = "It broke." if fails else "It broke, and the gate lets that pass."
             yield _case(group, name, "failure" if fails else "skipped", said, text)
+        elif fails and sample.key in lost:
+            yield _case(group, name, "failure", "It counts as broken in the worst case.")
         elif place is None or math.isnan(metric.a[place] + metric.b[place]):
             yield _case(group, name, "skipped", "It is not compared: a run lacks it or its score.")
         elif metric.is_bounded and metric.b[place] == metric.worst:

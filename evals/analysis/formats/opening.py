@@ -30,6 +30,9 @@ def headline(suite: Suite) -> str:
     only, fallen = suite.only, suite.findings(WORSE)
     parts = sentences.fallen_parts([f.comparison for f in fallen if f.comparison])
     buts = [f"{parts} got worse"] if parts and only and only.verdict == WORSE else []
+    everything = (c for matchup in suite.matchups for c in matchup.wholes + matchup.parts)
+    if not fallen and any(c.worst_case and c.fell_in(c.worst_case) for c in everything):
+        buts.append(f"{sentences.AT_WORST}, B is worse")
     if failed := sum(len(matchup.must_pass_failures) for matchup in suite.matchups):
         buts.append(wording.must_pass_count(failed))
     if suite.unfinished and not (only and not suite.not_run):

@@ -102,13 +102,14 @@ def as_latex(standings: Standings) -> str:
 
 def as_csv(standings: Standings) -> str:
     titles = [title(standings, column, str) for column in standings.columns]
-    ends = "", " low", " high", " n", " mark"
+    ends = "", " low", " high", " n", " mark", " unscored", " over limit"
     rows: list[list[object]] = [["model", *(each + end for each in titles for end in ends)]]
     for system in standings.systems:
         rows.append([system])
         for cell in (column.cells.get(system) for column in standings.columns):
             low, high = (cell and cell.interval) or ("", "")
-            rows[-1] += [cell.score, low, high, cell.n, cell.mark] if cell else [""] * len(ends)
+            counts = cell and [cell.n, cell.mark, cell.missing, cell.over_limit]
+            rows[-1] += [cell.score, low, high, *counts] if cell and counts else [""] * len(ends)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
     return text.getvalue()
