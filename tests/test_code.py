@@ -119,8 +119,6 @@ def test_without_a_sandbox_nothing_is_asked(evals):
 @pytest.mark.parametrize(
     ("change", "phrase"),
     [
-        ({"test": "def test_it():\n    assert double(2) == 4"}, "any reply would pass"),
-        ({"test": "if __name__ == '__main__':\n    assert double(2) == 4"}, "any reply would pass"),
         ({"test": "assert double(2) =="}, "not valid Python"),
         ({"test": ""}, "any reply would pass"),
         ({"entry_point": None}, "needs an entry_point"),

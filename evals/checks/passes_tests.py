@@ -1,17 +1,27 @@
-import ast
-import builtins
-import functools
-from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
+from pydantic import InstanceOf
+
+from evals.checks import harness
+from evals.checks.answer import question_in
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.code import read_code
-from evals.checks.reading.python_source import FUNCTIONS, binds, parsed, uses
+from evals.checks.reading.code_task import Task, read_task
 from evals.checks.values import Text
-from evals.core import Doubt, InputError, Reply, Score, Warn, excerpt
+from evals.core import Doubt, InputError, Reply, Score, Warn
 from evals.core.program import Ending, Program
 from evals.core.spec import setting
 from evals.data.fields import find_key
 from evals.data.samples import Row, is_blank, required, written
+
+
+@runtime_checkable
+class RunsPrograms(Protocol):
+    """A sandbox, as a check sees it."""
+
+    def __call__(self, program: Program) -> Ending: ...
+
+    def try_first(self, program: Program) -> Ending: ...
 
 
 class PassesTests(Check):
@@ -22,32 +32,50 @@ class PassesTests(Check):
     timeout: float = setting(10.0, "Seconds for a program and its tests.", gt=0, le=3600)
     memory_mb: int = setting(1024, "Megabytes of memory for a program.", ge=64)
 
-    run_program: Callable[[Program], Ending]
+    run_program: InstanceOf[RunsPrograms]
     #: Stands in for the row's `test`.
     value: Text | None = None
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
-        self._tests(sample)
+        task = self._task(sample)
+        given = f"{task.head!r}, {sorted(task.stand_ins)!r}, {self.timeout!r}"
+        call = f"try_tests(lambda: Grading(**{task.for_grading()!r}), {given})"
+        ending = self.run_program.try_first(self._program(call, "grading.py", "trial.py"))
+        if ending.kind == "passed":
+            return
+        if (reason := str(ending.reason)) == "Lenient":
+            raise InputError(
+                "the tests pass a function that is surely wrong, so any reply would pass. They "
+                "must call the function and assert what it gives, at the top level or in "
+                "check(candidate)."
+            )
+        raise InputError(
+            f"the tests cannot run, so every reply would fail: {reason.rstrip('.')}. Correct them "
+            "or their limits, or choose an eval.args.sandbox that has what they need."
+        )
 
     def __call__(self, sample: Row, reply: Reply) -> Score:
-        tests, wanted = self._tests(sample)
-        reading = read_code(reply.text, _field(sample, "prompt") or "", wanted)
+        task = self._task(sample)
+        reading = read_code(reply.text, _field(sample, "prompt") or "", task.wanted)
         if reading.answer is None:
             return unread(reading.problem, "Ask in the prompt for the function in a code block.")
-        sources = [(f"part{number}.py", text) for number, text in enumerate(reading.answer, 1)]
-        ending = self.run_program(
-            Program([*sources, ("tests.py", tests)], self.timeout, self.memory_mb)
-        )
+        call = f"grade({reading.answer!r}, {task.for_grading()!r})"
+        ending = self.run_program(self._program(call, "grading.py"))
         score = pass_or_fail(ending.kind == "passed", ending.reason)
         score.answer = reading.answer[-1]
         if ending.kind == "timed_out":
             score.doubts = (Doubt("timed_out", "eval.args.timeout"),)
         return score
 
-    def _tests(self, sample: Row) -> tuple[str, frozenset[str]]:
+    def _program(self, call: str, *files: str) -> Program:
+        return Program(harness.sources(call, *files), self.timeout, self.memory_mb)
+
+    def _task(self, sample: Row) -> Task:
         entry_point = (_field(sample, "entry_point") or "").strip() or None
         tests = self.value or _field(sample, "test") or written(required(sample, "test"))
-        return _runnable(tests, entry_point)
+        # Without an input, this is all the text of the row but its tests.
+        question = question_in(sample, Reply([tests]))
+        return read_task(tests, entry_point, _field(sample, "prompt") or "", question)
 
 
 def _field(sample: Row, name: str) -> str | None:
@@ -55,33 +83,3 @@ def _field(sample: Row, name: str) -> str | None:
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
         return "\n".join(value)
     return None if is_blank(value) else written(value)
-
-
-@functools.lru_cache(maxsize=256)
-def _runnable(tests: str, entry_point: str | None) -> tuple[str, frozenset[str]]:
-    """The tests with the call that starts them, and the names that a reply may have to define."""
-    if not (source := parsed(tests)):
-        raise InputError(f"the tests are not valid Python: {excerpt(tests, 80)}")
-    if entry_point and not entry_point.isidentifier():
-        raise InputError(f"entry_point must be a function's name, not {excerpt(entry_point, 40)}.")
-    nodes = source.statements
-    defined = {name for node in nodes for name in binds(node)}
-    unknown = {name for node in nodes for name in uses(node)} - defined - vars(builtins).keys()
-    wanted = frozenset([entry_point] if entry_point else unknown)
-    # What stands behind `if __name__ == "__main__"` is not run.
-    run = [
-        n
-        for n in nodes
-        if not isinstance(n, (*FUNCTIONS, ast.ClassDef)) and "__name__" not in uses(n)
-    ]
-    if "check" in defined and not any("check" in uses(node) for node in run):
-        if not entry_point:
-            raise InputError("the tests define check(), so the row needs an entry_point for it.")
-        return f"{tests}\n\ncheck({entry_point})\n", wanted
-    testing = wanted | {node.name for node in nodes if isinstance(node, FUNCTIONS)}
-    if not any(uses(node) & testing for node in run):
-        raise InputError(
-            "the tests never call the function, so any reply would pass. They must define "
-            "check(candidate), or have their assertions at the top level."
-        )
-    return tests, wanted

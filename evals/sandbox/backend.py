@@ -12,10 +12,13 @@ from pathlib import Path
 
 from evals.core import Backend, InputError, JsonObject, Reply, Request, SampleError, excerpt_of_end
 from evals.core.program import Ending, Program
+from evals.data.files import active_files
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import caller
+from evals.engine.trial import Call, Trial
 from evals.sandbox.commands import BUBBLEWRAP, NONE, OTHER_WAYS, python_in
+from evals.util import jsonio
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _MARK = "evals-ending:"
@@ -37,20 +40,38 @@ class Sandbox(Backend):
     def __init__(self, name: str | None, run: RunState) -> None:
         """Raises InputError if it does not work, so that no reply is paid for in vain."""
         self._name, self._run = name or BUBBLEWRAP, run
+        # A run that has begun has had its trial, and its data can no longer be corrected.
+        self._makes_trials = not active_files().is_resumed
+        self._trials: dict[str, Ending] = {}
         try:
             _try_out(self._name)
         except InputError as error:
             if run.options.part.stage != "preview":
                 raise
             run.warn(str(error))
+            self._makes_trials = False
 
     def __call__(self, program: Program) -> Ending:
         if self._run.guards.preview:
-            return Ending("failed", "`validate` runs no program.")
+            return Ending("failed", "`validate` runs no reply's code.")
+        return self._performed(program, *caller(self._run))
+
+    def try_first(self, program: Program) -> Ending:
+        """Run a program that checks the input. It is in no log, since the run has not begun."""
+        if not self._makes_trials:
+            return Ending("passed", None)
+        if (key := jsonio.digest(program)) not in self._trials:
+            apart = RunState()
+            self._trials[key] = self._performed(program, apart, apart.outside, None)
+        return self._trials[key]
+
+    def _performed(
+        self, program: Program, run: RunState, trial: Trial, outer: Call | None
+    ) -> Ending:
         limits = {"timeout": program.timeout, "memory_mb": program.memory_mb, "sandbox": self._name}
         sources = [{"name": name, "text": text} for name, text in program.sources]
         request = Request("helper", "program", sources, limits, sample=program)
-        details = perform(request, self, None, *caller(self._run)).details
+        details = perform(request, self, None, run, trial, outer).details
         return Ending(details["ending"], details["reason"])
 
     def send(self, request: Request) -> Reply:

@@ -6,8 +6,10 @@ it ended. If it prints nothing, the sandbox has failed, which says nothing of th
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import json
+import linecache
 import os
 import random
 import resource
@@ -87,16 +89,17 @@ def _confine(job: dict[str, Any], report: int, output: int) -> None:
 
 def _failure(sources: list[list[str]]) -> bytes:
     """Run the sources in one namespace. Empty if each came to its end."""
-    run, texts = exec, {name: text for name, text in sources}  # noqa: C416
-    # Under another name than __main__, a usage example behind that guard stays out.
-    namespace = sys.modules.setdefault("solution", type(sys)("solution")).__dict__
+    # With builtins of their own, they are unaffected by code that replaces the real ones.
+    namespace = {"__name__": "__main__", "__builtins__": dict(vars(builtins))}
     try:
-        for code in [compile(text, name, "exec", dont_inherit=True) for name, text in sources]:
-            run(code, namespace)
+        for name, text in sources:
+            exec(compile(text, name, "exec", dont_inherit=True), namespace)
     except BaseException as error:
+        # Code that the sources run in turn is quoted if they have put its lines in the cache.
         frames = traceback.walk_tb(error.__traceback__)
         places = [(frame.f_code.co_filename, line) for frame, line in frames]
-        lines = [texts[name].split("\n")[n - 1].strip() for name, n in places if name in texts]
+        own = [place for place in places if place[0] in linecache.cache and "/" not in place[0]]
+        lines = [linecache.getline(*place).strip() for place in own]
         said = traceback.format_exception_only(type(error), error)[-1].strip()[:200]
         return (said + "".join(f", at: {line[:200]}" for line in lines[-1:])).encode(
             errors="replace"

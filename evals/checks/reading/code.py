@@ -8,6 +8,7 @@ from collections.abc import Iterable, Set
 from evals.checks.reading.python_source import (
     DEFINITIONS,
     IMPORTS,
+    Source,
     binds,
     hides_a_builtin,
     implements,
@@ -35,9 +36,8 @@ def read_code(reply: str, prompt: str, wanted: Set[str]) -> Reading[list[str]]:
     reply, prompt = (re.sub(r"\r\n?", "\n", text) for text in (reply, prompt))
     reply = re.sub(r"(?m)^> ?", "", reply) if re.search(r"(?m)^> ?```", reply) else reply
     bare, blocks = _split(re.sub(r"(?m)^(?:<pre>)?<code>|</code>(?:</pre>)?$", "\n```\n", reply))
-    # The prompt's own imports and helpers, unless it is prose.
-    head = parsed(prompt) or parsed(f"{prompt.rstrip()}\n    pass\n")
-    before = [head.text] if head and head.statements else []
+    head = head_of(prompt)
+    before = [head.text] if head.statements else []
     goes_on = bool(before and re.match(r"\n*[ \t]", bare))
     if goes_on and (continued := _continued(prompt, [bare], wanted)):
         return Reading([continued])
@@ -58,6 +58,12 @@ def read_code(reply: str, prompt: str, wanted: Set[str]) -> Reading[list[str]]:
     if goes_on and re.match(r"\n*(  |\t)", bare):
         return Reading([_joined(prompt, bare)])
     return Reading(problem="The reply neither defines the function nor continues the prompt.")
+
+
+def head_of(prompt: str) -> Source:
+    """The prompt's own imports and helpers. Prose has none."""
+    prompt = re.sub(r"\r\n?", "\n", prompt)
+    return parsed(prompt) or parsed(f"{prompt.rstrip()}\n    pass\n") or Source("", [])
 
 
 def _split(reply: str) -> tuple[str, list[str]]:
