@@ -1,5 +1,6 @@
 """Reading YAML files within limits, and writing YAML that people can read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,22 @@ class TextLoader(_FAST_LOADER):  # type: ignore[misc,valid-type]
     yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
 
 
+class _ConfigLoader(TextLoader):
+    """Types only plain spellings, so NO, on, 0755, +47, 8:30 and 2024-03-01 are text."""
+
+
+_WHOLE = r"-?(?:0|[1-9][0-9]*(?:_[0-9]{3})*)"
+for _kind, _spelling in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": _WHOLE,
+    "float": rf"(?:{_WHOLE}(?:\.[0-9]*)?|-?\.[0-9]+)(?:[eE][-+]?[0-9]+)?|-?\.inf",
+}.items():
+    _ConfigLoader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_kind}", re.compile(rf"(?:{_spelling})\Z"), None
+    )
+
+
 def read_yaml(path: Path, *, fast: bool = True) -> Any:
     """The fast loader refuses some escapes that `to_yaml` can write, so saved runs avoid it."""
     return _read(path, _FAST_LOADER if fast else yaml.SafeLoader)
@@ -29,6 +46,10 @@ def read_yaml(path: Path, *, fast: bool = True) -> Any:
 def read_yaml_as_typed(path: Path) -> Any:
     """With every value as the text that was typed: NO is not false, nor 0755 a number."""
     return _read(path, TextLoader)
+
+
+def read_config(path: Path) -> Any:
+    return _read(path, _ConfigLoader)
 
 
 def _read(path: Path, loader: Any) -> Any:
