@@ -45,7 +45,7 @@ def read(path: Path, filter_name: str | None) -> ConvertedLog:
     for name, row in _rows_by_filter(path, results.filters):
         counts[name] += 1
         if name in (filter_name, next(iter(counts))):
-            kept.setdefault(name, []).append(logged_sample(row, task))
+            kept.setdefault(name, []).append(logged_sample(row, task, results.delimiter))
     if not counts:
         raise InputError(f"{path} holds no samples.")
     filters = list(dict.fromkeys([*counts, *results.filters]))

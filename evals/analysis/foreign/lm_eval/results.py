@@ -53,6 +53,11 @@ class TaskResults:
         return int(counted or self._part("n-samples").get("effective") or 0)
 
     @property
+    def delimiter(self) -> str:
+        """What follows each example in a prompt."""
+        return str(self._part("configs").get("fewshot_delimiter") or "\n\n")
+
+    @property
     def filters(self) -> list[str]:
         keys = (key for key in self._part("results") if "," in key)
         return list(dict.fromkeys(key.partition(",")[2] for key in keys))

@@ -1,6 +1,8 @@
 """One row of lm-eval's samples: a text that was generated, or options that were weighed."""
 
 import json
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from evals.analysis.foreign.converted import LoggedSample, as_number
@@ -16,15 +18,19 @@ _NO_METRICS |= {"doc_hash", "prompt_hash", "target_hash"}
 _NOTHING_FOUND = "[invalid]"
 
 
-def logged_sample(row: JsonObject, task: str) -> LoggedSample:
+def logged_sample(row: JsonObject, task: str, delimiter: str) -> LoggedSample:
     doc, target = dict(row["doc"]), str(row["target"])
     logged = (row["arguments"][f"gen_args_{n}"] for n in range(len(row["arguments"])))
     requests = [(request["arg_0"], request.get("arg_1")) for request in logged]
     prompt = _prompt(requests[0][0])
     # The prompt is left out, since a changed prompt is what two runs are compared for.
     identity = jsonio.digest([doc, target])
-    facts: JsonObject = {"question": _question(prompt, doc), "fields": kept_fields(doc.items())}
-    facts |= {"sample_hash": identity, "question_hash": identity}
+    facts: JsonObject = {"question": _question(prompt, doc, delimiter)}
+    facts |= {
+        "fields": kept_fields(doc.items()),
+        "sample_hash": identity,
+        "question_hash": identity,
+    }
     graded: JsonObject = {"expected": target}
     if isinstance(row["resps"][0][0], list):
         graded = _weighed(requests, [answers[0] for answers in row["resps"]], target)
@@ -52,15 +58,34 @@ def _prompt(logged: Any) -> Chat | str:
     return list(logged) if is_conversation(logged) else str(logged)
 
 
-def _question(prompt: Chat | str, doc: JsonObject) -> str:
-    """For showing only: the prompt from the paragraph that has the row's text, without examples."""
+def _question(prompt: Chat | str, doc: JsonObject, delimiter: str) -> str:
+    """For showing only: the prompt without its examples, each of which `delimiter` follows."""
     if not isinstance(prompt, str):
         asked = [message for message in prompt if message["role"] == "user"] or prompt
-        return content_text(asked[-1].get("content"))
-    texts = (value for value in doc.values() if isinstance(value, str) and value in prompt)
-    if not (longest := max(texts, key=len, default="")):
-        return prompt
-    return prompt[max(prompt.rfind("\n\n", 0, prompt.rfind(longest)), 0) :].strip()
+        prompt = content_text(asked[-1].get("content"))
+        if asked[1:]:  # Each example has a turn of its own.
+            return prompt
+    # What ends a prompt, such as "Answer:", also comes before the answer of each example.
+    whole = prompt.rstrip()
+    cue = re.search(r"\s\w+:\Z", whole) or re.search(r"\n.*\Z", whole)
+    last_answer = whole.rfind(cue[0], 0, cue.start()) + 1 if cue else 0
+    texts = (text for text in _texts_in(doc) if prompt.rfind(text) + len(text) > last_answer)
+    # A short text, such as the letter of the answer, may be anywhere by chance.
+    if longest := max((text for text in texts if text[3:] and text in prompt), key=len, default=""):
+        start = prompt.rfind(delimiter, 0, prompt.rfind(longest))
+    else:
+        start = whole.rfind(delimiter, 0, cue.start() if cue and whole[-1] == ":" else None)
+    if last_answer and start < last_answer:
+        start = prompt.find("\n", last_answer)
+    return prompt[max(start, 0) :].strip()
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
 
 
 def _weighed(requests: list[tuple[Any, Any]], answers: list[list[str]], target: str) -> JsonObject:
