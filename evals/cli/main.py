@@ -23,6 +23,8 @@ def _dispatch(argv: list[str]) -> int:
     target = SUBCOMMANDS.get(argv[0]) if argv else None
     module, _, function = (target or "running:main").partition(":")
     command = getattr(importlib.import_module(f"evals.cli.{module}"), function)
+    if module == "validate" and {"-h", "--help"}.isdisjoint(argv):
+        terminal.keep_stdout()  # It imports a user's code, as a run does.
     return int(command(argv[1:] if target else argv))
 
 
@@ -31,7 +33,7 @@ def enter(command: Callable[[list[str]], int]) -> NoReturn:
     try:
         _warn_of_name_clash()
         code = command(sys.argv[1:])
-        sys.stdout.flush()
+        terminal.results().flush()
     except InputError as error:
         terminal.error(str(error))
         code = 2
@@ -39,7 +41,7 @@ def enter(command: Callable[[list[str]], int]) -> NoReturn:
         terminal.note("Interrupted.")
         code = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), terminal.results().fileno())
         code = 141
     except OSError as error:
         terminal.error(

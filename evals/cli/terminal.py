@@ -22,6 +22,8 @@ _NARROWEST_PROSE = 18
 logger = logging.getLogger("evals")
 #: A stream may close its file when it is collected.
 _replaced: list[TextIO] = []
+#: The real stdout, once `keep_stdout` has taken it.
+_kept: TextIO | None = None
 
 
 class _Handler(logging.Handler):
@@ -51,7 +53,7 @@ class _Forgiving(io.FileIO):
             return super().write(data)
         except OSError as error:
             # A result that a full disk has lost must be told; progress need not.
-            if error.errno not in (errno.EPIPE, errno.EIO) and self.fileno() == 1:
+            if error.errno not in (errno.EPIPE, errno.EIO) and self.fileno() not in (1, 2):
                 raise
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
             return super().write(data)
@@ -61,12 +63,28 @@ def outlive() -> None:
     """A run goes on when its terminal or pipe is closed, whether we print or a user's code does."""
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    for name in "stdout", "stderr":
-        with contextlib.suppress(AttributeError, OSError):  # It may be closed, or be no file.
-            (old := getattr(sys, name)).flush()
-            raw = io.BufferedWriter(_Forgiving(old.fileno(), "w", closefd=False))
-            _replaced.append(old)
-            setattr(sys, name, io.TextIOWrapper(raw, old.encoding, old.errors, line_buffering=True))
+    keep_stdout()
+
+
+def keep_stdout() -> None:
+    """From now on only results go there. What a user's code or its child prints goes to stderr."""
+    global _kept
+    with contextlib.suppress(AttributeError, OSError):  # It may be closed, or be no file.
+        out, err = sys.stdout.fileno(), sys.stderr.fileno()
+        _kept = _kept or _forgiving(sys.stdout, os.dup(out))
+        os.dup2(err, out)
+        sys.stdout, sys.stderr = _forgiving(sys.stdout, out), _forgiving(sys.stderr, err)
+
+
+def _forgiving(old: TextIO, number: int) -> TextIO:
+    old.flush()
+    _replaced.append(old)
+    raw = io.BufferedWriter(_Forgiving(number, "w", closefd=False))
+    return io.TextIOWrapper(raw, old.encoding, old.errors, line_buffering=True)
+
+
+def results() -> TextIO:
+    return _kept or sys.stdout
 
 
 def width() -> int:
@@ -84,7 +102,7 @@ def _write(text: str, stream: TextIO) -> None:
 
 
 def out(text: str = "") -> None:
-    _write(text, sys.stdout)
+    _write(text, results())
 
 
 def note(text: str) -> None:
@@ -102,8 +120,8 @@ def error(text: str) -> None:
 
 def out_json(value: Any) -> None:
     """As ASCII, so that it is the same in every locale and holds no escape for the terminal."""
-    json.dump(jsonio.plain(value), sys.stdout, indent=2)
-    sys.stdout.write("\n")
+    json.dump(jsonio.plain(value), results(), indent=2)
+    results().write("\n")
 
 
 class Table(NamedTuple):
@@ -126,8 +144,8 @@ def show(blocks: Iterable[Block]) -> None:
             out(block)
         else:
             # Only a terminal has a width that needs fitting.
-            fits = sys.stdout.isatty() or "COLUMNS" in os.environ
-            sys.stdout.write(laid_out(block, width=None if fits else 200) + "\n")
+            fits = results().isatty() or "COLUMNS" in os.environ
+            results().write(laid_out(block, file=results(), width=None if fits else 200) + "\n")
 
 
 def laid_out(table: Table, **console_options: Any) -> str:

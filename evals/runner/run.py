@@ -54,7 +54,9 @@ class Run:
         functions: Functions | None = None,
     ) -> None:
         """With no folder, nothing is written."""
-        self.spec, self.folder, self._observer, self._stage = spec, folder, observer, part.stage
+        self.spec, self._observer, self._stage = spec, observer, part.stage
+        # A user's code may change the current folder at any time.
+        self.folder, self._folder_as_named = folder and folder.absolute(), folder
         self._sends_nothing = part.stage in ("validate", "preview")
         self._resuming = folder is not None and (folder / CONFIG_FILE).exists()
         redaction.register_environment()
@@ -123,7 +125,8 @@ class Run:
             if self.folder and self.folder.exists() and self._stage != "merge":
                 run.resources.enter_context(holding(self.folder))
             self._equip()
-            returned = self._guarded(self._evaluate)
+            with contextlib.chdir(Path()):  # It comes back here, wherever a user's code goes.
+                returned = self._guarded(self._evaluate)
             if self._sends_nothing:
                 return JobResult(exit_code=COMPLETE)
             if not self._started and run.halted:
@@ -203,7 +206,7 @@ class Run:
             self._prepare_folder(self.folder, recorder.file)
         self._started = True
         addresses = [_whereabouts(model) for model in asked if model.backend.address]
-        self._observer.starting(self.spec, self.folder, list(dict.fromkeys(addresses)))
+        self._observer.starting(self.spec, self._folder_as_named, list(dict.fromkeys(addresses)))
         if self._forwarder:
             recorder.next_event_id = max(recorder.next_event_id, self._forwarder.start())
 
@@ -268,7 +271,7 @@ class Run:
             ending = ending_of(run, self.spec, comparison)
             report = build_report(recorder.spec, recorder.tally, _scrubbed(returned), ending)
             result = JobResult(
-                report, self.folder, exit_code=exit_code(run, report, self.spec.min_score)
+                report, self._folder_as_named, exit_code=exit_code(run, report, self.spec.min_score)
             )
             try:
                 recorder.record_final_report(final_report(report), ending=ending.model_dump())
@@ -284,7 +287,8 @@ class Run:
     def _warn_of_running_batches(self) -> None:
         if self.folder and self._stage != "shard" and (running := running_in(self.folder)):
             names = ", ".join(record.id or "one that was being created" for record in running)
-            resume, cancel = ([f"resume={self.folder}"], ["cancel", str(self.folder)])
+            folder = self._folder_as_named
+            resume, cancel = ([f"resume={folder}"], ["cancel", str(folder)])
             self.state.warn(
                 f"Batches are still running, and will be billed: {names}. To collect them, or to "
                 f"cancel them:\n  {command_line(resume)}\n  {command_line(cancel)}"

@@ -1,6 +1,5 @@
 """`evals.run`, and what it returns."""
 
-import shlex
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike, fspath
@@ -25,6 +24,7 @@ from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
 from evals.scripting.passed import FunctionNames, check_entries, saved_rows
 from evals.scripting.shown import Shown, as_text, without_our_frames
+from evals.scripting.words import split_overrides
 from evals.util import jsonio
 from evals.util.terminal_text import printable
 
@@ -102,7 +102,7 @@ def run(
 
     Bad config or data raises InputError. A run that could not finish has the status "incomplete".
     """
-    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    words = split_overrides(overrides) if isinstance(overrides, str) else list(overrides)
     lines = [word for word in words if word not in ("-m", "--multirun")]
     keys = {line.partition("=")[0].lstrip("+") for line in lines}
     names, check_names, rows, passed = FunctionNames(), FunctionNames("check "), None, {}

@@ -25,6 +25,7 @@ from evals.core.spec import CodeVersion, ModelSpec, section_of
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState
+from evals.models.backends.application.folders import in_folder_of
 from evals.models.backends.application.replies import lone_question, reply_from
 from evals.models.backends.faults import shown
 from evals.models.backends.function import CodeBackend
@@ -49,6 +50,7 @@ class PythonApplication(CodeBackend):
         self._spec, self._section, self._run_state = spec, section_of(role), run
         # Another function may have that name tomorrow, or in the next line.
         self.cacheable = not spec.name.startswith("<")
+        self._owner = spec.name.partition(":")[0] if self.cacheable else object()
         concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
         self._width = AUTO_START if concurrency == "auto" else concurrency
         # A judge that can take many samples at once must not push them all on the application.
@@ -62,12 +64,13 @@ class PythonApplication(CodeBackend):
 
     def validate(self) -> None:
         spec, where = self._spec, f"{self._section}.args"
-        found = load_function(spec.name, self._run_state.options.functions)
-        self._found, args = found, redaction.reveal(spec.args)
-        if isinstance(found, type):
-            found, args = construct(found, args, where), {}
-            if not callable(found):
-                raise InputError(f"{spec.name} is a class whose instances cannot be called.")
+        with in_folder_of(self._owner):
+            found = load_function(spec.name, self._run_state.options.functions)
+            self._found, args = found, redaction.reveal(spec.args)
+            if isinstance(found, type):
+                found, args = construct(found, args, where), {}
+        if not callable(found):
+            raise InputError(f"{spec.name} is a class whose instances cannot be called.")
         self._read_signature(found, args)
         if spec.version and not self.cacheable:
             self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
@@ -139,7 +142,8 @@ class PythonApplication(CodeBackend):
         prompt = [_given(request)] * self._takes_prompt
         call = functools.partial(self._function, *prompt, **self._row_argument(request.sample))
         try:
-            value, seconds = call_within(self._spec.timeout, call)
+            with in_folder_of(self._owner):
+                value, seconds = call_within(self._spec.timeout, call)
         except Overdue:
             limit = f"{self._section}.timeout={self._spec.timeout:.15g}"
             if is_under_test(request.role):
