@@ -1,7 +1,6 @@
 """The files that people bring: formats, ways of saving, messages and limits."""
 
 import bz2
-import datetime
 import gzip
 import io
 import json
@@ -124,6 +123,8 @@ SAVED = {
     "commas.tsv": CSV,
     "spaced.csv": separated(", "),
     "half-spaced.csv": "id, " + separated(", ").replace('\n"', '\n7,"'),
+    "padded.csv": CSV.replace('",', '"  ,'),
+    "total.csv": CSV + "Total,2135.5\n",
     "case.csv": CSV.replace("input,ideal", " Input ,IDEAL"),
     "title.csv": "Quiz, week 2\nExported by:,me\n\n" + CSV,
     "sep.csv": "sep=;\n" + separated(";"),
@@ -150,48 +151,6 @@ def test_values_stay_as_typed(evals):
     typed += ["007", "null", "None", "1,5", " x ", "=1+1", "2024-01-02", "a\u2028b"]
     path = evals.write("q.csv", "input;ideal\n" + "".join(f"q;{text}\n" for text in typed))
     assert [ideal for _, ideal in read(path)] == typed
-
-
-def test_a_spreadsheets_cells_read_as_it_shows_them(evals):
-    shown = {
-        (2134, "00000"): "02134",
-        (-5, "000"): "-005",
-        (1.5, "0.00"): "1.50",
-        (0.125, "0.00"): "0.13",
-        (1234567, "#,##0"): "1,234,567",
-        (0.07, "0%"): "7%",
-        0.1 + 0.2: "0.3",
-        0.00001: "0.00001",
-        42.0: "42",
-        True: "true",
-        datetime.date(2024, 1, 2): "2024-01-02",
-        (datetime.time(8, 30), "h:mm"): "8:30",
-        (datetime.time(8, 30), "hh:mm;@"): "08:30",
-        (datetime.time(8, 30, 5), "h:mm:ss"): "8:30:05",
-        (datetime.time(0, 5), "h:mm AM/PM"): "12:05 AM",
-        (datetime.time(17, 0), r"[$-409]h:mm\ AM/PM;@"): "5:00 PM",
-    }
-    path = evals.write("q.xlsx", xlsx([TABLE[0], *(["q", cell] for cell in shown)]))
-    assert [ideal for _, ideal in read(path)] == list(shown.values())
-
-
-@pytest.mark.parametrize(
-    ("cell", "read_as"),
-    [
-        ((1200, '"$"#,##0'), "1200"),
-        ((5550142, r"000\-0000"), "5550142"),
-        ((datetime.date(2027, 6, 12), "mm-dd-yy"), "2027-06-12"),
-        ((datetime.date(2027, 6, 12), "yyyy-mm-dd"), None),
-        ((1200, "#,##0"), None),
-        (1200, None),
-    ],
-)
-def test_a_format_that_is_dropped_from_a_graded_cell_is_warned_of(evals, cell, read_as):
-    rows = [["input", "Contains", "added"], ["q", cell, (datetime.date(2024, 1, 2), "d-mmm")]]
-    evals.write("q.xlsx", xlsx(rows))
-    warnings = evals("eval=checks eval.args.samples_jsonl=q.xlsx").run.report["warnings"]
-    assert len(warnings) == bool(read_as)
-    assert all(f"row 2: 'Contains' is read as {read_as}, without" in each for each in warnings)
 
 
 def test_parquets_types_add_nothing_to_a_sample(evals):
@@ -272,7 +231,7 @@ REFUSED = {
     "twice.csv": ("input,ideal,Ideal\na,b,c\n", "two columns are named ideal"),
     "comma.csv": (CSV + "Hello, you,x\n", "line 6", "3 cells", "quotes"),
     "stray.csv": ("input,ideal,\nHello, you,x,\n", "line 2", "quotes"),
-    "merged.xlsx": (xlsx([["input", "ideal"], ["a", "b"], ["c"]]), "row 3", "merged"),
+    "blank.xlsx": (xlsx([["input", "ideal"], ["a", "b"], ["c"]]), "row 3", "empty"),
     "nan.jsonl": ('{"input": "a", "ideal": NaN}', "line 1", "null"),
     "quote.csv": (CSV + '"Open,x\nb,c\n', "line 6", "quote is not closed"),
     "cut.jsonl": (JSONL + '\n{"input": "a",\n', "line 5", "the end of the line"),

@@ -9,10 +9,11 @@ from evals.checks.reading.markdown import plain
 from evals.checks.reading.verdict import MatchFn, VerdictReader
 from evals.core import Chat, Doubt, InputError, JsonObject, Reply, SampleError, Scale, Score, Warn
 from evals.core.spec import EvalType, Rubric, setting, validated_pattern
-from evals.data.samples import Row
+from evals.data.fields import Row, fields_at
+from evals.data.filling import filled_from
 from evals.prompt.base import as_chat
 from evals.prompt.judging import instruction, once_more
-from evals.prompt.placeholders import fill
+from evals.prompt.placeholders import fill, placeholders
 from evals.store.log import EventLog
 from evals.util.pattern import WhichMatch, extract
 
@@ -41,6 +42,8 @@ class Judged(Check):
     asks_again: bool = True
     #: Otherwise a second reply that the rubric's pattern misses is read by our rules.
     only_by_pattern: bool = False
+    #: True if a text in `modelgraded_spec_args` may have placeholders of its own.
+    fills_args: bool = False
 
     def model_post_init(self, context: object) -> None:
         try:
@@ -101,8 +104,10 @@ class Judged(Check):
         )
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
+        answered = {**sample, **dict.fromkeys(self.rubric.input_outputs.values(), "")}
+        self._args(answered)
         try:
-            self._prompt({**sample, **dict.fromkeys(self.rubric.input_outputs.values(), "")}, "")
+            self._prompt(answered, "")
         except InputError as error:
             raise InputError(
                 f"in the rubric {self.rubric.name}, {error} Add it as a field, "
@@ -120,14 +125,24 @@ class Judged(Check):
         """The reply is the rubric's first answer. The sample holds any others."""
         fields = {name: getattr(value, "text", value) for name, value in sample.items()}
         fields |= dict(zip(self.rubric.input_outputs.values(), [answer], strict=False))
-        values = {**fields, **self.modelgraded_spec_args, "n": self.answers}
+        values = {**fields, **self._args(fields), "n": self.answers}
         messages = as_chat(self.rubric.prompt, "user")
+        paths = (path for message in messages for path in placeholders(message["content"]))
+        values |= fields_at(values, (path for path in paths if "." in path))
         chat = [{**message, "content": fill(message["content"], values)} for message in messages]
         if self.eval_type or self.rubric.answer_instruction:
             chat[-1]["content"] += "\n\n" + instruction(
                 self.eval_type or self._reading, self.choices
             )
         return chat
+
+    def _args(self, fields: Row) -> JsonObject:
+        return {
+            name: filled_from(fields, value, f"eval.args.modelgraded_spec_args.{name}")
+            if self.fills_args and isinstance(value, str)
+            else value
+            for name, value in self.modelgraded_spec_args.items()
+        }
 
     @property
     def _reading(self) -> EvalType:

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 from evals.checks.base import Check, pass_or_fail, unscored
@@ -7,8 +7,8 @@ from evals.checks.offered import offered
 from evals.checks.values import Text
 from evals.core import Chat, Reply, SampleError, Score, closest, excerpt, excerpt_of_end
 from evals.core.spec import Rubric
-from evals.data.samples import Row, is_null, written
-from evals.prompt.base import as_text, is_conversation
+from evals.data.fields import Row, fields_at
+from evals.data.filling import shown
 from evals.prompt.judging import pass_or_fail_question, without_echo
 from evals.prompt.placeholders import fill, placeholders
 from evals.store.masking import refuse_if_masked
@@ -51,9 +51,11 @@ class MeetsRubric(Check):
         score.doubts = verdict.doubts
         return score
 
-    def lacking(self, known: Collection[str]) -> str | None:
-        """Why its placeholders cannot be filled from these names, if they cannot."""
-        for name in (name for name in placeholders(self.value) if name not in known):
+    def lacking(self, known: Row) -> str | None:
+        """Why its placeholders cannot be filled from these values, if they cannot."""
+        names = placeholders(self.value)
+        found = fields_at(known, names)
+        for name in (name for name in names if name not in found):
             rubric = excerpt(self.value, 50)
             return f"nothing fills {{{name}}} in the rubric {rubric!r}.{closest(name, known)}"
         return None
@@ -66,10 +68,5 @@ class MeetsRubric(Check):
                 f"In the row and what the application returned, {problem} If the rubric is at "
                 "fault, correct it and use rescore=.",
             )
-        return fill(
-            self.value, {name: _shown(values.get(name)) for name in placeholders(self.value)}
-        )
-
-
-def _shown(value: object) -> str:
-    return "" if is_null(value) else as_text(value) if is_conversation(value) else written(value)
+        found = fields_at(values, names := placeholders(self.value))
+        return fill(self.value, {name: shown(found.get(name)) for name in names})

@@ -30,13 +30,16 @@ _FOR_THE_SECOND = Rubric(
 
 
 class Prefers(Check):
-    """A judge says whether the reply is better than the sample's `reply_a`, in both orders."""
+    """A judge says whether the reply is better than the sample's `reply_a`, in both orders.
+
+    The sample's `criteria`, if it has any, are these with their placeholders filled.
+    """
 
     needs = ("reply_a", "reply_b")
 
     criteria: str = setting(
         "Which reply is more correct, more helpful and clearer for the person who asked?",
-        "Text or a file; what makes one reply better.",
+        "Text or a file, which may have `{field}`s; what makes one reply better.",
         min_length=1,
     )
     judge: Callable[[Chat], Reply]
@@ -53,7 +56,7 @@ class Prefers(Check):
             return Score(PREFERENCE, 0.0, _SCALE, "The replies are the same.")
         if not (a.strip() and b.strip()):
             return Score(PREFERENCE, 1.0 if b.strip() else -1.0, _SCALE, "One gave no reply.")
-        forward, backward = (self._verdict(sample["input"], *order) for order in ((a, b), (b, a)))
+        forward, backward = (self._verdict(sample, *order) for order in ((a, b), (b, a)))
         reason = (
             f"With A first, the judge chose {forward.picked or 'nothing'}; "
             f"with B first, {backward.picked or 'nothing'}."
@@ -66,12 +69,13 @@ class Prefers(Check):
                 score.metrics[LONGER_WINS] = float((score.value > 0) == (len(b) > len(a)))
         return score
 
-    def _verdict(self, messages: Chat, first: str, second: str) -> Score:
+    def _verdict(self, sample: Row, first: str, second: str) -> Score:
         def ask(chat: Chat) -> Reply:
             said = self.judge(chat)
             return replace(said, texts=[without_echo(said.text, f"{first}\n{second}")])
 
-        question = which_is_better_question(messages, first, second, self.criteria)
+        criteria = sample.get("criteria", self.criteria)
+        question = which_is_better_question(sample["input"], first, second, criteria)
         judged = Judged(
             rubric=_FOR_THE_SECOND, judge=ask, asks_again=self.asks_again, only_by_pattern=True
         )

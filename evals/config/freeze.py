@@ -13,13 +13,12 @@ from evals.core.spec import EvalSpec, Provenance, RunSpec, validated
 from evals.eval import RUNNER_ARGS, Eval
 from evals.models.backends.http.backend import default_base_url
 from evals.models.keys import keep_key_at_home
+from evals.prompt.references import FILE_URL, names_a_file
 from evals.store.events import new_run_id
 from evals.util import jsonio, redaction
 from evals.util.classes import load_class, parameters
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
-
-_LOOKS_LIKE_A_FILE = re.compile(r"\S+\.(txt|md|json|j2|jinja2?|prompt|tmpl)")
 
 
 def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> RunSpec:
@@ -65,6 +64,9 @@ def _with_rubric(values: JsonObject, spec: EvalSpec, composer: Composer) -> Json
             rubric = composer.section("modelgraded", str(named), near) | rubric
         except InputError as error:
             raise InputError(f"{spec.name}: {error}") from None
+    saved = (composer.saved or {}).get("modelgraded") or {}
+    if isinstance(prompt := rubric.get("prompt"), str) and prompt != saved.get("prompt"):
+        rubric = rubric | {"prompt": _text_or_file("modelgraded.prompt", prompt, spec)}
     values["modelgraded"] = {"name": "custom", **rubric} if rubric else None
     takes_rubric = "modelgraded_spec" in arg_names(load_eval(spec.class_)) or named
     if rubric and not takes_rubric:
@@ -89,13 +91,27 @@ def _complete_args(spec: EvalSpec, args: JsonObject, composer: Composer) -> Json
     saved = ((composer.saved or {}).get("eval") or {}).get("args", {})
     for name in eval_class.from_files:
         if isinstance(args.get(name), str) and args[name] != saved.get(name):
-            args[name] = _text_or_file(name, args[name], spec)
-    return eval_class.complete_args(args)
+            args[name] = _text_or_file(f"eval.args.{name}", args[name], spec)
+    args = eval_class.complete_args(args)
+    for name, key in ("modelgraded_spec_args", "criteria"), ("checks", "rubric"):
+        if name in eval_class.Args.model_fields and args.get(name) not in (None, saved.get(name)):
+            args[name] = _with_text(args[name], key, f"eval.args.{name}", spec)
+    return args
 
 
-def _text_or_file(name: str, value: str, spec: EvalSpec) -> str:
+def _with_text(value: object, key: str, where: str, spec: EvalSpec) -> object:
+    """With the text of the file that `key` names, in a mapping or in each of a list."""
+    if isinstance(value, list):
+        return [_with_text(each, key, where, spec) for each in value]
+    if isinstance(value, dict) and isinstance(value.get(key), str) and names_a_file(value[key]):
+        return value | {key: _text_or_file(f"{where}.{key}", value[key], spec)}
+    return value
+
+
+def _text_or_file(key: str, value: str, spec: EvalSpec) -> str:
+    name = value.removeprefix(FILE_URL)
     folders = [Path(), *([Path(spec.registry, "data")] if spec.registry else [])]
-    for path in (folder / Path(value) for folder in folders if value):
+    for path in (folder / Path(name) for folder in folders if name):
         with contextlib.suppress(OSError, ValueError, RuntimeError):
             path = path.expanduser()
             if not path.is_file():
@@ -103,12 +119,15 @@ def _text_or_file(name: str, value: str, spec: EvalSpec) -> str:
             try:
                 return path.read_text("utf-8-sig").rstrip("\n")
             except (OSError, UnicodeError) as error:
-                raise InputError(
-                    f"eval.args.{name}: cannot read {path} as UTF-8: {error}"
-                ) from None
-    if _LOOKS_LIKE_A_FILE.fullmatch(value):
-        hint = closest(value, (path.name for path in Path(value).parent.glob("*")))
-        raise InputError(f"eval.args.{name}: there is no file {value}.{hint}")
+                raise InputError(f"{key}: cannot read {path} as UTF-8: {error}") from None
+    nearby = []
+    with contextlib.suppress(OSError, ValueError):
+        nearby = [path for path in Path(name).parent.iterdir() if path.is_file()]
+    if names_a_file(value) or any(path.stem == name for path in nearby if name):
+        hint = closest(Path(name).name, (path.name for path in nearby))
+        raise InputError(
+            f"{key}: there is no file {name}.{hint} If it is the text itself, put it in a file."
+        )
     return value
 
 

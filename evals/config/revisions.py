@@ -18,6 +18,7 @@ _SHAPE_THE_PROMPT = (
     "few_shot_jsonl",
     "few_shot_by",
     "text_role",
+    "verbatim",
     "task_description",
     "instructions",
     "max_tokens",
@@ -44,13 +45,14 @@ _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|t
 def as_it_was_asked(saved: RunSpec) -> RunSpec:
     """With what it takes to make the same prompts again, for a resume or a rescore.
 
-    Release 1.0 shuffled the options of every multiple-choice question, and had no key for that.
+    Release 1.0 shuffled the options of every multiple-choice question, and releases up to 1.2 sent
+    all as it was written. They had no keys for that.
     """
-    args = saved.eval.args
-    if "shuffle" in args or not args.keys() >= {"dataset", "instructions", "extract", "strict"}:
-        return saved
-    section = saved.eval.model_copy(update={"args": args | {"shuffle": "always"}})
-    return saved.model_copy(update={"eval": section})
+    args = dict(saved.eval.args)
+    if args.keys() >= {"dataset", "instructions", "extract", "strict"}:
+        args.setdefault("shuffle", "always")
+    args.setdefault("verbatim", True)
+    return saved.model_copy(update={"eval": saved.eval.model_copy(update={"args": args})})
 
 
 def in_this_checkout(saved: RunSpec) -> RunSpec:

@@ -213,7 +213,10 @@ _Paths = str | _Names
 
 
 class Fields(Settings):
-    """Which columns of the data mean what."""
+    """Which columns of the data mean what. Any other field that an eval reads is a key too."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, _Paths | None] = Field(init=False)
 
     input: _Paths = setting(
         "input",
@@ -224,7 +227,9 @@ class Fields(Settings):
         "ideal", "The column or dotted path that holds the ideal (expected) answer."
     )
     choices: _Paths | None = setting(
-        None, "The column or dotted path that holds a question's options."
+        None,
+        "The column or dotted path that holds a question's options, or a list of the columns "
+        "that each hold one.",
     )
     id: _Paths | None = setting(None, "The column or dotted path that holds a row's id.")
 
@@ -234,7 +239,9 @@ class Fields(Settings):
         return {name: [paths] if isinstance(paths, str) else paths for name, paths in given}
 
     def columns(self) -> list[str]:
-        return [path for paths in self.paths().values() for path in paths]
+        """Those that hold the question, its options, its ideal and its id."""
+        paths = self.paths()
+        return [path for name in Fields.model_fields for path in paths.get(name, ())]
 
 
 class CommonArgs(Settings):
@@ -245,7 +252,14 @@ class CommonArgs(Settings):
     )
     encoding: str = setting("utf-8", "The encoding of the data files.")
     columns: _Names | None = setting(None, "The names of the columns, for a table with no header.")
-    records: str | None = setting(None, "The key or path of the rows, in a JSON or YAML object.")
+    records: str | None = setting(
+        None, "The key or path of the rows in a JSON or YAML object, or a workbook's sheet."
+    )
+    verbatim: bool | None = setting(
+        None,
+        "`true` sends chats, system prompts and criteria exactly as they are written. By default, "
+        "only a registry's data is taken so.",
+    )
     fields: Fields = Field(default_factory=lambda: Fields.model_construct())
     file_field: str | None = setting(None, "The field that gets each file's name. Unset: `file`.")
     ideal_extract: Pattern | None = setting(

@@ -1,56 +1,112 @@
-"""An xlsx cell as the text that the spreadsheet shows."""
+"""A table's cell whose text does not say all that a check must know of it."""
 
-import datetime
-import decimal
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-_NUMBER = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
-# Excel may put a locale before the format, and a format for text after it.
-_TIME = re.compile(r"(?:\[\$-\w+\])?(hh?):mm(:ss)?(\\? AM/PM)?(?:;@)?", re.IGNORECASE)
-_ISO_DATE = re.compile(r"yyyy\\?-mm\\?-dd(;@)?", re.IGNORECASE)
-_NO_FORMAT = ("general", "@")
+from evals.core import InputError
+
+NumberedRows = Iterator[tuple[int, dict[str, Any]]]
+
+_AMOUNT = re.compile(r"([^\d.,(\[{]*)(\d+(?:[., \xa0\u202f']\d+)*)(\D*)")
+#: For each decimal mark, the numbers that are written with it.
+_WRITTEN_WITH = {
+    mark: re.compile(rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other} \xa0\u202f']\d{{3}})+)(?:[{mark}]\d+)?")
+    for mark, other in (".,", ",.")
+}
+_TOTAL = re.compile(
+    r"(?i)(grand |sub-?)?(total[es]?|totaa?lt?|sum(me|a)?|gesamt\w*|average|итого|[合总總][计計]):?"
+)
+_FIGURE = re.compile(r"\W*(\d[\d\W]*)?")
+_LONGEST_LABEL = 3
 
 
-class Unformatted(str):
-    """The bare value of a cell that the spreadsheet may show otherwise, such as a price."""
+class Cell(str):
+    """The text as the table shows it."""
+
+    #: What it is as a number: the exact value, and then the one that its format rounds it to.
+    numbers: tuple[str, ...] = ()
+    #: Why it cannot be graded at all, and why not as a number, with the cure.
+    unclear_text: str | None = None
+    unclear_number: str | None = None
+    #: True for a formula that has no saved result. The text is then the formula.
+    is_unsaved: bool = False
+    #: True for a formula that adds up its own column.
+    is_total: bool = False
 
 
-def as_shown(cell: Any) -> str:
-    """For times of day, and for the formats of numbers that only add zeros, commas or %."""
-    value = cell.value
-    if isinstance(value, str):
-        # The file spells a carriage return so, and openpyxl leaves it.
-        return re.sub(r"(_x000[dD]_|\r)\n?", "\n", value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, datetime.datetime):
-        text = str(value).removesuffix(" 00:00:00")
-        return text if _ISO_DATE.fullmatch(cell.number_format) else Unformatted(text)
-    if isinstance(value, datetime.time):
-        return _time(value, cell.number_format)
-    if isinstance(value, int | float):
-        return _number(value, cell.number_format)
-    return "" if value is None else Unformatted(value)
+def as_number(value: object) -> object:
+    """For a limit or a tolerance, which takes no unit."""
+    if isinstance(value, Cell) and value.unclear_number:
+        raise InputError(value.unclear_number)
+    if not (isinstance(value, Cell) and value.numbers):
+        return value
+    exact = value.numbers[0]
+    return f"{exact[:-1].strip()}e-2" if exact.endswith("%") else exact
 
 
-def _time(value: datetime.time, number_format: str) -> str:
-    if not (form := _TIME.fullmatch(number_format)):
-        return Unformatted(value)
-    hours, seconds, halves = form.groups()
-    hour = (value.hour % 12 or 12) if halves else value.hour
-    shown = f"{hour:0{len(hours)}}:{value.minute:02}" + f":{value.second:02}" * bool(seconds)
-    return shown + (" AM" if value.hour < 12 else " PM") * bool(halves)
+def decimal_marks(rows: NumberedRows) -> dict[str, set[str]]:
+    """By column, the decimal marks of those numbers that read in only one way."""
+    marks: dict[str, set[str]] = {}
+    for _, row in rows:
+        for name, text in row.items():
+            if len(readings := _readings(text)) == 1:
+                marks.setdefault(name, set()).update(readings)
+    return marks
 
 
-def _number(value: float, number_format: str) -> str:
-    # A spreadsheet keeps 15 digits, and rounds a half away from zero.
-    number = decimal.Decimal(f"{value:.15g}" if isinstance(value, float) else value)
-    if not (form := _NUMBER.fullmatch(number_format)):
-        text = f"{number:f}"
-        return text if number_format.lower() in _NO_FORMAT else Unformatted(text)
-    decimals = len(form[3] or "")
-    width = len(form[2]) + decimals + bool(decimals) + (number < 0)
-    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
-        number *= 100 if form[4] else 1
-        return f"{number:0{width}{',' if form[1] else ''}.{decimals}f}{form[4]}"
+def with_decimal_mark(text: str, of_column: Iterable[str]) -> str:
+    """Semicolons are how a spreadsheet saves CSV where 1,250 is a little over one."""
+    readings = _readings(text)
+    readings = {mark: readings[mark] for mark in of_column if mark in readings} or readings
+    if not (meanings := sorted(set(readings.values()))) or meanings == [text]:
+        return text
+    cell = Cell(text)
+    if meanings[1:]:
+        cell.unclear_number = (
+            f"in a file with semicolons, {text.strip()} may have a decimal mark or a thousands "
+            "separator, and no other row shows which. Write thousands without a separator, as "
+            "1250, and decimals with another number of digits, as 1.2500. Or save it as .xlsx."
+        )
+    else:
+        cell.numbers = (meanings[0],)
+    return cell
+
+
+def _readings(text: str) -> dict[str, str]:
+    """By decimal mark, the amount as it would be written with a point and no separators."""
+    if not (found := _AMOUNT.fullmatch(text)):
+        return {}
+    before, digits, after = found.groups()
+    return {
+        mark: before + re.sub(rf"[^\d{mark}]", "", digits).replace(mark, ".") + after
+        for mark, pattern in _WRITTEN_WITH.items()
+        if pattern.fullmatch(digits)
+    }
+
+
+def without_totals(rows: NumberedRows) -> NumberedRows:
+    """A row of totals has only figures and a short label. A formula shows it in any language.
+
+    A label alone shows it only in the last row, and if no row above has that label as its data.
+    """
+    held, labels = None, set[str]()
+    for number, row in rows:
+        if held:
+            yield held
+        held = None
+        words = [cell.strip() for cell in row.values() if not _is_figure(cell)]
+        is_bare = len(words) <= 1 and len("".join(words).split()) <= _LONGEST_LABEL
+        if is_bare and any(getattr(cell, "is_total", False) for cell in row.values()):
+            continue
+        if is_bare and words and _TOTAL.fullmatch(words[0]) and words[0] not in labels:
+            labels.add(words[0])
+            held = number, row
+        else:
+            yield number, row
+
+
+def _is_figure(cell: str) -> bool:
+    if isinstance(cell, Cell) and (cell.numbers or cell.is_unsaved):
+        return True
+    return bool(_FIGURE.fullmatch(cell))

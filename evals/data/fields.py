@@ -1,7 +1,7 @@
 """Finding a field in a row, and saying what to type when it is not there."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -44,6 +44,15 @@ def field_at(value: object, path: str) -> Any:
         if rest:
             return field_at(field_at(value, step), rest)
     raise LookupError(path)
+
+
+def fields_at(row: object, paths: Iterable[str]) -> dict[str, Any]:
+    """By path, those that the row has."""
+    found = {}
+    for path in paths:
+        with suppress(LookupError):
+            found[path] = field_at(row, path)
+    return found
 
 
 def missing_field(row: Row, name: str, field: str | None = None) -> str:

@@ -45,8 +45,8 @@ class Source:
     is_lenient: bool = False
     #: Its path within its folder or pattern, or else its own name, without the endings.
     name: str = ""
-    #: By column, what its reader has to warn of.
-    warnings: dict[str, str] = field(default_factory=dict, compare=False)
+    #: The title of a sheet, where several of a workbook are read.
+    sheet: str | None = None
 
 
 class _Member(NamedTuple):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from evals.core import InputError, excerpt
+from evals.data.cells import Cell
 from evals.data.files import Source
 from evals.data.sizes import MAX_ROW_BYTES, row_too_large
 from evals.data.text import wrong_encoding
@@ -31,6 +32,8 @@ class Lines:
     def __init__(self, source: Source, path: Path, unit: str = "line") -> None:
         self.source, self._unit = source, unit
         self._starts, self._sizes, self.numbers = array("Q"), array("I"), array("I")
+        #: By row and column, the cells that know more than the text that the file holds.
+        self.cells: dict[int, dict[str, Cell]] = {}
         self._lock = threading.Lock()
         self._file: BinaryIO
         if path.stat().st_size <= _HELD_BYTES:

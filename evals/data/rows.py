@@ -4,11 +4,13 @@ import re
 import shutil
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 from evals.core import InputError, PartPath
 from evals.core.spec import PASSED_ROWS
 from evals.data import tables
+from evals.data.cells import Cell, NumberedRows
 from evals.data.fields import field_at, key_of_rows, missing_field
 from evals.data.files import Source, active_files
 from evals.data.lines import Lines, json_problem
@@ -47,7 +49,7 @@ class Rows:
 
     def __init__(self, parts: list[Lines], decoder: json.JSONDecoder, records: str | None) -> None:
         self._parts, self._decoder, self._records = parts, decoder, records
-        self.files, self._firsts = len(parts), [0]
+        self.files, self._firsts = len({part.source.location for part in parts}), [0]
         for part in parts:
             self._firsts.append(self._firsts[-1] + len(part))
 
@@ -59,7 +61,8 @@ class Rows:
 
     def __getitem__(self, index: int) -> Any:
         part, index = self._find(index)
-        return part.read(index, self._decoder)
+        row = part.read(index, self._decoder)
+        return row | part.cells[index] if index in part.cells else row
 
     def where(self, index: int, path: PartPath = ()) -> str:
         part, index = self._find(index)
@@ -68,10 +71,6 @@ class Rows:
             row = f" (in the row that starts at line {first})" * (line != first)
             return f"{part.source.location}, line {line}{row}"
         return part.where(index)
-
-    @property
-    def warnings(self) -> list[str]:
-        return [warning for part in self._parts for warning in part.source.warnings.values()]
 
     def mention(self, pattern: re.Pattern[bytes]) -> bool:
         return any(part.mention(pattern) for part in self._parts)
@@ -85,14 +84,41 @@ class Rows:
 
 
 def open_rows(name: str, layout: Layout = Layout(), *, as_written: bool = False) -> Rows:  # noqa: B008
-    parts = [_open(source, layout) for source in active_files().fetch_all(name)]
+    parts: list[Lines] = []
+    for source in active_files().fetch_all(name):
+        parts += _sheets(source, layout) if source.suffix == ".xlsx" else [_open(source, layout)]
     return Rows(parts, _AS_WRITTEN if as_written else _PLAIN, layout.records)
+
+
+def _sheets(source: Source, layout: Layout) -> list[Lines]:
+    from evals.data.workbooks import read_sheets  # It is slow to import.
+
+    if len(sheets := read_sheets(source, layout)) == 1:
+        return [_table(source, rows, "row") for rows in sheets.values()]
+    return [
+        _table(replace(source, sheet=title), rows, f"sheet {title}, row")
+        for title, rows in sheets.items()
+    ]
+
+
+def _table(source: Source, rows: NumberedRows, unit: str) -> Lines:
+    cells: dict[int, dict[str, Cell]] = {}
+
+    def as_json() -> Iterator[tuple[int, str]]:
+        for index, (number, row) in enumerate(rows):
+            if own := {name: cell for name, cell in row.items() if isinstance(cell, Cell)}:
+                cells[index] = own
+            yield number, _as_json(row)
+
+    lines = _spool(source, as_json(), unit)
+    lines.cells = cells
+    return lines
 
 
 def _open(source: Source, layout: Layout) -> Lines:
     if reader := tables.READERS.get(source.suffix):
-        rows = ((number, _as_json(row)) for number, row in reader(source, layout))
-        return _spool(source, rows, "row" if reader is not tables.read_delimited else "line")
+        unit = "line" if reader is tables.read_delimited else "row"
+        return _table(source, reader(source, layout), unit)
     if source.suffix in _YAML:
         return _spool(source, read_yaml_rows(source, layout.records), "line")
     if source.suffix in (".xls", ".ods", ".numbers"):

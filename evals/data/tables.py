@@ -1,18 +1,16 @@
-"""CSV, TSV, xlsx and Parquet files as numbered rows."""
+"""CSV, TSV and Parquet files as numbered rows, and finding the header of any table."""
 
 import csv
 import functools
 import itertools
 import re
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from evals.core import InputError, excerpt, import_extra
-from evals.data.cells import Unformatted, as_shown
+from evals.data.cells import NumberedRows, decimal_marks, with_decimal_mark, without_totals
 from evals.data.files import Source
 from evals.data.hub import without_nested_nulls
 from evals.data.sizes import MAX_ROW_BYTES, refuse_swelling, row_too_large
@@ -20,7 +18,6 @@ from evals.data.text import open_text, wrong_encoding
 from evals.util import jsonio
 
 Cells = tuple[int, list[str]]
-NumberedRows = Iterator[tuple[int, dict[str, Any]]]
 
 #: What a spreadsheet saves in place of a formula's result.
 SHEET_ERRORS = frozenset(
@@ -55,26 +52,37 @@ class Layout(NamedTuple):
     wanted: Sequence[str] = ()
     #: Their names, if a table has no header.
     columns: Sequence[str] | None = None
-    #: The path of the rows in a JSON or YAML object.
+    #: The path of the rows in a JSON or YAML object, or the title of their sheet.
     records: str | None = None
 
 
 def read_delimited(source: Source, layout: Layout) -> NumberedRows:
-    return _records(source, _cells(source, layout), layout)
+    delimiter = _delimiter(source, layout)
+
+    def rows() -> NumberedRows:
+        return records(source, _split(source, delimiter, strict=True), layout)
+
+    if delimiter != ";":
+        return rows()
+    marks = decimal_marks(rows())
+    return (
+        (number, {name: with_decimal_mark(text, marks.get(name, ())) for name, text in row.items()})
+        for number, row in rows()
+    )
 
 
 def read_with_header(source: Source, header: list[str] | None) -> NumberedRows:
     """As `csv.DictReader` does, it takes a row that has too few cells."""
-    rows = _cells(source, Layout())
-    return _records(source, itertools.chain([(0, header)], rows) if header else rows, Layout())
+    rows = _split(source, _delimiter(source, Layout()), strict=True)
+    return records(source, itertools.chain([(0, header)], rows) if header else rows, Layout())
 
 
-def _cells(source: Source, layout: Layout) -> Iterator[Cells]:
+def _delimiter(source: Source, layout: Layout) -> str:
     csv.field_size_limit(MAX_ROW_BYTES)
 
     @functools.cache
     def fit(delimiter: str) -> tuple[int, ...]:
-        return _fit(_top(_split(source, delimiter, strict=False)), layout)
+        return fit_of(top_of(_split(source, delimiter, strict=False)), layout)
 
     delimiter, *others = sorted(
         "\t,;|" if source.suffix == ".tsv" else ",;\t|", key=fit, reverse=True
@@ -84,10 +92,10 @@ def _cells(source: Source, layout: Layout) -> Iterator[Cells]:
             f"{source.location} has no header, and its delimiter could be either {delimiter!r} or "
             f"{others[0]!r}. Add a header, or save it as .tsv or .xlsx."
         )
-    return _split(source, delimiter, strict=True)
+    return delimiter
 
 
-def _fit(top: list[Cells], layout: Layout) -> tuple[int, ...]:
+def fit_of(top: list[Cells], layout: Layout) -> tuple[int, ...]:
     """How much these rows look like the table that is wanted."""
     if not layout.columns:
         return _header(top, layout.wanted)[0]
@@ -107,7 +115,8 @@ def _split(source: Source, delimiter: str, strict: bool) -> Iterator[Cells]:
         tight = re.search(rf'[{delimiter}][^ \n"{delimiter}]', unquoted)
         spaced = f"{delimiter} " in unquoted and not tight
         file.seek(0)
-        reader = csv.reader(file, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
+        lines = _without_padding(file, delimiter, spaced)
+        reader = csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
         line = 1
         try:
             for cells in reader:
@@ -122,11 +131,26 @@ def _split(source: Source, delimiter: str, strict: bool) -> Iterator[Cells]:
             ) from error
 
 
+def _without_padding(lines: Iterable[str], delimiter: str, spaced: bool) -> Iterator[str]:
+    """Drops the spaces after a closing quote, which the csv module refuses or keeps as text."""
+    opening = rf'(?:^|(?<=[{delimiter}])){" *" if spaced else ""}"'
+    quoted = re.compile(rf'({opening}(?:[^"]++|"")*+("?))(?: +(?=[{delimiter}]|$))?')
+    is_open = False
+    for line in lines:
+        # A line that continues a cell is read as if it opened one.
+        start = '"' if is_open else ""
+        if '"' in line:
+            is_open = not all(closing for _, closing in quoted.findall(start + line))
+        if '" ' in line:
+            line = quoted.sub(r"\1", start + line).removeprefix(start)
+        yield line
+
+
 def _filled(rows: Iterable[Cells]) -> Iterator[Cells]:
     return (row for row in rows if any(map(str.strip, row[1])))
 
 
-def _top(rows: Iterable[Cells]) -> list[Cells]:
+def top_of(rows: Iterable[Cells]) -> list[Cells]:
     return list(itertools.islice(_filled(rows), _HEADER_WITHIN))
 
 
@@ -148,12 +172,22 @@ def _header(top: list[Cells], wanted: Sequence[str]) -> tuple[tuple[int, ...], i
     return max(fits, key=lambda each: each[0], default=((), 0))
 
 
-def _records(
+def header_in(top: list[Cells], wanted: Sequence[str]) -> set[str]:
+    return set(map(column_key, top[_header(top, wanted)[1]][1])) - {""} if top else set()
+
+
+def records(
     source: Source, rows: Iterable[Cells], layout: Layout, *, ragged: bool = False
 ) -> NumberedRows:
     """In a `ragged` table a row ends at its last filled cell, and may have a note beside it."""
+    named = _named(source, rows, layout, ragged)
+    # A user's own code, which wants no column in particular, gets each row.
+    return without_totals(named) if layout.wanted else named
+
+
+def _named(source: Source, rows: Iterable[Cells], layout: Layout, ragged: bool) -> NumberedRows:
     filled = _filled(rows)
-    if not (top := _top(filled)):
+    if not (top := top_of(filled)):
         return
     if layout.columns:
         yield from _without_header(source, itertools.chain(top, filled), layout.columns, ragged)
@@ -194,7 +228,8 @@ def _without_header(
         raise InputError(f"eval.args.columns has {twice} twice.")
     for number, cells in rows:
         where = f"{source.location}, {unit} {number}"
-        cells[0] = cells[0].lstrip("\ufeff")
+        if cells[0].startswith("\ufeff"):
+            cells[0] = cells[0].lstrip("\ufeff")
         words = [key for key in map(column_key, cells) if key]
         if words == keys:
             continue
@@ -212,39 +247,9 @@ def _without_header(
         yield number, dict(zip(columns, cells, strict=False))
 
 
-def read_xlsx(source: Source, layout: Layout) -> NumberedRows:
-    """The first visible sheet that has the wanted columns."""
-    import openpyxl
-
-    def cells(sheet: Any) -> Iterator[Cells]:
-        sheet.reset_dimensions()  # some writers state a wrong size
-        return ((n, list(map(as_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1))
-
-    def fit(sheet: Any) -> tuple[bool, tuple[int, ...]]:
-        return sheet.sheet_state == "visible", _fit(_top(cells(sheet)), layout)[:2]
-
-    with _reading(source, "an xlsx"), source.path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and other things that would not be saved
-        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        refuse_swelling(size, source.path, source.location)
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        rows = list(cells(max(book.worksheets, key=fit)))
-    wanted = set(map(column_key, layout.wanted))
-    for number, row in _records(source, rows, layout, ragged=True):
-        for name, cell in row.items():
-            if isinstance(cell, Unformatted) and column_key(name) in wanted:
-                source.warnings.setdefault(
-                    name,
-                    f"{source.location}, row {number}: '{name}' is read as {cell}, without the "
-                    "cell's format, and other rows may be too. To use prices and dates as the "
-                    "sheet shows them, save it as CSV UTF-8.",
-                )
-        yield number, row
-
-
 def read_parquet(source: Source, layout: Layout) -> NumberedRows:
     parquet = import_extra("pyarrow.parquet", "parquet", f"Reading {source.location}")
-    with _reading(source, "a Parquet"), source.path.open("rb") as file:
+    with reading(source, "a Parquet"), source.path.open("rb") as file:
         about = (opened := parquet.ParquetFile(file)).metadata
         size = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         refuse_swelling(size, source.path, source.location)
@@ -267,7 +272,7 @@ def _rows_of(batch: Any) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def _reading(source: Source, kind: str) -> Iterator[None]:
+def reading(source: Source, kind: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -281,6 +286,5 @@ def _reading(source: Source, kind: str) -> Iterator[None]:
 READERS: dict[str, Callable[[Source, Layout], NumberedRows]] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
-    ".xlsx": read_xlsx,
     ".parquet": read_parquet,
 }

@@ -12,13 +12,12 @@ from evals.core.spec import setting
 from evals.data.samples import Row, Sample
 from evals.elsuite import likelihood
 from evals.elsuite.options import (
-    Naming,
+    Ideals,
+    Options,
     first_of,
     labelled_index,
     name_each_other,
     options_of,
-    right_index,
-    usual_naming,
 )
 from evals.elsuite.template import Template, TemplateArgs
 from evals.formatting import make_abc
@@ -78,9 +77,12 @@ class MultipleChoice(Template):
         return super().load_samples()
 
     @functools.cached_property
-    def _usual_naming(self) -> Naming | None:
-        """The whole file is read for this, so only if a row needs it."""
-        return usual_naming(self._all_samples())
+    def _ideals(self) -> Ideals:
+        return Ideals(self._all_samples, self._options, counts_from_zero=self._is_data_verbatim)
+
+    def _options(self, sample: Row) -> Options:
+        paths = self.args.fields.paths().get("choices", ())
+        return options_of(sample, paths, verbatim=self._is_data_verbatim)
 
     @property
     def _scores_text(self) -> bool:
@@ -88,14 +90,15 @@ class MultipleChoice(Template):
 
     def _arranged(self, sample: Row, rng: random.Random) -> tuple[list[str], str]:
         """The options as they are shown, and the right one's letter."""
-        options = options_of(sample)
+        found = self._options(sample)
         if (first := self.args.numbered_from) is None:
-            right = right_index(sample, options, lambda: self._usual_naming)
+            right = self._ideals.right_index(sample, found)
         else:
-            right = labelled_index(sample, options, first)
+            right = labelled_index(sample, found, first)
+        options = found.texts
         order, shuffle = list(range(len(options))), self.args.shuffle
         may_shuffle = shuffle == "always" or (shuffle and not name_each_other(options))
-        # A recorded reply names a letter in the order that the file has.
+        # A recorded reply names the letter that the file gives an option.
         if may_shuffle and not (self._run.reply_field or self._scores_text):
             rng.shuffle(order)
         return [options[index] for index in order], string.ascii_uppercase[order.index(right)]
@@ -141,7 +144,7 @@ class MultipleChoice(Template):
         return [{"role": "user", "content": asked}, {"role": "assistant", "content": answer}]
 
     def identity(self, sample: Row) -> object:
-        return first_of(sample, "input", "question", default=None), options_of(sample)
+        return first_of(sample, "input", "question", default=None), self._options(sample).texts
 
     def check(self, sample: Row) -> None:
         prompt = self.framed(self._posed(sample, random.Random(0))[0], sample)

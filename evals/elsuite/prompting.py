@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from evals.core import Chat, InputError, Prompt, Warn, excerpt
-from evals.data.fields import field_at, missing_field
+from evals.data.fields import field_at, fields_at, missing_field
 from evals.data.images import with_images
 from evals.data.listing import SPLITS
 from evals.data.samples import Row, examples_in, required, written
 from evals.prompt.base import as_chat
-from evals.prompt.placeholders import fill, placeholders
+from evals.prompt.placeholders import doubled, fill, placeholders
 
-_DOUBLED = re.compile(r"\{\{ ?(\w+) ?\}\}")
 #: Files are often named as law_dev and law_test, and are then of one kind.
 _SPLIT = re.compile(f"_(?:{'|'.join(SPLITS)})$")
 
@@ -32,26 +31,23 @@ def input_of(sample: Row, name: str) -> Prompt:
     return with_images(value, getattr(sample, "location", "./."))
 
 
-def filled_in(template: str, sample: Row, name: str, warn: Warn) -> Chat:
+def filled_in(template: str, sample: Row, name: str) -> Chat:
     """The sample's messages, with the last one made by `eval.args.prompt_template`."""
     chat = input_of(sample, name) if isinstance(sample.get(name), list) else []
     assert isinstance(chat, list)
     content = chat[-1]["content"] if chat else None
     parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
     images = [part for part in parts if part.get("type") != "text"]
-    values = {k: v if isinstance(v, list) else written(v) for k, v in sample.items()}
+    fields = fields_at(sample, placeholders(template)) | dict(sample)
+    values = {k: v if isinstance(v, list) else written(v) for k, v in fields.items()}
     if chat:
         values[name] = "\n".join(part["text"] for part in parts if part.get("type") == "text")
-    doubled = [field for field in _DOUBLED.findall(template) if field in values]
-    remedy = f"A field goes in single braces, as in {{{next(iter(doubled), name)}}}."
     # A question may be in its images or, with an empty input, in its options.
-    if not placeholders(template) and (doubled or not (images or sample.get(name) == "")):
+    if not placeholders(template) and not (images or sample.get(name) == ""):
         raise InputError(
             "eval.args.prompt_template uses no field of the row, so every sample would be asked "
-            f"the same. {remedy}"
+            f"the same. A field goes in single braces, as in {{{[*doubled(template), name][0]}}}."
         )
-    if doubled:
-        warn(f"eval.args.prompt_template sends {{{{{doubled[0]}}}}} as text. {remedy}")
     text = fill(template, values)
     filled = [{"type": "text", "text": text}, *images] if images else text
     return [*chat[:-1], {"role": "user", "content": filled}]
@@ -91,6 +87,7 @@ class FewShot:
         args: Any,
         messages_of: Callable[[Row], Chat],
         identity_of: Callable[[Row], object],
+        reads_chats: bool,
     ) -> None:
         """`args` are those of the template."""
         count, self._shared_field = args.num_few_shot, args.few_shot_by
@@ -102,6 +99,7 @@ class FewShot:
         self._pool, self._count = pool, count
         self._messages_of, self._identity_of = messages_of, identity_of
         self._rows = examples_in(pool, args, list(filter(None, [self._shared_field])))
+        self._rows.reads_chats = reads_chats
         self._examples: dict[int, _Example] = {}
         if len(self._rows) < count:
             raise InputError(f"num_few_shot={count}, but {pool} has {len(self._rows)} examples.")

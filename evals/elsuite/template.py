@@ -1,7 +1,9 @@
 """A template is a prompt and a check: validate the samples, ask the model, grade, add up."""
 
+import copy
 import functools
 import random
+import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,8 +28,12 @@ from evals.core import (
     reply_in,
 )
 from evals.core.spec import DEFAULT_SEED, CommonArgs, Pattern, setting, validated
+from evals.data.cells import Cell
+from evals.data.chats import CHAT_COLUMNS
+from evals.data.filling import AS_TEXT, filled_from, refuse_doubled
 from evals.data.samples import Row, Samples, written
-from evals.data.tables import SHEET_ERRORS
+from evals.data.tables import SHEET_ERRORS, column_key
+from evals.elsuite.cells import as_graded
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
 from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
@@ -38,18 +44,23 @@ from evals.eval import Eval
 from evals.metrics import half_sample_std
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
+from evals.prompt.references import FILE_URL
 from evals.record import RecorderBase, record_event, record_match, record_metrics
 from evals.store.tally import DOUBT, by_sample, sample_mean
+from evals.util.paths import BUNDLED_REGISTRY
 from evals.util.pattern import WhichMatch, extract
 
 _EXAMPLE_LENGTH = 80
+_FILE_URL = re.compile(rf"{FILE_URL}\S+")
 
 
 class TemplateArgs(CommonArgs):
     """The arguments that every template takes. Its check's fields are added to them."""
 
     samples_jsonl: str | None = setting(None, "The data: a file, a folder or a URL.")
-    system_prompt: str | None = setting(None, "Text or a file; replaces the system message.")
+    system_prompt: str | None = setting(
+        None, "Text or a file, which may have `{field}`s; replaces the system message."
+    )
     prompt_template: str | None = setting(
         None, "Text or a file; the user's message, with `{field}`s."
     )
@@ -112,7 +123,9 @@ class Template(Eval):
         self._few_shot = None
         if self.args.num_few_shot:
             pool = self.args.few_shot_jsonl and self._data_name(self.args.few_shot_jsonl)
-            self._few_shot = FewShot(pool, self.args, self.example, self.identity)
+            self._few_shot = FewShot(
+                pool, self.args, self.example, self.identity, self._reads_chats
+            )
         has_judge = self.uses_judge or self.takes_judge
         if len(self.completion_fns) > 1 and not has_judge and self.is_declarative():
             raise InputError(f"{type(self).__name__} takes one model. Compare several with -m.")
@@ -145,6 +158,20 @@ class Template(Eval):
             return super().complete_args(args)
         return validated(cls.Args, args, "eval.args").model_dump()
 
+    @property
+    def _is_from_a_registry(self) -> bool:
+        return self.eval_registry_path != BUNDLED_REGISTRY
+
+    @property
+    def _is_data_verbatim(self) -> bool:
+        """A registry's entry scores as it does in openai/evals."""
+        return self._is_from_a_registry if self.args.verbatim is None else self.args.verbatim
+
+    @property
+    def _reads_chats(self) -> bool:
+        """A subclass's own `eval_sample` may want a conversation whole."""
+        return self._inherits("eval_sample") and not self._is_data_verbatim
+
     def _make_check(self, **given: object) -> base.Check:
         return validated(self.Check, given, "eval.args")
 
@@ -159,13 +186,23 @@ class Template(Eval):
         return [*(placeholders(template) if template else ["input"]), *self.graded_fields]
 
     def _answer_fields(self) -> Collection[str]:
-        return () if self.is_declarative() else super()._answer_fields()
+        return self._columns_of([] if self.is_declarative() else super()._answer_fields())
+
+    def _columns_of(self, answers: Iterable[str]) -> list[str]:
+        """Where a row holds these and a recorded reply, which are no part of what it asks."""
+        mapped = self.args.fields.paths()
+        names = [*answers, *filter(None, [self._run.reply_field])]
+        paths = [path for name in names for path in (name, *mapped.get(name, ()))]
+        asked = [*self.args.fields.columns(), *self.wanted_fields(), *CHAT_COLUMNS]
+        shared = {path.partition(".")[0] for path in asked if path not in paths}
+        return paths + [top for path in paths if (top := path.partition(".")[0]) not in shared]
 
     def load_samples(self) -> Sequence[Row]:
         """A sequence that reads each sample when it is needed."""
-        samples = self._open_samples(self.args, self.wanted_fields(), name_files=True)
-        for warning in samples.warnings:
-            self._run.warn(warning)
+        sent = (name for each in self._run.participants for name in each.backend.row_fields)
+        wanted = [*self.wanted_fields(), *(path for path in sent if "." in path)]
+        samples = self._open_samples(self.args, wanted, name_files=True)
+        samples.reads_chats = self._reads_chats
         return samples
 
     def get_samples(self) -> list[Row]:
@@ -224,8 +261,29 @@ class Template(Eval):
     def question(self, sample: Row, name: str = "input") -> Prompt:
         """The sample's own part of the prompt."""
         if not (template := self.args.prompt_template):
-            return input_of(sample, name)
-        return filled_in(template, sample, name, self._run.warn)
+            asked = input_of(sample, name)
+            if isinstance(asked, str) and _FILE_URL.fullmatch(asked) and not self._is_data_verbatim:
+                raise InputError(
+                    f"'{name}' names a file, which a row cannot read. Put the file's text in its "
+                    "place or, to send the name itself, add eval.args.verbatim=true."
+                )
+            return asked
+        chat = filled_in(template, sample, name)
+        if not self.args.verbatim:
+            refuse_doubled(sample, template, "eval.args.prompt_template")
+        return chat
+
+    def _system_prompt(self, sample: Row) -> str:
+        text: str = self.args.system_prompt
+        if self.args.verbatim or "{" not in text:
+            return text
+        # "End with {answer}" describes a reply, and filling it in would give the answer away.
+        answers = {"ideal", *map(column_key, self.args.fields.paths()["ideal"]), "answer", "label"}
+        for name in (name for name in placeholders(text) if column_key(name) in answers):
+            raise InputError(
+                f"{{{name}}} in eval.args.system_prompt would tell the model the answer. {AS_TEXT}"
+            )
+        return filled_from(sample, text, "eval.args.system_prompt")
 
     def prompt(self, sample: Row, name: str = "input") -> Prompt:
         return self.framed(self.question(sample, name), sample)
@@ -236,7 +294,7 @@ class Template(Eval):
             return question
         chat = as_chat(question, self.args.text_role)
         if self.args.system_prompt is not None:
-            chat = with_system_prompt(chat, self.args.system_prompt)
+            chat = with_system_prompt(chat, self._system_prompt(sample))
         return self._few_shot.add_to(chat, sample, self._run.warn) if self._few_shot else chat
 
     def example(self, row: Row) -> Chat:
@@ -270,11 +328,13 @@ class Template(Eval):
 
     def _with_ideals(self, sample: Row) -> Row:
         """A subclass may find the ideals elsewhere than the check looks."""
-        return (
-            sample
-            if type(self).ideals is Template.ideals
-            else {**sample, "ideal": self.ideals(sample)}
-        )
+        if type(self).ideals is not Template.ideals:
+            return {**sample, "ideal": self.ideals(sample)}
+        if isinstance(cell := sample.get("ideal"), Cell) and "ideal" in self.checker.needs:
+            sample = copy.copy(sample)
+            assert isinstance(sample, dict)
+            sample["ideal"] = as_graded(cell, type(self.checker))
+        return sample
 
     def expected(self, sample: Row) -> object:
         return (

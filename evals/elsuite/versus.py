@@ -5,6 +5,7 @@ from evals.checks.judged import JUDGE_DEFAULTS
 from evals.checks.prefers import Prefers
 from evals.core import Chat, Halt, InputError, Reply, Score, reply_in
 from evals.core.spec import validated
+from evals.data.filling import filled_from
 from evals.data.samples import Row, required, written
 from evals.elsuite.template import Template
 from evals.prompt.base import as_chat
@@ -32,18 +33,26 @@ class Versus(Template):
         given |= {"judge": self._ask_judge, "asks_again": not self._run.guards.preview}
         return validated(Prefers, given, "eval.args")
 
+    @property
+    def _is_data_verbatim(self) -> bool:
+        """The judge must see what the two models were sent, even if it began their replies."""
+        return True
+
     def _ask_judge(self, prompt: Chat) -> Reply:
         return reply_in(self.completion_fns[-1](list(prompt), **JUDGE_DEFAULTS))
 
     def _answer_fields(self) -> Collection[str]:
-        return self.graded_fields
+        return self._columns_of(self.graded_fields)
 
     def check(self, sample: Row) -> None:
         self._pair(sample)
 
     def _pair(self, sample: Row) -> Row:
         replies = {name: written(required(sample, name)) for name in self.graded_fields}
-        return {"input": as_chat(self.question(sample), "user"), **replies}
+        criteria = self.args.criteria
+        if not self.args.verbatim:
+            criteria = filled_from(sample, criteria, "eval.args.criteria")
+        return {"input": as_chat(self.question(sample), "user"), "criteria": criteria, **replies}
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
         self._stop_if_no_verdicts()

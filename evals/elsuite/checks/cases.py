@@ -5,11 +5,13 @@ import copy
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from evals.core import BadPart, PartPath, excerpt
+from evals.core import BadPart, InputError, PartPath, excerpt
+from evals.data.cells import Cell
 from evals.data.rows import parse_as_written
 from evals.data.samples import Row, is_blank
 from evals.data.tables import SHEET_ERRORS
-from evals.elsuite.checks.kinds import COLUMN_KINDS
+from evals.elsuite.cells import as_graded
+from evals.elsuite.checks.kinds import COLUMN_KINDS, KINDS
 
 #: The checks whose value in a cell is JSON if it looks like it, and never just text.
 _STRUCTURED = ("json", "json_validator", "tools_called", "tools_not_called")
@@ -86,6 +88,14 @@ def _parsed(value: object, field: str) -> object:
         raise BadPart(f"'{field}' is not valid JSON: {error}.", (field,)) from None
 
 
+def _graded(kind: str, cell: Cell) -> object:
+    try:
+        value = as_graded(cell, KINDS[kind])
+    except InputError as error:
+        raise BadPart(str(error), (kind,)) from None
+    return value.strip() if isinstance(value, str) else value
+
+
 def _in_cell(kind: str, cell: object) -> object:
     if not isinstance(cell, str):
         return cell
@@ -96,7 +106,7 @@ def _in_cell(kind: str, cell: object) -> object:
     if kind in _STRUCTURED:
         return _parsed(text, kind)
     if kind not in _LISTING or text[0] + text[-1] != "[]":
-        return text
+        return _graded(kind, cell) if isinstance(cell, Cell) else text
     with contextlib.suppress(ValueError):
         if (items := parse_as_written(text)) and all(isinstance(item, str) for item in items):
             return items

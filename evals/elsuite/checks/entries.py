@@ -12,6 +12,7 @@ from evals.checks.own_function import OwnFunction
 from evals.checks.values import Text
 from evals.core import Chat, InputError, JsonObject, Reply, closest, excerpt
 from evals.core.spec import Settings, validated
+from evals.data.cells import as_number
 from evals.data.rows import parse_as_written, spelled
 from evals.data.samples import Row, is_blank, written
 from evals.elsuite.checks.kinds import CODE, KINDS, PYTHON, options_of
@@ -64,7 +65,7 @@ class CheckMaker:
                     "evals.run(checks=[function])."
                 )
             given = (name for name in ROW_OPTIONS if not is_blank(row.get(name)))
-            of_row = {name: row[name] for name in given if name in options_of(kind)}
+            of_row = {name: as_number(row[name]) for name in given if name in options_of(kind)}
             checks.append(self._named(kind, value, of_row | options))
         return checks
 

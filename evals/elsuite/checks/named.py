@@ -13,6 +13,7 @@ from evals.checks.values import quoted
 from evals.core import InputError, Reply, Score, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
+from evals.elsuite.cells import as_graded
 from evals.prompt.placeholders import placeholders
 
 #: The value of a check that is given by its name alone.
@@ -42,7 +43,9 @@ class NamedCheck:
     def may_read(self, field: str) -> bool:
         """`field` is as `column_key` spells it."""
         if isinstance(self.check, MeetsRubric):
-            return field in map(column_key, placeholders(self.check.value))
+            return field in (
+                column_key(p.partition(".")[0]) for p in placeholders(self.check.value)
+            )
         takes_ideal = "ideal" in self.check.needs and self.ideal is NO_VALUE
         return takes_ideal or isinstance(self.check, OwnFunction)
 
@@ -67,7 +70,8 @@ class NamedCheck:
     def _as_seen(self, sample: Row) -> Row:
         if "ideal" not in self.check.needs:
             return sample
-        seen = dict(sample) if self.ideal is NO_VALUE else {**sample, "ideal": self.ideal}
+        ideal = sample.get("ideal") if self.ideal is NO_VALUE else self.ideal
+        seen = {**sample, "ideal": as_graded(ideal, type(self.check))}
         if not isinstance(seen.get("choices"), list):
             seen.pop("choices", None)
         if isinstance(self.check, SameCalls) and is_blank(seen.get("tools")):

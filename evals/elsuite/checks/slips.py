@@ -20,7 +20,7 @@ _PROMPTFOO = {"assert": "checks", "__expected": "checks", "llm-rubric": "rubric"
 _ANSWER_FIELD = re.compile(
     r"answer|(expected|ideal|correct|reference)(_?(answer|output|reply|response|result))?"
 )
-_PLACEHOLDER = re.compile(r"\{(\{?) ?(\w+) ?\}")
+_PLACEHOLDER = re.compile(r"\{ ?(\w+) ?\}")
 
 
 def review_fields(sample: Row, data_fields: Collection[str], warn: Warn) -> None:
@@ -48,18 +48,14 @@ def review_fields(sample: Row, data_fields: Collection[str], warn: Warn) -> None
 
 
 def review_placeholders(row: Row, entries: Iterable[object], warn: Warn) -> None:
-    """Only a rubric has them, and there in single braces."""
+    """Only a rubric has them."""
     where = getattr(row, "where", "A sample")
     parts = [part for entry in entries if isinstance(entry, dict) for part in entry.items()]
     for kind, value in ("input", row.get("input")), *parts:
-        for doubled, name in _PLACEHOLDER.findall(written(value)):
-            if kind == "rubric" and doubled:
-                problem = f"the rubric sends {{{{{name}}}}} as text. Use single braces."
-            elif kind != "rubric" and name in row:
+        for name in _PLACEHOLDER.findall(written(value)):
+            if kind != "rubric" and name in row:
                 problem = f"{kind} takes {{{name}}} as text. Only a rubric can name a field."
-            else:
-                continue
-            warn(f"{where}: {problem}", f"placeholder in {kind}")
+                warn(f"{where}: {problem}", f"placeholder in {kind}")
 
 
 def review_answers(
@@ -68,7 +64,9 @@ def review_answers(
     """A column of right answers looks like a test, but is none unless a check reads it."""
     for name, value in sample.items():
         key = column_key(name)
-        is_data = key in data_fields and key != "ideal"
+        is_data = (
+            getattr(sample, "has_logged_ideal", False) if key == "ideal" else key in data_fields
+        )
         if is_data or is_blank(value) or not _ANSWER_FIELD.fullmatch(key):
             continue
         if not any(check.may_read(key) for check in checks):

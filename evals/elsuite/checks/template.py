@@ -28,6 +28,7 @@ from evals.core import (
     total,
 )
 from evals.core.spec import setting
+from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
 from evals.elsuite.checks.cases import Turn, turns_of
@@ -40,6 +41,7 @@ from evals.elsuite.template import Template
 from evals.engine.scope import current_scope
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
+from evals.prompt.references import names_a_file
 from evals.record import RecorderBase, record_event, record_metrics
 from evals.sandbox import Sandbox
 from evals.store.tally import CHECK_PREFIX, CHECKS_HASH, PASSED
@@ -98,10 +100,17 @@ class Checks(Template):
                 raise InputError(f"eval.args.checks, item {place}: {error}") from None
         tested = [model.backend for model in run.participants if is_under_test(model.role)]
         self._is_application = any(backend.is_application for backend in tested)
-        used = [*args.fields.columns(), args.group_by, args.cluster_by]
+        mapped = args.fields.paths()
+        used = [
+            *(path for paths in mapped.values() for path in paths),
+            args.group_by,
+            args.cluster_by,
+        ]
+        used += placeholders("" if args.verbatim else args.system_prompt or "")
         used += [run.reply_field, *placeholders(args.prompt_template or "")]
         used += [name for backend in tested for name in backend.row_fields]
         self._data_fields = {key for name in used if name for key in (name, column_key(name))}
+        self._data_fields -= mapped.keys() & COLUMN_KINDS
         run.grading_fields |= {"checks", *COLUMN_KINDS, *ROW_OPTIONS} - self._data_fields
         return Check()
 
@@ -173,8 +182,17 @@ class Checks(Template):
 
     def _validate_check(self, named: NamedCheck, row: Row) -> None:
         named.validate_sample(row, self._run.warn)
+        if not isinstance(named.check, MeetsRubric):
+            return
+        if not self.args.verbatim:
+            refuse_doubled(row, named.check.value, "the rubric", any_name=True)
+            if names_a_file(named.check.value):
+                raise InputError(
+                    f"the rubric {named.check.value} names a file, which a row cannot read. Put "
+                    "the file's text in its place, or name the file in eval.args.checks."
+                )
         # Only an application can return more than the row has.
-        if not isinstance(named.check, MeetsRubric) or self._is_application:
+        if self._is_application:
             return
         if problem := named.check.lacking(offered(row, Reply([""]))):
             raise InputError(problem)

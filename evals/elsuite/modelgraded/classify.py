@@ -17,7 +17,6 @@ from evals.prompt.base import as_chat, as_text
 from evals.prompt.placeholders import fill, placeholders
 from evals.record import RecorderBase, record_event, record_metrics
 from evals.store.tally import INVALID
-from evals.util.paths import BUNDLED_REGISTRY
 
 #: The choice of a sample whose model ran into a limit.
 _UNANSWERED = "__unanswered__"
@@ -61,11 +60,8 @@ class ModelBasedClassify(Template):
         self._choose_params("judge", self._judge_params, self.args.eval_kwargs)
         self._answerers = self._choose_answerers()
         given |= {"rubric": self.mg, "judge": self._ask_judge, "answers": len(self._answerers)}
+        given |= {"fills_args": not self._is_data_verbatim}
         return Judged.model_validate(given | {"asks_again": not self._run.guards.preview})
-
-    @property
-    def _is_from_a_registry(self) -> bool:
-        return self.eval_registry_path != BUNDLED_REGISTRY
 
     def aggregate(self, recorder: RecorderBase) -> JsonObject:
         """`score` is there even if no verdict was valid, so that nothing stands in for it."""
@@ -96,14 +92,14 @@ class ModelBasedClassify(Template):
 
     def _answer_fields(self) -> Collection[str]:
         """In a metaeval the judge is under test, and the answers are part of the question."""
-        return () if self.args.metaeval else self.mg.input_outputs.values()
+        return () if self.args.metaeval else self._columns_of(self.mg.input_outputs.values())
 
     def check(self, sample: Row) -> None:
         for asked, answer in self.mg.input_outputs.items():
             if not self._has_answer(sample, answer):
                 self.prompt(sample, asked)
             elif not (self._run.reply_field or self.args.metaeval):
-                self._warn_of_given_answer(answer)
+                self._review_given_answer(sample, answer)
         self.checker.validate_sample(self._as_asked(sample), self._run.warn)
         if not self.args.metaeval:
             return
@@ -125,13 +121,21 @@ class ModelBasedClassify(Template):
                 "unknown label",
             )
 
-    def _warn_of_given_answer(self, field: str) -> None:
+    def _review_given_answer(self, sample: Row, field: str) -> None:
         # `model=recorded` has one column of replies, so it is no cure for a rubric with two.
         otherwise = (
             ". To compare two sets of replies in both orders, use versus=[A,B] or eval=versus."
             if len(self.mg.input_outputs) > 1
-            else ", or add model=recorded if you mean to grade these saved replies."
+            else ", or use model=recorded and judge=MODEL to grade these saved replies."
         )
+        model = self._run.options.models.get("model")
+        # If the model gives another of the rubric's answers, it is compared with this one.
+        is_asked = not all(answer in sample for answer in self.mg.input_outputs.values())
+        if model and model.name != "dummy" and not (is_asked or self._is_data_verbatim):
+            raise InputError(
+                f"the row has its own '{field}', so {model.label} would never be asked, and every "
+                f"model would get the same score. Rename that column to grade the model{otherwise}"
+            )
         self._run.warn(
             f"The judge grades the data's own '{field}' field; the model is not asked for it. "
             f"Remove the field to grade the model{otherwise}"

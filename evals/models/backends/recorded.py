@@ -1,13 +1,15 @@
 """`model=recorded`: the replies are in the data file already."""
 
+from contextlib import suppress
+
 from evals.core import Backend, InputError, Reply, Request, SampleError, Warn
-from evals.data.fields import find_key, missing_field
+from evals.data.fields import field_at, missing_field
 from evals.data.recorded import recorded_reply
 from evals.data.samples import Row, is_null
 
 
 class RecordedBackend(Backend):
-    """Answers with a column of the sample's own row."""
+    """Answers with a column, or a dotted path, of the sample's own row."""
 
     is_free, cacheable = True, False
     reply_field: str
@@ -33,8 +35,8 @@ class RecordedBackend(Backend):
 
     def _cell(self, sample: Row) -> object:
         field = self.reply_field
-        if (key := field if field in sample else find_key(sample, field)) is None:
-            raise InputError(
-                f"{missing_field(sample, field)} Name it with model.args.field=COLUMN."
-            )
-        return sample[key]
+        # The row as the file has it still holds the answer that ends a conversation.
+        for row in (getattr(sample, "raw", sample), sample) if "." in field else (sample,):
+            with suppress(LookupError):
+                return field_at(row, field)
+        raise InputError(f"{missing_field(sample, field)} Name it with model.args.field=COLUMN.")
