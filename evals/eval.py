@@ -61,7 +61,7 @@ class Eval(abc.ABC):
         return False
 
     @classmethod
-    def complete_args(cls, args: JsonObject) -> JsonObject:
+    def complete_args(cls, args: JsonObject, *, is_from_a_registry: bool) -> JsonObject:
         """With the defaults filled in, as a run's config is to hold them."""
         named = parameters(cls)
         common = {k: args[k] for k in CommonArgs.model_fields if k in args and k not in named}

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from evals.checks.reading.markdown import unwrapped
-from evals.core import Doubt, InputError, Reply, Scale, Score, Warn, excerpt
+from evals.core import Doubt, InputError, LenientIdeal, Reply, Scale, Score, Warn, excerpt
 from evals.core.spec import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
@@ -33,18 +33,10 @@ class Check(Settings):
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         """Before anything is sent, raise InputError if the sample cannot be graded."""
-        if "ideal" not in self.needs or all(map(str.strip, self.ideals(sample))):
-            return
-        if getattr(sample, "location", "").lower().endswith(".xlsx"):
-            raise InputError(
-                "the ideal is empty. If the cell looks filled, it is merged with another, or "
-                "holds a formula whose result was never saved."
+        if "ideal" in self.needs and not all(map(str.strip, self.ideals(sample))):
+            raise LenientIdeal(
+                "the ideal is empty, so the row tests nothing. Fill it in or remove the row."
             )
-        warn(
-            f"{getattr(sample, 'where', 'A sample')} has an empty ideal answer, and other rows "
-            "may too. With the Match and Includes templates, any reply passes such a row.",
-            "empty ideal",
-        )
 
     def ideals(self, sample: Row) -> list[str]:
         if type(ideal := sample.get("ideal")) is str:  # Nearly all are, and each is read often.

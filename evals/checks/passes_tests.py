@@ -74,7 +74,7 @@ class PassesTests(Check):
         entry_point = (_field(sample, "entry_point") or "").strip() or None
         tests = self.value or _field(sample, "test") or written(required(sample, "test"))
         # Without an input, this is all the text of the row but its tests.
-        question = question_in(sample, Reply([tests]))
+        question = question_in(sample, tests)
         return read_task(tests, entry_point, _field(sample, "prompt") or "", question)
 
 

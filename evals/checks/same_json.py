@@ -3,7 +3,7 @@ import contextlib
 from evals.checks.base import WRAPPED, Check, pass_or_fail, unread
 from evals.checks.reading.json_values import is_json, parse_json, same_json
 from evals.checks.reading.markdown import unwrapped_json
-from evals.core import InputError, Reply, Score, Warn, excerpt
+from evals.core import InputError, LenientIdeal, Reply, Score, Warn, excerpt
 from evals.data.samples import Row, required, written
 
 
@@ -48,12 +48,10 @@ class SameJson(Check):
             except ValueError as error:
                 raise InputError(f"the ideal {excerpt(ideal, 60)} is not JSON: {error}.") from None
         if isinstance(ideal := sample["ideal"], list) and _reads_both_ways(ideal):
-            warn(
-                f"{getattr(sample, 'where', 'A sample')} has a list of objects or lists as its "
-                "ideal answer, and other rows may too. A reply passes if it equals the whole list "
-                "or any one item. If only the whole list is right, put it inside another list: "
-                "[[...]].",
-                "list ideal",
+            raise LenientIdeal(
+                "the ideal is a list of objects or lists, which may be the one answer or several "
+                "alternatives. If it is the answer, put it inside another list: [[...]]. If they "
+                "are alternatives, give each as a JSON string."
             )
 
 

@@ -97,7 +97,9 @@ class LooseCheck(TextCheck):
     minds_white_space: ClassVar[bool] = True
 
     strict: bool = setting(
-        False, "Do not match an ideal answer inside a longer word or number, such as `4` in `42`."
+        True,
+        "Do not match an ideal answer inside a longer word or number, such as `4` in `42`. "
+        "`false` for entries from a registry.",
     )
 
     @abstractmethod

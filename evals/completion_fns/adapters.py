@@ -35,6 +35,10 @@ class LanguageModelFn(ModelFn):
         self.model = spec.name
         super().__init__(LanguageModel(self.spec, scope.role, scope.run or RunState(), api_key))
 
+    @property
+    def _continues_text(self) -> bool:
+        return self.spec.api == "completions"
+
     def _scorer(self) -> ScoringModel:
         """What a template asks for the likelihood of each option."""
         return ScoringModel(cast(LanguageModel, self._model))

@@ -92,7 +92,7 @@ def _complete_args(spec: EvalSpec, args: JsonObject, composer: Composer) -> Json
     for name in eval_class.from_files:
         if isinstance(args.get(name), str) and args[name] != saved.get(name):
             args[name] = _text_or_file(f"eval.args.{name}", args[name], spec)
-    args = eval_class.complete_args(args)
+    args = eval_class.complete_args(args, is_from_a_registry=bool(spec.registry))
     for name, key in ("modelgraded_spec_args", "criteria"), ("checks", "rubric"):
         if name in eval_class.Args.model_fields and args.get(name) not in (None, saved.get(name)):
             args[name] = _with_text(args[name], key, f"eval.args.{name}", spec)

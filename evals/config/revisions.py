@@ -45,8 +45,8 @@ _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|t
 def as_it_was_asked(saved: RunSpec) -> RunSpec:
     """With what it takes to make the same prompts again, for a resume or a rescore.
 
-    Release 1.0 shuffled the options of every multiple-choice question, and releases up to 1.2 sent
-    all as it was written. They had no keys for that.
+    Release 1.0 shuffled the options of every multiple-choice question, and releases before 1.2 took
+    all data as it was written. They had no keys for that.
     """
     args = dict(saved.eval.args)
     if args.keys() >= {"dataset", "instructions", "extract", "strict"}:

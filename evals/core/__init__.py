@@ -6,6 +6,7 @@ from evals.core.errors import (
     Deferred,
     Halt,
     InputError,
+    LenientIdeal,
     PartPath,
     Restart,
     SampleError,

@@ -23,6 +23,10 @@ class BadPart(InputError):
         self.path = path
 
 
+class LenientIdeal(InputError):
+    """A wrong reply may pass this row. Only an eval that must score as it did runs it even so."""
+
+
 class UnknownName(InputError):
     """No eval, solver, rubric, set or recorder has this name."""
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from evals.core import InputError, Prompt, Reply
-from evals.prompt.base import as_chat, content_text
+from evals.core import InputError, Reply
+from evals.elsuite.prompting import gap_after
 
 #: From a prompt and its continuations to a reply whose `logprobs` has a number for each.
 Scorer = Callable[[str, list[str]], Reply]
@@ -31,22 +31,10 @@ def before_text(question: str) -> str:
     return f"Question: {question.strip()}\nAnswer:"
 
 
-def as_document(prompt: Prompt, instructions: str) -> str:
-    """With each example's answer straight after its question, and no chat template."""
-    text = instructions
-    for message in as_chat(prompt, "user"):
-        content = message.get("content")
-        if isinstance(content, list) and any(part.get("type") != "text" for part in content):
-            raise InputError("eval.args.scoring=loglikelihood takes no images.")
-        is_answer = "assistant" in (message.get("name") or message["role"])
-        text += (_gap_after(text) if is_answer else "\n\n" * bool(text)) + content_text(content)
-    return text
-
-
 def scored(scorer: Scorer, document: str, answers: list[str]) -> Reply:
     """White space at the prompt's end goes with the answers, as it does in a model's tokens."""
     prompt = document.rstrip()
-    gap = document[len(prompt) :] + _gap_after(document)
+    gap = document[len(prompt) :] + gap_after(document)
     return replace(scorer(prompt, [gap + answer for answer in answers]), texts=answers)
 
 
@@ -55,7 +43,3 @@ def ranking(options: list[str], reply: Reply) -> str:
     rows = zip(cast(list[float], reply.logprobs), string.ascii_uppercase, options, strict=False)
     ranked = sorted(rows, key=lambda row: -row[0])
     return "\n".join(f"{letter}) {option} [{logprob:.2f}]" for logprob, letter, option in ranked)
-
-
-def _gap_after(text: str) -> str:
-    return " " if text[-1:].strip() else ""

@@ -19,6 +19,7 @@ from evals.elsuite.options import (
     name_each_other,
     options_of,
 )
+from evals.elsuite.prompting import as_document
 from evals.elsuite.template import Template, TemplateArgs
 from evals.formatting import make_abc
 from evals.prompt.base import as_chat, content_text
@@ -149,7 +150,7 @@ class MultipleChoice(Template):
     def check(self, sample: Row) -> None:
         prompt = self.framed(self._posed(sample, random.Random(0))[0], sample)
         if self._scorer:
-            likelihood.as_document(prompt, self.args.instructions)
+            as_document(prompt, self.args.instructions)
 
     def eval_sample(self, sample: Row, rng: random.Random) -> None:
         question, posed = self._posed(sample, rng)
@@ -157,7 +158,7 @@ class MultipleChoice(Template):
         if not self._scorer:
             self._ask_and_grade(prompt, posed)
             return
-        document = likelihood.as_document(prompt, self.args.instructions)
+        document = as_document(prompt, self.args.instructions)
         reply = likelihood.scored(self._scorer, document, list(self._answers(posed).values()))
         if not self._run.guards.preview:
             shown = likelihood.ranking(posed["choices"], reply)

@@ -10,7 +10,7 @@ from evals.data.fields import field_at, fields_at, missing_field
 from evals.data.images import with_images
 from evals.data.listing import SPLITS
 from evals.data.samples import Row, examples_in, required, written
-from evals.prompt.base import as_chat
+from evals.prompt.base import as_chat, content_text
 from evals.prompt.placeholders import doubled, fill, placeholders
 
 #: Files are often named as law_dev and law_test, and are then of one kind.
@@ -68,6 +68,22 @@ def with_system_prompt(chat: Chat, text: str) -> Chat:
     # A lone system message is the question itself, and a named one is an example.
     replaceable = first["role"] == "system" and len(chat) > 1 and "name" not in first
     return [{"role": "system", "content": text}] * bool(text) + chat[replaceable:]
+
+
+def as_document(prompt: Prompt, instructions: str = "") -> str:
+    """With each example's answer straight after its question, and no chat template."""
+    text = instructions
+    for message in as_chat(prompt, "user"):
+        content = message.get("content")
+        if isinstance(content, list) and any(part.get("type") != "text" for part in content):
+            raise InputError("a model that continues plain text takes no images.")
+        is_answer = "assistant" in (message.get("name") or message["role"])
+        text += (gap_after(text) if is_answer else "\n\n" * bool(text)) + content_text(content)
+    return text
+
+
+def gap_after(text: str) -> str:
+    return " " if text[-1:].strip() else ""
 
 
 class _Example(NamedTuple):

@@ -13,12 +13,14 @@ from pydantic import create_model
 from evals.api import CompletionFn
 from evals.checks import base
 from evals.checks.answer import AnswerCheck
+from evals.checks.text import LooseCheck
 from evals.core import (
     BadPart,
     Chat,
     Doubt,
     InputError,
     JsonObject,
+    LenientIdeal,
     Params,
     Prompt,
     Reply,
@@ -36,7 +38,7 @@ from evals.data.tables import SHEET_ERRORS, column_key
 from evals.elsuite.cells import as_graded
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
-from evals.elsuite.prompting import FewShot, filled_in, input_of, with_system_prompt
+from evals.elsuite.prompting import FewShot, as_document, filled_in, input_of, with_system_prompt
 from evals.engine.order import left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
@@ -116,6 +118,8 @@ class Template(Eval):
         self._run = (run := current_scope().run) or RunState()
         # The run holds these for every eval, and a subclass need not pass them on.
         common = run.options.args.model_dump() if run else {}
+        # The config of a subclass that has its own constructor holds no defaults.
+        common |= self._loose() if self._is_from_a_registry or common.get("verbatim") else {}
         self.args: Any = validated(self.Args, common | args | {"samples_jsonl": data}, "eval.args")
         self._params = dict(self.request_defaults)
         if self.args.max_tokens:
@@ -153,10 +157,16 @@ class Template(Eval):
         return cls._inherits("run", "eval_sample", "get_samples", "aggregate")
 
     @classmethod
-    def complete_args(cls, args: JsonObject) -> JsonObject:
+    def complete_args(cls, args: JsonObject, *, is_from_a_registry: bool) -> JsonObject:
         if not cls._inherits("__init__"):
-            return super().complete_args(args)
-        return validated(cls.Args, args, "eval.args").model_dump()
+            return super().complete_args(args, is_from_a_registry=is_from_a_registry)
+        defaults = cls._loose() if is_from_a_registry else {}
+        return validated(cls.Args, defaults | args, "eval.args").model_dump()
+
+    @classmethod
+    def _loose(cls) -> JsonObject:
+        """The arguments with which it scores as openai/evals does."""
+        return dict.fromkeys(cls.Args.model_fields.keys() & {"strict"}, False)
 
     @property
     def _is_from_a_registry(self) -> bool:
@@ -237,7 +247,7 @@ class Template(Eval):
                     shown = excerpt(written(sample), 40)
                     raise InputError(f"a sample is a JSON object, not {shown}")
                 self._warn_of_sheet_error(sample)
-                self.check(sample)
+                self._check_or_warn(sample)
                 for backend in backends:
                     backend.validate_sample(sample, self._run.warn)
             except InputError as error:
@@ -245,6 +255,16 @@ class Template(Eval):
                 if isinstance(samples, Samples):
                     where = samples.where(index, error.path if isinstance(error, BadPart) else ())
                 raise InputError(f"{where}: {error}") from None
+
+    def _check_or_warn(self, sample: Row) -> None:
+        try:
+            self.check(sample)
+        except LenientIdeal as error:
+            is_loose = isinstance(self.checker, LooseCheck) and not self.checker.strict
+            if not (is_loose or self._is_data_verbatim):
+                raise
+            where = getattr(sample, "where", "A sample")
+            self._run.warn(f"{where}, and perhaps others: {error}", str(error))
 
     def _warn_of_sheet_error(self, sample: Row) -> None:
         for ideal in given if isinstance(given := sample.get("ideal"), list) else [given]:
@@ -295,7 +315,10 @@ class Template(Eval):
         chat = as_chat(question, self.args.text_role)
         if self.args.system_prompt is not None:
             chat = with_system_prompt(chat, self._system_prompt(sample))
-        return self._few_shot.add_to(chat, sample, self._run.warn) if self._few_shot else chat
+        if self._few_shot:
+            chat = self._few_shot.add_to(chat, sample, self._run.warn)
+        is_raw = isinstance(question, str) and getattr(self.completion_fn, "_continues_text", False)
+        return as_document(chat) if is_raw and not self._is_data_verbatim else chat
 
     def example(self, row: Row) -> Chat:
         """A plain row of the few-shot pool, as a question and its answer."""
