@@ -257,7 +257,7 @@ class CommonArgs(Settings):
     )
     verbatim: bool | None = setting(
         None,
-        "`true` sends chats, system prompts and criteria exactly as they are written. By default, "
+        "`true` takes chats, options, system prompts and criteria as they are written. By default, "
         "only a registry's data is taken so.",
     )
     fields: Fields = Field(default_factory=lambda: Fields.model_construct())
