@@ -74,7 +74,7 @@ CASES = [
     ({"max_cost": 0.01}, {"text": "", "cost_usd": 0.01}, True),
     ({"max_cost": 0.01}, {"text": "", "cost_usd": 0.02}, False),
     ({"max_cost": 0.01}, "It does not say.", None),
-    ({"match": "4"}, "42", True),
+    ({"match": "4"}, "42", False),
     ({"includes": "5 days", "strict": True}, "15 days", False),
     ({"fuzzy_match": "the Nile"}, "Nile!", True),
     ("exact", "the ideal", True),

@@ -128,9 +128,10 @@ def test_a_column_that_is_used_as_data_is_no_check(evals, app):
 
 def test_placeholders_that_nothing_fills_are_warned_of(evals, server, app):
     server.answer("PASS")
-    row = {"input": "Hi {{name}}", "name": "Ada", "not_contains": "{name}", "rubric": "{{name}}"}
+    row = {"input": "Hi {{name}}", "name": "Ada", "not_contains": "{name}"}
+    evals.refuses(f"{app([row | {'rubric': '{{name}}'}])} judge=j", "single braces")
     warnings = evals(f"{app([row])} judge=j").run.report["warnings"]
-    assert [w.split(": ")[1].split()[0] for w in warnings] == ["input", "not_contains", "the"]
+    assert [w.split(": ")[1].split()[0] for w in warnings] == ["input", "not_contains"]
     evals.refuses(app([row]).replace("=checks", "=match"), "use eval=checks")
 
 

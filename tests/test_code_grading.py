@@ -39,6 +39,8 @@ def scores(row, *replies):
         "def check(f):\n    return f(2) == 4",
         "def check(f):\n    assert f(0) == 0\n    return f(2) == 4\ncheck(double)",
         "import numpy\ndef check(f):\n    return numpy.int8(4) == f(2)",
+        "import numpy\nassert numpy.allclose(double(2), 4)",
+        "import numpy\nnumpy.testing.assert_array_equal([double(2)], [4])",
         "def check(f):\n    yield\n    assert f(2) == 4",
         "assert double(0) == 0\ndef test_two():\n    assert double(2) == 4",
         "assert double(0) == 0\ndef main():\n    assert double(2) == 4",

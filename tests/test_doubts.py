@@ -65,7 +65,7 @@ def test_compare_says_when_unread_replies_could_explain_the_difference(evals):
 def test_near_misses_stay_wrong_and_name_the_settings_that_take_them(evals):
     replies = " Quito", "quito", "**Quito**", "```\nQuito\n```", "`QUITO`", " Quitos", "Lima"
     cases = [*(("Quito", said, 0) for said in replies), ("It is.", "It is", 0)]
-    run = check(evals, "match", cases)
+    run = check(evals, "match", cases, "eval.args.strict=false")
     assert run.report["near_misses"] == {
         "eval.args.unwrap=true": 2,
         "eval.args.strict=true": 1,

@@ -64,7 +64,7 @@ def test_the_series_for_t_is_close():
 
 @pytest.mark.slow
 def test_a_suite_holds_its_error_rate_and_catches_a_fall():
-    assert false_verdicts(Design(27, 30, 1, 0), 60)[0] <= 0.05
+    assert false_verdicts(Design(27, 30, 1, 0), 200)[0] <= 0.05
     assert false_verdicts(Design(1, 120, 2, 20), 60)[0] <= 0.05
     assert failures(Design(1, 300, 1, 0), "no-worse", MARGIN, 200) >= 0.95
     assert failures(Design(27, 150, 1, 0), "worse", 0.35, 4) == 1

@@ -101,7 +101,8 @@ def test_a_verdict_pattern_overrides_the_rules(evals, server):
 
 def test_braces_in_a_sample_reach_the_judge_as_written(evals, server):
     server.answer("Yes")
-    evals(own_rubric(evals, [{"input": "{{a}} {completion}", "completion": '{"k": {input}}'}]))
+    row = {"input": "{{a}} {completion}", "completion": '{"k": {input}}'}
+    evals(own_rubric(evals, [row]) + " model=recorded")
     assert [r.text for r in server.requests] == ['Q: {{a}} {completion} A: {"k": {input}}']
 
 
@@ -163,8 +164,10 @@ def test_a_label_that_is_no_choice_is_warned_of(evals):
 def test_the_judge_is_shown_the_reply_that_the_user_means(evals, server):
     judging(server, lambda request: "Yes")
     line = own_rubric(evals, [{"input": "?", "completion": "old 1", "new": "new 2"}])
-    assert "The judge grades the data's own" in evals(line).err
-    done = evals(f"{line} model=recorded model.args.field=new")
+    evals.refuses(line, "would never be asked")
+    line += " model=recorded"
+    evals(line)
+    done = evals(f"{line} model.args.field=new")
     assert "data's own" not in done.err
     evals(f"""{line} "eval.args.extract='[0-9]'" """)
     assert [r.text for r in server.requests] == [f"Q: ? A: {a}" for a in ("old 1", "new 2", "1")]

@@ -174,3 +174,10 @@ def test_talk_of_secrets_is_left_alone(evals, server):
     evals.write("prompt.txt", talk)
     run = evals(f"{evals.samples(1)} eval.args.system_prompt=prompt.txt").run
     assert run.config["eval"]["args"]["system_prompt"] == run.data("match")[0]["sampled"] == talk
+
+
+def test_the_name_of_a_column_and_a_tests_pass_are_no_secrets(evals):
+    rows = [{"input": "Say a", "ideal": "a", "should_pass": "usually", "wording": "x"}]
+    run = evals(f"{evals.samples(rows)} eval.args.fields.token=wording").run
+    assert run.config["eval"]["args"]["fields"]["token"] == "wording"
+    assert run.data("sample_outcome")[0]["fields"]["should_pass"] == "usually"

@@ -32,7 +32,7 @@ def test_a_prompt_template_must_use_the_row(evals):
         evals.write("ask.txt", text)
         evals.refuses(f"{line} eval.args.prompt_template=ask.txt", "uses no field", "{input}")
     evals.write("ask.txt", "Be {tone}. {{ input }}")
-    assert "sends {{input}} as text" in evals(f"{line} eval.args.prompt_template=ask.txt").err
+    evals.refuses(f"{line} eval.args.prompt_template=ask.txt", "would send {{input}} as text")
 
 
 def test_groups_that_differ_only_in_case_or_spacing_are_warned_of(evals):

@@ -121,7 +121,7 @@ def test_a_judges_failures_are_unscored(evals, server):
         (v for n, v in verdicts.items() if f"answer-{n}" in str(r.body)), "Hmm."
     )
     rows = [{"input": "q", "completion": f"answer-{n}", "criteria": "good"} for n in range(8)]
-    line = f"{evals.samples(rows, 'classify')} modelgraded=closedqa judge=j"
+    line = f"{evals.samples(rows, 'classify')} modelgraded=closedqa judge=j model=recorded"
     report = evals(line).run.report
     assert (report["metrics"]["score"], report["samples"]["unscored"]) == (0.75, 4)
     assert report["worst_case"] == 3 / 8

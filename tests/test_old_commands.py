@@ -22,12 +22,12 @@ def test_oaieval_prints_a_command_that_does_the_same(evals, server):
         "m a.dev.v0 --registry_path reg --max_samples 2 --seed 7 --user me --no-cache "
         "--record_path logs/a.jsonl --log_to_file run.log --debug "
         "--completion_args 'temperature=0.5,stop=a, b' "
-        "--extra_eval_params 'max_tokens=9,system_prompt=Hi, ${x} é'",
+        "--extra_eval_params 'max_tokens=9,system_prompt=Hi, ${x:y} é'",
         program="oaieval",
     )
     body = server.bodies[0]
     assert (body["temperature"], body["stop"], body["max_tokens"]) == (0.5, "a, b", 9)
-    assert body["messages"][0]["content"] == "Hi, ${x} é"
+    assert body["messages"][0]["content"] == "Hi, ${x:y} é"
     assert (done.run.config["seed"], done.run.log[1]["created_by"]) == (7, "me")
     assert read_jsonl(evals.path / "logs/a.jsonl") == done.run.log
     assert (evals.path / "run.log").exists()

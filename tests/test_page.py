@@ -90,7 +90,7 @@ def test_runs_that_cannot_be_compared_are_shown_apart(evals):
 def test_reordered_rows_line_up_and_the_rest_stand_alone(evals):
     def run(*numbers):
         return evals(
-            evals.samples([{"id": n, "input": f"Say w{n}.", "ideal": "w"} for n in numbers])
+            evals.samples([{"id": n, "input": f"Say w{n}.", "ideal": f"w{n}"} for n in numbers])
         )
 
     page = Page(evals, f"{run(0, 1, 2).run} {run(2, 3, 0).run}")

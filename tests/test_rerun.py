@@ -11,7 +11,7 @@ MINE = {
         "class": "evals.elsuite.basic.match:Match",
         "args": {
             "samples_jsonl": "mine/samples.jsonl",
-            "system_prompt": "Pay ${oc.env:HOME} \\${x}",
+            "system_prompt": "Pay ${oc.env:HOME} \\${x:y}",
         },
     },
 }
@@ -27,7 +27,7 @@ def registered(evals):
 def test_a_rerun_sends_the_same_requests_though_the_yaml_is_gone(evals, server, registered):
     first = evals(f"{registered} model.params.top_p=0.3").run
     sent = server.bodies
-    assert sent[0]["messages"][0]["content"] == "Pay ${oc.env:HOME} \\${x}"
+    assert sent[0]["messages"][0]["content"] == "Pay ${oc.env:HOME} \\${x:y}"
     server.forget()
     (evals.path / "reg/evals/mine.yaml").unlink()
     done = evals(f"rerun={first}", env={"OPENAI_BASE_URL": None})
@@ -110,7 +110,7 @@ def test_a_rescore_grades_with_other_args_or_another_template(evals, server):
     no_key = {"env": {"OPENAI_API_KEY": None}}
     scores = [
         evals(f"rescore={first} {change}", **no_key).run.metrics["accuracy"]
-        for change in ("", "eval=includes", "eval=includes eval.args.strict=true")
+        for change in ("", "eval=includes eval.args.strict=false", "eval=includes")
     ]
     assert scores == [0, 1, 0]
     assert (

@@ -136,9 +136,7 @@ def test_a_missing_key_is_named(evals):
     evals.refuses("model=gpt-4", "OPENAI_API_KEY", env={"OPENAI_API_KEY": None})
 
 
-@pytest.mark.parametrize(
-    "text", ["Be brief, please.", "a=b", "Use {braces}", "Réponds", "l'eau, {x}"]
-)
+@pytest.mark.parametrize("text", ["Be brief, please.", "a=b", "Use {1}", "Réponds", "l'eau, {x:1}"])
 def test_text_that_needs_quotes_gets_a_command_that_works(evals, server, text):
     words = [*evals.samples(1).split(), f"eval.args.system_prompt={text}"]
     mended = evals.refuses(words, "quote").err.splitlines()[-1].strip()

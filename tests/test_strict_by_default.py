@@ -3,6 +3,8 @@
 import pytest
 import yaml
 
+from tests.support.server import Response
+
 LOOSE = [
     ("match", "match:Match", "4", "42"),
     ("includes", "includes:Includes", "5", "-5"),
@@ -59,6 +61,7 @@ def test_an_ideal_that_lets_wrong_replies_pass(evals, server, name, class_, idea
 
 
 def test_a_raw_prompt_stays_raw_with_examples(evals, server):
+    server.answer(Response({"choices": [{"text": " 4", "finish_reason": "stop"}]}))
     rows = [{"input": "1+1=", "ideal": "2"}, {"input": "2+2=", "ideal": "4"}]
     shots = " model.api=completions eval.args.num_few_shot=1 eval.args.few_shot_jsonl=samples.jsonl"
     evals(evals.samples(rows) + shots + " eval.args.system_prompt=Sums.")

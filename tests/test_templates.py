@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.server import calling
 
-STRICT = "eval.args.strict=true"
+STRICT, LOOSE = "eval.args.strict=true", "eval.args.strict=false"
 
 
 def graded(evals, template, cases, extra=""):
@@ -71,11 +71,11 @@ RULES = {
 
 
 @pytest.mark.parametrize("template", RULES)
-def test_loose_passes_count_by_default_and_fail_under_strict(evals, template):
+def test_loose_passes_fail_by_default_and_are_counted_otherwise(evals, template):
     cases = RULES[template]
-    run = check(evals, template, cases)
+    run = check(evals, template, cases, LOOSE)
     assert run.metrics["loose_passes"] == sum(case[2] > case[3] for case in cases)
-    check(evals, template, cases, STRICT, column=3)
+    check(evals, template, cases, column=3)
 
 
 def test_includes_can_ignore_case(evals):
@@ -103,11 +103,11 @@ def test_json_match(evals):
         (["a", "b"], '["a", "b"]', 1),
         ([], "[]", 1),
         ([[1]], "[[1]]", 0),
-        ([{"a": 1}, {"b": 2}], '[{"a": 1}, {"b": 2}]', 1),
-        ([{"a": 1}, {"b": 2}], {"b": 2}, 1),
+        ([[{"a": 1}, {"b": 2}]], '[{"a": 1}, {"b": 2}]', 1),
+        ([[{"a": 1}, {"b": 2}]], {"b": 2}, 0),
         ("[1]", ["[1]"], 1),
     ]
-    assert "equals the whole list" in check(evals, "json_match", cases).report["warnings"][0]
+    check(evals, "json_match", cases)
     evals.refuses(evals.samples([{"input": "?", "ideal": "{"}], "json_match"), "line 1", "not JSON")
 
 
@@ -152,7 +152,7 @@ def test_numeric(evals):
         ("2.5", "2½", 1),
         ("2.5", r"2\frac{1}{2}", 1),
         ("5000000", "5 million", 1),
-        ("5", "5 million", 1),
+        ("5", "5 million", 0),
         ("5 million", "5", 0),
         ("1e-9", "0", 0),
         ("0", "1e-9", 1),
@@ -204,7 +204,7 @@ def test_math(evals):
 
 
 def test_extract_picks_the_answer_out_of_a_reply(evals):
-    cases = [("B", "Answer: A? No. Answer: B", 1), ("B", "B", 0), ("", "none", 0)]
+    cases = [("B", "Answer: A? No. Answer: B", 1), ("B", "B", 0), ("none", "none", 0)]
     check(evals, "match", cases, r"""eval.args.extract="'Answer: (\w)'" """)
     check(evals, "match", [("B", "Hm.\nB", 1)], """eval.args.extract="'(.*)$'" """)
     evals.refuses("""eval.args.extract="'('" """, "not a regular expression")
@@ -251,7 +251,8 @@ def picks_paris(request):
 def test_multiple_choice_shuffles_with_the_samples_generator(evals, server, name, content):
     server.respond = picks_paris
     evals.write(name, content)
-    run = evals(f"model=m eval=multiple_choice eval.args.dataset={name}").run
+    counting = " eval.args.numbered_from=0" * name.endswith("jsonl")
+    run = evals(f"model=m eval=multiple_choice eval.args.dataset={name}{counting}").run
     assert run.metrics["accuracy"] == 1
     for number, data in enumerate(run.data("match")):
         order = [0, 1, 2]
@@ -262,7 +263,7 @@ def test_multiple_choice_shuffles_with_the_samples_generator(evals, server, name
 def test_options_that_name_others_keep_their_order(evals, server):
     server.answer("I would say Paris.")
     lasts = "Oslo", "None of the above", "Both A and B", "(a) or (b)"
-    rows = [{"input": "?", "choices": ["Rome", "Paris", last], "ideal": 1} for last in lasts * 4]
+    rows = [{"input": "?", "choices": ["Rome", "Paris", last], "ideal": "B"} for last in lasts * 4]
     line = evals.samples(rows, "multiple_choice")
     for extra, moved in ("", lasts[:1]), ("eval.args.shuffle=false", ()):
         server.requests.clear()
@@ -306,8 +307,8 @@ def test_options_that_read_two_ways_are_refused(evals):
 
 def test_an_ideal_with_white_space_is_warned_of(evals):
     line = evals.samples([{"input": "Say a", "ideal": "a "}])
-    assert "whitespace around its ideal" in evals(line).err
-    assert "whitespace" not in evals(f"{line} {STRICT}").err
+    assert "whitespace around its ideal" in evals(f"{line} {LOOSE}").err
+    assert "whitespace" not in evals(line).err
 
 
 def test_a_recorded_reply_that_is_missing_is_no_wrong_answer(evals):

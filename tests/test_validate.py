@@ -80,7 +80,7 @@ def test_a_judges_and_a_solvers_requests_count(evals):
         ),
         ("match", [{"input": "Q" * 50_000, "ideal": 1}], "model=gpt-4", "8,192 tokens: 1"),
         ("match", 2, "model.context_window=3", "window of 3 tokens: 2"),
-        ("includes", [{"input": "Q", "ideal": ["a", ""]}], "", "line 1 has an empty ideal"),
+        ("includes", [{"input": "Q", "ideal": ""}], "eval.args.strict=false", "ideal is empty"),
         ("match", 1, "eval.args.num_few_shot=1 eval.args.few_shot_jsonl=pool.jsonl", "leaks"),
         ("match", 1, "model.api_key_env=NOT_SET", "NOT_SET"),
     ],

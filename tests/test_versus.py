@@ -141,7 +141,7 @@ def test_bad_commands_are_refused(evals, server, two_runs):
 def test_battle_points_to_a_command_that_works(evals, server):
     row = {"input1": "Hi", "input2": "Hi", "completion1": "a", "completion2": "a"}
     server.respond = lambda request: "No"
-    err = evals(f"{evals.samples([row], 'classify')} modelgraded=battle judge=j").err
+    err = evals.refuses(f"{evals.samples([row], 'classify')} modelgraded=battle judge=j").err
     assert "eval=versus" in err and "model=recorded" not in err
     rows = [{"input": "Hi", "reply_a": "a", "reply_b": "a"}]
     assert evals(f"{evals.samples(rows, 'versus')} judge=j").run.report["ties"] == 1

@@ -44,7 +44,12 @@ def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> Ru
     identity = {"run_id": new_run_id(), "provenance": provenance}
     models = values.get("model"), values.get("judge"), *values["rivals"]
     has_service = any(isinstance(model, dict) and model.get("api") == "http" for model in models)
-    return validated(RunSpec, redaction.conceal(values, has_placeholders=has_service) | identity)
+    # The name of a column is no secret, whatever field it is for.
+    args = values["eval"]["args"]
+    fields = {"fields": args.pop("fields")} if "fields" in args else {}
+    values = redaction.conceal(values, has_placeholders=has_service)
+    values["eval"]["args"] |= fields
+    return validated(RunSpec, values | identity)
 
 
 def extend_import_path(registries: Iterable[str], config_dirs: Iterable[str]) -> None:

@@ -15,10 +15,12 @@ MASK = "***"
 OURS = "EVALS_SECRET_"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-#: These tokens are a tokenizer's or a list's.
-_OTHER_TOKEN = re.compile(
+#: These tokens are a tokenizer's or a list's, and these passes are a test's.
+_HARMLESS = re.compile(
     r"(^|_)(eos|bos|pad|unk|sep|cls|mask|special|start|begin|end|stop|first|last|next|top|max|per"
     r"|page|answer|target)_token$"
+    r"|(^|_)(must|should|did|does|is|to|not?|all|expect(ed)?|tests?|first|second|last"
+    r"|one|single)_pass$"
 )
 _NAME = re.compile(
     r"(pass_?(word|wd|phrase)|secret|token|authorization|cookies?|credentials?|_(pwd|pass|jwt)|dbpass"
@@ -80,7 +82,7 @@ def names_a_secret(name: str, *, is_header: bool = False) -> bool:
     words = "_".join(_WORD.findall(name)).lower()
     if is_header and _HEADER.search(name):
         return True
-    return bool(_NAME.search(words)) and not _OTHER_TOKEN.search(words)
+    return bool(_NAME.search(words)) and not _HARMLESS.search(words)
 
 
 def is_placeholder(text: str) -> bool:

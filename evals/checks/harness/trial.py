@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor"
-_LONGEST_WAIT = 2
+_LONGEST_WAIT, _MOST_USES = 2, 10_000
 
 
 class Lenient(Exception):
@@ -28,13 +28,14 @@ def try_tests(new_grading: Callable[[], Any], head: str, names: list[str], timeo
 
 def _passes(grading: Any, head: str, names: list[str], truth: bool, seconds: float) -> bool:
     """Raises what the tests raise, if the wrong code cannot be its cause."""
-    was_used = False
+    uses = 0
 
     def use() -> None:
-        nonlocal was_used
-        if not was_used:  # Tests may wait for ever for what the right code would do.
+        nonlocal uses
+        if not uses:  # Tests may wait for ever for what the right code would do.
             signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
-        was_used = True
+        if (uses := uses + 1) > _MOST_USES:  # NumPy would go on unpacking it for ever.
+            raise ValueError
 
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     grading.load([head])
@@ -44,12 +45,12 @@ def _passes(grading: Any, head: str, names: list[str], truth: bool, seconds: flo
         grading.run_tests()
     except BaseException as error:
         words = re.findall(r"\w+", traceback.extract_tb(error.__traceback__)[-1].line or "")
-        if was_used or (isinstance(error, AssertionError) and set(names).intersection(words)):
+        if uses or (isinstance(error, AssertionError) and set(names).intersection(words)):
             return False
         raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return True
+    return uses <= _MOST_USES
 
 
 def _import_all(node: ast.AST) -> None:
