@@ -34,15 +34,17 @@ def test_a_sample_is_never_its_own_example(evals, server):
     evals.refuses(f"{line} eval.args.num_few_shot=3", "only 2 examples besides")
 
 
-def test_written_examples_go_in_as_they_are_and_a_leak_is_warned_of(evals, server):
+def test_a_written_example_that_leaks_the_answer_is_passed_over(evals, server):
     example = [
         {"role": "system", "name": f"example_{who}", "content": "Say w0."}
         for who in ("user", "assistant")
     ]
-    evals.write("pool.jsonl", [{"sample": example}])
-    done = evals(evals.samples(1) + " eval.args.few_shot_jsonl=pool.jsonl eval.args.num_few_shot=1")
-    assert server.bodies[0]["messages"][:2] == example
-    assert "pool.jsonl, line 1 leaks" in done.err
+    other = [message | {"content": "Say x."} for message in example]
+    evals.write("pool.jsonl", [{"sample": example}, {"sample": other}])
+    line = evals.samples(1) + " eval.args.few_shot_jsonl=pool.jsonl eval.args.num_few_shot=1"
+    evals(line)
+    assert "pool.jsonl, line 1 leaks" in evals(f"{line} eval.args.verbatim=true").err
+    assert [request.body["messages"][:2] for request in server.requests] == [other, example]
 
 
 @pytest.mark.parametrize("name", sorted(p.stem for p in BUNDLED_CONF.glob("eval/test-*.v1.yaml")))

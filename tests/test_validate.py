@@ -81,13 +81,10 @@ def test_a_judges_and_a_solvers_requests_count(evals):
         ("match", [{"input": "Q" * 50_000, "ideal": 1}], "model=gpt-4", "8,192 tokens: 1"),
         ("match", 2, "model.context_window=3", "window of 3 tokens: 2"),
         ("includes", [{"input": "Q", "ideal": ""}], "eval.args.strict=false", "ideal is empty"),
-        ("match", 1, "eval.args.num_few_shot=1 eval.args.few_shot_jsonl=pool.jsonl", "leaks"),
         ("match", 1, "model.api_key_env=NOT_SET", "NOT_SET"),
     ],
 )
 def test_warnings(evals, template, rows, overrides, phrase):
-    example = [{"role": "user", "content": "Say w0."}, {"role": "assistant", "content": "w0."}]
-    evals.write("pool.jsonl", [{"sample": example}])
     done = evals(f"validate {evals.samples(rows, template)} {overrides} --json")
     (warning,) = done.json["warnings"]
     assert phrase in warning and warning in done.err

@@ -203,3 +203,12 @@ def test_a_fingerprint_changes_with_an_edit_and_with_nothing_else(evals, rules, 
         script = "import mine, evals.util.fingerprint as e; print(e.fingerprint(mine.f))"
         found.append(evals.python("-c", script).stdout)
     assert found[0] == found[1] != found[2]
+
+
+def test_a_milder_judge_passes_no_gate(evals, server):
+    server.respond = lambda request: "Y" if request.body["model"] == "mild" else "N"
+    rows = [{"input": f"q{n}", "criteria": "good"} for n in range(20)]
+    line = f"{evals.samples(rows, 'classify')} modelgraded=closedqa"
+    a, b = (evals(f"{line} model={name}").run for name in ("harsh", "mild"))
+    assert "different judges" in evals(f"compare {a} {b} --gate", 3).err
+    evals(f"compare {evals(f'rescore={a} judge=mild').run} {b} --gate")

@@ -4,8 +4,10 @@ from evals.checks.base import Check
 from evals.checks.near_number import NearNumber
 from evals.checks.same_math import SameMath
 from evals.checks.within_limit import MaxCost, MaxSeconds
-from evals.core import InputError
+from evals.core import InputError, Warn
 from evals.data.cells import Cell, as_number
+from evals.data.samples import Row
+from evals.data.tables import SHEET_ERRORS
 
 
 def as_graded(value: object, check: type[Check]) -> object:
@@ -18,3 +20,14 @@ def as_graded(value: object, check: type[Check]) -> object:
     if problem := value.unclear_text or (value.unclear_number if is_number else None):
         raise InputError(problem)
     return list(value.numbers) if is_number and value.numbers else value
+
+
+def warn_of_sheet_error(sample: Row, warn: Warn) -> None:
+    for ideal in given if isinstance(given := sample.get("ideal"), list) else [given]:
+        if isinstance(ideal, str) and ideal.strip() in SHEET_ERRORS:
+            warn(
+                f"{getattr(sample, 'where', 'A sample')} has {ideal.strip()} as its ideal "
+                "answer, and other rows may too. A spreadsheet saves that value when a "
+                "formula fails.",
+                f"ideal {ideal.strip()}",
+            )

@@ -6,12 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from evals.core import Chat, InputError, Prompt, Warn, excerpt
+from evals.core.spec import Fields
 from evals.data.fields import field_at, fields_at, missing_field
+from evals.data.filling import AS_TEXT, filled_from
 from evals.data.images import with_images
 from evals.data.listing import SPLITS
 from evals.data.samples import Row, examples_in, required, written
+from evals.data.tables import column_key
 from evals.prompt.base import as_chat, content_text
 from evals.prompt.placeholders import doubled, fill, placeholders
+from evals.prompt.references import FILE_URL
 
 #: Files are often named as law_dev and law_test, and are then of one kind.
 _SPLIT = re.compile(f"_(?:{'|'.join(SPLITS)})$")
@@ -62,6 +66,26 @@ def _is_message(message: object) -> bool:
     return isinstance(content, str) or "tool_calls" in message
 
 
+def refuse_file_name(asked: Prompt, name: str) -> None:
+    if isinstance(asked, str) and re.fullmatch(rf"{FILE_URL}\S+", asked):
+        raise InputError(
+            f"'{name}' names a file, which a row cannot read. Put the file's text in its "
+            "place or, to send the name itself, add eval.args.verbatim=true."
+        )
+
+
+def system_prompt_for(sample: Row, text: str, fields: Fields) -> str:
+    if "{" not in text:
+        return text
+    # "End with {answer}" describes a reply, and filling it in would give the answer away.
+    answers = {"ideal", *map(column_key, fields.paths()["ideal"]), "answer", "label"}
+    for name in (name for name in placeholders(text) if column_key(name) in answers):
+        raise InputError(
+            f"{{{name}}} in eval.args.system_prompt would tell the model the answer. {AS_TEXT}"
+        )
+    return filled_from(sample, text, "eval.args.system_prompt")
+
+
 def with_system_prompt(chat: Chat, text: str) -> Chat:
     """An empty text removes the system message."""
     first = chat[0]
@@ -103,7 +127,9 @@ class FewShot:
         args: Any,
         messages_of: Callable[[Row], Chat],
         identity_of: Callable[[Row], object],
+        *,
         reads_chats: bool,
+        is_verbatim: bool,
     ) -> None:
         """`args` are those of the template."""
         count, self._shared_field = args.num_few_shot, args.few_shot_by
@@ -115,7 +141,7 @@ class FewShot:
         self._pool, self._count = pool, count
         self._messages_of, self._identity_of = messages_of, identity_of
         self._rows = examples_in(pool, args, list(filter(None, [self._shared_field])))
-        self._rows.reads_chats = reads_chats
+        self._rows.reads_chats, self._is_verbatim = reads_chats, is_verbatim
         self._examples: dict[int, _Example] = {}
         if len(self._rows) < count:
             raise InputError(f"num_few_shot={count}, but {pool} has {len(self._rows)} examples.")
@@ -161,10 +187,11 @@ class FewShot:
         for index in indices:
             messages, identity = self._example(index)
             if identity is None:
-                # It is shown all the same, so that the score compares with openai/evals'.
-                if any(
-                    message.get("content") == chat[-1].get("content") for message in messages[:-1]
-                ):
+                asked = chat[-1].get("content")
+                if any(message.get("content") == asked for message in messages[:-1]):
+                    if not self._is_verbatim:
+                        continue
+                    # It is shown all the same, so that the score compares with openai/evals'.
                     where = self._rows.where(index)
                     warn(f"The example at {where} leaks a sample's own answer.", "leak")
             elif identity == self._identity_of(sample):

@@ -3,7 +3,6 @@
 import copy
 import functools
 import random
-import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -32,13 +31,20 @@ from evals.core import (
 from evals.core.spec import DEFAULT_SEED, CommonArgs, Pattern, setting, validated
 from evals.data.cells import Cell
 from evals.data.chats import CHAT_COLUMNS
-from evals.data.filling import AS_TEXT, filled_from, refuse_doubled
+from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, Samples, written
-from evals.data.tables import SHEET_ERRORS, column_key
-from evals.elsuite.cells import as_graded
+from evals.elsuite.cells import as_graded, warn_of_sheet_error
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
-from evals.elsuite.prompting import FewShot, as_document, filled_in, input_of, with_system_prompt
+from evals.elsuite.prompting import (
+    FewShot,
+    as_document,
+    filled_in,
+    input_of,
+    refuse_file_name,
+    system_prompt_for,
+    with_system_prompt,
+)
 from evals.engine.order import left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
@@ -46,14 +52,12 @@ from evals.eval import Eval
 from evals.metrics import half_sample_std
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
-from evals.prompt.references import FILE_URL
 from evals.record import RecorderBase, record_event, record_match, record_metrics
 from evals.store.tally import DOUBT, by_sample, sample_mean
 from evals.util.paths import BUNDLED_REGISTRY
 from evals.util.pattern import WhichMatch, extract
 
 _EXAMPLE_LENGTH = 80
-_FILE_URL = re.compile(rf"{FILE_URL}\S+")
 
 
 class TemplateArgs(CommonArgs):
@@ -128,7 +132,12 @@ class Template(Eval):
         if self.args.num_few_shot:
             pool = self.args.few_shot_jsonl and self._data_name(self.args.few_shot_jsonl)
             self._few_shot = FewShot(
-                pool, self.args, self.example, self.identity, self._reads_chats
+                pool,
+                self.args,
+                self.example,
+                self.identity,
+                reads_chats=self._reads_chats,
+                is_verbatim=self._is_data_verbatim,
             )
         has_judge = self.uses_judge or self.takes_judge
         if len(self.completion_fns) > 1 and not has_judge and self.is_declarative():
@@ -246,7 +255,7 @@ class Template(Eval):
                 if not isinstance(sample, dict):
                     shown = excerpt(written(sample), 40)
                     raise InputError(f"a sample is a JSON object, not {shown}")
-                self._warn_of_sheet_error(sample)
+                warn_of_sheet_error(sample, self._run.warn)
                 self._check_or_warn(sample)
                 for backend in backends:
                     backend.validate_sample(sample, self._run.warn)
@@ -266,44 +275,19 @@ class Template(Eval):
             where = getattr(sample, "where", "A sample")
             self._run.warn(f"{where}, and perhaps others: {error}", str(error))
 
-    def _warn_of_sheet_error(self, sample: Row) -> None:
-        for ideal in given if isinstance(given := sample.get("ideal"), list) else [given]:
-            if isinstance(ideal, str) and ideal.strip() in SHEET_ERRORS:
-                self._run.warn(
-                    f"{getattr(sample, 'where', 'A sample')} has {ideal.strip()} as its ideal "
-                    "answer, and other rows may too. A spreadsheet saves that value when a "
-                    "formula fails.",
-                    f"ideal {ideal.strip()}",
-                )
-
     # Ask
 
     def question(self, sample: Row, name: str = "input") -> Prompt:
         """The sample's own part of the prompt."""
         if not (template := self.args.prompt_template):
             asked = input_of(sample, name)
-            if isinstance(asked, str) and _FILE_URL.fullmatch(asked) and not self._is_data_verbatim:
-                raise InputError(
-                    f"'{name}' names a file, which a row cannot read. Put the file's text in its "
-                    "place or, to send the name itself, add eval.args.verbatim=true."
-                )
+            if not self._is_data_verbatim:
+                refuse_file_name(asked, name)
             return asked
         chat = filled_in(template, sample, name)
         if not self.args.verbatim:
             refuse_doubled(sample, template, "eval.args.prompt_template")
         return chat
-
-    def _system_prompt(self, sample: Row) -> str:
-        text: str = self.args.system_prompt
-        if self.args.verbatim or "{" not in text:
-            return text
-        # "End with {answer}" describes a reply, and filling it in would give the answer away.
-        answers = {"ideal", *map(column_key, self.args.fields.paths()["ideal"]), "answer", "label"}
-        for name in (name for name in placeholders(text) if column_key(name) in answers):
-            raise InputError(
-                f"{{{name}}} in eval.args.system_prompt would tell the model the answer. {AS_TEXT}"
-            )
-        return filled_from(sample, text, "eval.args.system_prompt")
 
     def prompt(self, sample: Row, name: str = "input") -> Prompt:
         return self.framed(self.question(sample, name), sample)
@@ -313,8 +297,9 @@ class Template(Eval):
         if self.args.system_prompt is None and not self._few_shot:
             return question
         chat = as_chat(question, self.args.text_role)
-        if self.args.system_prompt is not None:
-            chat = with_system_prompt(chat, self._system_prompt(sample))
+        if (text := self.args.system_prompt) is not None:
+            text = text if self.args.verbatim else system_prompt_for(sample, text, self.args.fields)
+            chat = with_system_prompt(chat, text)
         if self._few_shot:
             chat = self._few_shot.add_to(chat, sample, self._run.warn)
         is_raw = isinstance(question, str) and getattr(self.completion_fn, "_continues_text", False)

@@ -90,8 +90,11 @@ class Gate:
                 if problem := self._problem(c, quote) or self._unrefuted(suite, matchup, quote):
                     where = sentences.place(suite, Finding(contest, matchup, c), quote)
                     yield Objection(FAILED, _at(where, problem[0]), matchup, problem[1])
+            where = sentences.place(suite, Finding(contest, matchup), quote)
+            if matchup.has_two_judges:
+                reason = "A and B had different judges. Give both one, with rescore= and judge=."
+                yield Objection(FAILED, _at(where, reason), matchup)
             if short := matchup.groups_cut_short:
-                where = sentences.place(suite, Finding(contest, matchup), quote)
                 reason = (
                     f"B stopped before {quote(f'{matchup.group_field}={short[0]}')} had enough "
                     "rows to show a loss. Resume it with until=null."

@@ -161,6 +161,15 @@ class Matchup:
                 failed.append(row | {"why": NOT_RUN})
         return failed
 
+    @property
+    def has_two_judges(self) -> bool:
+        """A milder judge would pass for a better system. A model that has none judges itself."""
+        runs = self.pairing.runs
+        if not all("judge" in run.tally.spend and not run.eval_arg("metaeval") for run in runs):
+            return False
+        a, b = ((run.config.get("judge") or run.config.get("model") or {}) for run in runs)
+        return self.method.trusts_judge and a.get("name") != b.get("name")
+
     def changes(self) -> dict[str, tuple[object, object]]:
         """What differs in config, data and served model, as (A's, B's)."""
         changed = {}
