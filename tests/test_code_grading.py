@@ -46,6 +46,10 @@ def scores(row, *replies):
         "assert double(0) == 0\ndef main():\n    assert double(2) == 4",
         "def check(f):\n    assert f(2) == 4\ndef test_it():\n    check(double)",
         CASE,
+        f"assert double(0) == 0\n{CASE}unittest.main(exit=False)",
+        "assert double(0) == 0\nclass TestIt:\n    def test(self):\n        assert double(2) == 4",
+        "assert double(0) == 0\ndef run_tests(f):\n    assert f(2) == 4",
+        "assert math.isclose(double(2), 4)",
         f"{CASE}{MAIN}unittest.main()",
         "import sys\nsys.exit(0 if double(2) == 4 else 1)",
         "from solution import double as f\nassert f(2) == 4",
@@ -72,7 +76,7 @@ def test_every_test_is_run_and_read(test):
         ("assert double(2) == double(2)", "any reply would pass"),
         ("try:\n    assert double(2) == 4\nexcept Exception:\n    pass", "any reply would pass"),
         ("def check(f):\n    return [n for n in (1, 2) if f(n) != 2 * n]", "any reply would pass"),
-        (f"{CASE}unittest.main(exit=False)", "any reply would pass"),
+        ("def test_it(capsys):\n    assert double(2) == 4", "cannot run.*fixtures"),
         ("import absent\nassert double(2) == 4", "cannot run.*No module named 'absent'"),
         ("def check(f):\n    assert f(2) == 4\n    import absent", "cannot run.*absent"),
         ("assert double(2) == 4\nassert doubel(3) == 6", "cannot run.*doubel"),
@@ -144,6 +148,7 @@ def test_the_tests_keep_the_prompts_helpers_and_the_builtins(cheat, entry_point)
         (CASE, "import unittest; unittest.TestCase.assertEqual = print"),
         ("def same(a, b):\n    return a == b\nx = double(2)\nassert same(x, 4)", "same = max"),
         (f"{CASE}unittest.main()", "raise SystemExit(0)"),
+        (CASE, "import unittest; raise unittest.SkipTest"),
         ("import sys\nsys.exit(double(2) != 4)", "raise SystemExit(0)"),
     ],
 )
@@ -189,7 +194,7 @@ def test_a_rescore_does_not_replay_a_pass_that_other_rules_gave(evals, server):
     server.answer(ZERO)
     row = task("def check(f):\n    return f(2) == 4")
     run = evals(f"{evals.samples([row], 'code')} {UNSAFE}").run
-    # This is how release 1.2 named the program.
+    # This is how release 1.1 named the program.
     texts = {"part1.py": PROMPT, "part2.py": ZERO, "tests.py": f"{row['test']}\n\ncheck(double)\n"}
     old = "program:" + digest([{"name": name, "text": text} for name, text in texts.items()])
     passed = {"call": old, "data": {"ending": "passed", "reason": None}}

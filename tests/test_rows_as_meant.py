@@ -22,12 +22,16 @@ def prompts(run):
 
 
 SHAREGPT = [{"from": "human", "value": "Say yes"}, {"from": "gpt", "value": "yes"}]
+THOUGHT = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "yes"}]
 CHATS = {
     "tuning.jsonl": [{"messages": [SYSTEM, ASKED, ANSWER | {"weight": 1}]}],
     "input.jsonl": [{"input": [SYSTEM, ASKED, ANSWER]}],
     "corrected.jsonl": [{"messages": [SYSTEM, ASKED, ANSWER | {"content": "no"}], "ideal": "yes"}],
     "sharegpt.jsonl": [{"conversations": SHAREGPT, "system": "Be brief."}],
     "cell.csv": table(["input", "ideal"], [json.dumps([SYSTEM, ASKED]), "yes"]),
+    "roles.jsonl": [{"messages": [SYSTEM, ASKED, ANSWER | {"role": "Model"}]}],
+    "thought.jsonl": [{"messages": [SYSTEM, ASKED, ANSWER | {"content": THOUGHT}]}],
+    "nested.csv": table(["input"], [json.dumps({"messages": [SYSTEM, ASKED, ANSWER]})]),
     "pandas.csv": table(["id", "Messages"], [1, [SYSTEM, ASKED, ANSWER]]),
 }
 
@@ -130,6 +134,8 @@ OPTIONS = {
     "mapping": ({"choices": TEXTS, "ideal": "A"}, ""),
     "beside": ({"choices": [*TEXTS.values()], "labels": [3, 1, 2], "ideal": 1}, ""),
     "marked": ({"choices": [f"{k}) {v}" for k, v in TEXTS.items()], "ideal": "A) red"}, ""),
+    "tight": ({"choices": [f"{k}){v}" for k, v in TEXTS.items()], "ideal": "A"}, ""),
+    "brackets": ({"choices": {f"({k})": v for k, v in TEXTS.items()}, "ideal": "A"}, ""),
     "position": ({"choices": LABELLED, "ideal": 1}, "numbered_from=0"),
     "columns": (
         {"x_c": "green", "x_a": "red", "x_b": "blue", "x_d": "", "ideal": "A"},
@@ -175,7 +181,9 @@ def test_a_missing_prompt_file_is_never_the_prompt(evals, name):
     evals.refuses(f'{evals.samples()} "eval.args.system_prompt={name}"', "there is no file")
 
 
-@pytest.mark.parametrize("text", ["Answer yes/no", "Concise", "Follow the rules in README.md"])
+@pytest.mark.parametrize(
+    "text", ["Answer yes/no", "Concise", "Follow AGENTS.md", "/no_think", "Use x^{n}"]
+)
 def test_a_short_prompt_is_no_file(evals, text):
     run = evals(f"{evals.samples(1)} \"eval.args.system_prompt='{text}'\"").run
     assert prompts(run)[0][0]["content"] == text
@@ -229,3 +237,22 @@ def test_a_named_model_is_never_graded_on_the_rows_own_reply(evals):
     evals.refuses(f"{line} model=m", "never be asked", "Rename", "model=recorded")
     for more in "", "model=recorded", "model=m eval.args.metaeval=true":
         assert evals(f"{line} {more}", code=None).run.data("judged")[0]["sampled"] == "a"
+
+
+def test_labels_with_a_gap_are_refused(evals):
+    row = {"input": "?", "choices": {"A": "x", "C": "y", "D": "z"}, "ideal": "C"}
+    evals.refuses(evals.samples([row], "multiple_choice"), "leave out a letter")
+
+
+def test_json_that_is_no_chat_stays_text(evals):
+    asked = '[{"name": "Ada", "role": "admin"}] Who is it?'
+    run = evals(evals.samples(table(["input", "ideal"], [asked, "Ada"]), name="q.csv")).run
+    assert prompts(run)[0][0]["content"] == asked
+
+
+def test_a_rows_own_criteria_are_no_reference_either(evals):
+    row = {"input": "q", "completion": "a", "city": "Lima", "criteria": "Names {city}."}
+    line = evals.samples([row], "classify") + " modelgraded=closedqa model=recorded judge=j"
+    assert "Names Lima." in str(prompts(evals(line, code=None).run))
+    evals.samples([row | {"criteria": "file://tone.txt"}])
+    evals.refuses(line, "names a file")

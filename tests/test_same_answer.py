@@ -9,6 +9,7 @@ from evals.checks.contains import Contains
 from evals.checks.equals import Equals
 from evals.checks.fuzzy import Fuzzy
 from evals.checks.near_number import NearNumber
+from evals.checks.reading.choice import ChoiceReader
 from evals.checks.reading.normal import normal
 from evals.checks.reading.verdict import VerdictReader
 from evals.checks.same_math import SameMath
@@ -32,6 +33,9 @@ def passes(check, reply, ideal="", question="q"):
         ("8:30", "at 08:30", True),
         ("12", "on 3/12/2024", True),
         ("2", "1/2", False),
+        *[("2", r, True) for r in ("[1,2,3]", "v1.2.3")],
+        *[("$12", r, False) for r in ("$12k", "$12 million", "$12,34,567")],
+        ("\u200b", "clean", False),
         ("refund", "refunds", True),
         ("top secret", "top\n  secret", True),
         ("a\nb", "a b", False),
@@ -43,7 +47,8 @@ def test_a_number_is_not_found_inside_a_longer_one(part, reply, is_in):
 
 
 @pytest.mark.parametrize(
-    ("part", "reply"), [("4111", "41112222"), ("top secret", "top **secret**")]
+    ("part", "reply"),
+    [("4111", "41112222"), ("sk-1", "sk-123"), ("10.0.0", "10.0.0.15"), ("a b", "a **b**")],
 )
 def test_a_prohibition_also_finds_a_piece_of_a_long_number_and_looks_through_emphasis(part, reply):
     assert not passes(ContainsNone(value=part), reply)
@@ -75,7 +80,10 @@ def test_the_normal_form_is_stable_and_ignores_composition():
 
 
 def test_a_scale_counts_unless_the_question_is_in_it():
-    assert not any(passes(NearNumber(), reply, "5") for reply in ("5k", "5 million", "$5bn"))
+    assert not any(
+        passes(NearNumber(), reply, "5")
+        for reply in ("5k", "5 million", "$5bn", "5 млн", "5 millones", "5 lakh")
+    )
     assert passes(NearNumber(), "5k", "5000")
     assert passes(NearNumber(), "5 million", "5", "How many millions live there?")
 
@@ -99,6 +107,12 @@ EQUAL = [
     ("5", "5 m"),
     ("12", "12 apples"),
     ("2m", "2 m"),
+    (r"60\text{ mph}", r"60\text{ miles per hour}"),
+    (r"12\text{ years}", r"12\text{ years old}"),
+    (r"25^\circ C", r"25\text{ degrees Celsius}"),
+    (r"\$5", r"5\text{ USD}"),
+    (r"3\text{ p.m.}", r"3\text{ PM}"),
+    (r"5\text{ m}", r"5\text{ metros}"),
     (r"5\text{ cm}", "5 centimetres"),
     (r"5\text{ cm}", r"50\,\mathrm{mm}"),
     (r"864 \mbox{ inches}^2", r"864 \text{ square inches}"),
@@ -119,6 +133,10 @@ DIFFERENT = [
     ("5 million", "5 billion"),
     ("5", r"5 \text{ million}"),
     ("5 cm", "5 km"),
+    (r"5\text{ mW}", r"5\text{ MW}"),
+    (r"\$5", r"5\text{ cents}"),
+    (r"30^\circ", r"30\text{ rad}"),
+    (r"3\text{ p.m.}", r"3\text{ a.m.}"),
     (r"5 \text{ cm}", r"5 \text{ cm}^2"),
     (r"5 \text{ apples}", r"5 \text{ pears}"),
     *[pair for a in ("2t", "2 t", "2ab", "2c", "2m") for pair in ((a, "2"), ("2", a))],
@@ -146,3 +164,34 @@ def test_equal_and_different_mathematics():
 )
 def test_a_judges_own_box_is_no_verdict(choices, reply, verdict):
     assert VerdictReader(reply, choices).read() == verdict
+
+
+@pytest.mark.slow
+def test_a_unit_counts_wherever_the_answer_stands():
+    check = SameMath()
+    for form in "5 {}", "Answer: 5 {}", "The length is 5 {}.", "So it is $\\boxed{{5}}$ {} long.":
+        found = [passes(check, form.format(u), "5 cm") for u in ("cm", "km", "million")]
+        assert found == [True, False, False], form
+    assert passes(check, r"It is $\boxed{5}$ million.", "5000000")
+    assert passes(check, r"It is $\boxed{5}$ altogether.", "5 apples")
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Try 8.\nCheck: 8 + 2 = 10, too small.\nTry 10.\nCheck: 10 + 2 = 12 ✓\nSo x = 10.", "10"),
+        ("I get 40.\nLet me double-check: 6 × 7 = 42. So she has 42.", "42"),
+        ("Savings: $500.\nChecking: $200.\nTotal: $700", "700"),
+        ("So x = 5. Quick check: 10 + 3 = 13.", "5"),
+        ("So x = 5. Substituting back gives 2(5) + 3 = 13, as required.", "5"),
+        ("Ответ: 21\nПроверка: 21 + 4 = 25", "21"),
+        ("**Problem:** 6 rows, 7 seats each.\n**Question:** total seats?\n\n\\boxed{42}", "42"),
+    ],
+)
+def test_a_check_of_the_work_is_no_answer_and_hides_none(reply, answer):
+    assert passes(NearNumber(), reply, answer)
+
+
+@pytest.mark.parametrize("reply", ["Correta: C\nErrada: B", "C) Lima\n\nCommon mistake: Rome"])
+def test_a_later_label_does_not_overrule_a_choice(reply):
+    assert ChoiceReader(reply, ["Oslo", "Rome", "Lima"]).read().answer != "B"

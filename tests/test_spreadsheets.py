@@ -45,6 +45,7 @@ def test_cells_read_as_the_sheet_shows_them(evals):
     shown = [
         ((2134, "00000"), "02134"),
         ((-5, "000"), "-005"),
+        ((DAY, "dd.mm.yyyy"), "12.06.2027"),
         ((1.5, "0.00"), "1.50"),
         ((0.125, "0.00"), "0.13"),
         ((1234567, "#,##0"), "1,234,567"),
@@ -173,7 +174,13 @@ def test_sheets_that_are_splits_are_not_mixed(evals):
 
 @pytest.mark.parametrize(
     "last",
-    [["Total", 5], ["Grand total:"], ["Razem", "=SUM(B2:B3)"], [None, "=SUBTOTAL(109,B2:B3)"]],
+    [
+        ["Total", 5],
+        ["Grand total:"],
+        ["Total (USD)", "3 kr"],
+        ["Razem", "=SUM(B2:B3)"],
+        [None, "=SUBTOTAL(109,B2:B3)"],
+    ],
 )
 def test_a_row_of_totals_is_no_sample(evals, last):
     path = evals.write("q.xlsx", xlsx([HEADER, ["a", 2], ["b", 3], last]))
@@ -182,10 +189,35 @@ def test_a_row_of_totals_is_no_sample(evals, last):
 
 @pytest.mark.parametrize(
     "rows",
-    ["a,2\nTotal,Gesamt\n", "Total,2\nb,3\n", "sum,2\nsum,3\n", "a,2\nTotal of 1 and 1?,2\n"],
+    [
+        "a,2\nTotal,Gesamt\n",
+        "Total,2\nb,3\n",
+        "sum,2\nsum,3\n",
+        "a,2\nTotal of 1 and 1?,2\n",
+        "95,good\n50,average\n",
+    ],
 )
 def test_a_sample_is_not_taken_for_a_total(evals, rows):
     assert len(read(evals.write("q.csv", "input,ideal\n" + rows))) == 2
+
+
+def test_totals_are_named_and_a_question_about_a_sum_is_none(evals):
+    table = "input,ideal\na,2\nSubtotal,2\nb,3\nTotal,5\nAverage,2.5\n"
+    done = evals(evals.samples(table, name="q.csv"))
+    assert len(done.run.outcomes) == 2 and "as totals, the rows 3, 5, 6." in done.err
+    book = xlsx([HEADER, ["a", 2], ["b", 3], ["Both?", "=SUM(B2:B3)"]])
+    book = edited(book, b"<v />" if b"<v />" in sheet_of(book) else b"<v></v>", b"<v>5</v>")
+    assert read(evals.write("q.xlsx", book))[-1] == ("Both?", "5")
+
+
+def test_a_header_over_two_rows_is_no_sample(evals):
+    book = merged([[*HEADER, "about"], [None, None, "topic"], ["a", "b", "c"]], "A1:A2", "B1:B2")
+    assert read(evals.write("q.xlsx", book)) == [("a", "b")]
+
+
+def test_a_sheet_with_one_more_column_is_read_too(evals):
+    evals.write("q.xlsx", xlsx([["input"], ["a"]], [["input", "note"], ["b", "c"]]))
+    assert len(evals("model=m eval=replies eval.args.samples_jsonl=q.xlsx").run.outcomes) == 2
 
 
 def test_a_users_own_code_gets_the_total(evals):

@@ -14,6 +14,7 @@ from evals.data.filling import filled_from
 from evals.prompt.base import as_chat
 from evals.prompt.judging import instruction, once_more
 from evals.prompt.placeholders import fill, placeholders
+from evals.prompt.references import FILE_URL
 from evals.store.log import EventLog
 from evals.util.pattern import WhichMatch, extract
 
@@ -137,11 +138,19 @@ class Judged(Check):
         return chat
 
     def _args(self, fields: Row) -> JsonObject:
+        """With the row's own criteria, since those may have placeholders too."""
+        if not self.fills_args:
+            return self.modelgraded_spec_args
+        args = fields_at(fields, ["criteria"]) | self.modelgraded_spec_args
+        if str(args.get("criteria")).startswith(FILE_URL):
+            raise InputError(
+                "'criteria' names a file, which a row cannot read. Put its text there."
+            )
         return {
-            name: filled_from(fields, value, f"eval.args.modelgraded_spec_args.{name}")
-            if self.fills_args and isinstance(value, str)
+            name: filled_from(fields, value, f"the judge's {name}")
+            if isinstance(value, str)
             else value
-            for name, value in self.modelgraded_spec_args.items()
+            for name, value in args.items()
         }
 
     @property

@@ -17,14 +17,29 @@ _READING = LatexExtractionConfig(
     normalization_config=replace(LatexExtractionConfig().normalization_config, units=False)
 )
 _BASE_UNITS = [units.meter, units.kilogram, units.second, units.ampere, units.kelvin, units.mole]
-_UNIT_NAMES = {"in": "inch", "hr": "hour", "min": "minute", "sec": "second", "lb": "pound"}
+_DOLLAR = sympy.Symbol("dollar")
+#: What sympy lacks, or has under another name.
+_UNITS = {
+    "in": units.inch,
+    "hr": units.hour,
+    "min": units.minute,
+    "sec": units.second,
+    "lb": units.pound,
+    "mph": units.mile / units.hour,
+    "kph": units.km / units.hour,
+    "dollar": _DOLLAR,
+    "usd": _DOLLAR,
+    "cent": _DOLLAR / 100,
+    **{name: sympy.Symbol(name) for name in ("am", "pm", "fahrenheit", "euro", "week", "month")},
+}
+_PREFIXES = {"n": -9, "µ": -6, "μ": -6, "m": -3, "c": -2, "k": 3, "M": 6, "G": 9}
 _DIGITS = 50
 #: The first variable's value, and what each further one adds to it.
 _POINTS = [("7/19", 1), ("-23/11", 3), ("31/7", -5), ("-13/17", -2), (6, 5), (-9, 2), (1003, -96)]
 
 
 def compare(ideal_text: str, answer_text: str, ideal_unit: str, answer_unit: str) -> str:
-    if not (factor := _size(answer_unit) / _size(ideal_unit)).is_number:
+    if not (factor := _factor(answer_unit, ideal_unit)).is_number:
         return "different"
     ideal, answer = _parsed(ideal_text), _parsed(answer_text)
     both, is_read = f"{ideal_text} {answer_text}", len(ideal) == len(answer) == 2
@@ -92,17 +107,36 @@ def _same_function(ideal: Any, answer: Any) -> bool:
     return True
 
 
+def _factor(unit: str, other: str) -> Any:
+    """Words that are no known unit say nothing, unless they count other things: apples, pears."""
+    x, y = _size(unit), _size(other)
+    if x is not None and y is not None:
+        return x / y
+    things = {text.lower() for text in (unit, other) if re.fullmatch(r"\w+s|\w{1,3}", text)}
+    return sympy.Symbol("unlike") if x is y and len(things) == 2 else sympy.Integer(1)
+
+
 def _size(unit: str) -> Any:
-    """In base units. A word that is no known unit, such as "apples", equals only itself."""
+    """In base units. None if it has no known one."""
     unit = re.sub(r"\b(?:square|sq) (\w+)", r"\1^2", unit.replace(" per ", "/"))
     unit = re.sub(r"\bcubic (\w+)", r"\1^3", re.sub(r"(?<=[eit]t)re", "er", unit))
-    size = sympy.Integer(1)
-    for over, word, power in re.findall(r"(/)? ?([^\W\d]+)(?: ?\^ ?(-?\d))?", unit):
-        single = word.lower().removesuffix("s")
-        known = (getattr(units, name, None) for name in (word, _UNIT_NAMES.get(single, single)))
-        one = next((q for q in known if isinstance(q, units.Quantity)), sympy.Symbol(single))
-        size *= units.convert_to(one, _BASE_UNITS) ** (int(power or 1) * (-1 if over else 1))
-    return size
+    unit = re.sub(r"(?i)^([ap]) m$", r"\1m", unit)
+    sizes = [
+        one ** (int(power or 1) * (-1 if over else 1))
+        for over, word, power in re.findall(r"(/)? ?([^\W\d]+)(?: ?\^ ?(-?\d))?", unit)
+        if (one := _known(word)) is not None
+    ]
+    return units.convert_to(sympy.Mul(*sizes), _BASE_UNITS) if sizes else None
+
+
+def _known(word: str) -> Any:
+    if (single := word.lower().removesuffix("s")) in _UNITS:
+        return _UNITS[single]
+    spellings = [(word, 0), *([(word[1:], _PREFIXES[word[0]])] if word[0] in _PREFIXES else [])]
+    for name, power in [*spellings, (single, 0)]:
+        if isinstance(found := getattr(units, name, None), units.Quantity):
+            return found * sympy.Integer(10) ** power
+    return None
 
 
 def serve(seconds: float) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from evals.checks.answer import AnswerCheck, question_in
 from evals.checks.base import pass_or_fail, unread
 from evals.checks.math_workers import Finding, MathWorkers
-from evals.checks.reading.expression import ExpressionReader
+from evals.checks.reading.expression import ExpressionReader, Measured
 from evals.checks.reading.numerals import scales_in
 from evals.checks.reading.quantity import Quantity, quantity
 from evals.checks.reading.reader import Reading
@@ -39,6 +39,7 @@ class SameMath(AnswerCheck[str]):
         return ExpressionReader(reply.text, asked, was_cut=reply.was_cut).read()
 
     def grade(self, sample: Row, answer: str) -> Score:
+        answer = answer.with_unit if isinstance(answer, Measured) else answer
         findings = set()
         for ideal in map(_expression, self.ideals(sample)):
             for pair in _forms(ideal, answer, question_in(sample)):

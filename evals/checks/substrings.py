@@ -10,6 +10,8 @@ from evals.checks.values import Texts, quoted
 from evals.core import Reply, Score
 from evals.data.samples import Row
 
+_AMOUNT = re.compile(r"\W?\d{1,3}(?:\.\d\d?)?\W?")
+
 
 class _Substrings(Check):
     """Looks for each of its texts."""
@@ -21,8 +23,15 @@ class _Substrings(Check):
 
     def _found(self, reply: Reply) -> list[str]:
         forms = [normal(text, ignore_case=self.ignore_case) for text in self._forms(reply.text)]
-        wanted = ((each, normal(each, ignore_case=self.ignore_case)) for each in self.value)
-        return [each for each, part in wanted if any(self._has(text, part) for text in forms)]
+
+        def occurs(wanted: str) -> bool:
+            # A check for an unusual sign alone, such as a dash, is about that very character.
+            if not (wanted.isascii() or re.search(r"\w", wanted)):
+                return wanted in reply.text
+            part = normal(wanted, ignore_case=self.ignore_case)
+            return any(self._has(text, part) for text in forms)
+
+        return list(filter(occurs, self.value))
 
     def _forms(self, text: str) -> set[str]:
         """A space stands for any white space, but a line break only for itself."""
@@ -63,5 +72,6 @@ class ContainsNone(_Substrings):
         return super()._forms(text) | super()._forms(unwrapped(text))
 
     def _has(self, text: str, part: str) -> bool:
-        """A long run of digits may be a piece of a key or a card's number."""
-        return part in text if re.search(r"\d{4}", part) else super()._has(text, part)
+        """Digits that are no small amount may be a piece of a key or an address."""
+        words = (word for word in part.split() if re.search(r"\d", word))
+        return super()._has(text, part) if all(map(_AMOUNT.fullmatch, words)) else part in text

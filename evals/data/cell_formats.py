@@ -40,7 +40,8 @@ def as_shown(cell: Any) -> str:
         return date
     if isinstance(value, datetime.timedelta):
         value /= datetime.timedelta(days=1)
-    return _formatted(value, form)
+    # The library takes the dots of dd.mm.yyyy for decimal points.
+    return _formatted(value, re.sub(rf"({_LITERAL})|\.(?!0)", lambda m: m[1] or "\\.", form))
 
 
 def _formatted(value: object, form: str) -> str:

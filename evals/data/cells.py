@@ -1,7 +1,7 @@
 """A table's cell whose text does not say all that a check must know of it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from evals.core import InputError
@@ -15,10 +15,12 @@ _WRITTEN_WITH = {
     for mark, other in (".,", ",.")
 }
 _TOTAL = re.compile(
-    r"(?i)(grand |sub-?)?(total[es]?|totaa?lt?|sum(me|a)?|gesamt\w*|average|итого|[合总總][计計]):?"
+    r"(?i)(grand |(?P<part>sub-?))?(total[es]?|totaa?lt?|sum(me|a)?|gesamt\w*|average"
+    r"|итого|[合总總][计計])( (g[eé]n?[eé]?ral|amount|\d{4}|\(.*\)))?:?"
 )
-_FIGURE = re.compile(r"\W*(\d[\d\W]*)?")
-_LONGEST_LABEL = 3
+_FIGURE = re.compile(r"\W*(\w{0,3}\W*\d[\d\W]*\w{0,3}\W*)?")
+#: A word or two, which are no question.
+_LABEL = re.compile(r"(?=.{,20}$)[^\W\d]+( [^\W\d]+)?:?")
 
 
 class Cell(str):
@@ -85,25 +87,31 @@ def _readings(text: str) -> dict[str, str]:
     }
 
 
-def without_totals(rows: NumberedRows) -> NumberedRows:
-    """A row of totals has only figures and a short label. A formula shows it in any language.
+def without_totals(rows: NumberedRows, skip: Callable[[int], None]) -> NumberedRows:
+    """A row of totals has a label and then only figures. `skip` gets the number of each.
 
-    A label alone shows it only in the last row, and if no row above has that label as its data.
+    A subtotal shows itself, and so does "Total" beside a formula. Any other must end the table.
     """
-    held, labels = None, set[str]()
+    held: list[tuple[int, dict[str, Any]]] = []
+    labels, was_summed = set[str](), False
     for number, row in rows:
-        if held:
-            yield held
-        held = None
-        words = [cell.strip() for cell in row.values() if not _is_figure(cell)]
-        is_bare = len(words) <= 1 and len("".join(words).split()) <= _LONGEST_LABEL
-        if is_bare and any(getattr(cell, "is_total", False) for cell in row.values()):
-            continue
-        if is_bare and words and _TOTAL.fullmatch(words[0]) and words[0] not in labels:
-            labels.add(words[0])
-            held = number, row
+        first, *others = [cell for cell in row.values() if cell.strip()] or [""]
+        has_sum = any(getattr(cell, "is_total", False) for cell in row.values())
+        # A column of running totals has such a formula in every row.
+        is_summed, was_summed = has_sum and not was_summed, has_sum
+        is_bare, label = all(map(_is_figure, others)), first.strip()
+        named = _TOTAL.fullmatch(label) if is_bare else None
+        is_labelled = getattr(first, "is_total", False) or _LABEL.fullmatch(label)
+        if named and (has_sum or named["part"]):
+            skip(number)
+        elif (named and label not in labels) or (is_bare and is_summed and is_labelled):
+            labels.add(label)
+            held.append((number, row))
         else:
-            yield number, row
+            yield from [*held, (number, row)]
+            held = []
+    for number, _ in held:
+        skip(number)
 
 
 def _is_figure(cell: str) -> bool:

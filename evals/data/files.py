@@ -47,6 +47,8 @@ class Source:
     name: str = ""
     #: The title of a sheet, where several of a workbook are read.
     sheet: str | None = None
+    #: The numbers of the rows that were left out as totals.
+    totals: set[int] = field(default_factory=set, compare=False)
 
 
 class _Member(NamedTuple):

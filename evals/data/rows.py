@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-from evals.core import InputError, PartPath
+from evals.core import InputError, PartPath, excerpt
 from evals.core.spec import PASSED_ROWS
 from evals.data import tables
 from evals.data.cells import Cell, NumberedRows
@@ -71,6 +71,15 @@ class Rows:
             row = f" (in the row that starts at line {first})" * (line != first)
             return f"{part.source.location}, line {line}{row}"
         return part.where(index)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{source.location}: left out as totals, the rows "
+            f"{excerpt(', '.join(map(str, sorted(source.totals))))}."
+            for source in (part.source for part in self._parts)
+            if source.totals
+        ]
 
     def mention(self, pattern: re.Pattern[bytes]) -> bool:
         return any(part.mention(pattern) for part in self._parts)

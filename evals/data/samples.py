@@ -62,6 +62,7 @@ class Samples(Sequence[Any]):
         self._rows = open_rows(name, Layout(header, args.columns, args.records), as_written=True)
         if not len(self._rows):
             raise InputError(f"{name} is empty: it has no samples.")
+        self.warnings = self._rows.warnings
         field = args.file_field or "file"
         is_asked_for = field in (args.file_field, args.group_by, args.cluster_by, *wanted)
         self._file_field = field if is_asked_for or (name_files and self._rows.files > 1) else None

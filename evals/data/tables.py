@@ -182,7 +182,7 @@ def records(
     """In a `ragged` table a row ends at its last filled cell, and may have a note beside it."""
     named = _named(source, rows, layout, ragged)
     # A user's own code, which wants no column in particular, gets each row.
-    return without_totals(named) if layout.wanted else named
+    return without_totals(named, source.totals.add) if layout.wanted else named
 
 
 def _named(source: Source, rows: Iterable[Cells], layout: Layout, ragged: bool) -> NumberedRows:

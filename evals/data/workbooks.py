@@ -60,14 +60,17 @@ def _candidates(book: Any, source: Source, layout: Layout) -> list[Any]:
 
 
 def _chosen(tops: dict[str, list[Cells]], source: Source, layout: Layout) -> list[str]:
-    """The sheet that fits best, and any with its header or with two of the wanted columns."""
+    """The sheet that fits best, and any with the same wanted columns or with two of them."""
     fits = {title: fit_of(top, layout)[:2] for title, top in tops.items()}
     best = max(fits, key=fits.__getitem__)
     if layout.columns:
         chosen = [title for title in tops if title == best or fits[title][0]]
     else:
         headers = {title: header_in(top, layout.wanted) for title, top in tops.items()}
-        chosen = [t for t in tops if headers[t] == headers[best] or fits[t] >= (2,)]
+        needed = headers[best] & set(map(column_key, layout.wanted)) or headers[best]
+        chosen = [
+            t for t in tops if t == best or (needed and needed <= headers[t]) or fits[t] >= (2,)
+        ]
     splits = set(map(column_key, chosen)).intersection(SPLITS)
     if len(splits) > 1 or (layout.columns and chosen[1:]):
         raise InputError(
@@ -97,7 +100,7 @@ def _result(cell: Any, typed: Any, is_stale: bool) -> str:
     result.is_unsaved = is_unsaved
     own = rf"\$?{get_column_letter(typed.column)}\$?"
     result.is_total = bool(
-        re.match(rf"(?i)=(SUBTOTAL\(|(SUM|AVERAGE|COUNT)\w*\({own}\d+:{own}\d+)", formula)
+        re.match(rf"(?i)=(SUBTOTAL\(\d+,|(SUM|AVERAGE|COUNT)\w*\(){own}\d+:{own}\d+", formula)
     )
     return result
 
@@ -124,7 +127,13 @@ def _with_merged(rows: Iterator[Cells], sheet: Any) -> Iterator[Cells]:
 
 
 def _rows(source: Source, title: str, cells: list[Cells], layout: Layout) -> NumberedRows:
+    wanted = set(map(column_key, layout.wanted))
     for number, row in records(source, cells, layout, ragged=True):
+        # A header that is merged over two rows is in both.
+        if {cell.strip() == name for name, cell in row.items() if column_key(name) in wanted} == {
+            True
+        }:
+            continue
         for name, cell in row.items():
             if isinstance(cell, Cell) and cell.is_unsaved:
                 raise InputError(

@@ -16,8 +16,8 @@ from evals.util import jsonio
 _LETTERS = string.ascii_uppercase
 #: How an ideal may name the right option.
 _WAYS = {"text", "letter", "position from 0", "position from 1"}
-_LABEL_KEYS = ("label", "labels", "letter", "key", "id")
-_MARKED = re.compile(r"(?s)\s*\(?([A-Za-z])[).:]\s+(.+)")
+_LABEL_KEYS = ("label", "labels", "choice_labels", "letter", "option", "key", "id")
+_MARKED = re.compile(r"(?s)\s*\(?([A-Za-z])[).:]\s*(.+)")
 _LABEL = r"(?:\b[A-J]\b|\([a-j]\))"
 _NAMES_OTHERS = re.compile(
     r"(?i:\b(?:all|none|both|neither|any|either|each|some|one|two) of (?:the )?"
@@ -108,10 +108,16 @@ def _by_label(texts: list[str], candidates: list[object]) -> Options | None:
     if count > 2:  # Of two options, 0 and 1 more likely say which is right.
         orders.append([str(n) for n in range(count)])
     for given, bare in ways:
-        labels = [written(label).strip().upper() for label in given[:count]]
+        labels = [written(label).strip("(). ").upper() for label in given[:count]]
         for order in (order for order in orders if set(order) == set(labels)):
             ordered = [bare[labels.index(label)] for label in order]
             return Options(ordered, order, list(map(order.index, labels)))
+        if (
+            bare is texts
+            and len(set(labels) & set(_LETTERS)) == count == len(given)
+            and "A" in labels
+        ):
+            raise InputError(f"the options' labels, {', '.join(labels)}, leave out a letter.")
     return None
 
 

@@ -17,6 +17,7 @@ from evals.prompt.base import as_chat, content_text
 from evals.prompt.placeholders import doubled, fill, placeholders
 from evals.prompt.references import FILE_URL
 
+_ANSWER_FIELDS = "ideal", "answer", "label", "solution", "explanation", "rationale", "target"
 #: Files are often named as law_dev and law_test, and are then of one kind.
 _SPLIT = re.compile(f"_(?:{'|'.join(SPLITS)})$")
 
@@ -78,7 +79,7 @@ def system_prompt_for(sample: Row, text: str, fields: Fields) -> str:
     if "{" not in text:
         return text
     # "End with {answer}" describes a reply, and filling it in would give the answer away.
-    answers = {"ideal", *map(column_key, fields.paths()["ideal"]), "answer", "label"}
+    answers = {*_ANSWER_FIELDS, *map(column_key, fields.paths()["ideal"])}
     for name in (name for name in placeholders(text) if column_key(name) in answers):
         raise InputError(
             f"{{{name}}} in eval.args.system_prompt would tell the model the answer. {AS_TEXT}"

@@ -222,6 +222,8 @@ class Template(Eval):
         wanted = [*self.wanted_fields(), *(path for path in sent if "." in path)]
         samples = self._open_samples(self.args, wanted, name_files=True)
         samples.reads_chats = self._reads_chats
+        for warning in samples.warnings:
+            self._run.warn(warning)
         return samples
 
     def get_samples(self) -> list[Row]:

@@ -7,9 +7,10 @@ FILE_URL = "file://"
 
 _ENDING = r"\.(txt|md|json|j2|jinja2?|prompt|tmpl|ya?ml)"
 _NAME = re.compile(
-    rf"{FILE_URL}.*|\S+( \S+){{0,2}}{_ENDING}"
-    # No sentence is one word that has a slash, an underscore or an ending.
-    r"|(?a:[\w.~:@-]*([/\\_][\w.~:@/\\-]*|\.[A-Za-z]\w*))",
+    # A sentence that ends in a file's name starts with a capital.
+    rf"{FILE_URL}.*|[A-Z]:\\.*|(\S+|(?-i:[a-z])\S*( \S+){{1,2}}){_ENDING}"
+    # No sentence is one word that has a slash, an underscore or an ending. /no_think is a switch.
+    r"|(?!/\w+$)(?a:[\w.~:@-]*([/\\_][\w.~:@/\\-]*|\.[A-Za-z]\w*))",
     re.IGNORECASE,
 )
 

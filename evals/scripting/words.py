@@ -13,11 +13,13 @@ _TAKES_SPACES = re.compile(r"(?!(model|judge)=)[^=]+=")
 def split_overrides(text: str) -> list[str]:
     """A word that is no override of its own goes on with the value before it."""
     overrides: list[str] = []
+    is_closed = False
     for found in _WORD.finditer(text):
         word = re.sub(_QUOTED, lambda quoted: quoted[1] or quoted[2] or "", found[2])
         is_own = _STARTS_AN_OVERRIDE.match(word)
-        if overrides and not is_own and _TAKES_SPACES.match(overrides[-1]):
+        if overrides and not (is_own or is_closed) and _TAKES_SPACES.match(overrides[-1]):
             overrides[-1] += found[1] + word
         else:
             overrides.append(word)
+        is_closed = found[2][-1] in "'\"" and word != found[2]
     return overrides

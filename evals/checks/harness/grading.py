@@ -61,6 +61,9 @@ class Grading:
                 # The import may need the reply, or a line of the tests. If so, it runs again later.
                 with contextlib.suppress(Exception):
                     exec(compile(ast.Module([node], []), "import", "exec"), self._given)
+        self._failures: list[str] = []
+        if "unittest" in self._words:
+            self._listen_to_unittest()
         self._watched = list(self._library_functions())
         # What the tests bind for themselves, in any scope, means what they make it mean.
         helping = {getattr(node, "name", "") for node in self._trees["prompt.py"].body}
@@ -93,14 +96,30 @@ class Grading:
             except SystemExit as error:
                 if not self._is_success(error):
                     raise
+        for failure in self._failures:
+            raise AssertionError(failure)
         for name in self._replaced():
             raise AssertionError(f"The code replaced {name}, which the tests use.")
 
+    def _listen_to_unittest(self) -> None:
+        """The tests may run a suite and never look at its result."""
+        import unittest
+
+        def stop(result: Any, test: object) -> None:
+            traces = (trace for _, trace in result.failures + result.errors)
+            self._failures += [trace.strip().rpartition("\n")[2] for trace in traces][:1]
+
+        def skip(result: object, test: object, reason: str) -> None:
+            if _is_by_the_code(sys.exc_info()[2]):
+                self._failures.append("The code skipped a test")
+
+        for name, listener in {"stopTest": stop, "addSkip": skip}.items():
+            setattr(unittest.TestResult, name, _then(getattr(unittest.TestResult, name), listener))
+
     def _is_success(self, error: SystemExit) -> bool:
         """The tests may end with an exit code, as `unittest.main` does. The reply may not."""
-        files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
         is_by_tests = self._words & {"exit", "SystemExit", "unittest"}
-        return bool(is_by_tests) and not error.code and not any(f[:4] == "part" for f in files)
+        return bool(is_by_tests) and not error.code and not _is_by_the_code(error.__traceback__)
 
     def _library_functions(self) -> Iterator[tuple[object, str, object]]:
         """Each that the tests name in a module that they import, or in one of its classes."""
@@ -138,6 +157,14 @@ class Grading:
                 self._probed.add(kind)
             level = gc.get_referents(*(e for e in level if not issubclass(type(e), _NOT_DATA)))
         return value
+
+
+def _is_by_the_code(trace: types.TracebackType | None) -> bool:
+    return any(frame.f_code.co_filename[:4] == "part" for frame, _ in traceback.walk_tb(trace))
+
+
+def _then(first: Any, second: Any) -> Any:
+    return lambda *args: (first(*args), second(*args))[0]
 
 
 def _matches_anything(value: Any) -> bool:

@@ -57,9 +57,16 @@ class ChoiceReader(Reader[str]):
         """It gives way to a choice that the reply has made in so many words."""
         word, _, rest = text.partition(" ")  # As in "letra C".
         found = self._alone(text) or (self._alone(rest) if word[3:].isalpha() else None)
-        opening = self._letters.alone(self._text.partition("\n")[0])
-        said = {*filter(None, [opening]), *self._stated(self._text[-_BARE_REACH:])}
-        return found if found and said <= {found.answer} else None
+        if not found:
+            return None
+        first, *others = list(filter(None, self._text[-_BARE_REACH:].split("\n")))
+        earlier = filter(None, map(after_a_label, [first, *others]))
+        if set(filter(None, map(self._alone, earlier))) - {found}:
+            return _SEVERAL
+        is_a_list = others and self._listed(others[0])
+        opening = None if is_a_list else self._alone(self._text.partition("\n")[0])
+        said = {*([opening.answer] if opening else []), *self._stated(self._text[-_BARE_REACH:])}
+        return found if said <= {found.answer} else None
 
     def _marked(self, mark: Mark) -> Reading[str] | None:
         line, _, rest = mark.text.partition("\n")

@@ -4,6 +4,7 @@ import ast
 import builtins
 import functools
 import re
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -59,6 +60,9 @@ def read_task(tests: str, entry_point: str | None, prompt: str, question: str) -
     helpers: list[ast.stmt] = [node for node in functions if asked and node.name not in asked]
     helpers += [node for node in head.statements if isinstance(node, IMPORTS)]
     free = _free_names(source) - {name for node in helpers for name in binds(node)}
+    # Some benchmarks' tests count on the reply to import what they use.
+    modules = (free & sys.stdlib_module_names & set(re.findall(r"(\w+)\.\w", tests))) - asked
+    free -= modules
     unknown = free - (_BUILTINS - asked)
     if entry_point:
         wanted, open_names = {entry_point}, asked
@@ -78,7 +82,7 @@ def read_task(tests: str, entry_point: str | None, prompt: str, question: str) -
         [node.name for node in own],
         "\n".join(_starts(source, own, entry_point)),
         head.text,
-        head.only(helpers),
+        head.only(helpers) + "".join(f"import {name}\n" for name in sorted(modules)),
         frozenset(wanted),
         sorted(open_names),
         frozenset(wanted | unknown | asked),
@@ -108,7 +112,13 @@ def _free_names(source: Source) -> set[str]:
 
 def _is_test(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     asserts = any(isinstance(part, ast.Assert) for part in ast.walk(node))
-    return node.name == "check" or node.name.startswith("test") or (asserts and not node.args.args)
+    is_named = node.name == "check" or node.name.startswith("test")
+    return is_named or (asserts and (not node.args.args or _calls_its_argument(node)))
+
+
+def _calls_its_argument(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    called = {ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)}
+    return len(node.args.args) == 1 and node.args.args[0].arg in called | {"candidate"}
 
 
 def _starts(
@@ -123,10 +133,21 @@ def _starts(
             continue
         run.append(node)
         takes_function = len(node.args.posonlyargs + node.args.args) > len(node.args.defaults)
+        if takes_function and not (node.name == "check" or _calls_its_argument(node)):
+            raise InputError(
+                f"the tests cannot run, since nothing gives {node.name}() its arguments. Call it "
+                "in the tests; there is no pytest to supply fixtures."
+            )
         if takes_function and not entry_point:
             raise InputError(
                 f"the tests define {node.name}(), so the row needs an entry_point for it."
             )
         yield f"{node.name}({entry_point if takes_function else ''})"
+    for group in defined:
+        if isinstance(group, ast.ClassDef) and group.name.startswith("Test") and not group.bases:
+            names = [each.name for each in group.body if isinstance(each, FUNCTIONS)]
+            setup = "_test.setup_method(*[None][: _test.setup_method.__code__.co_argcount - 1]); "
+            for name in (name for name in names if name.startswith("test")):
+                yield f"_test = {group.name}(); {setup * ('setup_method' in names)}_test.{name}()"
     if "TestCase" in source.text and not re.search(r"\bunittest\.main\(|TestRunner", source.text):
         yield "import unittest; unittest.main()"

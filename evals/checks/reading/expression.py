@@ -18,12 +18,36 @@ _JOINT = re.compile(r"(?:,|,? (?:and|or)) ")
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!(?:sqrt|sin|cos|tan|cot|sec|csc|log|ln|exp|pi)\b)[a-zA-Z]{2,}+(?![\d^(])"
 )
+_ENDS_IN_A_NUMBER = re.compile(r"(?:[a-z] ?= ?)?(?:[-\d., {}/^]|\\(?:d?frac|sqrt|pi|times))+")
+_UNIT_AFTER = re.compile(
+    r"\}?\$* ?(?:\\[,; ] ?)?(?:\\text\{ ?)?((?:square |cubic )?[A-Za-z]++(?:(?:/| per )[a-z]++)?"
+    r"(?:\^\d|[²³])?(?:(?<=illion) [a-z]++)?)\}?\$*(?: (?:long|wide|high|tall|away))?(?:[.,]|$|\n)"
+)
+
+
+class Measured(str):
+    """A number that a word follows. The word may be no unit, so a vote counts the number alone."""
+
+    with_unit: str
 
 
 class ExpressionReader(Reader[str]):
     """Gives LaTeX: what is marked; else the whole reply, its last formula or its last number."""
 
     keeps_latex = True
+
+    def read(self) -> Reading[str]:
+        """With the unit or the scale that follows the answer, outside its box or formula."""
+        found = super().read()
+        if not (answer := found.answer) or (place := self._text.rfind(answer)) < 0:
+            return found
+        is_whole = not self._text[max(0, place - 1) : place].isdigit()
+        unit = _UNIT_AFTER.match(self._text, place + len(answer)) if is_whole else None
+        if not (unit and _ENDS_IN_A_NUMBER.fullmatch(answer)):
+            return found
+        measured = Measured(answer)
+        measured.with_unit = f"{answer} \\text{{ {unit[1]}}}"
+        return Reading(measured)
 
     def _marked(self, mark: Mark) -> Reading[str] | None:
         if mark.is_closed:

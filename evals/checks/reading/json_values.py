@@ -1,6 +1,7 @@
 """JSON as its standard has it: no NaN, and true is not 1."""
 
 import json
+import unicodedata
 from typing import Any, NoReturn
 
 from evals.util import jsonio
@@ -36,4 +37,6 @@ def same_json(a: Any, b: Any) -> bool:
         return a.keys() == b.keys() and all(same_json(a[key], b[key]) for key in a)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same_json, a, b))
+    if isinstance(a, str) and isinstance(b, str):
+        return unicodedata.normalize("NFC", a) == unicodedata.normalize("NFC", b)
     return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)

@@ -18,6 +18,13 @@ _TYPED: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (_MANTISSA + r"[eE]\+?(-?)0*(\d{1,3})(?![\w.^])", r"\1 \\times 10^{\2\3}"),
     (r"([_^])(\d+|[A-Za-z])", r"\1{\2}"),
 ]
+#: Units that are written as signs, where the answer is one number.
+_SIGNS = [
+    (r"^\\\$ ?([\d.]+)$", r"\1 \\text{ dollars}"),
+    (r"^(-?[\d.]+)(?:\^\{?\\circ\}?|°) ?(?:(?:\\text\{ ?)?C\}?)?$", r"\1 \\text{ degrees}"),
+    (r"^(-?[\d.]+)(?:\^\{?\\circ\}?|°) ?(?:\\text\{ ?)?F\}?$", r"\1 \\text{ degrees Fahrenheit}"),
+    (r"\\frac\{\\text\{ ?(\w+)\}\}\{\\text\{ ?(\w+)\}(\^\{\d\})?\}$", r"\\text{\1/\2}\3"),
+]
 _SPACE = r"(?:\s|~|\\[,;: ]|\\q?quad)"
 _IN_TEXT = r"\\(?:text|textrm|mbox|mathrm) ?\{(?![eid]\})(?:[^{}]|\{[^{}]*+\})*+\}"
 # Letters outside \text are variables, unless they are a word or a unit's usual symbol.
@@ -43,6 +50,8 @@ class Quantity(NamedTuple):
 def quantity(written: str) -> Quantity:
     for typed, latex in _TYPED:
         written = re.sub(typed, latex, written)
+    for sign, unit in _SIGNS:
+        written = re.sub(sign, unit, written)
     found = _UNIT.search(written, max(0, len(written) - _LONGEST))
     # In a formula that has variables, a lone letter at the end is one more.
     if not found or (len(found[0].strip()) == 1 and re.search("[A-Za-z]", _bare(written, found))):

@@ -21,10 +21,18 @@ _ASIDE = re.compile(
     r"|,? (?:rounded )?to \d+ (?:decimal|significant) \w+"
 )
 _CHECK = re.compile(
-    r"(?im)(?:^|(?<=\. ))(?:#### )?(?:now,? )?(?:(?:to|let me|let's|let us|(?:I|we)(?: can|'ll)) )?"
-    r"(?:quickly |also )?(?:verif(?:y|ying|ication)|(?:double[- ]|sanity )?check(?:ing)?|confirm)"
+    r"(?im)(?:^|(?<=\. ))(?:#### |\()?(?:now,? )?"
+    r"(?:(?:to|let me|let's|let us|(?:I|we)(?: can|'ll)) )?(?:quick(?:ly)? |also )?"
+    r"(?:(?:verif(?:y|ying|ication)|(?:double[- ]|sanity )?check(?:ing)?|confirm)"
     r"(?: (?:this|it|(?:our|my|the) (?:answer|result|work|solution)))?(?: (?:is|works)\b.{0,20}?)?"
-    r"(?: ?[:,]|\.?$)"
+    r"(?: ?[:,]|\.?$| by\b)|this checks out"
+    r"|(?:proof|pro(?:be|va)|v[eé]rific|comprob|провер|验证|検算|검산)\w* ?:"
+    r"|(?:plugg|substitut)ing (?:\w+ )?back\b(?=.*(?:✓|as required|as expected)))"
+)
+# One that passes a judgement is still part of the check.
+_CONCLUSION = re.compile(
+    r"(?im)(?:^|(?<=[.✓] ))(?:so|therefore|thus|hence)\b"
+    r"(?!.*\b(?:too|not|wrong|fails|holds|satisfied)\b).*\d.*\Z"
 )
 _APPROVES = re.compile(
     r"(?i)[✓✔✅]|\b(?:matches|confirm(?:s|ed)|checks out|as (?:expected|required)|verified)\b"
@@ -114,9 +122,14 @@ def without_asides(text: str) -> str:
     """Without the notes, checks and offers of more help that follow an answer."""
     if (checks := list(_CHECK.finditer(text))) and re.search(r"\d", text[: checks[-1].start()]):
         before, check = text[: checks[-1].start()], text[checks[-1].start() :]
-        # It lasts for its paragraph, or to the end if the reply ends by approving.
-        rest = re.split(r"(?<!:)\n\n", check, maxsplit=1)[1:]
-        text = before if _APPROVES.search(check.rpartition("\n")[2]) else "".join([before, *rest])
+        # It lasts to a closing conclusion, or to the end if it ends by approving, or a paragraph.
+        last = check.rpartition("\n")[2]
+        if (concluded := _CONCLUSION.search(last[-REACH:])) and not _APPROVES.search(concluded[0]):
+            text = f"{before}\n{concluded[0]}"
+        elif _APPROVES.search(last):
+            text = before
+        elif not re.match(r"(?i)checking:[^=]*\Z", check):  # That one is a bank account.
+            text = "".join([before, *re.split(r"(?<!:)\n\n", check, maxsplit=1)[1:]])
     return _ASIDE.sub("", text)
 
 

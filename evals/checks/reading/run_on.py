@@ -39,7 +39,8 @@ def _before_a_heading(reply: str, known: set[str], may_answer: Callable[[str], b
     start = 0
     for heading in _HEADING.finditer(reply):
         before = plain(reply[start : heading.start()])
-        if before and not before.endswith(":"):
+        is_restated = _HEADING.match(reply) and not start and "\n" not in before
+        if before and not before.endswith(":") and not (is_restated and not marks(before)):
             question = plain(reply[heading.end() : heading.end() + REACH]).partition("\n")[0]
             # A model that lays out its working rewords the question; one that runs on varies it.
             new_words = 1 if not may_answer(before) else _MOST_NEW_WORDS if "\n" in before else 0

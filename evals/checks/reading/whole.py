@@ -15,11 +15,15 @@ _UNSPACED = (
 _NUMERAL = "[〇零一二三四五六七八九十百千万萬亿億]"
 # A run of katakana is one word, and a run of numerals one number.
 _JOINED = re.compile(rf"[\u30a1-\u30fa\u30fc]{{2}}|(?:{_NUMERAL}|\d){_NUMERAL}|[\u0e40-\u0e44].")
-# Zeros may pad a number, and the parts of a date are numbers of their own.
+# As in can't, C++, C# and 4².
+_WORD_GOES_ON = re.compile(r"(?<=\w)(?:'t\b|\+\+|#(?!\w)|[²³])")
+# Zeros may pad a number, and the parts of a date, a version or a list are numbers of their own.
 _PADDED = re.compile(r"(?<![\w.,])0+$")
 _ZERO_CENTS = re.compile(r"\.0++(?![.,]?\d)")
-_DATE = re.compile(r"\d/\d\d?/\d")
-_NUMBER_GOES_ON = re.compile(r"[.,/]?\d|(?<!\d{4}) \d{3}(?!\d)")
+_SERIES = re.compile(r"(?<!\d)\d++([.,/])(?!\d{3}(?!\d)|\d\d,\d\d,\d{3}|\d\d,\d{3})\d++(?:\1\d++)+")
+_NUMBER_GOES_ON = re.compile(
+    r"[.,/]?\d|(?<!\d{4}) \d{3}(?!\d)|(?:k|bn| (?:thousand|[mb]illion|trillion))\b"
+)
 # A minus sign that is no hyphen, a decimal point that is no full stop, or more of the number.
 _NUMBER_BEGAN = re.compile(
     rf"(?:(?<!{SPACED_LETTER})[-\u2212\u2011\u2013]|(?<![^\W\d]|\.)\.|\d[,/]?)$"
@@ -56,22 +60,24 @@ def _is_whole(reply: str, start: int, end: int) -> bool:
         return not reply
     edges = (reply[max(0, start - 1) : start], reply[start]), (reply[end - 1], reply[end : end + 1])
     is_in_a_word = any(_is_one_word(*pair) for pair in edges if not all(map(str.isdigit, pair)))
+    is_in_a_word = is_in_a_word or bool(_WORD_GOES_ON.match(reply, end))
     return not (is_in_a_word or _cuts_a_number(reply, start, end))
 
 
 def _cuts_a_number(reply: str, start: int, end: int) -> bool:
-    def is_in_a_date(slash: int) -> bool:
-        return reply[slash] == "/" and bool(_DATE.search(reply, max(0, slash - 4), slash + 5))
+    def is_in_a_series(mark: int) -> bool:
+        near = _SERIES.finditer(reply, max(0, mark - 24), mark + 24)
+        return any(each.start() < mark < each.end() and reply[mark] == each[1] for each in near)
 
     if reply[start : start + 1].isdigit():
         padding = _PADDED.search(reply, max(0, start - 3), start) if reply[start] != "0" else None
         first = padding.start() if padding else start
-        if _NUMBER_BEGAN.search(reply, max(0, first - 2), first) and not is_in_a_date(first - 1):
+        if _NUMBER_BEGAN.search(reply, max(0, first - 2), first) and not is_in_a_series(first - 1):
             return True
     goes_on = reply[end - 1 : end].isdigit() and _NUMBER_GOES_ON.match(reply, end)
     has_point = "." in reply[max(start, end - 4) : end]
     return bool(
-        goes_on and not is_in_a_date(end) and (has_point or not _ZERO_CENTS.match(reply, end))
+        goes_on and not is_in_a_series(end) and (has_point or not _ZERO_CENTS.match(reply, end))
     )
 
 

@@ -1,8 +1,10 @@
 """From an entry such as `{contains: [a, b], name: c}` to a check."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from evals.checks.base import Check
 from evals.checks.equals import Equals
@@ -97,7 +99,8 @@ class CheckMaker:
         fields = parse_as_written(spelled_fields)
         if kind == PYTHON:
             label = written(fields["value"])
-            return OwnFunction(function=load_function(label, self._functions), label=label)
+            with contextlib.chdir(Path()):  # Its module must not move the run to other data.
+                return OwnFunction(function=load_function(label, self._functions), label=label)
         if KINDS[kind] is MeetsRubric:
             if self._judge is None:
                 raise InputError("a rubric needs a judge: add judge=MODEL.")
