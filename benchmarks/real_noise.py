@@ -49,7 +49,10 @@ def main():
     for row in get_jsonl(args.file):
         by_task.setdefault(row["task_id"], []).append(float(row["reward"]))
     rewards, generator = np.array(list(by_task.values())), np.random.default_rng(0)
-    print("| Tasks | Repeats | Gate fails | With groups of 5 | Five steady tasks collapse |")
+    print(
+        "| Tasks | Repeats | Equal: gate fails | The same, with groups of 5 "
+        "| Five tasks collapse: gate fails |"
+    )
     print("|--:" * 5 + "|")
     for tasks, repeats in DESIGNS:
         draws = [sides(generator, rewards, tasks, repeats) for _ in range(args.trials)]

@@ -204,7 +204,7 @@ def test_a_sample_is_not_taken_for_a_total(evals, rows):
 def test_totals_are_named_and_a_question_about_a_sum_is_none(evals):
     table = "input,ideal\na,2\nSubtotal,2\nb,3\nTotal,5\nAverage,2.5\n"
     done = evals(evals.samples(table, name="q.csv"))
-    assert len(done.run.outcomes) == 2 and "as totals, the rows 3, 5, 6." in done.err
+    assert len(done.run.outcomes) == 2 and "left out (row 3, 5, 6)." in done.err
     book = xlsx([HEADER, ["a", 2], ["b", 3], ["Both?", "=SUM(B2:B3)"]])
     book = edited(book, b"<v />" if b"<v />" in sheet_of(book) else b"<v></v>", b"<v>5</v>")
     assert read(evals.write("q.xlsx", book))[-1] == ("Both?", "5")

@@ -75,8 +75,8 @@ class Rows:
     @property
     def warnings(self) -> list[str]:
         return [
-            f"{source.location}: left out as totals, the rows "
-            f"{excerpt(', '.join(map(str, sorted(source.totals))))}."
+            f"{source.location}: a row of totals is no sample, so it is left out "
+            f"(row {excerpt(', '.join(map(str, sorted(source.totals))))})."
             for source in (part.source for part in self._parts)
             if source.totals
         ]
