@@ -98,7 +98,7 @@ def looks_random(text: str) -> bool:
 def may_hold_a_secret(text: str) -> bool:
     """A quick look, at prose or at JSON. Nearly every event counts its `tokens`."""
     text = text.lower()
-    return any(cue in text for cue in _CUES) or text.count("token") > text.count("tokens")
+    return any(map(text.__contains__, _CUES)) or text.count("token") > text.count("tokens")
 
 
 def spans_in(text: str, *, is_prose: bool = True) -> Iterator[tuple[int, int]]:
