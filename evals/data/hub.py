@@ -16,6 +16,11 @@ def is_hub_name(name: str) -> bool:
     return name.startswith("hf://")
 
 
+def counts_from_zero(url: str) -> bool:
+    """True for the two data sets that openai/evals knows, whose ideals are positions from 0."""
+    return url.partition("?")[0] in (f"hf://{name}" for both in TODAYS_IDS.items() for name in both)
+
+
 def load_hub_rows(url: str) -> Iterator[dict[str, Any]]:
     name, _, query = url.removeprefix("hf://").partition("?")
     # In `split=train+test` the plus is no space.

@@ -9,6 +9,7 @@ from evals.checks.likeliest_option import LikeliestOption
 from evals.checks.right_option import RightOption
 from evals.core import Chat, InputError, Prompt
 from evals.core.spec import setting
+from evals.data.hub import counts_from_zero
 from evals.data.samples import Row, Sample
 from evals.elsuite import likelihood
 from evals.elsuite.options import (
@@ -79,7 +80,8 @@ class MultipleChoice(Template):
 
     @functools.cached_property
     def _ideals(self) -> Ideals:
-        return Ideals(self._all_samples, self._options, counts_from_zero=self._is_data_verbatim)
+        is_known = self._is_data_verbatim or counts_from_zero(self.samples_jsonl or "")
+        return Ideals(self._all_samples, self._options, counts_from_zero=is_known)
 
     def _options(self, sample: Row) -> Options:
         paths = self.args.fields.paths().get("choices", ())

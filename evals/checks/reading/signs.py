@@ -49,7 +49,7 @@ _NAME = re.compile(
 )
 _NO_QUALIFIER = (None, "the", "my", "our", "a", "so", "therefore")
 _BRACKETS = re.compile(r"\[\[([^\[\]\n]{1,80})\]\]")
-_BOX = re.compile(r"(?:\$++\s?)?\\boxed\{([^{}\n]{1,80})\}(?:\s?\$++)?")
+_BOX = re.compile(r"(?:\${1,2}\s?)?\\boxed\{([^{}\n]{1,80})\}(?:\s?\$++)?")
 _OPINION = re.compile(
     r"(?i)\bI(?:'d|'ll| would| will)? (?:(?:give|rate|score|grade|award|assign)"
     r"(?: (?:it|this|that|the))?(?: (?:answer|response|reply|submission))?(?: as| with)?(?: an?)?"
