@@ -6,6 +6,7 @@ import zipfile
 
 import openpyxl
 import pytest
+import yaml
 from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from evals import get_csv
@@ -246,3 +247,14 @@ def test_only_spaces_outside_the_quotes_are_dropped(evals):
     text = 'input,ideal\n"a, ""b"" , c" ,"x" \n"two ""\n"" , lines"  ,5" \n5" ,y\n'
     wanted = [('a, "b" , c', "x"), ('two "\n" , lines', '5" '), ('5" ', "y")]
     assert read(evals.write("q.csv", text)) == wanted
+
+
+def test_a_run_from_before_verbatim_keeps_the_numbers_of_its_rows(evals):
+    sheets = [HEADER, ["a", "a"], ["Subtotal", 1], ["b", "b"]], [HEADER, ["z", "z"]]
+    evals.write("q.xlsx", xlsx(*sheets))
+    done = evals("model=m eval=match eval.args.samples_jsonl=q.xlsx eval.args.verbatim=true")
+    assert "Sheet2 is not read" in done.err and len(done.run.outcomes) == 3
+    config = done.run.config
+    del config["eval"]["args"]["verbatim"]
+    (done.run.folder / "config.yaml").write_text(yaml.safe_dump(config))
+    assert evals(f"rescore={done.run}").run.outcomes == done.run.outcomes

@@ -49,6 +49,7 @@ class Source:
     sheet: str | None = None
     #: The numbers of the rows that were left out as totals.
     totals: set[int] = field(default_factory=set, compare=False)
+    unread_sheets: list[str] = field(default_factory=list, compare=False)
 
 
 class _Member(NamedTuple):

@@ -74,10 +74,16 @@ class Rows:
 
     @property
     def warnings(self) -> list[str]:
-        return [
+        sources = [part.source for part in self._parts]
+        sheets = [
+            f"{source.location}: under eval.args.verbatim, the sheet {title} is not read."
+            for source in sources
+            for title in source.unread_sheets
+        ]
+        return sheets + [
             f"{source.location}: a row of totals is no sample, so it is left out "
             f"(row {excerpt(', '.join(map(str, sorted(source.totals))))})."
-            for source in (part.source for part in self._parts)
+            for source in sources
             if source.totals
         ]
 

@@ -59,7 +59,8 @@ class Samples(Sequence[Any]):
         self._args, self._paths = args, {field: [field] for field in (*wanted, "id")} | renamed
         self._renamed = renamed if strict else {}
         header = [paths[0] for field, paths in self._paths.items() if field != "id"]
-        self._rows = open_rows(name, Layout(header, args.columns, args.records), as_written=True)
+        layout = Layout(header, args.columns, args.records, bool(args.verbatim))
+        self._rows = open_rows(name, layout, as_written=True)
         if not len(self._rows):
             raise InputError(f"{name} is empty: it has no samples.")
         self.warnings = self._rows.warnings

@@ -54,6 +54,8 @@ class Layout(NamedTuple):
     columns: Sequence[str] | None = None
     #: The path of the rows in a JSON or YAML object, or the title of their sheet.
     records: str | None = None
+    #: One sheet and all its rows, as a run from 1.1 numbered them.
+    verbatim: bool = False
 
 
 def read_delimited(source: Source, layout: Layout) -> NumberedRows:
@@ -182,7 +184,9 @@ def records(
     """In a `ragged` table a row ends at its last filled cell, and may have a note beside it."""
     named = _named(source, rows, layout, ragged)
     # A user's own code, which wants no column in particular, gets each row.
-    return without_totals(named, source.totals.add) if layout.wanted else named
+    return (
+        without_totals(named, source.totals.add) if layout.wanted and not layout.verbatim else named
+    )
 
 
 def _named(source: Source, rows: Iterable[Cells], layout: Layout, ragged: bool) -> NumberedRows:

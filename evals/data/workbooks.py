@@ -71,6 +71,9 @@ def _chosen(tops: dict[str, list[Cells]], source: Source, layout: Layout) -> lis
         chosen = [
             t for t in tops if t == best or (needed and needed <= headers[t]) or fits[t] >= (2,)
         ]
+    if layout.verbatim:
+        source.unread_sheets.extend(title for title in chosen if title != best)
+        return [best]
     splits = set(map(column_key, chosen)).intersection(SPLITS)
     if len(splits) > 1 or (layout.columns and chosen[1:]):
         raise InputError(
