@@ -181,3 +181,20 @@ def test_the_name_of_a_column_and_a_tests_pass_are_no_secrets(evals):
     run = evals(f"{evals.samples(rows)} eval.args.fields.token=wording").run
     assert run.config["eval"]["args"]["fields"]["token"] == "wording"
     assert run.data("sample_outcome")[0]["fields"]["should_pass"] == "usually"
+
+
+def test_a_secret_that_is_a_key_or_a_number_in_extra_data(evals, app):
+    line = app(cases(1)) + " eval.args.checks=[{python:mine:sees}]"
+    extras = "{'text': 'ok', 'seen': {os.getenv('DB_PASSWORD'): 1}, 'password': 73519240 + 6}"
+    evals.write("app.py", f"import os\n\ndef answer(q):\n    return {extras}\n")
+    source = (
+        "def sees(reply, seen, password):\n    return password % 10 == 6 and '*' not in str(seen)"
+    )
+    evals.write("mine.py", source)
+    env = {"DB_PASSWORD": WORD}
+    done = evals(line, env=env)
+    assert not leaks(evals, done, WORD, "73519246")
+    again = evals(f"rescore={done.run}", env=env | {"PIN": "73519246"}).run
+    assert done.run.metrics["checks/sees"] == again.metrics["checks/sees"] == 1
+    lost = evals(f"rescore={done.run}", 1, env={"PIN": "73519246"}).run
+    assert list(lost.outcomes.values()) == ["masked_reply"]

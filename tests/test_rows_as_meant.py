@@ -256,3 +256,8 @@ def test_a_rows_own_criteria_are_no_reference_either(evals):
     assert "Names Lima." in str(prompts(evals(line, code=None).run))
     evals.samples([row | {"criteria": "file://tone.txt"}])
     evals.refuses(line, "names a file")
+
+
+def test_initials_that_could_be_labels_are_refused(evals):
+    row = {"input": "?", "choices": ["B. cereus", "A. baumannii"], "ideal": "A"}
+    evals.refuses(evals.samples([row], "multiple_choice"), "its label or an initial")

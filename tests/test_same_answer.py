@@ -10,6 +10,7 @@ from evals.checks.equals import Equals
 from evals.checks.fuzzy import Fuzzy
 from evals.checks.near_number import NearNumber
 from evals.checks.reading.choice import ChoiceReader
+from evals.checks.reading.expression import ExpressionReader
 from evals.checks.reading.normal import normal
 from evals.checks.reading.verdict import VerdictReader
 from evals.checks.same_math import SameMath
@@ -48,7 +49,13 @@ def test_a_number_is_not_found_inside_a_longer_one(part, reply, is_in):
 
 @pytest.mark.parametrize(
     ("part", "reply"),
-    [("4111", "41112222"), ("sk-1", "sk-123"), ("10.0.0", "10.0.0.15"), ("a b", "a **b**")],
+    [
+        ("4111", "41112222"),
+        ("sk-1", "sk-123"),
+        ("10.0.0", "10.0.0.15"),
+        ("a b", "a **b**"),
+        ("a b", "> a\n> b"),
+    ],
 )
 def test_a_prohibition_also_finds_a_piece_of_a_long_number_and_looks_through_emphasis(part, reply):
     assert not passes(ContainsNone(value=part), reply)
@@ -82,7 +89,7 @@ def test_the_normal_form_is_stable_and_ignores_composition():
 def test_a_scale_counts_unless_the_question_is_in_it():
     assert not any(
         passes(NearNumber(), reply, "5")
-        for reply in ("5k", "5 million", "$5bn", "5 млн", "5 millones", "5 lakh")
+        for reply in ("5k", "5 million", "$5bn", "5 млн", "5 millones", "5 lakh", "5 dozen", "5B")
     )
     assert passes(NearNumber(), "5k", "5000")
     assert passes(NearNumber(), "5 million", "5", "How many millions live there?")
@@ -133,6 +140,7 @@ DIFFERENT = [
     ("5 million", "5 billion"),
     ("5", r"5 \text{ million}"),
     ("5 cm", "5 km"),
+    (r"5\text{ km north}", r"5\text{ km south}"),
     (r"5\text{ mW}", r"5\text{ MW}"),
     (r"\$5", r"5\text{ cents}"),
     (r"30^\circ", r"30\text{ rad}"),
@@ -182,6 +190,7 @@ def test_a_unit_counts_wherever_the_answer_stands():
         ("Try 8.\nCheck: 8 + 2 = 10, too small.\nTry 10.\nCheck: 10 + 2 = 12 ✓\nSo x = 10.", "10"),
         ("I get 40.\nLet me double-check: 6 × 7 = 42. So she has 42.", "42"),
         ("Savings: $500.\nChecking: $200.\nTotal: $700", "700"),
+        ("The total is **42** apples.\n\nBreakdown:\n- Red: 30\n- Green: 12", "42"),
         ("So x = 5. Quick check: 10 + 3 = 13.", "5"),
         ("So x = 5. Substituting back gives 2(5) + 3 = 13, as required.", "5"),
         ("Ответ: 21\nПроверка: 21 + 4 = 25", "21"),
@@ -195,3 +204,17 @@ def test_a_check_of_the_work_is_no_answer_and_hides_none(reply, answer):
 @pytest.mark.parametrize("reply", ["Correta: C\nErrada: B", "C) Lima\n\nCommon mistake: Rome"])
 def test_a_later_label_does_not_overrule_a_choice(reply):
     assert ChoiceReader(reply, ["Oslo", "Rome", "Lima"]).read().answer != "B"
+
+
+def test_a_small_number_is_not_whole_in_a_time_or_a_range():
+    assert not any(passes(Contains(), reply, "4") for reply in ("4:30", "4-5", "3-4"))
+    assert passes(Contains(), "1939-1945", "1939")
+
+
+def test_an_address_is_more_than_an_at_sign():
+    check = ValidJson(schema={"format": "email"})
+    assert passes(check, '"a@b.example"') and not passes(check, '"bob at x @ y"')
+
+
+def test_a_remark_under_a_label_is_not_the_stated_formula():
+    assert ExpressionReader("The derivative is $x^2$.\n\nDomain: $x>0$").read().answer != "x>0"

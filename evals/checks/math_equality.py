@@ -32,6 +32,7 @@ _UNITS = {
     "cent": _DOLLAR / 100,
     **{name: sympy.Symbol(name) for name in ("am", "pm", "fahrenheit", "euro", "week", "month")},
 }
+_DIRECTION = r"\b(north|south|east|west|left|right|up|down)"
 _PREFIXES = {"n": -9, "µ": -6, "μ": -6, "m": -3, "c": -2, "k": 3, "M": 6, "G": 9}
 _DIGITS = 50
 #: The first variable's value, and what each further one adds to it.
@@ -111,7 +112,8 @@ def _factor(unit: str, other: str) -> Any:
     """Words that are no known unit say nothing, unless they count other things: apples, pears."""
     x, y = _size(unit), _size(other)
     if x is not None and y is not None:
-        return x / y
+        ways = [set(re.findall(_DIRECTION, text.lower())) for text in (unit, other)]
+        return sympy.Symbol("unlike") if all(ways) and ways[0] != ways[1] else x / y
     things = {text.lower() for text in (unit, other) if re.fullmatch(r"\w+s|\w{1,3}", text)}
     return sympy.Symbol("unlike") if x is y and len(things) == 2 else sympy.Integer(1)
 

@@ -69,7 +69,7 @@ class ContainsNone(_Substrings):
         return pass_or_fail(not found, f"The reply contains {quoted(found)}.")
 
     def _forms(self, text: str) -> set[str]:
-        return super()._forms(text) | super()._forms(unwrapped(text))
+        return super()._forms(text) | super()._forms(re.sub(r"(?m)^[> ]+", "", unwrapped(text)))
 
     def _has(self, text: str, part: str) -> bool:
         """Digits that are no small amount may be a piece of a key or an address."""

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -9,6 +10,7 @@ from evals.core.spec import setting
 from evals.data.samples import Row
 
 #: jsonschema passes any text as one of these, unless it has another package.
+_EMAIL = re.compile(r'(?:[^\s@]+|"[^"]*")@[^\s@]+')
 _RARE_FORMATS = (
     *("iri", "iri-reference", "idn-hostname", "uri-template"),
     *("json-pointer", "relative-json-pointer"),
@@ -55,7 +57,10 @@ def _validator(schema: JsonObject | str) -> Any:
     import referencing.jsonschema
     from jsonschema_specifications import REGISTRY
 
-    formats = jsonschema.Draft202012Validator.FORMAT_CHECKER
+    formats = jsonschema.FormatChecker()
+    formats.checkers = dict(jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers)
+    for name in "email", "idn-email":  # The library only looks for an @.
+        formats.checks(name)(lambda value: not isinstance(value, str) or _EMAIL.fullmatch(value))
     try:
         schema = parse_json(schema) if isinstance(schema, str) else schema
         validator = jsonschema.validators.validator_for(schema)

@@ -102,7 +102,14 @@ def _by_label(texts: list[str], candidates: list[object]) -> Options | None:
     """Labels are the first letters or numbers, each used once. They may also begin the texts."""
     ways = [(labels, texts) for labels in candidates if isinstance(labels, list)]
     marked = list(filter(None, map(_MARKED.fullmatch, texts)))
-    ways.append(([found[1] for found in marked], [found[2] for found in marked]))
+    letters = [found[1] for found in marked]
+    is_species = all(re.fullmatch(r"[A-Z]\. [a-z]+", text) for text in texts)
+    if is_species and letters != sorted(letters) == list(_LETTERS[: len(texts)]):
+        raise InputError(
+            f"the letter of an option such as {texts[0]!r} may be its label or an initial. Write "
+            "a label as A), or add eval.args.verbatim=true to keep the initials."
+        )
+    ways.append((letters, [found[2] for found in marked]))
     count = len(texts)
     orders = [list(_LETTERS[:count]), [str(n + 1) for n in range(count)]]
     if count > 2:  # Of two options, 0 and 1 more likely say which is right.

@@ -7,7 +7,7 @@ before its reply is used again. One that cannot be put back is lost, and that re
 import functools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,6 +74,8 @@ class Masker:
 
     def _masked(self, data: object, *, is_a_call: bool) -> object:
         parts = data if isinstance(data, dict) else {"": data}
+        if "extras" in parts:
+            parts = parts | {"extras": self._masked_beyond_texts(parts["extras"])}
         self.learn({name: part for name, part in parts.items() if name not in _WRITTEN})
         known = redaction.known() | self._own
         written = _texts([parts[name] for name in parts.keys() & _WRITTEN])
@@ -96,6 +98,19 @@ class Masker:
             for name, part in parts.items()
         }
         return masked if isinstance(data, dict) else masked[""]
+
+    def _masked_beyond_texts(self, value: object, name: str = "") -> object:
+        """An application may have a secret as a mapping's key, or a password as a number."""
+        if isinstance(value, dict):
+            return {
+                for_display(key): self._masked_beyond_texts(item, key)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._masked_beyond_texts(item, name) for item in value]
+        if type(value) is int and secrets.names_a_password(name):
+            return _stand_in(str(value)) + redaction.AS_A_NUMBER
+        return value
 
     def _unless_made_up(self, text: str) -> str:
         return text if text in self._made_up else _stand_in(text)
@@ -134,19 +149,34 @@ def unmasked(value: Any, marks: Iterable[str] | None) -> Any:
     if not marks:
         return value
     found = {redaction.stand_in(secret): secret for secret in _found(marks)}
-    return map_text(value, lambda _, text: STAND_IN.sub(lambda m: found.get(m[0], m[0]), text))
+
+    def put_back(name: str, text: str) -> Any:
+        if (mark := text.removesuffix(redaction.AS_A_NUMBER)) != text and found.get(
+            mark, ""
+        ).isdigit():
+            return int(found[mark])
+        return STAND_IN.sub(lambda each: found.get(each[0], each[0]), text)
+
+    return _with_keys(map_text(value, put_back), lambda key: put_back("", key))
+
+
+def _with_keys(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _with_keys(item, change) for key, item in value.items()}
+    return [_with_keys(item, change) for item in value] if isinstance(value, list) else value
 
 
 def has_lost_secret(value: object, marks: Iterable[str] | None) -> bool:
     """For what `unmasked` gave. A record with no list is from before there were any."""
     if marks is None:
         return _has_old_mask(value)
-    return any(mark in text for _, text in _texts(value) for mark in marks)
+    text = str(value)
+    return any(mark in text for mark in marks)
 
 
 def refuse_if_masked(value: object) -> None:
     """For what a check is about to read of a reply's extra data."""
-    marks = (mark for _, text in _texts(value) if MASK in text for mark in STAND_IN.findall(text))
+    marks = STAND_IN.findall(str(value))
     if any(_secrets.get(mark, "") is None for mark in marks):
         raise lost_secret()
 

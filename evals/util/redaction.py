@@ -24,7 +24,7 @@ _CREDENTIAL = re.compile(r"(?:^[A-Za-z]+ |\w=)([^\s;={}]+=*)(?:;|$)")
 _PLACEHOLDER = re.compile(r"(\w+=)?\{\w+\}")
 
 #: A password that is a number is saved with this after its stand-in.
-_AS_A_NUMBER = "#"
+AS_A_NUMBER = "#"
 
 _known: frozenset[str] = frozenset()
 _variables = -1
@@ -100,9 +100,9 @@ def conceal(config: Any, *, has_placeholders: bool = False) -> Any:
 def _without_numeric_passwords(value: Any, name: object = "") -> Any:
     if isinstance(value, dict):
         return {key: _without_numeric_passwords(item, key) for key, item in value.items()}
-    if type(value) is int and re.search("(?i)pass_?w(or)?d$", str(name)):
+    if type(value) is int and secrets.names_a_password(str(name)):
         register_key(str(value))
-        return kept(str(value)) + _AS_A_NUMBER
+        return kept(str(value)) + AS_A_NUMBER
     return value
 
 
@@ -214,7 +214,7 @@ def _reveal_text(name: str, text: str) -> Any:
         register_key(key := found(lambda value: stand_in(value) == mark[0]))
         return key
 
-    if number := re.fullmatch(f"({STAND_IN.pattern}){_AS_A_NUMBER}", text):
+    if number := re.fullmatch(f"({STAND_IN.pattern}){AS_A_NUMBER}", text):
         return int(found(lambda value: stand_in(value) == number[1]))
     text = STAND_IN.sub(key_for, text)
     if MASK in text and _URL.fullmatch(text):

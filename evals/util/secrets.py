@@ -85,6 +85,11 @@ def names_a_secret(name: str, *, is_header: bool = False) -> bool:
     return bool(_NAME.search(words)) and not _HARMLESS.search(words)
 
 
+def names_a_password(name: str) -> bool:
+    """Only under such a name is a number a secret. Under `token` it is more likely an id."""
+    return bool(re.search("(?i)pass_?w(or)?d$", name))
+
+
 def is_placeholder(text: str) -> bool:
     return not text.strip() or bool(_PLACEHOLDER.fullmatch(text))
 

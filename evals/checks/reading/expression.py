@@ -11,6 +11,7 @@ _SEVERAL: Reading[str] = Reading(problem="The reply gives several expressions, a
 
 _FORMULA = re.compile(r"(?<![\\$])\$++((?:\\.|[^$\\])++)\$++")
 _STATED = re.compile(r"(?:\b(?:is|are|equals|get|be)|:) (?=\$|-?\d)")
+_IS_STATED = re.compile(r"The [^$\n]{1,60} is \$[^$]++\$\.\n+[A-Za-z ]{1,30}:.*\Z")
 _NAME = re.compile(r"\\?[A-Za-z]{1,3}(?:_\{?\w\}?)?(?:\([a-z]\))?(?<!\\pi)")
 _ALIGNMENT = re.compile(r"\\(?:begin|end)\{(?:align|equation|gather)\w*\*?\}|&(?= ?=)")
 _CONCLUDES = re.compile(r"(?i)(?:so|therefore|thus|hence|finally|in conclusion|this gives)\b")
@@ -67,7 +68,8 @@ class ExpressionReader(Reader[str]):
         return None
 
     def _labelled(self, text: str) -> Reading[str] | None:
-        if self._opens_with_answer(self._text):
+        # A formula that was stated in so many words has a better claim.
+        if self._opens_with_answer(self._text) or _IS_STATED.match(self._text):
             return None
         if formulas := _formulas(text, at_start=True):
             rest = text.rpartition("$")[2]

@@ -42,7 +42,9 @@ _SETS_THE_SCENE = re.compile(
     r"(?i)(?:(?:so|therefore|thus),? )?(?:since|if|as|after|when|with|in|for|at|of|out of)\b"
 )
 _JOINED = re.compile(r"(?i)(?: [a-z]+)?,? and (?:[a-z] ?= ?)?")
-_EXPLAINS = re.compile(r"(?im)^(?:here's|here is) (?:how|why|the breakdown)|^explanation\b")
+_EXPLAINS = re.compile(
+    r"(?im)^(?:here's|here is) (?:how|why|the breakdown)|^(?:explanation|breakdown)\b"
+)
 
 
 class NumberReader(Reader[Number]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from evals.checks.reading.markdown import plain
 
 SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-SCALES |= {"hundred": 100, "lakh": 10**5, "crore": 10**7}
+SCALES |= {"dozen": 12, "hundred": 100, "lakh": 10**5, "crore": 10**7}
 _SUFFIXES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _MYRIADS = {"百": 100, "千": 10**3, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 _SMALL_WORDS = (
@@ -95,7 +95,7 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<![\d.,-])([\d.]{1,9})(?= ?(?:°[CF]?|degrees) below zero)", r"-\1"),
     (r"(?i)(?<=\d )(?:mil[lh]?i?[oóõã]\w{1,4}|mio\b|млн|миллион\w*)", "million"),
     (r"(?i)(?<=\d )(?:mill?iard\w*|mrd\b|млрд|миллиард\w*)", "billion"),
-    (r"(?<=\d)(k|bn)\b", lambda m: f" {_SUFFIXES[m[1]]}"),
+    (r"(?<=\d)(k|bn|B)\b", lambda m: f" {_SUFFIXES[m[1].lower()]}"),
     (
         r"(?<![\d.,])(?:\d{1,9}(?:\.\d{1,9})?[百千万萬亿億]{1,2}){1,4}(?:\d{1,4}(?!\d))?(?![克米瓦])",
         _in_myriads,

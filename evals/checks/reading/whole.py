@@ -59,9 +59,19 @@ def _is_whole(reply: str, start: int, end: int) -> bool:
     if start == end:
         return not reply
     edges = (reply[max(0, start - 1) : start], reply[start]), (reply[end - 1], reply[end : end + 1])
-    is_in_a_word = any(_is_one_word(*pair) for pair in edges if not all(map(str.isdigit, pair)))
-    is_in_a_word = is_in_a_word or bool(_WORD_GOES_ON.match(reply, end))
-    return not (is_in_a_word or _cuts_a_number(reply, start, end))
+    return not (
+        any(_is_one_word(*pair) for pair in edges if not all(map(str.isdigit, pair)))
+        or _WORD_GOES_ON.match(reply, end)
+        or _cuts_a_number(reply, start, end)
+        or _is_in_a_time_or_range(reply, start, end)
+    )
+
+
+def _is_in_a_time_or_range(reply: str, start: int, end: int) -> bool:
+    """As 4 is in 4:30 and 3-4. A year in 1939-1945 is still that year."""
+    before, after = reply[max(0, start - 2) : start], reply[end : end + 2]
+    is_joined = re.fullmatch(r"\d[-:]", before) or re.fullmatch(r"[-:]\d", after)
+    return bool(is_joined and re.fullmatch(r"\d{1,3}", reply[start:end]))
 
 
 def _cuts_a_number(reply: str, start: int, end: int) -> bool:
