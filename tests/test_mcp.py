@@ -64,7 +64,7 @@ def test_a_stdio_server_is_graded_by_match_and_no_call_runs_twice(evals, server)
         "Add two numbers.",
         ["a", "b"],
     )
-    assert len(noted(evals, "pids.txt")) <= 2
+    assert len(noted(evals, "pids.txt")) == 6
     server.respond = agent
     evals(f"resume={run}")
     started = noted(evals, "pids.txt")
@@ -170,3 +170,15 @@ def test_samples_that_use_two_servers_in_opposite_order_do_not_wait_for_each_oth
 )
 def test_a_server_that_cannot_start_is_refused_before_anything_is_sent(evals, entry, phrase):
     evals.refuses(using(evals, adding(1), entry), phrase)
+
+
+@pytest.mark.slow
+def test_a_sample_never_sees_what_another_left_in_a_server(evals, server):
+    source = "import itertools\nfrom mcp.server import MCPServer\n"
+    source += "server, calls = MCPServer('counter'), itertools.count(1)\n"
+    evals.write("count.py", source + "server.tool(name='n')(lambda: next(calls))\nserver.run()\n")
+    rows = [task(("n", {}), ("n", {}))] * 3
+    run = evals(
+        using(evals, rows, {"command": [sys.executable, "count.py"]}) + " concurrency=1"
+    ).run
+    assert [results(r) for r in server.requests[2::3]] == [["1", "2"]] * len(run.outcomes) != []

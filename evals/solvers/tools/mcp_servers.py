@@ -19,8 +19,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
-from evals.core import Halt, InputError, SampleError, excerpt
+from evals.core import Halt, InputError, SampleError, SampleKey, excerpt
 from evals.data.storage import scratch_file
+from evals.engine.scope import current_scope
 from evals.solvers.tools.toolbox import McpServer, RunTool, ToolResult
 from evals.util import jsonio, redaction
 
@@ -153,6 +154,10 @@ class _Connection:
         if not self.ended.done():
             self._portal.call(self._scope.cancel)
 
+    def close(self) -> None:
+        self.begin_closing()
+        wait([self.ended])
+
 
 def _as_text(part: Any) -> str:
     """A tool's message in the chat API holds text alone."""
@@ -166,7 +171,7 @@ def _key_of(server: McpServer) -> str | None:
 
 
 class McpTools:
-    """One server's tools, with a pool of connections to it."""
+    """One server's tools. No connection serves two samples, since a server may keep state."""
 
     def __init__(self, server: McpServer, timeout: float, resources: ExitStack) -> None:
         for name in filter(None, [*server.env, server.api_key_env]):
@@ -180,37 +185,50 @@ class McpTools:
         resources.callback(self._close)
         self._lock = threading.Lock()
         self._open: list[_Connection] = []
-        self._idle: list[_Connection] = []
+        #: By the sample that has used each. The one that only listed the tools has None.
+        self._idle: dict[SampleKey | None, _Connection] = {}
         self._closed = False
         try:
-            with self._connection() as connection:
+            with self._connection(None) as connection:
                 self.tools = connection.list_tools()
         except SampleError as error:
             raise InputError(str(error)) from error
 
     @contextmanager
     def borrow(self) -> Iterator[RunTool]:
-        with self._connection() as connection:
+        trial = current_scope().trial
+        with self._connection(trial.key if trial else None) as connection:
             yield connection.run
 
     @contextmanager
-    def _connection(self) -> Iterator[_Connection]:
+    def _connection(self, sample: SampleKey | None) -> Iterator[_Connection]:
         with self._lock:
             if self._closed:
                 raise Halt("Stopped.")
-            if self._idle:
-                connection = self._idle.pop()
-            else:
-                connection = _Connection(self._portal, self._server, self._timeout)
-                self._open.append(connection)
+            connection = self._idle.pop(sample, None) or self._idle.pop(None, None)
+            # The one that has been idle longest makes room for a new one.
+            stale = None if connection or not self._idle else self._idle.pop(next(iter(self._idle)))
+        if stale:
+            stale.close()
+        connection = connection or self._opened()
         try:
             yield connection
         finally:
-            if connection.broken:
-                connection.begin_closing()
-                wait([connection.ended])
-            else:
-                self._idle.append(connection)
+            with self._lock:
+                is_kept = not connection.broken and sample not in self._idle
+                if is_kept:
+                    self._idle[sample] = connection
+            if not is_kept:
+                connection.close()
+
+    def _opened(self) -> _Connection:
+        connection = _Connection(self._portal, self._server, self._timeout)
+        with self._lock:
+            if not self._closed:
+                self._open = [each for each in self._open if not each.ended.done()] + [connection]
+                return connection
+        connection.close()
+        raise Halt("Stopped.")
 
     def _close(self) -> None:
         with self._lock:
