@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evals.checks.passes_tests import PassesTests
+from evals.checks.code import PassesTests
 from evals.core import InputError, Reply
 from evals.engine.run_state import RunState
 from evals.sandbox import Sandbox

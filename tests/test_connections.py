@@ -8,7 +8,7 @@ import openai
 import pytest
 import trustme
 
-from evals.models.backends.http.transport import _lasting_socket
+from evals.models.apis.transport import _lasting_socket
 from tests.support.server import Server, failure
 from tests.support.workspace import KEY
 

@@ -5,18 +5,18 @@ import unicodedata
 
 import pytest
 
-from evals.checks.contains import Contains
+from evals.checks.contains import ContainsAll, ContainsAny, ContainsNone
 from evals.checks.equals import Equals
-from evals.checks.fuzzy import Fuzzy
-from evals.checks.near_number import NearNumber
+from evals.checks.fuzzy_match import Fuzzy
+from evals.checks.includes import Contains
+from evals.checks.json_validator import ValidJson
+from evals.checks.match import StartsWith
+from evals.checks.math import SameMath
+from evals.checks.numeric import NearNumber
 from evals.checks.reading.choice import ChoiceReader
 from evals.checks.reading.expression import ExpressionReader
 from evals.checks.reading.normal import normal
 from evals.checks.reading.verdict import VerdictReader
-from evals.checks.same_math import SameMath
-from evals.checks.starts_with import StartsWith
-from evals.checks.substrings import ContainsAll, ContainsAny, ContainsNone
-from evals.checks.valid_json import ValidJson
 from evals.core import Reply
 
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from evals.models.backends.faults import Fault
-from evals.models.backends.http.streams import ChunkStream
+from evals.models.apis.streams import ChunkStream
+from evals.models.faults import Fault
 from tests.support.server import USAGE, Response, calling, echo, failure, reply
 from tests.support.streaming import chunk, event, in_pieces, streamed
 

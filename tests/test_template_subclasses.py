@@ -6,7 +6,7 @@ from tests.support.scaling import own_eval
 
 CODE = """
 import dataclasses
-from evals.checks.contains import Contains
+from evals.checks.includes import Contains
 from evals.elsuite.basic.match import Match
 from evals.elsuite.template import Grade, Template
 

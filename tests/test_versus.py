@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from evals.checks.prefers import Prefers
+from evals.checks.versus import Prefers
 from evals.core import Reply
 from tests.support.judging import liking, shown
 from tests.support.server import calling, echo, failure

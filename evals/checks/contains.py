@@ -1,14 +1,77 @@
-from evals.checks.reading.whole import contains_whole
-from evals.checks.text import EasedCheck, LooseCheck
+"""Whether texts occur in a reply, however its characters are encoded and its lines are broken."""
+
+import re
+
+from evals.checks.base import Check, pass_or_fail
+from evals.checks.reading.markdown import unwrapped
+from evals.checks.reading.normal import normal
+from evals.checks.reading.whole import contains_with_whole_numbers
+from evals.checks.values import Texts, quoted
+from evals.core import Reply, Score
+from evals.data.samples import Row
+
+_AMOUNT = re.compile(r"\W?\d{1,3}(?:\.\d\d?)?\W?")
 
 
-class Contains(EasedCheck, LooseCheck):
-    """An ideal occurs in the reply."""
+class _Substrings(Check):
+    """Looks for each of its texts."""
 
-    miss = "The reply does not contain any ideal answer."
+    needs = ()
 
-    def fits_loosely(self, text: str, ideal: str) -> bool:
-        return ideal in text
+    value: Texts
+    ignore_case: bool = False
 
-    def fits_strictly(self, text: str, ideal: str) -> bool:
-        return contains_whole(text, ideal)
+    def _found(self, reply: Reply) -> list[str]:
+        forms = [normal(text, ignore_case=self.ignore_case) for text in self._forms(reply.text)]
+
+        def occurs(wanted: str) -> bool:
+            # A check for an unusual sign alone, such as a dash, is about that very character.
+            if not (wanted.isascii() or re.search(r"\w", wanted)):
+                return wanted in reply.text
+            part = normal(wanted, ignore_case=self.ignore_case)
+            return any(self._has(text, part) for text in forms)
+
+        return list(filter(occurs, self.value))
+
+    def _forms(self, text: str) -> set[str]:
+        """A space stands for any white space, but a line break only for itself."""
+        return {text, re.sub(r"\s+", " ", text)}
+
+    def _has(self, text: str, part: str) -> bool:
+        return contains_with_whole_numbers(text, part)
+
+
+class ContainsAll(_Substrings):
+    """Each of the texts occurs in the reply."""
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        found = self._found(reply)
+        missing = [wanted for wanted in self.value if wanted not in found]
+        return pass_or_fail(not missing, f"The reply lacks {quoted(missing)}.")
+
+
+class ContainsAny(_Substrings):
+    """At least one of the texts occurs in the reply."""
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        return pass_or_fail(
+            bool(self._found(reply)), f"The reply has none of {quoted(self.value)}."
+        )
+
+
+class ContainsNone(_Substrings):
+    """None of the texts occurs in the reply."""
+
+    is_prohibition = True
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        found = self._found(reply)
+        return pass_or_fail(not found, f"The reply contains {quoted(found)}.")
+
+    def _forms(self, text: str) -> set[str]:
+        return super()._forms(text) | super()._forms(re.sub(r"(?m)^[> ]+", "", unwrapped(text)))
+
+    def _has(self, text: str, part: str) -> bool:
+        """Digits that are no small amount may be a piece of a key or an address."""
+        words = (word for word in part.split() if re.search(r"\d", word))
+        return super()._has(text, part) if all(map(_AMOUNT.fullmatch, words)) else part in text

@@ -5,9 +5,9 @@ from evals.cli.arguments import Parser
 from evals.core import Halt, InputError
 from evals.core.spec import ModelSpec
 from evals.engine.run_state import RunOptions
-from evals.models.backends.batch.queue import ENDED
-from evals.models.backends.batch.service import Service
-from evals.models.backends.http.sender import Sender
+from evals.models.apis.sender import Sender
+from evals.models.batches.queue import ENDED
+from evals.models.batches.service import Service
 from evals.models.keys import has_moved
 from evals.store.batches import BatchRecord, running_in
 from evals.store.folder import SWEEP_FILE, job_folders, locate, read_spec

@@ -1,5 +1,5 @@
 """The class path that configs hold for `model=recorded`."""
 
-from evals.models.backends.recorded import RecordedBackend
+from evals.models.recorded import RecordedBackend
 
 RecordedCompletionFn = RecordedBackend

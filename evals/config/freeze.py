@@ -11,7 +11,7 @@ from evals.config.composer import Composer
 from evals.core import InputError, JsonObject, closest
 from evals.core.spec import EvalSpec, Provenance, RunSpec, validated
 from evals.eval import RUNNER_ARGS, Eval
-from evals.models.backends.http.backend import default_base_url
+from evals.models.apis.backend import default_base_url
 from evals.models.keys import keep_key_at_home
 from evals.prompt.references import FILE_URL, names_a_file
 from evals.store.events import new_run_id

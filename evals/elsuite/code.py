@@ -1,11 +1,11 @@
 from evals.checks import base
-from evals.checks.passes_tests import PassesTests
+from evals.checks.code import PassesTests
 from evals.core import InputError, Prompt
 from evals.core.spec import setting
 from evals.data.samples import Row
-from evals.elsuite.prompting import input_of
 from evals.elsuite.template import Template, TemplateArgs
 from evals.sandbox import Sandbox
+from evals.tasks.prompting import input_of
 
 _REQUEST = "Complete this Python function. Reply with the whole of it in one code block."
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Literal
 
 from evals.checks import base
-from evals.checks.likeliest_option import LikeliestOption
-from evals.checks.right_option import RightOption
+from evals.checks.multiple_choice import LikeliestOption, RightOption
 from evals.core import Chat, InputError, Prompt
 from evals.core.spec import setting
 from evals.data.hub import counts_from_zero
 from evals.data.samples import Row, Sample
-from evals.elsuite import likelihood
-from evals.elsuite.options import (
+from evals.elsuite.template import Template, TemplateArgs
+from evals.formatting import make_abc
+from evals.prompt.base import as_chat, content_text
+from evals.tasks import likelihood
+from evals.tasks.options import (
     Ideals,
     Options,
     first_of,
@@ -20,10 +22,7 @@ from evals.elsuite.options import (
     name_each_other,
     options_of,
 )
-from evals.elsuite.prompting import as_document
-from evals.elsuite.template import Template, TemplateArgs
-from evals.formatting import make_abc
-from evals.prompt.base import as_chat, content_text
+from evals.tasks.prompting import as_document
 from evals.util import jsonio
 
 _CLOSING = "Reply with the letter of the right option, and nothing else."

@@ -33,18 +33,8 @@ from evals.data.cells import Cell
 from evals.data.chats import CHAT_COLUMNS
 from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, Samples, written
-from evals.elsuite.cells import as_graded, warn_of_sheet_error
 from evals.elsuite.grade import Answer
 from evals.elsuite.grade import Grade as Grade
-from evals.elsuite.prompting import (
-    FewShot,
-    as_document,
-    filled_in,
-    input_of,
-    refuse_file_name,
-    system_prompt_for,
-    with_system_prompt,
-)
 from evals.engine.order import left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope
@@ -54,6 +44,16 @@ from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
 from evals.record import RecorderBase, record_event, record_match, record_metrics
 from evals.store.tally import DOUBT, by_sample, sample_mean
+from evals.tasks.cells import as_graded, warn_of_sheet_error
+from evals.tasks.prompting import (
+    FewShot,
+    as_document,
+    filled_in,
+    input_of,
+    refuse_file_name,
+    system_prompt_for,
+    with_system_prompt,
+)
 from evals.util.paths import BUNDLED_REGISTRY
 from evals.util.pattern import WhichMatch, extract
 

@@ -1,4 +1,4 @@
-from evals.checks.bleu import Bleu
+from evals.checks.translate import Bleu
 from evals.elsuite.template import Template
 
 

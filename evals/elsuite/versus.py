@@ -1,8 +1,8 @@
 import random
 from collections.abc import Collection
 
-from evals.checks.judged import JUDGE_DEFAULTS
-from evals.checks.prefers import Prefers
+from evals.checks.classify import JUDGE_DEFAULTS
+from evals.checks.versus import Prefers
 from evals.core import Chat, Halt, InputError, Reply, Score, reply_in
 from evals.core.spec import validated
 from evals.data.filling import filled_from

@@ -16,12 +16,12 @@ from evals.core.spec import RETIRED_HTTP_ARG, ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import caller
-from evals.models.backends.application.function import PythonApplication
-from evals.models.backends.application.url import UrlApplication
-from evals.models.backends.http.backend import HttpBackend, default_base_url
-from evals.models.backends.language import LanguageBackend
-from evals.models.backends.likelihood import CONTINUATIONS, Likelihood, comparable
+from evals.models.apis.backend import HttpBackend, default_base_url
+from evals.models.applications.function import PythonApplication
+from evals.models.applications.url import UrlApplication
 from evals.models.conversation import adapted
+from evals.models.language import LanguageBackend
+from evals.models.likelihood import CONTINUATIONS, Likelihood, comparable
 from evals.models.prices import Pricing
 from evals.prompt.base import CompletionPrompt, as_chat
 from evals.store.batches import BATCHES
@@ -120,11 +120,11 @@ class LanguageModel(Model):
     def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None = None) -> None:
         backend: Backend
         if spec.api == "local":
-            from evals.models.backends.local.generating import LocalBackend
+            from evals.models.local.generating import LocalBackend
 
             backend = LocalBackend(spec, section_of(role))
         elif spec.batch or (run.log.file and (run.log.file.path.parent / BATCHES).is_dir()):
-            from evals.models.backends.batch.backend import BatchBackend
+            from evals.models.batches.backend import BatchBackend
 
             backend = BatchBackend(spec, role, run, key)
         else:

@@ -10,7 +10,7 @@ from evals.data.files import DataFiles, hash_file
 from evals.engine.run_state import Participant, RunState
 from evals.engine.scope import current_scope, entering
 from evals.eval import Eval
-from evals.models.backends.function import is_free
+from evals.models.function import is_free
 from evals.models.keys import has_moved
 from evals.models.model import LanguageModel, Model
 from evals.models.prices import Pricing

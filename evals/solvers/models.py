@@ -6,7 +6,7 @@ from evals.core import Backend, InputError
 from evals.core.spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
-from evals.models.backends.function import FunctionBackend
+from evals.models.function import FunctionBackend
 from evals.models.model import Application, Model
 from evals.solvers.solver import Solver
 from evals.solvers.translation import build

@@ -11,7 +11,7 @@ from evals.core import JsonObject, Params, Reply, Request, SampleKey
 from evals.core.spec import ModelSpec
 from evals.engine.perform import perform
 from evals.engine.scope import caller
-from evals.models.backends.function import CodeBackend, is_free
+from evals.models.function import CodeBackend, is_free
 from evals.models.model import code_cache_scope
 from evals.models.prices import Pricing
 from evals.task_state import TaskState

@@ -20,14 +20,14 @@ from evals.core.spec import RunSpec
 
 PRELOADED = """
     evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
-    evals.models.backends.http.transport genai_prices.data numpy scipy.special rich.table
+    evals.models.apis.transport genai_prices.data numpy scipy.special rich.table
     rich.console filelock httpcore2 anyio._backends._asyncio tenacity sacrebleu regex
     evals.elsuite.basic.numeric evals.elsuite.modelgraded.classify evals.elsuite.multiple_choice
-    evals.models.backends.batch.service openai.resources.batches openai.resources.files
+    evals.models.batches.service openai.resources.batches openai.resources.files
     evals.analysis.page evals.cli.compare evals.cli.files evals.cli.running evals.cli.show
     evals.cli.validate evals.elsuite.checks evals.elsuite.versus evals.runner.entry
     evals.completion_fns.openai evals.completion_fns.recorded evals.cli.example
-    evals.models.backends.application.function evals.models.backends.application.url
+    evals.models.applications.function evals.models.applications.url
 """
 for _name in PRELOADED.split():
     importlib.import_module(_name)

@@ -8,7 +8,7 @@ from evals.checks.reading.json_fields import Field, split_json
 from evals.checks.reading.labels import labels_for
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.marks import REACH, corrections
-from evals.checks.reading.signs import (
+from evals.checks.reading.verdict_markers import (
     FINAL_WORDS,
     VAGUE_NAMES,
     VERDICT_NAMES,

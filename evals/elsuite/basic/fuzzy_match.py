@@ -1,4 +1,4 @@
-from evals.checks.fuzzy import Fuzzy
+from evals.checks.fuzzy_match import Fuzzy
 from evals.elsuite.template import Template
 
 

@@ -1,4 +1,4 @@
-from evals.checks.contains import Contains
+from evals.checks.includes import Contains
 from evals.elsuite.template import Template
 
 

@@ -1,4 +1,4 @@
-from evals.checks.same_json import SameJson
+from evals.checks.json_match import SameJson
 from evals.elsuite.template import Template
 
 

@@ -1,4 +1,4 @@
-from evals.checks.valid_json import ValidJson
+from evals.checks.json_validator import ValidJson
 from evals.elsuite.template import Template
 
 

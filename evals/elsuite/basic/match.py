@@ -1,4 +1,4 @@
-from evals.checks.starts_with import StartsWith
+from evals.checks.match import StartsWith
 from evals.elsuite.template import Template
 
 

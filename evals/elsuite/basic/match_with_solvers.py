@@ -1,7 +1,7 @@
 import random
 from collections.abc import Sequence
 
-from evals.checks.starts_with import StartsWith
+from evals.checks.match import StartsWith
 from evals.core import Chat, Reply
 from evals.core.spec import setting
 from evals.data.samples import Row

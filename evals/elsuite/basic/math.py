@@ -1,4 +1,4 @@
-from evals.checks.same_math import SameMath
+from evals.checks.math import SameMath
 from evals.elsuite.template import Template
 
 

@@ -1,4 +1,4 @@
-from evals.checks.near_number import NearNumber
+from evals.checks.numeric import NearNumber
 from evals.elsuite.template import Template
 
 

@@ -1,4 +1,4 @@
-from evals.checks.answered import Answered
+from evals.checks.replies import Answered
 from evals.elsuite.template import Template
 
 

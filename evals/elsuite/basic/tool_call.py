@@ -2,7 +2,7 @@ import random
 
 from evals.checks.reading.markdown import unwrapped_json
 from evals.checks.reading.tool_calls import read_calls
-from evals.checks.same_calls import SameCalls
+from evals.checks.tool_call import SameCalls
 from evals.core import Chat, InputError, JsonObject, Reply, closest, reply_in
 from evals.data.samples import Row, written
 from evals.elsuite.template import Template

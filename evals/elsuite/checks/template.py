@@ -9,11 +9,11 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator
 
 from evals.checks.base import Check, pass_or_fail
-from evals.checks.judged import JUDGE_DEFAULTS
-from evals.checks.meets_rubric import MeetsRubric
+from evals.checks.classify import JUDGE_DEFAULTS
 from evals.checks.offered import offered
-from evals.checks.own_function import OwnFunction
-from evals.checks.same_calls import SameCalls
+from evals.checks.python import OwnFunction
+from evals.checks.rubric import MeetsRubric
+from evals.checks.tool_call import SameCalls
 from evals.core import (
     BadPart,
     Chat,
@@ -31,11 +31,6 @@ from evals.core.spec import setting
 from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
-from evals.elsuite.checks.cases import Turn, turns_of
-from evals.elsuite.checks.entries import ROW_OPTIONS, CheckMaker
-from evals.elsuite.checks.kinds import COLUMN_KINDS
-from evals.elsuite.checks.named import NamedCheck
-from evals.elsuite.checks.slips import review_answers, review_fields, review_placeholders
 from evals.elsuite.code import SandboxArgs
 from evals.elsuite.template import Template
 from evals.engine.scope import current_scope
@@ -45,6 +40,11 @@ from evals.prompt.references import names_a_file
 from evals.record import RecorderBase, record_event, record_metrics
 from evals.sandbox import Sandbox
 from evals.store.tally import CHECK_PREFIX, CHECKS_HASH, PASSED
+from evals.tasks.checks.cases import Turn, turns_of
+from evals.tasks.checks.entries import ROW_OPTIONS, CheckMaker
+from evals.tasks.checks.kinds import COLUMN_KINDS
+from evals.tasks.checks.lint import review_answers, review_fields, review_placeholders
+from evals.tasks.checks.named import NamedCheck
 from evals.util import jsonio
 from evals.util.fingerprint import fingerprint
 

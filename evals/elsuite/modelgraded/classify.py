@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from evals.api import CompletionFn
-from evals.checks.judged import JUDGE_DEFAULTS, Judged
+from evals.checks.classify import JUDGE_DEFAULTS, Judged
 from evals.core import Chat, InputError, JsonObject, Reply, reply_in
 from evals.core.spec import Rubric, setting
 from evals.data.fields import missing_field

@@ -15,10 +15,10 @@ from typing import Any
 from evals.config import overrides as grammar
 from evals.config.composer import plain_loader
 from evals.core import InputError, excerpt
+from evals.runner.early_stopping import Heat, heats
 from evals.runner.parallel.mailbox import LAUNCH, Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import Task
-from evals.runner.race import Heat, heats
 from evals.runner.result import BAD_INPUT, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.runner.unit import LOST, NOT_RUN, Unit
 from evals.util import redaction

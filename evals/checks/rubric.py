@@ -1,0 +1,72 @@
+from collections.abc import Callable
+from dataclasses import replace
+
+from evals.checks.base import Check, pass_or_fail, unscored
+from evals.checks.classify import Judged
+from evals.checks.offered import offered
+from evals.checks.values import Text
+from evals.core import Chat, Reply, SampleError, Score, closest, excerpt, excerpt_of_end
+from evals.core.spec import Rubric
+from evals.data.fields import Row, fields_at
+from evals.data.filling import shown
+from evals.prompt.judging import pass_or_fail_question, without_echo
+from evals.prompt.placeholders import fill, placeholders
+from evals.store.masking import refuse_if_masked
+
+_AS_IT_STANDS = Rubric(
+    name="rubric",
+    prompt="{question}",
+    choice_strings=["PASS", "FAIL"],
+    input_outputs={},
+    choice_scores={"PASS": 1, "FAIL": 0},
+)
+
+
+class MeetsRubric(Check):
+    """A judge says that the reply meets a requirement."""
+
+    needs = ()
+
+    value: Text
+    judge: Callable[[Chat], Reply]
+    #: True where replies are stand-ins, which have no extras and no verdict.
+    is_preview: bool = False
+
+    def __call__(self, sample: Row, reply: Reply) -> Score:
+        said: list[Reply] = []
+
+        def ask(chat: Chat) -> Reply:
+            said.append(answer := self.judge(chat))
+            return replace(answer, texts=[without_echo(answer.text, reply.text)])
+
+        refuse_if_masked(requirement := self._requirement(sample, reply))
+        question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)
+        judged = Judged(rubric=_AS_IT_STANDS, judge=ask, asks_again=not self.is_preview)
+        verdict = judged({"question": question}, Reply([""]))
+        words = excerpt_of_end(said[0].text, 240)
+        if verdict.value is None:
+            score = unscored(f"The judge gave no verdict: {words or '(empty)'}")
+        else:
+            score = pass_or_fail(verdict.correct, f"The judge says: {words}")
+        score.doubts = verdict.doubts
+        return score
+
+    def lacking(self, known: Row) -> str | None:
+        """Why its placeholders cannot be filled from these values, if they cannot."""
+        names = placeholders(self.value)
+        found = fields_at(known, names)
+        for name in (name for name in names if name not in found):
+            rubric = excerpt(self.value, 50)
+            return f"nothing fills {{{name}}} in the rubric {rubric!r}.{closest(name, known)}"
+        return None
+
+    def _requirement(self, sample: Row, reply: Reply) -> str:
+        values = offered(sample, reply)
+        if (problem := self.lacking(values)) and not self.is_preview:
+            raise SampleError(
+                "missing_field",
+                f"In the row and what the application returned, {problem} If the rubric is at "
+                "fault, correct it and use rescore=.",
+            )
+        found = fields_at(values, names := placeholders(self.value))
+        return fill(self.value, {name: shown(found.get(name)) for name in names})

@@ -1,0 +1,110 @@
+"""Translating chat requests to OpenAI's Responses API, and its replies back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evals.core import JsonObject
+from evals.models.answers import Choice
+from evals.models.conversation import with_real_role
+from evals.prompt.base import content_text
+
+_FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
+#: The chat API's parameters that this one keeps inside an object.
+NESTED = {
+    "reasoning_effort": ("reasoning", "effort"),
+    "response_format": ("text", "format"),
+    "verbosity": ("text", "verbosity"),
+}
+# On a tool call: the output items that led up to it, which the model needs to see again.
+_LEAD_UP = "preceded_by"
+
+
+def request(chat: list[JsonObject], params: JsonObject) -> JsonObject:
+    # An input item has no `name`, so an example would otherwise lose its speaker.
+    items = [item for message in chat for item in _items(with_real_role(message))]
+    body: JsonObject = {"input": items, "store": False, **params}
+    if "tools" in body:
+        body["tools"] = [_tool(tool) for tool in body["tools"]]
+    for name in body.keys() & {"tool_choice", "response_format"}:
+        body[name] = _flat(body[name])
+    for name, (outer, inner) in NESTED.items():
+        if name in body:
+            body[outer] = {inner: body.pop(name), **body.get(outer, {})}
+    return body
+
+
+def _flat(value: Any) -> Any:
+    """The chat API nests an object's fields under the name of its type; this one does not."""
+    fields = value.get(value.get("type")) if isinstance(value, dict) else None
+    return {"type": value["type"], **fields} if isinstance(fields, dict) else value
+
+
+def _tool(tool: JsonObject) -> JsonObject:
+    # Strict schemas are this API's default, and not the chat API's.
+    return {"strict": False, "parameters": None, **_flat(tool)} if "function" in tool else tool
+
+
+def _items(message: JsonObject) -> Iterator[JsonObject]:
+    role, content = message["role"], message.get("content")
+    calls = message.get("tool_calls") or []
+    if role == "tool":
+        output = content_text(content)
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": output}
+        return
+    if isinstance(content, list):
+        content = content_text(content) if role == "assistant" else list(map(_part, content))
+    if not any(_LEAD_UP in call for call in calls) and (content or not calls):
+        yield {"role": role, "content": content or ""}
+    for call in calls:
+        yield from call.get(_LEAD_UP, ())
+        yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def _part(part: JsonObject) -> JsonObject:
+    if part.get("type") == "image_url":
+        image = part["image_url"]
+        return {
+            "type": "input_image",
+            "image_url": image["url"],
+            "detail": image.get("detail", "auto"),
+        }
+    if part.get("type") in ("text", "file"):
+        fields = part["file"] if part["type"] == "file" else {"text": part["text"]}
+        return {"type": f"input_{part['type']}", **fields}
+    return part
+
+
+def choices(reply: JsonObject) -> list[Choice]:
+    status = reply.get("status") or "completed"
+    if status == "incomplete":
+        finish_reason = _FINISH_REASONS.get(reply["incomplete_details"]["reason"], "error")
+    else:
+        finish_reason = "stop" if status == "completed" and reply["output"] else "error"
+    choice = Choice("", finish_reason)
+    thoughts: list[str] = []
+    lead_up: list[JsonObject] = []
+    for item in reply["output"]:
+        if item["type"] == "message":
+            text = "".join(p.get("text") or p.get("refusal") or "" for p in item["content"])
+            phase = {"phase": item["phase"]} if item.get("phase") else {}
+            lead_up.append({"role": "assistant", "content": text, **phase})
+            if item.get("phase") == "commentary":
+                thoughts.append(text)
+            else:
+                choice.text += text
+        elif item["type"] == "reasoning":
+            parts = [*(item.get("summary") or []), *(item.get("content") or [])]
+            thoughts += [part["text"] for part in parts]
+            # Nothing is stored, so an item's id alone would lead nowhere.
+            if item.get("encrypted_content"):
+                kept = "type", "id", "summary", "encrypted_content"
+                lead_up.append({key: item[key] for key in kept})
+            elif item.get("content"):
+                lead_up.append(item)
+        elif item["type"] == "function_call":
+            function = {"name": item["name"], "arguments": item["arguments"]}
+            call = {"id": item["call_id"], "type": "function", "function": function}
+            choice.tool_calls.append(call | ({_LEAD_UP: lead_up} if lead_up else {}))
+            lead_up = []
+    choice.reasoning = "\n".join(thoughts) or None
+    return [choice]

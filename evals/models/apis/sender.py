@@ -1,0 +1,221 @@
+"""Posting to one address within its rate: the one retry loop."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+from evals.core import Backend, Charge, Halt, InputError, Reply
+from evals.core.spec import ModelSpec
+from evals.engine.run_state import RunOptions, logger
+from evals.models.faults import Fault
+from evals.models.keys import keep_key_at_home
+from evals.models.limits import AttemptResult, Throttle
+from evals.util import redaction
+
+if TYPE_CHECKING:
+    from evals.models.apis.transport import Endpoint, Peer
+
+T = TypeVar("T")
+R = TypeVar("R")
+#: One attempt, and what makes a reply of its response and starting time. Either may raise a Fault.
+Post = Callable[["Endpoint"], Awaitable[T]]
+Read = Callable[[T, float], Reply]
+
+_LONGEST_BACKOFF = 30.0
+_LONGEST_RETRY_AFTER = 900.0
+_CONNECTION_ATTEMPTS = 3
+_TIMEOUTS = 2
+_RESULTS: dict[str, AttemptResult] = {"rate_limit": "refused", "timeout": "timed_out"}
+
+
+class Sender:
+    """Holds a server's address and key, and tries again where that can help."""
+
+    def __init__(
+        self, spec: ModelSpec, url: str, url_key: str, options: RunOptions, key: str | None = None
+    ) -> None:
+        """`url_key` is the config key that holds `url`."""
+        self._spec, self._url_key = spec, url_key
+        self.address: str = redaction.conceal(url)
+        if not key:  # A key that code passes was chosen for this address.
+            keep_key_at_home(self.address, spec.api_key_env)
+        self._key = key or os.environ.get(spec.api_key_env or "", "").strip() or None
+        redaction.register_key(self._key or "")
+        per_minute = spec.requests_per_minute and spec.requests_per_minute / options.part.peers
+        self._throttle = Throttle(options.concurrency, per_minute, options.most_at_once)
+        self._withheld, self._has_budget = options.withheld.get(self.address), options.has_budget
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._endpoint: Endpoint | None = None
+
+    def validate(self) -> None:
+        spec, section = self._spec, self._url_key.partition(".")[0]
+        url = redaction.reveal({self._url_key: self.address}).popitem()[1]
+        try:
+            address = urlsplit(url)
+            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise InputError(f"{self._url_key}={self.address} is not an http(s) address.")
+        if spec.api_key_env and not self._key:
+            raise InputError(
+                f"{spec.label} needs a key in the variable {spec.api_key_env}, which is not set. "
+                f"For a server that needs none, add {section}.api_key_env=null."
+            )
+        if self._key and not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(
+                f"The API key in {spec.api_key_env} contains a character that is not valid in a "
+                "key. Check that it was copied correctly."
+            )
+
+    def connect(self) -> Endpoint:
+        if self._endpoint is None:
+            from evals.models.apis import transport
+
+            peer: Peer = "openai" if self._spec.api_key_env == "OPENAI_API_KEY" else "model"
+            peer = "application" if self._spec.is_application else peer
+            self._endpoint = transport.endpoint(redaction.reveal(self.address), self._key, peer)
+        return self._endpoint
+
+    def width(self) -> int:
+        # More samples than the limit, so that those that wait to retry leave no slot idle.
+        return min(self._throttle.ceiling, 2 * self._throttle.limit)
+
+    def stop(self, abandon: bool) -> None:
+        if self._endpoint:
+            self._endpoint.loop.call_soon(self._stop, abandon)
+
+    def _stop(self, abandon: bool) -> None:
+        self._throttle.close()
+        for task in self._tasks if abandon else ():
+            task.cancel()
+
+    def exchange(self, post: Post[T], read: Read[T], charges: list[Charge]) -> Reply:
+        """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
+        reply, attempts = self._run(self._retrying(post, read, charges))
+        reply.details["attempts"] = attempts
+        return reply
+
+    def call(self, post: Post[T]) -> T:
+        """The same for what is no model's reply, such as the state of a batch."""
+        return self._run(self._retrying(post, lambda response, started: response, []))[0]
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return self.connect().loop.run(work)
+        except asyncio.CancelledError:
+            raise Halt("Interrupted.") from None
+
+    async def _retrying(
+        self, post: Post[T], read: Callable[[T, float], R], charges: list[Charge]
+    ) -> tuple[R, int]:
+        if task := asyncio.current_task():
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        attempt = unreached = timeouts = 0
+        while True:
+            attempt += 1
+            try:
+                return await self._attempt(post, read), attempt
+            except Fault as fault:
+                charges += fault.charges()
+                logger.debug(f"Attempt {attempt} failed: {fault.kind}: {fault.message}")
+                unreached = unreached + 1 if fault.kind == "unreachable" else 0
+                timeouts += fault.kind == "timeout"
+                # A budget hears of these only afterwards, and has kept room for one.
+                if self._has_budget and sum("usage" in each.data for each in charges) > 1:
+                    fault.overruled = "halt" if fault.action == "halt" else "fail"
+                self.give_up_if_due(fault, attempt, unreached, timeouts)
+                backoff = min(_LONGEST_BACKOFF, 2.0 ** min(attempt - 2, 10))
+                asked = fault.retry_after and fault.retry_after * random.uniform(1, 1.1)
+                await self._throttle.sleep(max(asked or 0, backoff * random.uniform(0.5, 1)))
+
+    def give_up_if_due(
+        self, fault: Fault, attempt: int, unreached: int = 0, timeouts: int = 0
+    ) -> None:
+        """Raises the Fault, or Halt, unless another attempt is called for."""
+        is_last = attempt >= self._spec.most_attempts or timeouts >= self._most_timeouts
+        if fault.action == "halt" or unreached >= _CONNECTION_ATTEMPTS or (unreached and is_last):
+            raise Halt(redaction.scrub(f"{self.explanation(fault.kind)} ({fault.message})"))
+        if fault.action == "fail":
+            raise fault
+        if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            raise Halt(f"{self.address} asks for a pause of {fault.retry_after:.0f} s.")
+        if is_last:
+            fault.message += f" (after {attempt} attempt{'s' * (attempt > 1)})"
+            raise fault
+
+    @property
+    def _most_timeouts(self) -> int:
+        """An attempt that timed out may be billed in full, and the next is likely to end alike."""
+        return self._spec.max_attempts or _TIMEOUTS
+
+    def attempts_after(self, fault: Fault) -> int:
+        """How many attempts may end in such a fault."""
+        return self._most_timeouts if fault.kind == "timeout" else self._spec.most_attempts
+
+    def explanation(self, kind: str) -> str:
+        """Why a fault of this kind stops the run."""
+        spec, address = self._spec, self.address
+        key = f"the key in {spec.api_key_env}" if spec.api_key_env else "a request with no key"
+        if spec.is_application and kind in ("key", "not_found"):
+            to_check = self._url_key if kind == "not_found" else "its headers and api_key_env"
+            return f"{address} refused the request. Check {to_check}."
+        return {
+            "quota": f"The quota or credit at {address} is spent.",
+            "key": f"{address} refused {key}.",
+            "access": f"{address} does not allow {spec.name} for {key}.",
+            "not_found": f"{address} has no model {spec.name}, or {self._url_key} is wrong.",
+            "proxy": f"The proxy on the way to {address} wants a login. Give it in HTTPS_PROXY or "
+            "HTTP_PROXY, as http://USER:PASSWORD@HOST:PORT.",
+            "no_echo": f"{address} does not give a prompt's log-probabilities, which "
+            "loglikelihood needs. vLLM does, and so does model=hf/NAME.",
+            "unreachable": f"Cannot connect to {address}. Is the server running?",
+            "untrusted": f"The certificate of {address} is not trusted. If you use your own "
+            "certificate authority, set SSL_CERT_FILE to the path of its certificate.",
+        }[kind]
+
+    async def _attempt(self, post: Post[T], read: Callable[[T, float], R]) -> R:
+        if self._withheld:
+            raise Halt(self._withheld)
+        started = await self._throttle.enter()
+        result: AttemptResult = "failed"
+        try:
+            if self._throttle.closed:
+                raise Halt("Stopped.")
+            response = await post(self.connect())
+            result = "answered"
+        except Fault as fault:
+            is_pause = fault.by_rules(self._spec.faults).retry_after and fault.action == "retry"
+            result = "refused" if is_pause else _RESULTS.get(fault.kind, "failed")
+            raise
+        finally:
+            self._throttle.leave(started, result)
+        return read(response, started)
+
+
+class RemoteBackend(Backend):
+    """A back end that reaches its server through a `Sender`."""
+
+    address: str
+
+    def _reach(self, sender: Sender) -> None:
+        self._sender, self.address = sender, sender.address
+
+    def validate(self) -> None:
+        super().validate()
+        self._sender.validate()
+
+    def connect(self) -> None:
+        self._sender.connect()
+
+    def width(self) -> int:
+        return self._sender.width()
+
+    def stop(self, abandon: bool) -> None:
+        self._sender.stop(abandon)

@@ -1,0 +1,250 @@
+"""One client for each endpoint, and one attempt at a request.
+
+The openai package is the reference for what goes over the wire, and a test holds this against it.
+It is not used here, since it would double both the start-up and the cost of each request.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import base64
+import contextlib
+import errno
+import functools
+import json
+import os
+import socket
+import threading
+import time
+import urllib.request
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, TypeVar
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from evals.core import InputError, JsonObject, excerpt
+from evals.models import faults
+from evals.models.apis.request_loop import RequestLoop
+from evals.models.apis.streams import Stream
+from evals.models.faults import MAX_REPLY_BYTES, Fault
+from evals.util import jsonio
+from evals.util.urls import as_typed
+from evals.version import __version__
+
+T = TypeVar("T")
+Peer = Literal["openai", "model", "application"]
+
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+    "Content-Type": "application/json",
+}
+_OPENAI_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
+#: Routers forget a connection that is silent for some minutes, and a long request is.
+_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
+#: For how many timeouts a stream may go on without a token.
+_PATIENCE_WITH_COMMENTS = 10
+
+_as_json = json.JSONEncoder(default=jsonio.plain).encode
+_lock = threading.Lock()
+_endpoints: dict[tuple[str, str | None, Peer], Endpoint] = {}
+_shared_loop = functools.cache(RequestLoop)
+
+
+def endpoint(base_url: str, key: str | None, peer: Peer) -> Endpoint:
+    """Endpoints outlive a run, so that the jobs of a sweep reuse their connections."""
+    with _lock:
+        if (identity := (base_url, key, peer)) not in _endpoints:
+            _endpoints[identity] = Endpoint(*identity)
+        return _endpoints[identity]
+
+
+@atexit.register
+def _close_endpoints() -> None:
+    for each in _endpoints.values():
+        if "_session" in vars(each):
+            with contextlib.suppress(Exception):
+                each.loop.run(each._session.close(), timeout=0.3)
+
+
+class Endpoint:
+    """An address with its headers, its proxy and its connections."""
+
+    def __init__(self, base_url: str, key: str | None, peer: Peer) -> None:
+        self.loop = _shared_loop()
+        address = urlsplit(base_url)
+        login, _, host = address.netloc.rpartition("@")
+        self.address = address._replace(netloc=host, path=address.path.rstrip("/"))
+        self._urls: dict[str, URL] = {}
+        self._proxy = _proxy_for(address.scheme, host)
+        self._tls = _tls() if address.scheme == "https" else True
+        #: Those that say who asks.
+        self.identity = CIMultiDict({"User-Agent": f"evals/{__version__}"})
+        self.identity.update(for_openai_alone() if peer == "openai" else {})
+        if login:
+            pair = unquote_to_bytes(f"{address.username}:{address.password or ''}")
+            self.identity["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        elif key:
+            self.identity["Authorization"] = f"Bearer {key}"
+        self._headers = self.identity.copy()
+        self._headers.update(_HEADERS)
+
+    @functools.cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        # Each model's throttle limits the connections; a limit here would be a hidden queue.
+        connector = aiohttp.TCPConnector(
+            ssl=self._tls, limit=0, keepalive_timeout=30, socket_factory=_lasting_socket
+        )
+        # All samples share it, so a session's cookie would make one conversation of them.
+        return aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            proxy=self._proxy,
+        )
+
+    def _url(self, path: str) -> URL:
+        if path not in self._urls:
+            self._urls[path] = as_typed(
+                self.address._replace(path=self.address.path + path).geturl()
+            )
+        return self._urls[path]
+
+    async def post(self, path: str, body: JsonObject, timeout: float) -> JsonObject:
+        """One attempt at a model's API. Returns a JSON object with no error, or raises a Fault."""
+        _, text = await self._sent(self._url(path), self._headers, body, timeout, _whole)
+        return faults.object_in(text)
+
+    async def stream(self, path: str, body: JsonObject, timeout: float, into: Stream) -> JsonObject:
+        """The same, for a reply that comes in pieces. `timeout` is for each silence."""
+        read = functools.partial(_streamed, into, timeout)
+        return await self._sent(self._url(path), self._headers, body, timeout, read)
+
+    async def post_to(
+        self, target: str, headers: Mapping[str, str], body: object, timeout: float
+    ) -> tuple[str, str]:
+        """One attempt at any path and query of this host. Returns the content type and the text."""
+        path, _, query = target.partition("?")
+        merged = self._headers.copy()
+        merged.update(headers)
+        url = as_typed(self.address._replace(path=path, query=query).geturl())
+        return await self._sent(url, merged, body, timeout, _whole)
+
+    async def _sent(
+        self,
+        url: URL,
+        headers: Mapping[str, str],
+        body: object,
+        timeout: float,
+        read: Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]],
+    ) -> T:
+        content = _as_json(body).encode()
+        try:
+            async with (
+                asyncio.timeout(timeout) as deadline,
+                self._session.post(
+                    url, data=content, headers=headers, allow_redirects=False
+                ) as response,
+            ):
+                if 200 <= response.status < 300:
+                    return await read(response, deadline)
+                _, text = await _whole(response, deadline)
+                raise faults.from_status(response.status, text, response.headers)
+        except TimeoutError:
+            problem = f"No reply within the timeout of {timeout:g} s."
+            raise Fault("timeout", problem, may_be_billed=True) from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise _connection_fault(error) from None
+
+
+def _proxy_for(scheme: str, host: str) -> str | None:
+    proxies = urllib.request.getproxies()
+    if not (proxy := proxies.get(scheme) or proxies.get("all")) or urllib.request.proxy_bypass(
+        host
+    ):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if not proxy.lower().startswith(("http://", "https://")):
+        raise InputError(f"The proxy for {host} is not an http(s) address. Set HTTPS_PROXY to one.")
+    return proxy
+
+
+def _tls() -> Any:
+    """It trusts what the system does, or else SSL_CERT_FILE or SSL_CERT_DIR."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def for_openai_alone() -> dict[str, str]:
+    """The headers that OpenAI's own package takes from the environment."""
+    headers = {name: os.environ[key] for key, name in _OPENAI_HEADERS.items() if key in os.environ}
+    lines = (
+        line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    )
+    return headers | {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _lasting_socket(address: Any) -> socket.socket:
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE.items():
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
+
+
+def _connection_fault(error: BaseException) -> Fault:
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        kind = "proxy" if error.status == 407 else "unreachable"
+        return Fault(kind, f"The proxy answered HTTP {error.status}.")
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return Fault("untrusted", excerpt(error.certificate_error))
+    if isinstance(error, aiohttp.ClientConnectorError):
+        # Being out of files says nothing of the server, and passes.
+        kind = "connection" if error.errno in (errno.EMFILE, errno.ENFILE) else "unreachable"
+        return Fault(kind, excerpt(error.os_error.strerror or error.os_error))
+    cause = f"{type(error).__name__}: {getattr(error, 'message', error)}"
+    return Fault("connection", f"Connection lost: {faults.shown(cause)}", may_be_billed=True)
+
+
+async def _whole(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> tuple[str, str]:
+    """The content type and the text. Reading stops once that is, unpacked, past the limit."""
+    body, content = bytearray(), response.content
+    while not content.at_eof():
+        if max(len(body), response.content_length or 0) > MAX_REPLY_BYTES:
+            break
+        body += await content.readany()
+    if max(len(body), response.content_length or 0) > MAX_REPLY_BYTES:
+        raise faults.too_large()
+    kind = response.headers.get("content-type", "")
+    try:
+        return kind, body.decode(("charset" in kind and response.charset) or "utf-8", "replace")
+    except LookupError:
+        return kind, body.decode(errors="replace")
+
+
+async def _streamed(
+    into: Stream, timeout: float, response: aiohttp.ClientResponse, deadline: asyncio.Timeout
+) -> JsonObject:
+    if response.content_type == "application/json":  # The server does not stream.
+        return faults.object_in((await _whole(response, deadline))[1])
+    while not (into.has_finish or into.is_over) and (more := await response.content.readany()):
+        into.take(more)
+        longest = into.last_token + _PATIENCE_WITH_COMMENTS * timeout
+        deadline.reschedule(min(time.monotonic() + timeout, longest))
+    deadline.reschedule(None)
+    # The usage or a filter's verdict may follow, and the connection serves again once it has all
+    # been read. But a reply that has finished is not lost for want of that.
+    with contextlib.suppress(TimeoutError, aiohttp.ClientError, OSError):
+        async with asyncio.timeout(0.1 if into.is_over else timeout) as rest:
+            while more := await response.content.readany():
+                if into.is_over:
+                    break
+                into.take(more)
+                rest.reschedule(time.monotonic() + 0.1 if into.is_over else rest.when())
+    return into.whole()

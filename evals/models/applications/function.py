@@ -1,0 +1,189 @@
+"""`model=python/app:answer`."""
+
+import copy
+import functools
+import inspect
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+from evals.core import (
+    OVER_LIMIT,
+    Chat,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+    SampleError,
+    is_under_test,
+)
+from evals.core.spec import CodeVersion, ModelSpec, section_of
+from evals.data.samples import is_blank
+from evals.data.tables import column_key
+from evals.engine.run_state import AUTO_START, RunState
+from evals.models.applications.folders import in_folder_of
+from evals.models.applications.replies import lone_question, reply_from
+from evals.models.faults import shown
+from evals.models.function import CodeBackend
+from evals.models.limits import Pace
+from evals.util import jsonio, redaction
+from evals.util.classes import construct
+from evals.util.fingerprint import bound_arguments, fingerprint, unbound
+from evals.util.git import version_of
+from evals.util.user_code import Overdue, call_within, load_function
+
+_RETURNS = "Return text, or a dict with 'text'."
+_AS_MESSAGES = "With a system prompt or earlier turns, the input is a list of messages, not text."
+
+
+class PythonApplication(CodeBackend):
+    """Calls a function, within a time limit. It is imported only when it is to be asked."""
+
+    is_application = True
+
+    def __init__(self, spec: ModelSpec, role: str, run: RunState) -> None:
+        super().__init__(spec.name)
+        self._spec, self._section, self._run_state = spec, section_of(role), run
+        # Another function may have that name tomorrow, or in the next line.
+        self.cacheable = not spec.name.startswith("<")
+        self._owner = spec.name.partition(":")[0] if self.cacheable else object()
+        concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
+        self._width = AUTO_START if concurrency == "auto" else concurrency
+        # A judge that can take many samples at once must not push them all on the application.
+        self._slots = threading.Semaphore(self._width)
+        self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
+        self._pacing = threading.Lock()
+        self._found: Callable[..., object] | None = None
+        self._function: Callable[..., object] | None = None
+        saved = run.guards.saved_replies
+        self._takes_prompt, self._takes_row = True, bool(saved and role in saved.took_row)
+
+    def validate(self) -> None:
+        spec, where = self._spec, f"{self._section}.args"
+        with in_folder_of(self._owner):
+            found = load_function(spec.name, self._run_state.options.functions)
+            self._found, args = found, redaction.reveal(spec.args)
+            if isinstance(found, type):
+                found, args = construct(found, args, where), {}
+        if not callable(found):
+            raise InputError(f"{spec.name} is a class whose instances cannot be called.")
+        self._read_signature(found, args)
+        if spec.version and not self.cacheable:
+            self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
+        self._function = functools.partial(found, **args)
+
+    def _read_signature(self, function: Callable[..., object], args: JsonObject) -> None:
+        self._takes_row = False
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # Some built-in functions have none.
+            return
+        self._takes_row = "row" in signature.parameters
+        self._takes_prompt = [*signature.parameters][:1] != ["row"]
+        try:
+            signature.bind(*[""] * self._takes_prompt, **args, **self._row_argument({}))
+        except TypeError as error:
+            raise InputError(
+                f"Cannot call {self._spec.name}: {error}. It gets the input first, then the row "
+                f"if it has a parameter `row`, and {self._section}.args by name. {_AS_MESSAGES}"
+            ) from None
+
+    def _row_argument(self, row: object) -> JsonObject:
+        return {"row": jsonio.plain(row)} if self._takes_row else {}
+
+    def code_version(self) -> CodeVersion | None:
+        return version_of(self._function) if self._function else None
+
+    def describe(self) -> dict[str, str] | None:
+        if self._found is None:
+            return None
+        return {"source": fingerprint(unbound(self._found)), **bound_arguments(self._found)}
+
+    def validate_setting(self, name: str) -> None:
+        if not self._takes_prompt:
+            raise InputError(
+                f"{self._spec.name} takes only the row, so {name} would never reach it. Give it a "
+                "first parameter for the input."
+            )
+
+    def params(self, sample: object) -> Params:
+        """A rescore may change how a row is graded, and the prompt stands for what it asks."""
+        if not self._takes_row:
+            return {}
+        if not isinstance(sample, dict):
+            return {"row": jsonio.digest(sample)}
+        apart = self._run_state.grading_fields | {"input", "turns"}
+        fields = {column_key(name): value for name, value in sample.items() if not is_blank(value)}
+        return {"row": jsonio.digest({k: v for k, v in fields.items() if k not in apart})}
+
+    def cache_scope(self, sample: object) -> list[object]:
+        return [self._row_argument(sample)]
+
+    def width(self) -> int:
+        return self._width
+
+    def body(self, request: Request) -> JsonObject:
+        return {"input": _given(request), **self._row_argument(request.sample)}
+
+    def send(self, request: Request) -> Reply:
+        with self._slots:
+            with self._pacing:
+                delay = self._pace.delay()
+            time.sleep(delay)
+            self._run_state.raise_if_halted()
+            return super().send(request)
+
+    def _run(self, request: Request) -> Reply:
+        assert self._function
+        prompt = [_given(request)] * self._takes_prompt
+        call = functools.partial(self._function, *prompt, **self._row_argument(request.sample))
+        try:
+            with in_folder_of(self._owner):
+                value, seconds = call_within(self._spec.timeout, call)
+        except Overdue:
+            limit = f"{self._section}.timeout={self._spec.timeout:.15g}"
+            if is_under_test(request.role):
+                return Reply([""], latency=self._spec.timeout, details={OVER_LIMIT: limit})
+            raise SampleError(
+                "timeout", f"{self._spec.name} did not return in {limit} s."
+            ) from None
+        except (AttributeError, TypeError) as error:
+            if prompt and isinstance(prompt[0], list) and "list" in str(error):
+                error.add_note(_AS_MESSAGES)
+            raise
+        return replace(self._reply_in(value), latency=round(seconds, 4))
+
+    def _reply_in(self, value: Any) -> Reply:
+        if isinstance(value, str | int | float) and value == value:
+            return reply_from(value, {})
+        fields = jsonio.plain(value)
+        if not isinstance(fields, dict):
+            what = "None" if value is None else f"a {type(value).__name__}"
+            raise SampleError("bad_reply", f"{self._spec.name} returned {what}. {_RETURNS}")
+        if error := fields.get("error"):
+            raise SampleError(
+                "bad_reply", f"{self._spec.name} reports an error: {shown(error, 380)}"
+            )
+        # What JSON cannot hold became its repr, which is no answer.
+        text = value.get("text") if isinstance(value, dict) else fields.get("text")
+        is_answer = isinstance(fields.get("text"), int | float | list | dict) or isinstance(
+            text, str
+        )
+        if not is_answer and not (text is None and fields.get("tool_calls")):
+            returned = shown(jsonio.dumps(fields), 200)
+            raise SampleError(
+                "bad_reply", f"{self._spec.name} returned no text: {returned} {_RETURNS}"
+            )
+        text = fields.pop("text", None)
+        return reply_from("" if text is None else text, fields)
+
+
+def _given(request: Request) -> str | Chat:
+    """A copy, since the function may add to the list."""
+    chat = cast(Chat, request.prompt)
+    question = lone_question(chat)
+    return copy.deepcopy(chat) if question is None else question

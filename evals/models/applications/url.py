@@ -1,0 +1,191 @@
+"""`model=http`: any service that takes JSON."""
+
+import functools
+import re
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from evals.core import (
+    Chat,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+    Restart,
+    SampleError,
+    Warn,
+)
+from evals.core.spec import ModelSpec, Settings, validated
+from evals.data.fields import find_key, missing_field
+from evals.data.samples import Row
+from evals.engine.run_state import RunOptions
+from evals.models.apis.sender import RemoteBackend, Sender
+from evals.models.applications.body import filled, placeholders_in
+from evals.models.applications.conversations import PLACEHOLDER, Conversation, Conversations
+from evals.models.applications.responses import reply_in_response
+from evals.models.faults import Fault
+from evals.prompt.base import content_text
+from evals.util import redaction
+
+if TYPE_CHECKING:
+    from evals.models.apis.transport import Endpoint
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_MARK = f"{{{PLACEHOLDER}}}"
+#: After these faults, the service has surely not taken the turn.
+_NOT_HEARD = ("rate_limit", "unreachable")
+
+
+class UrlArgs(Settings):
+    """The arguments of `model=http`, which docs/applications.md explains."""
+
+    url: str
+    body: JsonObject | list[Any] = Field(default_factory=lambda: {"input": "{input}"})
+    headers: dict[str, str] = Field(default_factory=dict)
+    reply: str | None = None
+
+
+class UrlApplication(RemoteBackend):
+    """Posts the user's own JSON, and finds the answer in what comes back."""
+
+    is_application = True
+
+    def __init__(self, spec: ModelSpec, section: str, options: RunOptions) -> None:
+        self._spec, self._where = spec, f"{section}.args"
+        given = {name: value for name, value in spec.args.items() if value is not None}
+        self._args = args = validated(UrlArgs, given, self._where)
+        self._reach(Sender(spec, args.url, f"{self._where}.url", options))
+        self._in_body = placeholders_in(args.body)
+        self.row_fields = sorted(self._in_body - {"input", "messages", PLACEHOLDER})
+        #: True if the service keeps the history. A secret may hide that until `validate`.
+        self._uses_ids = PLACEHOLDER in placeholders_in(args.model_dump())
+
+    @functools.cached_property
+    def _whole(self) -> UrlArgs:
+        """With the secrets, which a rescore does not need."""
+        return UrlArgs(**redaction.reveal(self._args.model_dump()))
+
+    def validate(self) -> None:
+        args, where = self._whole, self._where
+        outside = placeholders_in([args.url, args.headers])
+        self._uses_ids |= PLACEHOLDER in outside
+        if misplaced := sorted(outside - {PLACEHOLDER}):
+            raise InputError(
+                f"{{{misplaced[0]}}} can be used only in {where}.body. The only placeholder "
+                f"allowed in the URL and the headers is {_MARK}."
+            )
+        if hidden := sorted(placeholders_in(args.body) - self._in_body):
+            raise InputError(
+                f"In {where}.body, {{{hidden[0]}}} is in the same string as a secret. Put them in "
+                "separate fields."
+            )
+        if not self._in_body - {PLACEHOLDER}:
+            raise InputError(
+                f"{where}.body has no placeholder such as {{input}}, in single braces, so every "
+                "sample would send the same request."
+            )
+        for name, text in args.headers.items():
+            if not (_HEADER_NAME.fullmatch(name) and text.isascii() and text.strip().isprintable()):
+                raise InputError(
+                    f"{where}.headers: {name!r} contains a character that is not allowed in an "
+                    "HTTP header."
+                )
+        super().validate()
+
+    def validate_setting(self, name: str) -> None:
+        is_last_message = name.endswith("prompt_template")
+        if not self._in_body & ({"messages", "input"} if is_last_message else {"messages"}):
+            raise InputError(
+                f"{self._where}.body has no {{messages}}, so {name} would never be sent. Put "
+                f"{{messages}} in the body, or give the service its prompt in {self._where}.body."
+            )
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        self.params(sample)
+
+    def params(self, sample: object) -> Params:
+        row, fields = sample if isinstance(sample, dict) else {}, {}
+        for name in self.row_fields:
+            if (key := name if name in row else find_key(row, name)) is None:
+                raise InputError(f"{self._where}.body has {{{name}}}: {missing_field(row, name)}")
+            fields[name] = row[key]
+        return {"fields": fields} if fields else {}
+
+    def cache_scope(self, sample: object) -> list[object] | None:
+        """A service that keeps the history itself would never hear of a turn from the cache."""
+        has_turns = isinstance(sample, dict) and sample.get("turns")
+        return None if self._uses_ids and has_turns else []
+
+    def recall(self, reply: Reply) -> None:
+        Conversations.held_with(self).recall(reply)
+
+    def body(self, request: Request) -> JsonObject:
+        shown = self._body(self._args, request, _MARK)
+        return shown if isinstance(shown, dict) else {"body": shown}
+
+    def _body(self, args: UrlArgs, request: Request, conversation_id: str) -> object:
+        chat = cast(Chat, request.prompt)
+        if len(chat) > 1 and not ("messages" in self._in_body or self._uses_ids):
+            request.warn(
+                f"{self._where}.body has neither {{messages}} nor {_MARK}, so the service sees "
+                "only the last message of a conversation."
+            )
+        own = {"input": content_text(chat[-1].get("content")), "messages": chat}
+        values = request.params.get("fields", {}) | own | {PLACEHOLDER: conversation_id}
+        return filled(args.body, values)
+
+    def send(self, request: Request) -> Reply:
+        conversations = Conversations.held_with(self)
+        if conversations.is_resumed:
+            raise Restart("resumed", "Its conversation was interrupted.", 2)
+        conversation, heard = conversations.current(), list[Fault]()
+
+        async def post(endpoint: "Endpoint") -> tuple[str, str]:
+            if heard and self._uses_ids:
+                self._leave(conversation, heard.pop())
+            try:
+                return await self._post(request, conversation.id, endpoint)
+            except Fault as fault:
+                heard.extend([fault] if fault.kind not in _NOT_HEARD else [])
+                raise
+
+        try:
+            reply = self._sender.exchange(post, self._read, request.charges)
+        except Fault as fault:
+            raise SampleError(fault.kind, fault.message) from None
+        if self._uses_ids:
+            conversation.has_begun, reply.details[PLACEHOLDER] = True, conversation.id
+        return reply
+
+    def _leave(self, conversation: Conversation, fault: Fault) -> None:
+        """The service may have kept the turn that failed, so it must not get that one again."""
+        if conversation.has_begun:
+            attempts = self._sender.attempts_after(fault)
+            raise Restart(fault.kind, f"{fault.message} (in {attempts} conversations)", attempts)
+        conversation.begin_anew()
+
+    async def _post(
+        self, request: Request, conversation_id: str, endpoint: "Endpoint"
+    ) -> tuple[str, str]:
+        args = self._whole
+        url = urlsplit(args.url.replace(_MARK, conversation_id))
+        target = (url.path or "/") + f"?{url.query}" * bool(url.query)
+        headers = {k: v.strip().replace(_MARK, conversation_id) for k, v in args.headers.items()}
+        body = self._body(args, request, conversation_id)
+        try:
+            return await endpoint.post_to(target, headers, body, self._spec.timeout)
+        except Fault as fault:
+            # From a service, these may be about the one row, such as an order that does not exist.
+            if fault.refusal and fault.refusal.status in (400, 403, 404, 422):
+                fault.overruled = "fail"
+            raise
+
+    def _read(self, response: tuple[str, str], started: float) -> Reply:
+        latency = round(time.monotonic() - started, 4)
+        reply = reply_in_response(*response, self._args.reply, f"{self._where}.reply")
+        return replace(reply, latency=latency)

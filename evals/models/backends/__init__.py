@@ -1,1 +1,0 @@
-"""Back ends: each turns a `Request` into a `Reply`."""

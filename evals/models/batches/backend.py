@@ -1,0 +1,74 @@
+"""A model whose requests go out in batches."""
+
+from evals.core import (
+    Backend,
+    Deferred,
+    Halt,
+    InputError,
+    JsonObject,
+    Params,
+    Reply,
+    Request,
+)
+from evals.core.spec import ModelSpec, section_of
+from evals.engine.run_state import RunState
+from evals.models.apis.backend import HttpBackend
+from evals.models.batches.queue import Queue
+from evals.models.faults import Fault
+from evals.store.batches import BATCHES
+
+
+class BatchBackend(HttpBackend):
+    """Takes each reply from its batch. After `batch` is turned off, it asks for the rest live."""
+
+    batches: Queue
+
+    def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None) -> None:
+        super().__init__(spec, section_of(role), run.options, key)
+        if spec.batch and spec.stream:
+            raise InputError(
+                f"Batch requests cannot be streamed. Remove either {self._section}.stream or "
+                f"{self._section}.batch."
+            )
+        if file := run.log.file:
+            queue = Queue(
+                spec, role, self._sender, f"/v1{self._api.path}", file.path.parent / BATCHES
+            )
+            self.batches = run.rounds.queues.setdefault((role, spec.name), queue)  # type: ignore[assignment]
+        elif run.options.part.stage not in ("validate", "preview"):
+            raise InputError(
+                f"{self._section}.batch needs a run folder in which to track its batches, and "
+                "this run writes no files."
+            )
+
+    def for_scoring(self) -> Backend:
+        raise InputError(f"Log-likelihoods do not go in batches. Drop {self._section}.batch.")
+
+    def for_batch(self, request: Request) -> tuple[JsonObject, Params]:
+        params = self._to_send(request)
+        return self._whole_body(request, params), params
+
+    def send(self, request: Request) -> Reply:
+        queue, ticket = self.batches, str(request.ticket)
+        if not queue.has_answer(ticket):
+            return super().send(request)
+        answer, attempt = queue.take(ticket)
+        sent, batch = (
+            answer.record.params[answer.record.tickets[ticket]],
+            {"batch": answer.record.id},
+        )
+        try:
+            reply = self._reviewed(self._read(answer.reply(queue.folder), None), sent, request)
+        except Fault as fault:
+            request.charges[:] = [c._replace(data=c.data | batch) for c in fault.charges()]
+            queue.note_failure(ticket, answer)
+            try:
+                if not self._adapt(fault.by_rules(self._spec.faults), sent, request):
+                    self._sender.give_up_if_due(fault, attempt)
+            except Fault:
+                return self._given_up(fault, sent, request)
+            except Halt as halt:
+                queue.refuse(str(halt))
+            raise Deferred from None
+        reply.details.update(batch, attempts=attempt)
+        return reply

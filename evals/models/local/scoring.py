@@ -1,0 +1,151 @@
+"""The log-probabilities of a prompt's continuations, with the prompt computed once."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from evals.core import JsonObject, Reply, Request, SampleError, Warn
+from evals.core.spec import ModelSpec
+from evals.models.likelihood import CONTINUATIONS, Likelihood, shared_length
+from evals.models.local.batching import (
+    BatchingBackend,
+    Queued,
+    load,
+    tokens_of,
+    window_of,
+)
+from evals.models.local.prefixes import Prefixes, only_attends
+
+#: How much longer than the shortest prompt of its batch another may be.
+_PADDING = 1.25
+
+
+@dataclass
+class _Question(Queued):
+    """A prompt and its continuations."""
+
+    prompt: str
+    continuations: list[str]
+    warn: Warn
+    #: The tokens that all continuations come after, and then those of each.
+    prefix: list[int] = field(default_factory=list)
+    tails: list[list[int]] = field(default_factory=list)
+    was_cut: bool = False
+
+
+class ScoringBackend(BatchingBackend[_Question]):
+    """Scores all the continuations of a prompt with transformers."""
+
+    # The more requests wait, the nearer in length are those of a batch.
+    batches_at_once = 16
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._prepare(spec)
+
+    def body(self, request: Request) -> JsonObject:
+        return {**super().body(request), "max_tokens": 0}
+
+    def send(self, request: Request) -> Reply:
+        return self._reply_to(
+            _Question(str(request.prompt), request.params[CONTINUATIONS], request.warn)
+        )
+
+    def _batches(self, requests: list[_Question]) -> list[list[_Question]]:
+        tokenizer, model = load(self._spec.name)
+        window = window_of(model)
+        for question in requests:
+            try:
+                _encode(question, tokenizer, window)
+            except SampleError as error:
+                question.reply.set_exception(error)
+        batches: list[list[_Question]] = []
+        encoded = (question for question in requests if not question.reply.done())
+        for question in sorted(encoded, key=lambda each: -len(each.prefix)):
+            may_join = batches and only_attends(model)
+            if not (may_join and self._has_room(batches[-1], question, window)):
+                batches.append([])
+            batches[-1].append(question)
+        return batches
+
+    def _has_room(self, batch: list[_Question], question: _Question, window: int) -> bool:
+        longest = len(batch[0].prefix)
+        # Some models count padding against their window.
+        fits = longest + max(map(len, question.tails)) - 1 <= window
+        is_near = longest <= _PADDING * len(question.prefix) + 4
+        return len(batch) < self._spec.batch_size and fits and is_near
+
+    def _serve(self, batch: list[_Question]) -> None:
+        started = time.monotonic()
+        sums = self._sums(batch)
+        latency = round(time.monotonic() - started, 4)
+        for question, logprobs in zip(batch, sums, strict=True):
+            if self._abandoned:
+                return
+            if not all(map(math.isfinite, logprobs)):
+                problem = "The model gave a log-probability that is not a finite number."
+                question.reply.set_exception(SampleError("bad_reply", problem))
+                continue
+            start, read = len(question.prefix), sum(map(len, question.tails))
+            reply = Reply(
+                question.continuations,
+                "length" if question.was_cut else None,
+                {"prompt_tokens": start + read, "completion_tokens": 0},
+                self._spec.name,
+                latency,
+                logprobs=[Likelihood(logprob=each, start=start, before=[]) for each in logprobs],
+            )
+            question.reply.set_result(reply)
+
+    def _sums(self, batch: list[_Question]) -> list[list[float]]:
+        import torch
+
+        with torch.inference_mode():
+            prefixes = Prefixes(load(self._spec.name)[1], [each.prefix for each in batch])
+            sums = [
+                prefixes.next_logprobs[row, [tail[0] for tail in question.tails]].tolist()
+                for row, question in enumerate(batch)
+            ]
+            for places in self._longer_tails(batch):
+                tails = [batch[row].tails[option] for row, option in places]
+                rests = prefixes.rests([row for row, _ in places], tails)
+                for (row, option), rest in zip(places, rests, strict=True):
+                    sums[row][option] += rest
+        return sums
+
+    def _longer_tails(self, batch: list[_Question]) -> Iterator[list[tuple[int, int]]]:
+        """The row and the option of each that has over one token, in batches of like length."""
+        lengths = sorted(
+            (len(tail), row, option)
+            for row, question in enumerate(batch)
+            for option, tail in enumerate(question.tails)
+            if tail[1:]
+        )
+        for first in range(0, len(lengths), size := self._spec.batch_size):
+            if not self._abandoned:
+                yield [(row, option) for _, row, option in lengths[first : first + size]]
+
+
+def _encode(question: _Question, tokenizer: Any, window: int) -> None:
+    """Each whole text is split as the model would meet it, so a token may span the prompt's end."""
+    prompt = tokens_of(question.prompt, tokenizer)
+    wholes = [tokens_of(question.prompt + each, tokenizer) for each in question.continuations]
+    start = min(min(shared_length(prompt, whole), len(whole) - 1) for whole in wholes)
+    prefix, question.tails = prompt[:start], [whole[start:] for whole in wholes]
+    # A model gives no probability to its first token.
+    openers = tokenizer.bos_token_id, tokenizer.eos_token_id, 0
+    prefix = prefix or [next(token for token in openers if token is not None)]
+    kept = int(prefix[0] == tokenizer.bos_token_id)
+    longest = max(map(len, question.tails))
+    if (over := len(prefix) + longest - 1 - window) > 0:
+        if over + kept >= len(prefix):
+            problem = f"An option has {longest} tokens, and the context window holds {window}."
+            raise SampleError("context_length", problem)
+        del prefix[kept : kept + over]
+        question.was_cut = True
+        question.warn(
+            f"Prompts that are longer than the window of {window:,} tokens lose their start. They "
+            "are scored, and counted as cut short. Fewer examples would avoid that."
+        )
+    question.prefix = prefix

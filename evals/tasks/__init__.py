@@ -1,0 +1,1 @@
+"""What is asked of a system, and how its answers are graded."""

@@ -1,0 +1,1 @@
+"""`eval=checks`: rows that each say what their replies must meet."""

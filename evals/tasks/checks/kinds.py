@@ -1,0 +1,65 @@
+"""The checks that a row or the config can name."""
+
+import functools
+
+from evals.checks.base import Check
+from evals.checks.code import PassesTests
+from evals.checks.contains import ContainsAll, ContainsAny, ContainsNone
+from evals.checks.equals import Equals
+from evals.checks.fuzzy_match import Fuzzy
+from evals.checks.includes import Contains
+from evals.checks.json_match import SameJson
+from evals.checks.json_validator import JsonAtPaths
+from evals.checks.limits import MaxCost, MaxSeconds
+from evals.checks.match import StartsWith
+from evals.checks.math import SameMath
+from evals.checks.multiple_choice import RightOption
+from evals.checks.numeric import NearNumber
+from evals.checks.python import OwnFunction
+from evals.checks.regex import MatchesPattern
+from evals.checks.rubric import MeetsRubric
+from evals.checks.tool_call import SameCalls
+from evals.checks.tools_called import ToolsCalled, ToolsNotCalled
+from evals.checks.translate import Bleu
+
+PYTHON, CODE = "python", "code"
+KINDS: dict[str, type[Check]] = {
+    "equals": Equals,
+    "contains": ContainsAll,
+    "contains_any": ContainsAny,
+    "not_contains": ContainsNone,
+    "regex": MatchesPattern,
+    "json": JsonAtPaths,
+    "number": NearNumber,
+    "tools_called": ToolsCalled,
+    "tools_not_called": ToolsNotCalled,
+    "max_seconds": MaxSeconds,
+    "max_cost": MaxCost,
+    "rubric": MeetsRubric,
+    PYTHON: OwnFunction,
+    # These go by the names of their templates.
+    "match": StartsWith,
+    "includes": Contains,
+    "fuzzy_match": Fuzzy,
+    "exact": Equals,
+    "numeric": NearNumber,
+    "math": SameMath,
+    "json_match": SameJson,
+    "json_validator": JsonAtPaths,
+    "multiple_choice": RightOption,
+    "tool_call": SameCalls,
+    "translate": Bleu,
+    CODE: PassesTests,
+}
+#: Those that may be a column of their own. A column named `code` is far likelier to be data.
+COLUMN_KINDS = [kind for kind in KINDS if kind != CODE]
+
+#: The fields of a check that no entry may set.
+_OURS = {"value", "judge", "is_preview", "function", "label", "run_program"}
+
+
+@functools.cache
+def options_of(kind: str) -> list[str]:
+    """What may stand beside a check of this kind, apart from its name."""
+    fields = (field.alias or name for name, field in KINDS[kind].model_fields.items())
+    return [*(name for name in fields if name not in _OURS), "unwrap"]

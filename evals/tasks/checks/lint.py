@@ -1,0 +1,91 @@
+"""Ways of writing a check that would be taken for something else, and so let any reply pass."""
+
+import difflib
+import functools
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from evals.core import BadPart, Warn, excerpt
+from evals.data.samples import Row, is_blank, written
+from evals.data.tables import column_key
+from evals.tasks.checks.kinds import COLUMN_KINDS
+from evals.tasks.checks.named import NamedCheck
+
+#: A field that is nearly one of these is hardly meant as data. One near `match` or `number` may be.
+_UNMISTAKABLE = (
+    *("checks", "contains", "contains_any", "not_contains", "regex"),
+    *("tools_called", "tools_not_called", "max_seconds", "max_cost"),
+)
+_PROMPTFOO = {"assert": "checks", "__expected": "checks", "llm-rubric": "rubric"}
+_ANSWER_FIELD = re.compile(
+    r"answer|(expected|ideal|correct|reference)(_?(answer|output|reply|response|result))?"
+)
+_PLACEHOLDER = re.compile(r"\{ ?(\w+) ?\}")
+
+
+def review_fields(sample: Row, data_fields: Collection[str], warn: Warn) -> None:
+    where = getattr(sample, "where", "A sample")
+    for name in (name for name in sample if name not in data_fields):
+        meant, is_sure = _likely_meant(name)
+        if is_sure:
+            raise BadPart(
+                f"unknown check {name}. Did you mean {meant}? If it is data, rename it.", (name,)
+            )
+        if meant:
+            warn(
+                f"{where}: '{name}' is not the name of a check, so it is ignored. Did you mean "
+                f"{meant}?",
+                f"field {name}",
+            )
+    for kind in "contains_any", "not_contains":
+        cell = sample[kind].strip() if isinstance(sample.get(kind), str) else ""
+        if re.search("[,;|\n]", cell) and not cell.startswith("["):
+            warn(
+                f"{where}: {kind} looks for {excerpt(cell, 40)!r} as one text. "
+                'For several, write ["a", "b"].',
+                f"list in {kind}",
+            )
+
+
+def review_placeholders(row: Row, entries: Iterable[object], warn: Warn) -> None:
+    """Only a rubric has them."""
+    where = getattr(row, "where", "A sample")
+    parts = [part for entry in entries if isinstance(entry, dict) for part in entry.items()]
+    for kind, value in ("input", row.get("input")), *parts:
+        for name in _PLACEHOLDER.findall(written(value)):
+            if kind != "rubric" and name in row:
+                problem = f"{kind} takes {{{name}}} as text. Only a rubric can name a field."
+                warn(f"{where}: {problem}", f"placeholder in {kind}")
+
+
+def review_answers(
+    sample: Row, checks: Sequence[NamedCheck], data_fields: Collection[str], warn: Warn
+) -> None:
+    """A column of right answers looks like a test, but is none unless a check reads it."""
+    for name, value in sample.items():
+        key = column_key(name)
+        is_data = (
+            getattr(sample, "has_logged_ideal", False) if key == "ideal" else key in data_fields
+        )
+        if is_data or is_blank(value) or not _ANSWER_FIELD.fullmatch(key):
+            continue
+        if not any(check.may_read(key) for check in checks):
+            warn(
+                f"{getattr(sample, 'where', 'A sample')}: no check reads '{name}', so replies are "
+                "not compared with it. To compare them, rename it to contains or equals.",
+                f"field {key}",
+            )
+
+
+@functools.lru_cache(maxsize=1024)
+def _likely_meant(field: str) -> tuple[str | None, bool]:
+    """The check or the field that it resembles, and whether that is beyond doubt."""
+    key, known = column_key(field), [*COLUMN_KINDS, "checks", "turns"]
+    if key in known:
+        return None, False
+    if key in _PROMPTFOO:
+        return _PROMPTFOO[key], True
+    for names, cutoff in (_UNMISTAKABLE, 0.85), (known, 0.78):
+        if close := difflib.get_close_matches(key, names, n=1, cutoff=cutoff):
+            return close[0], names is _UNMISTAKABLE
+    return None, False
