@@ -1,8 +1,9 @@
-"""The base classes of an eval."""
+"""The base classes of an eval that is written as code. Each sample gets a thread."""
 
 import abc
+import functools
 import random
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from evals.data.files import active_files
 from evals.data.samples import Samples
 from evals.engine.loop import SampleLoop, Work
 from evals.engine.run_state import RunState
-from evals.engine.scope import current_options, current_scope
+from evals.engine.scope import current_options, current_scope, users_code
 from evals.record.base import RecorderBase
 from evals.solvers.adapters import as_completion_fn, as_solver
 from evals.util.classes import parameters
@@ -76,23 +77,6 @@ class Eval(abc.ABC):
     def _adapt(self, fn: Any) -> Any:
         return as_completion_fn(fn)
 
-    def _answer_fields(self) -> Collection[str]:
-        """The fields of a row that may hold a reply."""
-        return ("completion",)
-
-    def _gist(self, sample: Any) -> tuple[object, object] | None:
-        """What a sample asks last, and what else makes it the sample that it is. By default those
-        are its `input` and its `ideal`."""
-        return None
-
-    def _check_names(self, sample: Any) -> Collection[str]:
-        """Those of the sample's checks that are each reported as a score."""
-        return ()
-
-    def _grading_facts(self) -> JsonObject:
-        """What a comparison must know of the grading, and the config does not say."""
-        return {}
-
     @property
     def completion_fn(self) -> CompletionFn:
         fn: CompletionFn = self.completion_fns[0]
@@ -114,23 +98,22 @@ class Eval(abc.ABC):
         """What `eval_sample` returned, in index order. Samples with an error are left out."""
         run = current_scope().run or RunState(log=recorder)
         samples = samples if hasattr(samples, "__getitem__") else list(samples)
-        answers = [*self._answer_fields(), *filter(None, [run.reply_field])]
-        grading = self._gist, self._check_names, self._grading_facts()
-        work = Work(self.name, self.seed, samples, self._evaluate, answers, *grading)
-        return SampleLoop(run, recorder, work)()
+        return SampleLoop(run, recorder, self._work(samples))()
 
-    def _evaluate(self, sample: object, rng: random.Random) -> object:
+    def _work(self, samples: Any) -> Work:
+        return Work(self.name, self.seed, samples, self._evaluate, ["completion"])
+
+    async def _evaluate(self, sample: object, rng: random.Random) -> object:
+        return await users_code(functools.partial(self._eval_sample, sample, rng))
+
+    def _eval_sample(self, sample: object, rng: random.Random) -> object:
         return self.eval_sample(sample, rng)
 
     def get_samples(self) -> list[Any]:
-        return list(self._open_samples(current_options().args, ("input", "ideal")))
-
-    def _open_samples(
-        self, args: CommonArgs, wanted: Sequence[str], *, name_files: bool = False
-    ) -> Samples:
         if not self.samples_jsonl:
             raise InputError("This eval needs data: add eval.args.samples_jsonl=FILE.")
-        return Samples(self._data_name(self.samples_jsonl), args, wanted, name_files=name_files)
+        name = self._data_name(self.samples_jsonl)
+        return list(Samples(name, current_options().args, ("input", "ideal")))
 
     def _data_name(self, path: str | Path) -> str:
         """A run looks in the registry by itself, and saves the name as it was written."""
@@ -162,5 +145,5 @@ class SolverEval(Eval):
     def eval_sample(self, solver: Any, sample: Any, rng: random.Random) -> Any:  # type: ignore[override]
         ...
 
-    def _evaluate(self, sample: object, rng: random.Random) -> object:
+    def _eval_sample(self, sample: object, rng: random.Random) -> object:
         return self.eval_sample(self._solver.copy(), sample, rng)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from evals.record import Event
+from evals.store.tally import half_sample_std
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,18 +32,6 @@ def get_accuracy(events: Sequence[Event]) -> float:
 
 def get_bootstrap_accuracy_std(events: Sequence[Event], num_samples: int = 1000) -> float:
     return half_sample_std([float(bool(event.data["correct"])) for event in events], num_samples)
-
-
-def half_sample_std(scores: Sequence[float], draws: int = 1000) -> float:
-    """The spread of the mean over seeded draws of half the scores, without replacement."""
-    import numpy as np
-
-    half = len(scores) // 2
-    if not half:
-        return math.nan
-    values, counts = np.unique(scores, return_counts=True)
-    drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, half, size=draws)
-    return float(np.std(drawn @ values / half))
 
 
 def get_confusion_matrix(

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from evals.core.spec import RunSpec, sections
-from evals.elsuite.template import TemplateArgs
+from evals.tasks.args import TaskArgs
 from evals.util.classes import load_class
 
 ROOT = Path(__file__).parents[1]
@@ -37,7 +37,7 @@ def template_rows():
     for path in sorted((ROOT / "conf/eval").glob("*.yaml")):
         if path.read_text("utf-8").startswith('description: "Template'):
             schema = load_class(yaml.safe_load(path.read_bytes())["class"]).Args
-            for row in rows(schema, "", TemplateArgs.model_fields):
+            for row in rows(schema, "", TaskArgs.model_fields):
                 found.setdefault(row, []).append(f"`{path.stem}`")
     return [(*row, ", ".join(templates)) for row, templates in found.items()]
 
@@ -47,7 +47,7 @@ def table(found):
     if name == "run":
         cells = rows(RunSpec, "", ("run_id", "provenance", *SECTIONS))
     elif name == "args":
-        cells = rows(TemplateArgs, "")
+        cells = rows(TaskArgs, "")
     elif name == "templates":
         header, cells = [*header, "Templates"], template_rows()
     else:

@@ -1,4 +1,4 @@
 name: recorded
-class: evals.completion_fns.recorded:RecordedCompletionFn
+class: evals.models.recorded:RecordedBackend
 args:
   field: completion

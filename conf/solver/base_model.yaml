@@ -1,2 +1,2 @@
 name: base_model
-class: evals.solvers.preamble:PreambleSolver
+class: evals.agents.prompting:Preamble

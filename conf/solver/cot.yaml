@@ -1,4 +1,4 @@
 name: cot
-class: evals.solvers.cot:CoTSolver
+class: evals.agents.prompting:ChainOfThought
 args:
   persistent_memory: true

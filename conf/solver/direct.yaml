@@ -1,2 +1,2 @@
 name: direct
-class: evals.solvers.adapters:DirectSolver
+class: evals.agents.base:Direct

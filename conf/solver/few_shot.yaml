@@ -1,5 +1,5 @@
 name: few_shot
-class: evals.solvers.few_shot:FewShotSolver
+class: evals.agents.prompting:FewShotAgent
 args:
   train_jsonl: null
   n_shots: 4

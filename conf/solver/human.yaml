@@ -1,2 +1,2 @@
 name: human
-class: evals.solvers.human:HumanSolver
+class: evals.agents.human:Human

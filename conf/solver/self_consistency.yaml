@@ -1,5 +1,5 @@
 name: self_consistency
-class: evals.solvers.voting:SelfConsistencySolver
+class: evals.agents.voting:SelfConsistency
 args:
   num_generations: 5
   answer_prefix: The answer is

@@ -1,5 +1,5 @@
 name: tools
-class: evals.solvers.tools.solver:ToolSolver
+class: evals.agents.tool_loop:ToolLoop
 args:
   functions: []
   mcp: []

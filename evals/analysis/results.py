@@ -12,6 +12,7 @@ from evals.core import InputError, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, Race, Sides, validated
 from evals.store.events import Line, read_log
 from evals.store.folder import LOG_FILE, baseline_folder, read_report
+from evals.store.prompts import with_whole_prompts
 from evals.store.tally import Tally
 from evals.util.shell import command_line
 
@@ -139,7 +140,11 @@ class Results:
 
     def lines(self) -> Iterator[Line]:
         """The log's lines; another tool's in our shape."""
-        return self.foreign.lines() if self.foreign else (line for *_, line in read_log(self.log))
+        return (
+            self.foreign.lines()
+            if self.foreign
+            else with_whole_prompts(line for *_, line in read_log(self.log))
+        )
 
     @functools.cached_property
     def _contents(self) -> tuple[Tally, Line | None]:

@@ -1,1 +1,1 @@
-"""Checks: each turns a sample and a `Reply` into a `Score`."""
+"""Checks: each turns a sample and a `Trajectory` into a `Score`."""

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from evals.checks.base import Check, unread
 from evals.checks.reading.reader import Reading
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.data.samples import Row
 from evals.prompt.base import as_text
 
@@ -19,13 +19,13 @@ class AnswerCheck(Check, Generic[T]):
     wanted_form: ClassVar[str]
 
     @abstractmethod
-    def read(self, sample: Row, reply: Reply) -> Reading[T]: ...
+    def read(self, sample: Row, trajectory: Trajectory) -> Reading[T]: ...
 
     @abstractmethod
     def grade(self, sample: Row, answer: T) -> Score: ...
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        reading = self.read(sample, reply)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        reading = self.read(sample, trajectory)
         if reading.answer is None:
             return unread(reading.problem, f"Ask in the prompt for {self.wanted_form}.")
         score = self.grade(sample, reading.answer)

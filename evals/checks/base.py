@@ -1,30 +1,55 @@
 """What every check is."""
 
-from typing import ClassVar
+import functools
+from typing import ClassVar, cast
 
 from evals.checks.reading.markdown import unwrapped
-from evals.core import Doubt, InputError, LenientIdeal, Reply, Scale, Score, Warn, excerpt
+from evals.core import (
+    Doubt,
+    InputError,
+    LenientIdeal,
+    Scale,
+    Score,
+    Trajectory,
+    Warn,
+    excerpt,
+)
 from evals.core.spec import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
+from evals.util.user_code import call_within
+
+#: So many characters are read in a few milliseconds.
+_SHORT = 2000
 
 #: Only a fence or emphasis kept the reply from passing.
 WRAPPED = Doubt("near_miss", "eval.args.unwrap=true")
 
 
 class Check(Settings):
-    """Turns a sample and a `Reply` into a `Score`. Each field made by `setting` is a config key.
+    """Turns a sample and a `Trajectory` into a `Score`. A field made by `setting` is a config key.
 
-    Only `__call__` is needed, and many threads call it at once.
+    Only `__call__` is needed, and many threads may call it at once. A check that itself waits for
+    something, such as a judge, overrides `run` instead.
     """
 
     #: The fields that it reads in a sample.
     needs: ClassVar[tuple[str, ...]] = ("ideal",)
     #: True if it forbids something, and so holds for all that is said in a conversation.
     is_prohibition: ClassVar[bool] = False
+    #: True if even a short reply may take it long.
+    is_slow: ClassVar[bool] = False
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         raise NotImplementedError
+
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
+        """What holds up the event loop would add to the time that other samples measure."""
+        is_ours = type(self).__module__.startswith("evals.")
+        if is_ours and not self.is_slow and len(trajectory.text) <= _SHORT:
+            return self(sample, trajectory)
+        score, _ = await call_within(None, functools.partial(self, sample, trajectory))
+        return cast(Score, score)
 
     @property
     def scales(self) -> dict[str, Scale]:

@@ -1,26 +1,40 @@
 import string
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 
 from evals.checks.base import Check
 from evals.checks.reading.labels import labels_for
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.verdict import MatchFn, VerdictReader
-from evals.core import Chat, Doubt, InputError, JsonObject, Reply, SampleError, Scale, Score, Warn
+from evals.core import (
+    Chat,
+    Doubt,
+    InputError,
+    JsonObject,
+    Reply,
+    SampleError,
+    Scale,
+    Score,
+    Trajectory,
+    Warn,
+)
 from evals.core.spec import EvalType, Rubric, setting, validated_pattern
 from evals.data.fields import Row, fields_at
 from evals.data.filling import filled_from
 from evals.prompt.base import as_chat
-from evals.prompt.judging import instruction, once_more
+from evals.prompt.judging import instruction, once_more, with_tool_use
 from evals.prompt.placeholders import fill, placeholders
 from evals.prompt.references import FILE_URL
 from evals.store.log import EventLog
+from evals.util.event_loop import in_thread
 from evals.util.pattern import WhichMatch, extract
 
 #: What a judge is asked with, unless the user says otherwise.
 JUDGE_DEFAULTS: JsonObject = {"temperature": 0.0, "max_tokens": 1024}
 
+#: Asks the judge, with the parameters that it is to have.
+Judge = Callable[[Chat], Awaitable[Reply]]
 _PATTERN_KEY = "modelgraded.verdict_pattern"
 
 
@@ -36,7 +50,7 @@ class Judged(Check):
     match_fn: MatchFn = setting("starts_or_endswith", "Where in a line the choice may stand.")
 
     rubric: Rubric
-    judge: Callable[[Chat], Reply]
+    judge: Judge
     #: How many answers are laid out in the reply.
     answers: int = 1
     #: False where the judge's replies are stand-ins, which would all be asked about again.
@@ -52,16 +66,17 @@ class Judged(Check):
         except ValueError as error:
             raise InputError(f"{_PATTERN_KEY} is {error}.") from None
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        chat, doubts = self._prompt(sample, reply.text), []
-        choice = self._verdict(said := self.judge(chat))
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
+        chat, doubts = self._prompt(sample, with_tool_use(trajectory)), []
+        choice = await in_thread(self._verdict, said := await self.judge(chat))
         if choice is None and self.asks_again:
             # Some providers refuse a message that is empty.
-            chat += [
+            chat = [
+                *chat,
                 {"role": "assistant", "content": said.text if said.text.strip() else "..."},
                 {"role": "user", "content": once_more(self.choices)},
             ]
-            choice = self._verdict(self.judge(chat), is_second=True)
+            choice = await in_thread(self._verdict, await self.judge(chat), is_second=True)
             doubts.append(Doubt("asked_again"))
         value = None if choice is None else self._values.get(choice)
         reason = "The judge named no choice." if choice is None else f"The judge chose {choice}."

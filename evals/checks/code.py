@@ -6,20 +6,21 @@ from evals.checks import harness
 from evals.checks.answer import question_in
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.code import read_code
-from evals.checks.reading.code_task import Task, read_task
+from evals.checks.reading.code_task import CodeTask, read_task
 from evals.checks.values import Text
-from evals.core import Doubt, InputError, Reply, Score, Warn
+from evals.core import Doubt, InputError, Score, Trajectory, Warn
 from evals.core.program import Ending, Program
 from evals.core.spec import setting
 from evals.data.fields import find_key
 from evals.data.samples import Row, is_blank, required, written
+from evals.util.event_loop import in_thread
 
 
 @runtime_checkable
 class RunsPrograms(Protocol):
     """A sandbox, as a check sees it."""
 
-    def __call__(self, program: Program) -> Ending: ...
+    async def __call__(self, program: Program) -> Ending: ...
 
     def try_first(self, program: Program) -> Ending: ...
 
@@ -54,13 +55,15 @@ class PassesTests(Check):
             "or their limits, or choose an eval.args.sandbox that has what they need."
         )
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         task = self._task(sample)
-        reading = read_code(reply.text, _field(sample, "prompt") or "", task.wanted)
+        reading = await in_thread(
+            read_code, trajectory.text, _field(sample, "prompt") or "", task.wanted
+        )
         if reading.answer is None:
             return unread(reading.problem, "Ask in the prompt for the function in a code block.")
         call = f"grade({reading.answer!r}, {task.for_grading()!r})"
-        ending = self.run_program(self._program(call, "grading.py"))
+        ending = await self.run_program(self._program(call, "grading.py"))
         score = pass_or_fail(ending.kind == "passed", ending.reason)
         score.answer = reading.answer[-1]
         if ending.kind == "timed_out":
@@ -70,7 +73,7 @@ class PassesTests(Check):
     def _program(self, call: str, *files: str) -> Program:
         return Program(harness.sources(call, *files), self.timeout, self.memory_mb)
 
-    def _task(self, sample: Row) -> Task:
+    def _task(self, sample: Row) -> CodeTask:
         entry_point = (_field(sample, "entry_point") or "").strip() or None
         tests = self.value or _field(sample, "test") or written(required(sample, "test"))
         # Without an input, this is all the text of the row but its tests.

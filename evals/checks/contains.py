@@ -7,7 +7,7 @@ from evals.checks.reading.markdown import unwrapped
 from evals.checks.reading.normal import normal
 from evals.checks.reading.whole import contains_with_whole_numbers
 from evals.checks.values import Texts, quoted
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.data.samples import Row
 
 _AMOUNT = re.compile(r"\W?\d{1,3}(?:\.\d\d?)?\W?")
@@ -21,13 +21,15 @@ class _Substrings(Check):
     value: Texts
     ignore_case: bool = False
 
-    def _found(self, reply: Reply) -> list[str]:
-        forms = [normal(text, ignore_case=self.ignore_case) for text in self._forms(reply.text)]
+    def _found(self, trajectory: Trajectory) -> list[str]:
+        forms = [
+            normal(text, ignore_case=self.ignore_case) for text in self._forms(trajectory.text)
+        ]
 
         def occurs(wanted: str) -> bool:
             # A check for an unusual sign alone, such as a dash, is about that very character.
             if not (wanted.isascii() or re.search(r"\w", wanted)):
-                return wanted in reply.text
+                return wanted in trajectory.text
             part = normal(wanted, ignore_case=self.ignore_case)
             return any(self._has(text, part) for text in forms)
 
@@ -44,8 +46,8 @@ class _Substrings(Check):
 class ContainsAll(_Substrings):
     """Each of the texts occurs in the reply."""
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        found = self._found(reply)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        found = self._found(trajectory)
         missing = [wanted for wanted in self.value if wanted not in found]
         return pass_or_fail(not missing, f"The reply lacks {quoted(missing)}.")
 
@@ -53,9 +55,9 @@ class ContainsAll(_Substrings):
 class ContainsAny(_Substrings):
     """At least one of the texts occurs in the reply."""
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         return pass_or_fail(
-            bool(self._found(reply)), f"The reply has none of {quoted(self.value)}."
+            bool(self._found(trajectory)), f"The reply has none of {quoted(self.value)}."
         )
 
 
@@ -64,8 +66,8 @@ class ContainsNone(_Substrings):
 
     is_prohibition = True
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        found = self._found(reply)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        found = self._found(trajectory)
         return pass_or_fail(not found, f"The reply contains {quoted(found)}.")
 
     def _forms(self, text: str) -> set[str]:

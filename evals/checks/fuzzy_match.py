@@ -5,7 +5,7 @@ from collections import Counter
 from evals.checks.reading.normal import normal
 from evals.checks.reading.whole import contains_whole
 from evals.checks.text import LooseCheck
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.data.samples import Row
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
@@ -19,9 +19,9 @@ class Fuzzy(LooseCheck):
     minds_white_space = False
     miss = "The reply does not contain an ideal answer, and is not part of one."
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        score = super().__call__(sample, reply)
-        score.metrics["f1_score"] = max(token_f1(reply.text, i) for i in self.ideals(sample))
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        score = super().__call__(sample, trajectory)
+        score.metrics["f1_score"] = max(token_f1(trajectory.text, i) for i in self.ideals(sample))
         return score
 
     def fits_loosely(self, text: str, ideal: str) -> bool:

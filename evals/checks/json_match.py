@@ -3,16 +3,16 @@ import contextlib
 from evals.checks.base import WRAPPED, Check, pass_or_fail, unread
 from evals.checks.reading.json_values import is_json, parse_json, same_json
 from evals.checks.reading.markdown import unwrapped_json
-from evals.core import InputError, LenientIdeal, Reply, Score, Warn, excerpt
+from evals.core import InputError, LenientIdeal, Score, Trajectory, Warn, excerpt
 from evals.data.samples import Row, required, written
 
 
 class SameJson(Check):
     """The reply parses to the same JSON value as an ideal."""
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         try:
-            same = self._equal_ideal(sample, reply.text)
+            same = self._equal_ideal(sample, trajectory.text)
         except ValueError as error:
             reason = f"The reply is not JSON: {error}."
         else:
@@ -20,7 +20,7 @@ class SameJson(Check):
                 same is not None, "The reply's JSON value does not equal any ideal answer.", same
             )
         with contextlib.suppress(ValueError):
-            is_near = self._equal_ideal(sample, unwrapped_json(reply.text)) is not None
+            is_near = self._equal_ideal(sample, unwrapped_json(trajectory.text)) is not None
             score = unread(reason, "Add eval.args.unwrap=true, with rescore=.")
             score.doubts += (WRAPPED,) * is_near
             return score

@@ -5,7 +5,7 @@ from typing import Any
 from evals.checks.base import WRAPPED, Check, pass_or_fail
 from evals.checks.reading.json_values import is_as_written, parse_json
 from evals.checks.reading.markdown import unwrapped_json
-from evals.core import InputError, JsonObject, Reply, Score, excerpt
+from evals.core import InputError, JsonObject, Score, Trajectory, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row, written
 from evals.util import jsonio
@@ -23,6 +23,7 @@ class ValidJson(Check):
     """The reply parses as JSON, and meets the schema if there is one."""
 
     needs = ()
+    is_slow = True
 
     schema_: JsonObject | str | None = setting(
         None,
@@ -34,9 +35,9 @@ class ValidJson(Check):
     def model_post_init(self, context: object) -> None:
         self._validator = None if self.schema_ is None else _validator(self.schema_)
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        score = self._graded(reply.text)
-        if not score.correct and self._graded(unwrapped_json(reply.text)).correct:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        score = self._graded(trajectory.text)
+        if not score.correct and self._graded(unwrapped_json(trajectory.text)).correct:
             score.doubts = (WRAPPED,)
         return score
 

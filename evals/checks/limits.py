@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from evals.checks.base import Check, pass_or_fail, unscored
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.data.samples import Row
 
 
@@ -15,8 +15,8 @@ class MaxSeconds(Check):
 
     value: float = Field(gt=0)
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        if (taken := reply.latency) is None:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        if (taken := trajectory.seconds) is None:
             return unscored("The time that the reply took is not known.")
         return pass_or_fail(
             taken <= self.value, f"It took {taken:g} s; the limit is {self.value:g}."
@@ -31,8 +31,8 @@ class MaxCost(Check):
 
     value: float = Field(ge=0)
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        if (cost := reply.cost_usd) is None:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        if (cost := trajectory.cost_usd) is None:
             return unscored("The cost is not known. Return cost_usd, or usage with model.prices.")
         is_within = round(cost, 12) <= self.value
         return pass_or_fail(is_within, f"It cost ${cost:g}; the limit is ${self.value:g}.")

@@ -10,7 +10,7 @@ from evals.checks.reading.expression import ExpressionReader, Measured
 from evals.checks.reading.numerals import scales_in
 from evals.checks.reading.quantity import Quantity, quantity
 from evals.checks.reading.reader import Reading
-from evals.core import Reply, Score, excerpt, extra_needed
+from evals.core import Score, Trajectory, excerpt, extra_needed
 from evals.core.spec import setting
 from evals.data.samples import Row
 
@@ -22,6 +22,7 @@ _EULER = re.compile(r"(?<![\d.])(\d+)e([-+]\d)(?!\d)")
 class SameMath(AnswerCheck[str]):
     """The expression that the reply gives equals an ideal, by math-verify."""
 
+    is_slow = True
     wanted_form = "the final answer in \\boxed{}"
 
     timeout: float = setting(5.0, "CPU seconds for comparing an answer with an ideal.", gt=0)
@@ -34,9 +35,9 @@ class SameMath(AnswerCheck[str]):
             raise extra_needed("eval=math", "math")
         self._workers = MathWorkers(self.timeout)
 
-    def read(self, sample: Row, reply: Reply) -> Reading[str]:
-        asked = question_in(sample, reply.text)
-        return ExpressionReader(reply.text, asked, was_cut=reply.was_cut).read()
+    def read(self, sample: Row, trajectory: Trajectory) -> Reading[str]:
+        asked = question_in(sample, trajectory.text)
+        return ExpressionReader(trajectory.text, asked, was_cut=trajectory.was_cut).read()
 
     def grade(self, sample: Row, answer: str) -> Score:
         answer = answer.with_unit if isinstance(answer, Measured) else answer

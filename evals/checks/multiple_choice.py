@@ -7,10 +7,9 @@ from evals.checks.base import Check, pass_or_fail
 from evals.checks.reading.choice import ChoiceReader
 from evals.checks.reading.reader import Reading
 from evals.checks.reading.whole import starts_whole
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.core.spec import setting
 from evals.data.samples import Row
-from evals.store.log import EventLog
 
 
 class RightOption(AnswerCheck[str]):
@@ -20,20 +19,16 @@ class RightOption(AnswerCheck[str]):
 
     strict: bool = setting(False, "Read only a letter that the reply starts with.")
 
-    def read(self, sample: Row, reply: Reply) -> Reading[str]:
+    def read(self, sample: Row, trajectory: Trajectory) -> Reading[str]:
         options = sample.get("choices") or [""] * len(string.ascii_uppercase)
-        asked = question_in(sample, reply.text)
-        reading = ChoiceReader(reply.text, options, asked, was_cut=reply.was_cut).read()
-        if self.strict and reading.answer and not starts_whole(reply.text, reading.answer):
+        asked = question_in(sample, trajectory.text)
+        reading = ChoiceReader(trajectory.text, options, asked, was_cut=trajectory.was_cut).read()
+        if self.strict and reading.answer and not starts_whole(trajectory.text, reading.answer):
             return Reading(problem="The reply does not start with its letter, as strict asks.")
         return reading
 
     def grade(self, sample: Row, answer: str) -> Score:
         return pass_or_fail(answer in self.ideals(sample), f"It gives option {answer}.")
-
-    def summary(self, log: EventLog) -> dict[str, float | None]:
-        """Programs read this metric. Only samples that release 1.0 graded can be loose."""
-        return {} if self.strict else {"loose_passes": log.tally.count("loose")}
 
 
 NORMALISED = "accuracy_norm"
@@ -45,8 +40,8 @@ class LikeliestOption(Check):
     Of those that tie, the first is taken, as lm-eval takes it.
     """
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        texts, logprobs = reply.texts, cast(list[float], reply.logprobs)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        texts, logprobs = trajectory.reply.texts, cast(list[float], trajectory.reply.logprobs)
         right = texts[string.ascii_uppercase.index(sample["ideal"])]
         per_character = [x / max(1, len(text)) for x, text in zip(logprobs, texts, strict=True)]
         letter = string.ascii_uppercase[best := _highest(logprobs)]

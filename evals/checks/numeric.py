@@ -5,7 +5,7 @@ from evals.checks.base import pass_or_fail, unscored
 from evals.checks.reading.number import NumberReader
 from evals.checks.reading.numerals import Number, only_number, scales_in
 from evals.checks.reading.reader import Reading
-from evals.core import InputError, Reply, Score, Warn, excerpt
+from evals.core import InputError, Score, Trajectory, Warn, excerpt
 from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.data.tables import SHEET_ERRORS
@@ -30,14 +30,14 @@ class NearNumber(AnswerCheck[Number]):
         ge=0,
     )
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         if not self._targets(sample):
             return unscored("The ideal is a spreadsheet's error value.")
-        return super().__call__(sample, reply)
+        return super().__call__(sample, trajectory)
 
-    def read(self, sample: Row, reply: Reply) -> Reading[Number]:
+    def read(self, sample: Row, trajectory: Trajectory) -> Reading[Number]:
         return NumberReader(
-            reply.text, question_in(sample, reply.text), was_cut=reply.was_cut
+            trajectory.text, question_in(sample, trajectory.text), was_cut=trajectory.was_cut
         ).read()
 
     def grade(self, sample: Row, answer: Number) -> Score:

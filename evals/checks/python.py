@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.offered import offered
-from evals.core import InputError, Reply, SampleError, Score, closest, excerpt
+from evals.core import InputError, SampleError, Score, Trajectory, closest, excerpt
 from evals.data.samples import Row
 from evals.store.masking import refuse_if_masked
 from evals.util.user_code import Overdue, call_within
@@ -46,8 +46,8 @@ class OwnFunction(Check):
         returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
         return not returns and any(isinstance(node, ast.Assert) for node in nodes)
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        known, arguments = offered(sample, reply) | {"row": dict(sample)}, {}
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
+        known, arguments = offered(sample, trajectory) | {"row": dict(sample)}, {}
         takes_text = self._parameters[0].name != "row"
         # What the user has bound is theirs, whatever the application returns under that name.
         bound = getattr(self.function, "keywords", {})
@@ -63,9 +63,9 @@ class OwnFunction(Check):
                     f"{closest(name, known)} Give it a default, and use rescore=.",
                 )
         refuse_if_masked(arguments)
-        call = functools.partial(self.function, *[reply.text] * takes_text, **arguments)
+        call = functools.partial(self.function, *[trajectory.text] * takes_text, **arguments)
         try:
-            result, _ = call_within(_MOST_SECONDS, call)
+            result, _ = await call_within(_MOST_SECONDS, call)
         except AssertionError as failure:
             return pass_or_fail(False, excerpt(failure, 300) or "An assertion failed.")
         except Overdue:

@@ -1,5 +1,5 @@
 from evals.checks.base import Check
-from evals.core import Reply, Score
+from evals.core import Score, Trajectory
 from evals.data.samples import Row
 
 
@@ -8,6 +8,6 @@ class Answered(Check):
 
     needs = ()
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        is_empty = not (reply.text.strip() or reply.tool_calls)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        is_empty = not (trajectory.text.strip() or trajectory.reply.tool_calls)
         return Score("answered", float(not is_empty), reason="It is empty." if is_empty else None)

@@ -1,15 +1,14 @@
-from collections.abc import Callable
 from dataclasses import replace
 
 from evals.checks.base import Check, pass_or_fail, unscored
-from evals.checks.classify import Judged
+from evals.checks.classify import Judge, Judged
 from evals.checks.offered import offered
 from evals.checks.values import Text
-from evals.core import Chat, Reply, SampleError, Score, closest, excerpt, excerpt_of_end
+from evals.core import Chat, Reply, SampleError, Score, Trajectory, closest, excerpt, excerpt_of_end
 from evals.core.spec import Rubric
 from evals.data.fields import Row, fields_at
 from evals.data.filling import shown
-from evals.prompt.judging import pass_or_fail_question, without_echo
+from evals.prompt.judging import pass_or_fail_question, with_tool_use, without_echo
 from evals.prompt.placeholders import fill, placeholders
 from evals.store.masking import refuse_if_masked
 
@@ -28,21 +27,21 @@ class MeetsRubric(Check):
     needs = ()
 
     value: Text
-    judge: Callable[[Chat], Reply]
+    judge: Judge
     #: True where replies are stand-ins, which have no extras and no verdict.
     is_preview: bool = False
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         said: list[Reply] = []
 
-        def ask(chat: Chat) -> Reply:
-            said.append(answer := self.judge(chat))
-            return replace(answer, texts=[without_echo(answer.text, reply.text)])
+        async def ask(chat: Chat) -> Reply:
+            said.append(answer := await self.judge(chat))
+            return replace(answer, texts=[without_echo(answer.text, with_tool_use(trajectory))])
 
-        refuse_if_masked(requirement := self._requirement(sample, reply))
-        question = pass_or_fail_question(reply.details["messages"], reply.text, requirement)
+        refuse_if_masked(requirement := self._requirement(sample, trajectory))
+        question = pass_or_fail_question(trajectory, requirement)
         judged = Judged(rubric=_AS_IT_STANDS, judge=ask, asks_again=not self.is_preview)
-        verdict = judged({"question": question}, Reply([""]))
+        verdict = await judged.run({"question": question}, Trajectory.of(""))
         words = excerpt_of_end(said[0].text, 240)
         if verdict.value is None:
             score = unscored(f"The judge gave no verdict: {words or '(empty)'}")
@@ -60,8 +59,8 @@ class MeetsRubric(Check):
             return f"nothing fills {{{name}}} in the rubric {rubric!r}.{closest(name, known)}"
         return None
 
-    def _requirement(self, sample: Row, reply: Reply) -> str:
-        values = offered(sample, reply)
+    def _requirement(self, sample: Row, trajectory: Trajectory) -> str:
+        values = offered(sample, trajectory)
         if (problem := self.lacking(values)) and not self.is_preview:
             raise SampleError(
                 "missing_field",

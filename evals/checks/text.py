@@ -8,7 +8,7 @@ from typing import ClassVar
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.markdown import unwrapped
 from evals.checks.reading.normal import normal
-from evals.core import Doubt, Reply, Score, Warn
+from evals.core import Doubt, Score, Trajectory, Warn
 from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog
@@ -27,13 +27,13 @@ class TextCheck(Check):
     def fits_strictly(self, text: str, ideal: str) -> bool:
         """Both are `normal`."""
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        score = self._graded(sample, reply.text)
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        score = self._graded(sample, trajectory.text)
         if score.correct:
             return score
-        if not reply.text.strip():
+        if not trajectory.text.strip():
             return unread("The reply is empty.")
-        if settings := self._settings_that_take(sample, reply.text):
+        if settings := self._settings_that_take(sample, trajectory.text):
             cure = " ".join(f"eval.args.{name}=true" for name in settings)
             score.reason, score.doubts = (
                 f"A near miss: the reply would pass with {cure}.",

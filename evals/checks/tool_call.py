@@ -3,7 +3,7 @@ from typing import Any
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.json_values import same_json
 from evals.checks.reading.tool_calls import attempts_a_call, listed, read_calls, with_defaults
-from evals.core import InputError, JsonObject, Reply, Score, Warn
+from evals.core import InputError, JsonObject, Score, Trajectory, Warn
 from evals.data.samples import Row, required, written
 
 _CALL_KEYS = {"name", "arguments", "id", "type"}
@@ -12,11 +12,11 @@ _CALL_KEYS = {"name", "arguments", "id", "type"}
 class SameCalls(Check):
     """The reply makes just the ideal calls, in any order. `"ideal": []` asks for none."""
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         schemas = {tool["name"]: tool.get("parameters") for tool in self.tools(sample)}
-        if (calls := read_calls(reply.tool_calls or [])) is None:
+        if (calls := read_calls(trajectory.tool_calls or [])) is None:
             return unread("A call has no name, or its arguments are no JSON object.")
-        if not calls and attempts_a_call(reply.text, schemas):
+        if not calls and attempts_a_call(trajectory.text, schemas):
             cure = "See that the server parses this model's tool calls."
             return unread("The reply's text holds a call that could not be taken as one.", cure)
         made, wanted = (

@@ -10,7 +10,7 @@ from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.reading.json_values import is_as_written
 from evals.checks.reading.tool_calls import read_calls
 from evals.checks.values import one_or_more
-from evals.core import JsonObject, Reply, Score, excerpt
+from evals.core import JsonObject, Score, Trajectory, excerpt
 from evals.core.spec import Settings
 from evals.data.samples import Row, written
 
@@ -50,9 +50,9 @@ class _CalledTools(Check):
     @abstractmethod
     def _graded(self, calls: list[JsonObject]) -> Score: ...
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         calls = []
-        for call in reply.tool_calls or []:
+        for call in trajectory.tool_calls or []:
             function = call.get("function", call)
             if not isinstance(function, dict) or not isinstance(function.get("name"), str):
                 return unscored(f"A tool call has no name: {excerpt(written(call), 80)}")
@@ -60,7 +60,7 @@ class _CalledTools(Check):
             if not read and any(each.name == name and each.arguments for each in self.value):
                 return unscored(f"The arguments of {name} are no JSON object.")
             calls += read or [{"name": name, "arguments": {}}]
-        for name in (name for name, value in reply.extras.items() if value and not calls):
+        for name in (name for name, value in trajectory.extras.items() if value and not calls):
             if _OTHER_NAME.fullmatch(name):
                 return unscored(f"The application returned {name}. Calls are read from tool_calls.")
         return self._graded(calls)
@@ -85,9 +85,9 @@ class ToolsNotCalled(_CalledTools):
 
     is_prohibition = True
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        score = super().__call__(sample, reply)
-        if score.correct and reply.tool_calls is None:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        score = super().__call__(sample, trajectory)
+        if score.correct and trajectory.tool_calls is None:
             return unscored(
                 "No call could have been seen. An application must return tool_calls, as [] if it "
                 "made none, and a model must be offered tools."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from evals.checks.base import Check, pass_or_fail
-from evals.core import InputError, Reply, Scale, Score, Warn, import_extra
+from evals.core import InputError, Scale, Score, Trajectory, Warn, import_extra
 from evals.core.spec import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog
@@ -49,9 +49,9 @@ class Bleu(Check):
     def scales(self) -> dict[str, Scale]:
         return {"sacrebleu_sentence_score": Scale(0, 100)}
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         ideals = self.ideals(sample)
-        bleu = self._scorer(ideals).sentence_score(reply.text, ideals).score
+        bleu = self._scorer(ideals).sentence_score(trajectory.text, ideals).score
         score = pass_or_fail(bleu > _PASS_MARK, f"Its BLEU is {bleu:.1f}.")
         score.metrics["sacrebleu_sentence_score"] = bleu
         return score

@@ -1,9 +1,8 @@
-from collections.abc import Callable
 from dataclasses import replace
 
 from evals.checks.base import Check
-from evals.checks.classify import Judged
-from evals.core import Chat, Reply, Scale, Score
+from evals.checks.classify import Judge, Judged
+from evals.core import Chat, Reply, Scale, Score, Trajectory
 from evals.core.spec import Rubric, setting
 from evals.data.samples import Row
 from evals.prompt.judging import which_is_better_question, without_echo
@@ -42,7 +41,7 @@ class Prefers(Check):
         "Text or a file, which may have `{field}`s; what makes one reply better.",
         min_length=1,
     )
-    judge: Callable[[Chat], Reply]
+    judge: Judge
     #: False where the judge's replies are stand-ins, which would all be asked about again.
     asks_again: bool = True
 
@@ -50,13 +49,13 @@ class Prefers(Check):
     def scales(self) -> dict[str, Scale]:
         return {PREFERENCE: _SCALE, CONTRADICTION: Scale(higher_is_better=False)}
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
-        a, b = sample["reply_a"], reply.text
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
+        a, b = sample["reply_a"], trajectory.text
         if a.strip() == b.strip():
             return Score(PREFERENCE, 0.0, _SCALE, "The replies are the same.")
         if not (a.strip() and b.strip()):
             return Score(PREFERENCE, 1.0 if b.strip() else -1.0, _SCALE, "One gave no reply.")
-        forward, backward = (self._verdict(sample, *order) for order in ((a, b), (b, a)))
+        forward, backward = await self._verdict(sample, a, b), await self._verdict(sample, b, a)
         reason = (
             f"With A first, the judge chose {forward.picked or 'nothing'}; "
             f"with B first, {backward.picked or 'nothing'}."
@@ -69,9 +68,9 @@ class Prefers(Check):
                 score.metrics[LONGER_WINS] = float((score.value > 0) == (len(b) > len(a)))
         return score
 
-    def _verdict(self, sample: Row, first: str, second: str) -> Score:
-        def ask(chat: Chat) -> Reply:
-            said = self.judge(chat)
+    async def _verdict(self, sample: Row, first: str, second: str) -> Score:
+        async def ask(chat: Chat) -> Reply:
+            said = await self.judge(chat)
             return replace(said, texts=[without_echo(said.text, f"{first}\n{second}")])
 
         criteria = sample.get("criteria", self.criteria)
@@ -79,4 +78,4 @@ class Prefers(Check):
         judged = Judged(
             rubric=_FOR_THE_SECOND, judge=ask, asks_again=self.asks_again, only_by_pattern=True
         )
-        return judged({"question": question}, Reply([""]))
+        return await judged.run({"question": question}, Trajectory.of(""))

@@ -11,6 +11,7 @@ from evals.models.batches.service import Service
 from evals.models.keys import has_moved
 from evals.store.batches import BatchRecord, running_in
 from evals.store.folder import SWEEP_FILE, job_folders, locate, read_spec
+from evals.util.event_loop import wait
 from evals.util.shell import command_line
 
 
@@ -32,7 +33,7 @@ def main(argv: list[str]) -> int:
                         f"{moved} Restore the earlier values of those environment variables to "
                         "cancel the run's batch."
                     )
-                terminal.out(_cancel(record))
+                terminal.out(wait(_cancel(record)))
     except Halt as halt:
         terminal.error(str(halt))
         return 1
@@ -46,14 +47,14 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _cancel(record: BatchRecord) -> str:
+async def _cancel(record: BatchRecord) -> str:
     spec = ModelSpec.model_construct(name=record.model, api_key_env=record.api_key_env)
     sender = Sender(spec, record.address, "model.base_url", RunOptions())
     sender.validate()
     service = Service(sender, spec.timeout)
-    if not (batch_id := record.id or service.find(record)):
+    if not (batch_id := record.id or await service.find(record)):
         return "A batch was about to be created, and never was."
-    if (status := service.state(batch_id).status) in (*ENDED, "cancelling"):
+    if (status := (await service.state(batch_id)).status) in (*ENDED, "cancelling"):
         return f"The batch {batch_id} is {status} already."
-    service.cancel(batch_id)
+    await service.cancel(batch_id)
     return f"The batch {batch_id} is being cancelled."

@@ -5,8 +5,8 @@ from typing import Any, Self, cast
 from evals.api import Completion, CompletionFn, CompletionResult
 from evals.core.spec import ModelSpec
 from evals.engine.run_state import RunState
-from evals.engine.scope import current_scope
-from evals.models.model import LanguageModel, Model, ScoringModel
+from evals.engine.scope import blocking, current_scope
+from evals.models.model import LanguageModel, Model
 from evals.util import redaction
 
 
@@ -17,7 +17,8 @@ class ModelFn(CompletionFn):
         self._model = model
 
     def __call__(self, prompt: Any, **kwargs: object) -> CompletionResult:
-        reply = self._model.ask(prompt, kwargs)
+        model = self._model
+        reply = blocking(lambda: model.ask(prompt, kwargs), model.run, model.variant)
         return Completion(reply) if reply.original is None else cast(Completion, reply.original)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -34,14 +35,6 @@ class LanguageModelFn(ModelFn):
         self.spec = spec.model_copy(update={**scope.inherited, "params": params})
         self.model = spec.name
         super().__init__(LanguageModel(self.spec, scope.role, scope.run or RunState(), api_key))
-
-    @property
-    def _continues_text(self) -> bool:
-        return self.spec.api == "completions"
-
-    def _scorer(self) -> ScoringModel:
-        """What a template asks for the likelihood of each option."""
-        return ScoringModel(cast(LanguageModel, self._model))
 
 
 class ClassFn(ModelFn):

@@ -15,6 +15,7 @@ from evals.models.apis.backend import default_base_url
 from evals.models.keys import keep_key_at_home
 from evals.prompt.references import FILE_URL, names_a_file
 from evals.store.events import new_run_id
+from evals.tasks.task import Task
 from evals.util import jsonio, redaction
 from evals.util.classes import load_class, parameters
 from evals.util.paths import BUNDLED_CONF
@@ -79,15 +80,21 @@ def _with_rubric(values: JsonObject, spec: EvalSpec, composer: Composer) -> Json
     return spec.args | ({"modelgraded_spec": values["modelgraded"]["name"]} if rubric else {})
 
 
-def arg_names(eval_class: type[Eval]) -> set[str]:
+def arg_names(eval_class: type[Eval | Task]) -> set[str]:
     fields = {field.alias or name for name, field in eval_class.Args.model_fields.items()}
-    return (fields | parameters(eval_class).keys()) - set(RUNNER_ARGS)
+    return (fields | own_args(eval_class)) - set(RUNNER_ARGS)
 
 
-def load_eval(path: str) -> type[Eval]:
-    if not (isinstance(found := load_class(path), type) and issubclass(found, Eval)):
+def own_args(eval_class: type[Eval | Task]) -> set[str]:
+    """Those that the constructor of a user's class names."""
+    return set() if issubclass(eval_class, Task) else set(parameters(eval_class))
+
+
+def load_eval(path: str) -> type[Eval | Task]:
+    """For the path of one of our templates, that is its task."""
+    if not (isinstance(found := load_class(path), type) and issubclass(found, Eval | Task)):
         raise InputError(f"{path} is not a subclass of evals.Eval.")
-    return found
+    return getattr(found, "Task", found) if found.__module__.startswith("evals.") else found
 
 
 def _complete_args(spec: EvalSpec, args: JsonObject, composer: Composer) -> JsonObject:

@@ -16,7 +16,7 @@ from evals.config.as_typed import ConfFile, restored, restored_conf
 from evals.core.spec import Rubric
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import PRESETS, Library
-from evals.solvers.translation import translated
+from evals.util.legacy_paths import current_path
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
 
@@ -136,7 +136,7 @@ class Definitions:
         elif not isinstance(fields.get("class"), str):
             raise entry.problem("has neither 'class' nor 'id'")
         else:
-            body |= {"class": translated(fields["class"]), "args": fields.get("args") or {}}
+            body |= {"class": current_path(fields["class"]), "args": fields.get("args") or {}}
         if group == "eval":
             entry.check_full_name()
             body["args"] = {"text_role": "system", **body["args"]}

@@ -1,9 +1,8 @@
 """The types that every other part shares. This package imports no other of ours."""
 
-from evals.core.backend import Backend, Batches, Tariff
+from evals.core.backend import Backend, BatchedBackend, Batches, RowBackend, Tariff
 from evals.core.errors import (
     BadPart,
-    Deferred,
     Halt,
     InputError,
     LenientIdeal,
@@ -17,7 +16,7 @@ from evals.core.errors import (
     extra_needed,
     import_extra,
 )
-from evals.core.reply import OVER_LIMIT, Reply, reply_in, total
+from evals.core.reply import OVER_LIMIT, Reply, total
 from evals.core.report import REPORT_FORMAT, Estimates, Interval, Report
 from evals.core.request import (
     TOKEN_LIMITS,
@@ -31,4 +30,5 @@ from evals.core.request import (
     is_under_test,
 )
 from evals.core.sample_key import SampleKey
-from evals.core.score import Doubt, DoubtKind, Scale, Score
+from evals.core.score import Doubt, DoubtKind, Graded, Scale, Score
+from evals.core.trajectory import Message, Trajectory

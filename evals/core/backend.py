@@ -1,83 +1,37 @@
 """What answers a request, and what prices the answer."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from evals.core.reply import Reply
 from evals.core.request import JsonObject, Params, Request, Warn
-
-if TYPE_CHECKING:
-    from evals.core.spec import CodeVersion
 
 
 class Backend(ABC):
     """Turns a `Request` into a `Reply`. It knows nothing of logs, the cache or budgets.
 
-    Only `send` is needed, and many threads call it at once. The rest have defaults.
+    Only `send` is needed. In a class that `model.class` names, it may also be a plain method.
     """
 
     #: Where requests go, for a run to print.
     address: str | None = None
     #: True if it costs nothing and uses no tokens, so that no budget needs its usage.
     is_free = False
-    #: True if a reply without usage cost nothing beyond the requests that it made on the way.
-    pays_through_models = False
-    #: False if one request may have several right replies, as when they come from the rows.
-    cacheable = True
-    #: True if a reply may depend on the sample's earlier requests.
-    has_memory = False
-    #: The column that holds its replies, if they are in the data.
-    reply_field: str | None = None
-    #: True if it takes no request parameters, and may return its own cost and further fields.
-    is_application = False
-    #: The fields of a row that it sends.
-    row_fields: Sequence[str] = ()
-    #: Set if its requests wait for a batch. `send` then takes a reply that has come.
-    batches: Batches | None = None
 
     @abstractmethod
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         """An exception fails the sample, under its kind if a SampleError; Halt stops the run."""
 
     def body(self, request: Request) -> JsonObject:
         """What `evals validate` shows in place of sending."""
         return {"prompt": request.prompt, **request.params}
 
-    def for_batch(self, request: Request) -> tuple[JsonObject, Params]:
-        """With `batches`: the request's body, and the parameters in that."""
-        raise NotImplementedError
-
-    def params(self, sample: object) -> Params:
-        """For an application: what it is given of the row, and so what tells two requests apart."""
-        return {}
-
-    def cache_scope(self, sample: object) -> list[object] | None:
-        """What else of a sample decides its replies, or None if they must not be cached."""
-        return []
-
-    def recall(self, reply: Reply) -> None:
-        """For an application: each of a sample's replies, be it live or from a log."""
-
-    def code_version(self) -> CodeVersion | None:
-        """That of the user's code that answers, if git knows it."""
-
-    def describe(self) -> dict[str, str] | None:
-        """What else tells that code from other code of its name."""
-
-    def validate_setting(self, name: str) -> None:
-        """Raise InputError if this setting of the prompt would have no effect on what is sent."""
-
     def validate(self) -> None:
         """Raise InputError for what can be known to be wrong without sending anything."""
 
-    def validate_sample(self, sample: Mapping[str, object], warn: Warn) -> None:
-        """The same for a sample. A template calls it for each before the run starts."""
-
     def connect(self) -> None:
-        """Do the slow imports and loading now, rather than in the first sample's thread."""
+        """Do the slow imports and loading now, since they would hold up the event loop."""
 
     def width(self) -> int | None:
         """How many samples it could serve at once right now, if it can tell."""
@@ -86,14 +40,46 @@ class Backend(ABC):
         """Send nothing more; with `abandon`, give up what is in flight too."""
 
 
+class RowBackend(Backend):
+    """One that reads the sample's row besides its prompt: an application, or recorded replies."""
+
+    #: The fields of a row that it sends.
+    row_fields: Sequence[str] = ()
+    #: The column that holds its replies, if they are in the data.
+    reply_field: str | None = None
+
+    def validate_setting(self, name: str) -> None:
+        """Raise InputError if this setting of the prompt would have no effect on what is sent."""
+
+    def validate_sample(self, sample: Mapping[str, object], warn: Warn) -> None:
+        """Raise InputError if it could not answer this sample."""
+
+
+class BatchedBackend(Backend):
+    """One whose requests go out together, and are answered much later."""
+
+    batches: "Batches"
+
+    @abstractmethod
+    def for_batch(self, request: Request) -> tuple[JsonObject, Params]:
+        """The request's body, and the parameters in that."""
+
+    @abstractmethod
+    def collect(self, request: Request, ticket: str) -> Reply | None:
+        """The reply that a batch has brought. None if the request is to go in another."""
+
+
 class Batches(Protocol):
-    """Requests that go out together and are answered much later. Each goes by its `ticket`."""
+    """One model's batches. Each request in them goes by its ticket."""
 
     #: False if it only collects the batches that an earlier process sent.
     takes_requests: bool
 
+    async def load(self) -> None:
+        """Take up the batches of an earlier process, unless that has been done."""
+
     def has_answer(self, ticket: str) -> bool:
-        """True if its batch has ended. If it failed there, `send` may raise Deferred."""
+        """True if its batch has ended."""
 
     def is_waiting(self, ticket: str) -> bool:
         """True if it is in a batch that is still to be sent, or to end."""
@@ -101,13 +87,13 @@ class Batches(Protocol):
     def has_room(self) -> bool:
         """False if further requests must wait for a later batch."""
 
-    def add(self, request: Request, body: JsonObject, params: Params) -> None:
+    def add(self, ticket: str, body: JsonObject, params: Params) -> None:
         """Put it in the next batch."""
 
-    def submit(self) -> None:
+    async def submit(self) -> None:
         """Send what has been added."""
 
-    def poll(self) -> list[str]:
+    async def poll(self) -> list[str]:
         """Collect the batches that have ended, and say how far each of the others is."""
 
 

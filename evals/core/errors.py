@@ -40,7 +40,7 @@ class SampleError(Exception):
 
 
 class Restart(SampleError):
-    """This sample's conversation cannot go on. It starts again, until `attempts` have been made."""
+    """This sample's episode cannot go on. It starts again, until `attempts` have been made."""
 
     def __init__(self, kind: str, message: str, attempts: int) -> None:
         super().__init__(kind, message)
@@ -49,10 +49,6 @@ class Restart(SampleError):
 
 class Halt(BaseException):
     """The run must stop. Not an Exception, so that an eval's own handler cannot swallow it."""
-
-
-class Deferred(Halt):
-    """This sample waits for a batch. It lets go of its thread, and is run again from its log."""
 
 
 def closest(name: str, known: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ _NAMED = ("finish_reason", "usage", "model", "latency", "tool_calls", "reasoning
 OVER_LIMIT = "over_limit"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reply:
     """The answer to a `Request`: the same whether it is live, cached or replayed from a log."""
 
@@ -32,6 +32,8 @@ class Reply:
     details: JsonObject = field(default_factory=dict)
     #: The object that a user's code returned. Only a live reply has it.
     original: object = None
+    #: The type of the event that it is logged as.
+    event_type: str = "sampling"
 
     @property
     def text(self) -> str:
@@ -41,6 +43,11 @@ class Reply:
     def was_cut(self) -> bool:
         """True if the token limit ended it."""
         return self.finish_reason == "length"
+
+    @property
+    def seconds(self) -> float | None:
+        """How long a model or a tool took."""
+        return self.details.get("seconds", self.latency)
 
     @property
     def over_limit(self) -> str | None:
@@ -86,16 +93,3 @@ def total(amounts: Iterable[float | None]) -> float | None:
     """None if any is not known."""
     given = list(amounts)
     return None if None in given else sum(filter(None, given), 0.0)
-
-
-def reply_in(result: object) -> Reply:
-    """What a completion function returned, as a `Reply`."""
-    given = result.get_completions()  # type: ignore[attr-defined]
-    texts = [given] if isinstance(given, str) else list(given)
-    behind = getattr(result, "_reply", None)
-    if isinstance(behind, Reply) and behind.texts == texts:
-        return replace(behind, original=result)
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise TypeError(f"get_completions() must return texts, not {texts!r}")
-    # An eval is handed the result itself only if that gives it the same texts.
-    return Reply(texts, original=result if isinstance(given, list | tuple) else None)

@@ -28,7 +28,7 @@ class Charge(NamedTuple):
     data: JsonObject
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     """One call of a model, a judge, a user's code, a person or a tool.
 
@@ -37,7 +37,7 @@ class Request:
 
     #: On whose behalf it is made: model, judge, rivalN, or helper for an eval's own model.
     role: str
-    #: What is called: model, likelihood, function, solver.NAME, human, tool or program.
+    #: One of model, likelihood, application, function, solver.NAME, human, tool or program.
     kind: str
     #: For a tool, its arguments.
     prompt: Prompt
@@ -56,8 +56,8 @@ class Request:
     warn: Warn = lambda message, topic=None: None
     #: A back end adds to these. They are logged whether or not a reply comes.
     charges: list[Charge] = field(default_factory=list)
-    #: For a batch: what names this call of this sample, in any process.
-    ticket: str | None = None
+    #: True if its reply may depend on what its answerer keeps of the sample's earlier requests.
+    is_stateful: bool = False
 
 
 def is_under_test(role: str) -> bool:

@@ -1,7 +1,9 @@
-"""What a check says of a reply."""
+"""What a check says of an episode."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from evals.core.request import JsonObject
 
 
 class Scale(NamedTuple):
@@ -10,6 +12,14 @@ class Scale(NamedTuple):
     low: float = 0
     high: float = 1
     higher_is_better: bool = True
+
+    @property
+    def best(self) -> float:
+        return self.high if self.higher_is_better else self.low
+
+    @property
+    def worst(self) -> float:
+        return self.low if self.higher_is_better else self.high
 
 
 DoubtKind = Literal["unread", "near_miss", "matches_disagree", "asked_again", "timed_out"]
@@ -21,9 +31,11 @@ class Doubt(NamedTuple):
     kind: DoubtKind
     #: What the user could change, such as a setting.
     cure: str | None = None
+    #: The text that it is about, if that is not the sample's last reply.
+    example: str | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Score:
     """One grade of one reply."""
 
@@ -31,7 +43,7 @@ class Score:
     name: str
     #: None is "unscored": the check could not tell, which is neither a pass nor a fail.
     value: float | None
-    scale: Scale = field(default_factory=Scale)
+    scale: Scale = Scale()  # noqa: RUF009
     #: Why it is not the best value, in a sentence.
     reason: str | None = None
     #: The ideal or the choice that the reply was taken for, as openai/evals logs it.
@@ -46,4 +58,14 @@ class Score:
 
     @property
     def correct(self) -> bool:
-        return self.value == (self.scale.high if self.scale.higher_is_better else self.scale.low)
+        return self.value == self.scale.best
+
+
+class Graded(NamedTuple):
+    """All that a task says of one episode."""
+
+    score: Score
+    #: For whoever reads the log: `sampled`, `expected`, and whatever else explains the score.
+    shown: JsonObject
+    #: What a report counts besides the score: a judge's `choice`, a `label`, `unscored_checks`.
+    facts: JsonObject = {}

@@ -20,8 +20,6 @@ CONFIG_FORMAT = 1
 DEFAULT_SEED = 20220722
 #: The name that a config gives to rows that were passed from Python.
 PASSED_ROWS = "<data>"
-#: Saved configs of `model=http` have this key, and the cache's keys were made with it.
-RETIRED_HTTP_ARG = "restart_conversations"
 VERSUS_CLASS = "evals.elsuite.versus:Versus"
 REPLIES_CLASS = "evals.elsuite.basic.replies:Replies"
 

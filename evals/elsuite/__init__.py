@@ -1,1 +1,1 @@
-"""The templates: evals that need only data."""
+"""Each template at the class path that configs name, as a class that can be subclassed."""

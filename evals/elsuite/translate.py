@@ -1,9 +1,6 @@
-from evals.checks.translate import Bleu
 from evals.elsuite.template import Template
+from evals.tasks import presets
 
 
 class Translate(Template):
-    """The reply's sentence BLEU against the ideals is over 30."""
-
-    Check = Bleu
-    request_defaults = {"max_tokens": 500}
+    Task = presets.Translate

@@ -1,13 +1,14 @@
 """Stopping at a budget, with room kept for what is in flight."""
 
+import asyncio
 import math
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
-from evals.core import TOKEN_LIMITS, Deferred, Halt, JsonObject, Request, Tariff
+from evals.core import TOKEN_LIMITS, Halt, JsonObject, Request, Tariff
 from evals.core.spec import BudgetSpec
+from evals.engine.rounds import Rounds
 from evals.engine.trial import Call
 from evals.prompt.size import tokens_in
 from evals.store.ledger import Account, Ledger
@@ -31,18 +32,21 @@ class Budget:
     All amounts are shares of the limit, and where there are two, of the one that is nearer.
     """
 
-    def __init__(self, limits: BudgetSpec, tally: Tally, ledger: Ledger | None) -> None:
+    def __init__(
+        self, limits: BudgetSpec, tally: Tally, ledger: Ledger | None, rounds: Rounds
+    ) -> None:
         """With a `ledger`, the limits are for all the jobs and shards of the command together."""
         self._limits, self._tally, self._ledger = limits, tally, ledger
+        self._rounds = rounds
         #: What the rest of them had spent and kept, when the ledger was last read.
         self._others, self._read_at = Account(), -math.inf
-        #: By the id of each request in flight, what is kept for it.
-        self._models: dict[int, float] = {}
-        self._code: dict[int, float] = {}
+        #: For each call in flight, what is kept for it.
+        self._models: dict[Call, float] = {}
+        self._code: dict[Call, float] = {}
         #: The same by ticket for those of a batch, until their replies are logged.
         self._in_batches: dict[str, float] = {}
         self._kept_for_batches = 0.0
-        self._room = threading.Condition()
+        self._changed = asyncio.Event()
 
     def lacks(self, data: JsonObject) -> str | None:
         """Why a `sampling` event cannot be counted against each limit, if it cannot."""
@@ -53,27 +57,31 @@ class Budget:
         unpriced = self._limits.usd and data["cost_usd"] is None
         return "reports no token usage" if uncounted or unpriced else None
 
-    @contextmanager
-    def reserving(self, call: Call, tariff: Tariff) -> Iterator[None]:
+    @asynccontextmanager
+    async def reserving(self, call: Call, tariff: Tariff) -> AsyncIterator[None]:
         """Wait for room. Raises Halt once a limit is spent."""
-        request = call.request
-        is_model = request.kind in _OF_A_MODEL
-        flight = self._models if is_model else self._code
-        with self._room:
-            try:
-                while not self._admits(call, flight, tariff):
-                    self._room.wait(_SECONDS_BETWEEN_READS if self._ledger else None)
-            except Halt:
-                self._room.notify_all()
-                raise
+        flight = self._models if call.request.kind in _OF_A_MODEL else self._code
+        while not self._admits(call, flight, tariff):
+            await (self._rounds.next(call.trial) if self._is_kept_for_batches() else self._change())
         try:
             yield
         finally:
-            with self._room, self._in_step():
-                del flight[id(request)]
-                self._room.notify_all()
+            with self._in_step():
+                del flight[call]
+            self.wake()
 
-    def _admits(self, call: Call, flight: dict[int, float], tariff: Tariff) -> bool:
+    def wake(self) -> None:
+        """Have the requests that wait look again."""
+        self._changed.set()
+        self._changed.clear()
+
+    async def _change(self) -> None:
+        """Another process can wake nobody here, so the wait is short."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_BETWEEN_READS):
+                await self._changed.wait()
+
+    def _admits(self, call: Call, flight: dict[Call, float], tariff: Tariff) -> bool:
         """If it does, the request is in flight."""
         is_recent = time.monotonic() < self._read_at + _SECONDS_BETWEEN_READS
         if is_recent and not self._has_room(call):
@@ -85,43 +93,42 @@ class Budget:
                 raise Halt(
                     f"{self._nearer_limit()} is spent. Resume with a higher budget to continue."
                 )
-            may_wait = self._in_batches and call.trial.waiting is not None
-            if may_wait and self._used() + self._kept_for_batches >= 1:
-                raise Deferred
-            request = call.request
-            flight[id(request)] = (
-                self._most(request, tariff)
-                if flight is self._models
-                else self._dearest(request.role, 2)
+            if self._is_kept_for_batches():
+                return False
+            request, is_model = call.request, flight is self._models
+            flight[call] = (
+                self._most(request, tariff) if is_model else self._dearest(request.role, 2)
             )
             return True
 
-    def sets_aside(self, request: Request, tariff: Tariff, *, is_sent: bool) -> bool:
+    def _is_kept_for_batches(self) -> bool:
+        return bool(self._in_batches) and self._used() + self._kept_for_batches >= 1
+
+    async def sets_aside(self, call: Call, tariff: Tariff, *, is_sent: bool) -> bool:
         """Keep room for a request of a batch. If there is none yet, it waits for a later one."""
-        ticket = str(request.ticket)
-        with self._room:
-            while ticket not in self._in_batches:
-                with self._in_step():
-                    most = self._most(request, tariff, in_batch=True)
-                    if is_sent or self._used() + self._all().kept + most <= 1:
-                        self._in_batches[ticket] = most
-                        self._kept_for_batches += most
-                        break
-                if self._own().kept:
-                    return False
-                if not (self._others.models or self._others.code):
-                    raise Halt(
-                        f"{self._nearer_limit()} has too little left for another batch. Resume "
-                        "with a higher budget, or set model.params.max_tokens in a new run so that "
-                        "less is reserved for each reply."
-                    )
-                self._room.wait(_SECONDS_BETWEEN_READS)
-            return True
+        while call.ticket not in self._in_batches:
+            with self._in_step():
+                most = self._most(call.request, tariff, in_batch=True)
+                if is_sent or self._used() + self._all().kept + most <= 1:
+                    self._in_batches[call.ticket] = most
+                    self._kept_for_batches += most
+                    break
+            if self._in_batches or self._models:
+                return False
+            if not (self._others.models or self._others.code):
+                raise Halt(
+                    f"{self._nearer_limit()} has too little left for another batch. Resume "
+                    "with a higher budget, or set model.params.max_tokens in a new run so that "
+                    "less is reserved for each reply."
+                )
+            await self._change()
+        return True
 
     def release(self, ticket: str) -> None:
-        with self._room, self._in_step():
+        with self._in_step():
             self._kept_for_batches -= self._in_batches.pop(ticket, 0)
-            self._kept_for_batches *= bool(self._in_batches)
+            if not self._in_batches:
+                self._kept_for_batches = 0
 
     @contextmanager
     def _in_step(self) -> Iterator[None]:
@@ -137,9 +144,11 @@ class Budget:
             self._ledger.enter(own._replace(models=own.models + bool(self._in_batches)))
 
     def _own(self) -> Account:
-        kept = sum(self._models.values()) + sum(self._code.values()) + self._kept_for_batches
+        # Code that waits for a batch spends nothing meanwhile.
+        code = [kept for call, kept in self._code.items() if not call.trial.is_aside]
+        kept = sum(self._models.values()) + sum(code) + self._kept_for_batches
         spent = Account.of(self._tally)
-        return spent._replace(models=len(self._models), code=len(self._code), kept=kept)
+        return spent._replace(models=len(self._models), code=len(code), kept=kept)
 
     def _all(self) -> Account:
         return Account.total([self._own(), self._others])

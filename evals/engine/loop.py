@@ -1,17 +1,17 @@
-"""The sample loop: which samples run, in how many threads, and how each one ends."""
+"""The sample loop: which samples run, how many at once, and how each one ends."""
 
+import asyncio
 import contextlib
 import contextvars
 import copy
 import random
-import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from evals.core import (
     OVER_LIMIT,
     TOKEN_LIMITS,
-    Deferred,
     Halt,
     InputError,
     JsonObject,
@@ -22,12 +22,13 @@ from evals.engine import outcome
 from evals.engine.order import in_batches, left_out_must_pass, own_indices
 from evals.engine.over_limit import as_wrong
 from evals.engine.run_state import RunState
-from evals.engine.scope import Scope, entering, in_run, standing_aside
+from evals.engine.scope import Scope, in_run, set_scope, standing_aside
 from evals.engine.trial import Trial
 from evals.store.events import is_outcome, is_paid
 from evals.store.log import EventLog
 from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
+from evals.util.event_loop import on_loop, wait
 
 _ALIKE_FAILURES = 10
 _OWN_TO_A_SAMPLE = ("context_length", "content_filter", "no_saved_reply")
@@ -40,17 +41,23 @@ class Work:
     name: str
     seed: int
     samples: Sequence[object]
-    evaluate: Callable[[object, random.Random], object]
+    evaluate: Callable[[Any, random.Random], Awaitable[object]]
     #: The fields of a row that hold a reply, and so are no part of what the sample is.
     answer_fields: Collection[str]
-    gist: outcome.Gist
-    check_names: Callable[[object], Collection[str]]
+    gist: outcome.Gist = lambda sample: None
+    #: Those of a sample's checks that are each reported as a score.
+    check_names: Callable[[Any], Collection[str]] = lambda sample: ()
     #: What each outcome says of how it was graded.
-    facts: JsonObject
+    facts: JsonObject = field(default_factory=dict)
+    #: False if `evaluate` may keep something of a sample that it gives up half way.
+    is_stateless: bool = False
 
 
 class SampleLoop:
-    """One call of `eval_all_samples`. It returns what each sample gave, if the log keeps events."""
+    """Runs each sample as a task on the event loop, while the calling thread shows the progress.
+
+    It returns what each sample gave, if the log keeps events.
+    """
 
     def __init__(self, run: RunState, log: EventLog, work: Work) -> None:
         self._run, self._log, self._work = run, log, work
@@ -58,9 +65,8 @@ class SampleLoop:
         self._indices = own_indices(len(work.samples), run.options)
         #: How many samples have been asked, and how many will have been after each batch to come.
         self.asked, self.ends = 0, [len(self._indices)]
-        self._describe = outcome.Describer(
-            run.options.args, work.answer_fields, work.gist, run.warn
-        )
+        answers = [*work.answer_fields, *filter(None, [run.reply_field])]
+        self._describe = outcome.Describer(run.options.args, answers, work.gist, run.warn)
         self._is_preview = run.options.part.stage == "preview"
         self._must_pass: Collection[int] = ()
         #: In a race, how many samples each group and each check has.
@@ -68,15 +74,9 @@ class SampleLoop:
         #: What each outcome says of the batch that is being asked.
         self._turn: JsonObject = {}
         self._context = contextvars.copy_context()
-        self._positions: Iterator[int] = iter(())
-        #: The positions of the trials that wait for a batch.
-        self._deferred: list[int] = []
+        self._prefix = ".".join(work.name.split(".")[:2])
         self._results: dict[tuple[int, int], object] = {}
         self._first_failures: list[str] = []
-        self._lock = threading.Lock()
-        self._active = 0
-        self._exhausted = False
-        self._idle = threading.Event()
 
     def __call__(self) -> list[object]:
         run, part = self._run, self._options.part
@@ -102,8 +102,7 @@ class SampleLoop:
             run.halt(part.stopped)
         if part.stage == "shard":
             raise Halt(run.halted or "")
-        with self._lock:
-            return [self._results[place] for place in sorted(self._results)]
+        return [self._results[place] for place in sorted(self._results)]
 
     def _arrange(self) -> None:
         args = self._options.args
@@ -159,127 +158,81 @@ class SampleLoop:
     def _supervise(self) -> None:
         run, repeats = self._run, self._options.repeats
         first, self.asked = self.asked * repeats, self.ends.pop(0)
-        self._go_through(range(first, self.asked * repeats))
-        while self._deferred and not run.halted:
-            try:
-                run.rounds.wait()
-            except Halt as halt:
-                return run.halt(str(halt))
-            self._go_through(sorted(self._deferred))
-
-    def _go_through(self, positions: Sequence[int]) -> None:
-        run, started = self._run, 0
-        self._positions, self._deferred, self._exhausted = iter(positions), [], False
-        while started == 0 or not self._idle.wait(0.1):
-            wanted = 1 if self._is_preview else max(1, min(run.width(), len(positions)))
-            if wanted > started and not self._exhausted:
-                self._start_workers(wanted - started)
-                started = wanted
-            elif run.chores:
-                with contextlib.suppress(Exception):  # It will fail again where it is needed.
-                    run.chores.pop(0)()
-            run.on_progress(run)
+        work = run.interruptible(self._start_each(range(first, self.asked * repeats)))
+        # In a race, the context of the moment is another run's.
+        self._context.copy().run(wait, work, self._tick)
         run.on_progress(run)
 
-    def _start_workers(self, count: int) -> None:
-        # Starting a thread waits for the interpreter, so none works until all have started.
-        go = threading.Event()
-        with self._lock:
-            self._active += count
-            self._idle.clear()
-        try:
-            for _ in range(count):
-                context = self._context.copy()
-                threading.Thread(target=context.run, args=(self._worker, go), daemon=True).start()
-        finally:
-            go.set()
-
-    def _worker(self, go: threading.Event) -> None:
-        go.wait()
+    def _tick(self) -> None:
         run = self._run
+        on_loop(run.places.admit)  # The width may have grown.
+        while run.chores:
+            with contextlib.suppress(Exception):  # It will fail again where it is needed.
+                run.chores.pop(0)()
+        run.on_progress(run)
+
+    async def _start_each(self, positions: range) -> None:
+        run, replay = self._run, self._run.guards.replay
+        is_merged = self._options.part.stage == "merge" and self._number == 0
+        async with asyncio.TaskGroup() as tasks:
+            for position in positions:
+                place, repeat = divmod(position, self._options.repeats)
+                key = SampleKey(f"{self._prefix}.{self._indices[place]}", repeat, self._number)
+                if key not in replay.offsets if key in replay.finished else is_merged:
+                    continue
+                await run.places.take()
+                if run.halted:
+                    return run.places.give()
+                tasks.create_task(self._sample(key, place))
+
+    async def _sample(self, key: SampleKey, place: int) -> None:
         try:
-            while not run.halted and (position := next(self._positions, -1)) >= 0:
-                self._trial(position)
+            attempt = 1
+            while await self._attempt(key, place, attempt):
+                attempt += 1
+                await self._run.places.take()
         except Halt as halt:
-            run.halt(str(halt))
-        except BaseException as error:
-            run.halt(f"The sample loop failed: {type(error).__name__}: {error}")
-        finally:
-            with self._lock:
-                self._exhausted = True
-                self._active -= 1
-                if not self._active:
-                    self._idle.set()
+            self._run.halt(str(halt))
+        except Exception as error:
+            self._run.halt(f"The sample loop failed: {type(error).__name__}: {error}")
 
-    def _trial(self, position: int, attempt: int = 1) -> None:
-        run, work, replay = self._run, self._work, self._run.guards.replay
-        place, repeat = divmod(position, self._options.repeats)
-        index = self._indices[place]
-        key = SampleKey(".".join([*work.name.split(".")[:2], str(index)]), repeat, self._number)
-        finished = key in replay.finished
-        if finished and key not in replay.offsets:
-            return
-        if not finished and self._options.part.stage == "merge" and self._number == 0:
-            return
-        sample = work.samples[index]
-        if (self._options.repeats > 1 or run.rounds.queues) and isinstance(work.samples, list):
-            sample = copy.deepcopy(sample)
-        row_hash = jsonio.digest(getattr(sample, "raw", sample))
-        about = self._describe(sample, row_hash) | work.facts | self._turn
-        trial = Trial(self._log, key, row_hash, sample, [], finished, waiting=[])
-        trial.is_restarted = attempt > 1
-        try:
-            result, error = self._evaluated(trial)
-        except Deferred:
-            return self._defer(trial, position)
-        if isinstance(error, Restart) and attempt < error.attempts and not run.halted:
-            self._keep_for_replay(trial)
-            return self._trial(position, attempt + 1)
-        run.rounds.forget(key)
-        if run.interrupted or self._is_preview:
-            return
-        if finished:
-            self._confirm(trial, error)
-        else:
-            ended = (
-                outcome.errored(trial, about, error)
-                if error
-                else outcome.scored(trial, about, result)
-            )
-            trial.commit(ended)
-            if place < _ALIKE_FAILURES and not repeat and OUT_OF_TURN not in about:
-                self._stop_if_all_fail(ended[-1]["data"])
-        if self._log.keeps_events and not error and OUT_OF_TURN not in about:
-            with self._lock:
-                self._results[index, repeat] = result
-
-    def _keep_for_replay(self, trial: Trial) -> None:
-        if trial.offsets and self._log.file:
-            replay = self._run.guards.replay
-            replay.path = self._log.file.path
-            replay.offsets.setdefault(trial.key, []).extend(trial.offsets)
-
-    def _defer(self, trial: Trial, position: int) -> None:
-        rounds = self._run.rounds
-        self._keep_for_replay(trial)
-        if rounds.is_rehearsal(trial):
-            return self._trial(position)
-        rounds.defer(trial)
-        self._deferred.append(position)
-
-    def _evaluated(self, trial: Trial) -> tuple[object, BaseException | None]:
-        run, result, error = self._run, None, None
-        rng = random.Random(f"{trial.key.sample_id}:{self._work.seed}".encode())
+    async def _attempt(self, key: SampleKey, place: int, attempt: int) -> bool:
+        """It has a place, which it gives back. True if the sample is to start again."""
+        run, work, index = self._run, self._work, self._indices[place]
+        finished = key in run.guards.replay.finished
+        trial = Trial(self._log, key, pending_events=[], finished=finished, has_place=True)
+        trial.can_restart = work.is_stateless and attempt == 1
         run.running.add(trial)
         try:
-            with entering(Scope(run, trial)):
-                result = self._work.evaluate(trial.sample, rng)
+            trial.sample = sample = work.samples[index]
+            if isinstance(work.samples, list) and self._options.repeats > 1:
+                trial.sample = sample = copy.deepcopy(sample)
+            trial.row_hash = jsonio.digest(getattr(sample, "raw", sample))
+            about = self._describe(sample, trial.row_hash) | work.facts | self._turn
+            result, error = await self._evaluated(trial)
+            if isinstance(error, Restart) and attempt < error.attempts and not run.halted:
+                self._keep_for_replay(trial)
+                return True
+            if not (run.interrupted or self._is_preview):
+                self._conclude(trial, place, about, result, error)
+            return False
+        finally:
+            await trial.close()
+            run.running.remove(trial)
+            if trial.has_place:
+                trial.has_place = False
+                run.places.give()
+
+    async def _evaluated(self, trial: Trial) -> tuple[object, BaseException | None]:
+        run, result, error = self._run, None, None
+        rng = random.Random(f"{trial.key.sample_id}:{self._work.seed}".encode())
+        set_scope(Scope(run, trial))
+        try:
+            result = await self._work.evaluate(trial.sample, rng)
             if trial.over_limit:
                 result = as_wrong(trial, result)
         except (Exception, SystemExit) as raised:
             error = raised
-        finally:
-            run.running.remove(trial)
         failures = list(trial.failures.values())
         for failure in failures:
             if isinstance(failure, Halt):  # The eval caught it, so its result is not to be trusted.
@@ -288,13 +241,39 @@ class SampleLoop:
             run.warn(f"{trial.key.sample_id}: {type(error).__name__}: {error}", "preview")
         return result, failures[0] if failures else error
 
+    def _conclude(
+        self,
+        trial: Trial,
+        place: int,
+        about: JsonObject,
+        result: object,
+        error: BaseException | None,
+    ) -> None:
+        is_in_turn = OUT_OF_TURN not in about
+        if trial.finished:
+            self._confirm(trial, error)
+        elif error:
+            trial.commit(ended := outcome.errored(trial, about, error))
+        else:
+            trial.commit(ended := outcome.scored(trial, about, result))
+        if self._log.keeps_events and is_in_turn and not error:
+            self._results[self._indices[place], trial.key.repeat] = result
+        if place < _ALIKE_FAILURES and is_in_turn and not (trial.key.repeat or trial.finished):
+            self._stop_if_all_fail(ended[-1]["data"])
+
+    def _keep_for_replay(self, trial: Trial) -> None:
+        if trial.offsets and self._log.file:
+            replay = self._run.guards.replay
+            replay.path = self._log.file.path
+            replay.offsets.setdefault(trial.key, []).extend(trial.offsets)
+
     def _confirm(self, trial: Trial, error: BaseException | None) -> None:
         if error:
             raise Halt(
                 f"{trial.key.sample_id} was scored before, but fails on its saved replies: "
                 f"{type(error).__name__}: {error}"
             )
-        events = trial.lines(trial.held or [])
+        events = trial.lines(trial.pending_events or [])
         if trial.inexact_replay:
             logged = self._run.guards.replay.events(trial.key)
             events = [line for line in logged if not is_paid(line) and not is_outcome(line)]
@@ -317,10 +296,9 @@ class SampleLoop:
         if kind is None or kind in _OWN_TO_A_SAMPLE:
             return
         tally = self._log.tally
-        with self._lock:
-            self._first_failures.append(f"{kind} {message.partition(':')[0]}")
-            all_alike = self._first_failures == self._first_failures[:1] * _ALIKE_FAILURES
+        self._first_failures.append(f"{kind} {message.partition(':')[0]}")
+        all_alike = self._first_failures == self._first_failures[:1] * _ALIKE_FAILURES
         if not all_alike or self._options.tolerate_errors >= 0.5:
             return
-        if all(each.error or OVER_LIMIT in each.facts for each in list(tally.outcomes)):
+        if all(each.error or OVER_LIMIT in each.facts for each in tally.outcomes):
             raise Halt(f"The first {_ALIKE_FAILURES} samples all failed in the same way. {message}")

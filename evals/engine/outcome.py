@@ -4,7 +4,7 @@ import functools
 import traceback
 from collections.abc import Callable, Collection, Mapping
 
-from evals.core import OVER_LIMIT, InputError, JsonObject, SampleError, Warn, excerpt
+from evals.core import OVER_LIMIT, Graded, InputError, JsonObject, SampleError, Warn, excerpt
 from evals.core.spec import CommonArgs
 from evals.data.fields import field_at, missing_field
 from evals.data.samples import Row, is_blank, written
@@ -14,7 +14,8 @@ from evals.prompt.base import content_text
 from evals.store import masking
 from evals.store.events import OUTCOME, Line
 from evals.store.row_fields import kept_fields
-from evals.store.tally import DOUBT, OUT_OF_TURN, scores_and_facts
+from evals.store.scores import events_of, outcome_of, scores_and_facts
+from evals.store.tally import DOUBT, OUT_OF_TURN
 from evals.util import jsonio, redaction
 
 _GRADES = ("match", "metrics", DOUBT)
@@ -117,16 +118,21 @@ class Spellings:
 
 
 def scored(trial: Trial, about: JsonObject, returned: object) -> list[Line]:
-    held = trial.held or []
-    scores, facts = scores_and_facts(held)
-    if not scores and not facts and returned is not None:
+    """`returned` is a task's grade, or else what a user's `eval_sample` gave."""
+    events = trial.pending_events or []
+    scores, facts = scores_and_facts(events) if events else ({}, {})
+    if isinstance(returned, Graded):
+        own_scores, own_facts = outcome_of(returned)
+        scores, facts = scores | own_scores, facts | own_facts
+        events = events + events_of(returned)
+    elif not scores and not facts and returned is not None:
         measures = returned if isinstance(returned, dict) else {"result": returned}
         scores, facts = scores_and_facts([{"type": "metrics", "data": measures}])
     if trial.over_limit:
         facts[OVER_LIMIT] = trial.over_limit
     elif trial.truncated:
         facts["truncated"] = True
-    shown = _ungraded(trial) if OUT_OF_TURN in about else held
+    shown = _ungraded(trial) if OUT_OF_TURN in about else events
     return [*shown, {"type": OUTCOME, "data": {"scores": scores, **facts, **about}}]
 
 
@@ -148,4 +154,4 @@ def errored(trial: Trial, about: JsonObject, error: BaseException) -> list[Line]
 
 def _ungraded(trial: Trial) -> list[Line]:
     """Without its grades, no reader of the log can count the sample in a score."""
-    return [event for event in trial.held or [] if event["type"] not in _GRADES]
+    return [event for event in trial.pending_events or [] if event["type"] not in _GRADES]

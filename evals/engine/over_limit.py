@@ -1,8 +1,9 @@
 """A system that ran into its limit has failed, whatever an eval makes of its empty reply."""
 
-from evals.core import OVER_LIMIT, JsonObject, SampleError
+from evals.core import OVER_LIMIT, Graded, JsonObject, SampleError
 from evals.engine.trial import Trial
 from evals.store.events import Line
+from evals.store.scores import events_of
 from evals.store.tally import DOUBT
 
 
@@ -40,7 +41,10 @@ def as_wrong(trial: Trial, returned: object) -> object:
             return event | {"data": data | {"correct": False, "reason": trial.why_unanswered}}
         return event | {"data": each_worst(data)} if event["type"] == "metrics" else event
 
-    trial.held = [failed(event) for event in trial.held or [] if event["type"] != DOUBT]
+    events = trial.pending_events or []
+    if isinstance(returned, Graded):
+        events, returned = events + events_of(returned), None
+    trial.pending_events = [failed(event) for event in events if event["type"] != DOUBT]
     result = each_worst(returned) if isinstance(returned, dict) else worst(primary or "", returned)
     if primary in unknown or (unknown and not known):
         raise SampleError(OVER_LIMIT, f"{trial.why_unanswered} Its worst score is not known.")

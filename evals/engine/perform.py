@@ -1,17 +1,17 @@
 """The one way to make a call that costs money or has effects."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from evals.core import (
     OVER_LIMIT,
     Backend,
-    Deferred,
+    BatchedBackend,
     Halt,
     JsonObject,
     Reply,
     Request,
+    Restart,
     SampleError,
     Tariff,
     is_under_test,
@@ -19,30 +19,26 @@ from evals.core import (
 )
 from evals.engine.replay import SEEDS
 from evals.engine.run_state import RunState
-from evals.engine.scope import current_scope, entering
-from evals.engine.trial import Call, Trial, Waiting
+from evals.engine.scope import at_work, current_scope, reset_scope, set_scope
+from evals.engine.trial import Call
 from evals.store.events import Line
 from evals.store.masking import lost_secret
+from evals.store.prompts import CONTINUES
 from evals.util import jsonio, redaction
 
-#: The kinds of request that ask no model, and the type of the event that each is logged as.
-_OWN_EVENTS = {"tool": "tool_call", "program": "program"}
+#: The types of the events that hold what was said to a model or to a user's code, and its answer.
+_EXCHANGES = ("sampling", "completion")
+#: How the kinds of request start that go to code, which may itself wait for a model.
+_TO_CODE = ("function", "solver.")
 _SEEDS_PER_VOTE = 10_000
 
 
-def perform(
-    request: Request,
-    backend: Backend,
-    tariff: Tariff | None,
-    run: RunState,
-    trial: Trial,
-    outer: Call | None,
-) -> Reply:
+async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> Reply:
     """The reply from a log, from the cache or, within the budget, from the back end.
 
-    It is in the log before it is returned. Without a `tariff`, the call is free. `outer` is the
-    call of a user's code that makes this one.
+    It is in the log before it is returned. Without a `tariff`, the call is free.
     """
+    (run, trial), outer = at_work(), current_scope().call
     if run.options.part.stage == "validate":
         raise Halt("validated")
     if run.guards.preview:
@@ -50,9 +46,9 @@ def perform(
     trial.log.start()
     call = Call(request, trial, outer)
     try:
-        reply = _replayed(call, backend, run) or _fresh(call, backend, tariff, run)
+        reply = _replayed(call, tariff, run) or await _fresh(call, backend, tariff, run)
     except (Exception, Halt) as error:
-        if isinstance(error, Halt) and not isinstance(error, Deferred):
+        if isinstance(error, Halt):
             run.halt(str(error))
         elif isinstance(error, SampleError):
             error.args = (redaction.scrub(str(error)),)
@@ -67,20 +63,24 @@ def perform(
     for enclosing in call.outer:
         enclosing.inner.append(call.id)
         enclosing.truncated |= reply.was_cut
-    if outer := call.outer[-1] if call.outer else None:
-        outer.inner_costs.append(reply.cost_usd)
-    elif trial.heard is not None and is_under_test(request.role):
-        trial.heard.append(reply)
+    if call.outer:
+        call.outer[-1].inner_costs.append(reply.cost_usd)
+    elif trial.replies is not None and is_under_test(request.role):
+        trial.replies.append(reply)
     return reply
 
 
-def _replayed(call: Call, backend: Backend, run: RunState) -> Reply | None:
-    saved, request = run.guards.saved_replies, call.request
-    # Replay skips a solver's code, and so what it remembers; a sample that goes on needs that.
-    # Between batches it must be skipped all the same, or each round would pay for it again.
-    if backend.has_memory and not (call.trial.finished or saved or run.rounds.queues):
+def _replayed(call: Call, tariff: Tariff | None, run: RunState) -> Reply | None:
+    """A replay skips its answerer, and so whatever state that would have kept.
+
+    In a sample that goes on, such a call is therefore made again. If it would cost money, the log
+    is tried first, since that may have the whole episode; `_fresh` starts again if it has not.
+    """
+    saved, request, trial = run.guards.saved_replies, call.request, call.trial
+    if not saved and trial.key not in run.guards.replay.offsets:
         return None
-    if backend.is_application and call.trial.is_restarted:
+    may_need_state = request.is_stateful and not (trial.finished or saved)
+    if may_need_state and not (tariff and trial.can_restart):
         return None
     overlooked = saved.overlooked if saved else set()
     own = _usable(call, run, lambda: run.guards.replay.take(call, overlooked))
@@ -89,15 +89,16 @@ def _replayed(call: Call, backend: Backend, run: RunState) -> Reply | None:
         if saved and is_under_test(request.role) and not saved.predates(request.kind):
             raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
         return None
-    if backend.has_memory and line["type"] == "completion" and line.get("inner"):
+    if request.kind.startswith("solver.") and line["type"] == "completion" and line.get("inner"):
         return None  # It pays only through its models, which are replayed as it runs again.
-    if backend.has_memory and not (call.trial.finished or saved):
-        call.trial.unremembered.add((request.role, request.kind))
+    if may_need_state:
+        trial.behind |= {request.role}
+    data = line["data"] | {"prompt": request.prompt} if CONTINUES in line else line["data"]
     if own:
-        run.guards.replay.pass_over_inner(call.trial, own)
+        run.guards.replay.pass_over_inner(trial, own)
     else:
-        _log(call, line["type"], line["data"] | {"source": "rescore"})
-    return Reply.from_data(line["data"])
+        _log(call, line["type"], data | {"source": "rescore"})
+    return Reply.from_data(data)
 
 
 def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line | None:
@@ -113,27 +114,37 @@ def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line 
     return None
 
 
-def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
+async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
     run.raise_if_halted()
     trial, cache = call.trial, run.guards.cache
+    if call.request.is_stateful and call.request.role in trial.behind:
+        raise Restart("resumed", "Its conversation was interrupted.", 2)
     call.request = _with_its_own_seed(call)
+    batched = backend if isinstance(backend, BatchedBackend) else None
+    if batched:
+        await batched.batches.load()
     keys = _cache_keys(call) if cache and not trial.finished else []
     # A reply that a batch has been asked for is paid for, whatever the cache has got since.
-    for key in () if _is_in_a_batch(call, backend) else keys:
+    for key in () if batched and _is_in_a_batch(call, batched) else keys:
         if cache and (data := cache.get(key, trial.masker, call.given)):
             trial.cache_keys.add((call.id.role, key))
-            _log(call, "sampling", data | {"source": "cache"}, numbered=backend.has_memory)
+            data = {"prompt": call.request.prompt} | data
+            _log(call, "sampling", data | {"source": "cache"})
             return Reply.from_data(data)
-    if (call.request.role, call.request.kind) in trial.unremembered:
-        raise SampleError(
-            "lost_memory",
-            f"The {call.request.role} remembers its earlier turns, which it cannot do while its "
-            "sample waits for a batch. Run this eval without batches.",
-        )
-    reply, data = _from_batch(call, backend, tariff, run) or _live(call, backend, tariff, run)
+    answered = batched and await _from_batch(call, batched, tariff, run)
+    if not answered:
+        if (budget := run.guards.budget) and tariff and not trial.finished:
+            async with budget.reserving(call, tariff):
+                answered = await _live(call, backend, tariff, run)
+        else:
+            answered = await _live(call, backend, tariff, run)
+    reply, data = answered
     if cache and keys and OVER_LIMIT not in data:
         trial.cache_keys.add((call.id.role, keys[0]))
-        cache.put(keys[0], data, trial.masker)
+        trial.masker.learn(call.request.prompt)
+        # The key stands for the prompt, which would grow with each turn.
+        kept = {k: v for k, v in data.items() if k != "prompt" or v is not call.request.prompt}
+        cache.put(keys[0], kept, trial.masker)
     return Reply.from_data(data, reply.original)
 
 
@@ -149,52 +160,6 @@ def _with_its_own_seed(call: Call) -> Request:
     return replace(request, params={**request.params, **own}) if own else request
 
 
-def _live(
-    call: Call, backend: Backend, tariff: Tariff | None, run: RunState
-) -> tuple[Reply, JsonObject]:
-    if call.trial.waiting:  # The eval has gone on without a reply that it waits for.
-        raise Deferred
-    budget = None if call.trial.finished else run.guards.budget
-    with budget.reserving(call, tariff) if budget and tariff else nullcontext():
-        run.raise_if_halted()
-        reply = _sent(call, backend, tariff, run)
-        return reply, _settle(call, reply, backend, tariff, run)
-
-
-def _is_in_a_batch(call: Call, backend: Backend) -> bool:
-    batches = backend.batches
-    return bool(batches and (batches.has_answer(call.ticket) or batches.is_waiting(call.ticket)))
-
-
-def _from_batch(
-    call: Call, backend: Backend, tariff: Tariff | None, run: RunState
-) -> tuple[Reply, JsonObject] | None:
-    """None if it is to be sent live. Raises Deferred if its reply is still to come."""
-    if not (batches := backend.batches):
-        return None
-    ticket = call.ticket
-    call.trial.masker.learn(call.given)  # The batch's results may repeat a secret of the prompt.
-    while True:
-        call.request = replace(call.request, ticket=ticket, charges=[])
-        if batches.has_answer(ticket):
-            try:
-                with suppress(Deferred):  # Its line failed, and it gets another attempt.
-                    reply = _sent(call, backend, tariff, run)
-                    return reply, _settle(call, reply, backend, tariff, run)
-                continue
-            finally:
-                if run.guards.budget:
-                    run.guards.budget.release(ticket)
-        if not (batches.takes_requests or batches.is_waiting(ticket)):
-            return None
-        waiting = Waiting(call.request, batches, tariff, backend)
-        if call.trial.waiting is not None:
-            call.trial.waiting.append(waiting)
-            raise Deferred
-        run.rounds.add(waiting)
-        run.rounds.wait()
-
-
 def _cache_keys(call: Call) -> list[str]:
     """The first is its own. Format 1 numbered a prompt's calls together, whatever the params."""
     request, trial = call.request, call.trial
@@ -206,48 +171,94 @@ def _cache_keys(call: Call) -> list[str]:
     return [key for key in keys if (request.role, key) not in trial.cache_keys]
 
 
-def _sent(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
+async def _live(
+    call: Call, backend: Backend, tariff: Tariff | None, run: RunState
+) -> tuple[Reply, JsonObject]:
+    run.raise_if_halted()
+    in_flight = 0 if call.request.kind.startswith(_TO_CODE) else 1
+    run.rounds.in_flight += in_flight
+    token = set_scope(current_scope()._replace(call=call))
     try:
-        with entering(current_scope()._replace(run=run, trial=call.trial, call=call)):
-            return backend.send(call.request)
+        reply = await backend.send(call.request)
     finally:
-        for event_type, data in call.request.charges:
-            priced = _priced(data, tariff, run) if event_type != "abandoned_attempt" else data
-            _log(call, event_type, priced, replayable=False)
+        run.rounds.in_flight -= in_flight
+        reset_scope(token)
+        _log_charges(call, tariff, run)
+    return reply, _settle(call, reply, tariff, run)
 
 
-def _settle(
-    call: Call, reply: Reply, backend: Backend, tariff: Tariff | None, run: RunState
-) -> JsonObject:
+def _is_in_a_batch(call: Call, backend: BatchedBackend) -> bool:
+    return backend.batches.has_answer(call.ticket) or backend.batches.is_waiting(call.ticket)
+
+
+async def _from_batch(
+    call: Call, backend: BatchedBackend, tariff: Tariff | None, run: RunState
+) -> tuple[Reply, JsonObject] | None:
+    """None if it is to be sent live."""
+    batches, ticket, budget = backend.batches, call.ticket, run.guards.budget
+    call.trial.masker.learn(call.given)  # The batch's results may repeat a secret of the prompt.
+    while batches.takes_requests or _is_in_a_batch(call, backend):
+        if not batches.has_answer(ticket):
+            is_sent = batches.is_waiting(ticket)
+            may_go = is_sent or batches.has_room()
+            if may_go and budget and tariff:
+                may_go = await budget.sets_aside(call, tariff, is_sent=is_sent)
+            if may_go and not is_sent:
+                batches.add(ticket, *backend.for_batch(call.request))
+            await run.rounds.next(call.trial)
+            continue
+        try:
+            try:
+                reply = backend.collect(call.request, ticket)
+            finally:
+                _log_charges(call, tariff, run)
+            if reply:
+                return reply, _settle(call, reply, tariff, run)
+        finally:
+            if budget:
+                budget.release(ticket)
+    return None
+
+
+def _log_charges(call: Call, tariff: Tariff | None, run: RunState) -> None:
+    while call.request.charges:
+        event_type, data = call.request.charges.pop(0)
+        priced = _priced(data, tariff, run) if event_type != "abandoned_attempt" else data
+        _log(call, event_type, priced, replayable=False)
+
+
+def _settle(call: Call, reply: Reply, tariff: Tariff | None, run: RunState) -> JsonObject:
     """Price and log a live reply, and return the data that the log holds."""
     request, failures, budget = call.request, call.trial.failures, run.guards.budget
+    event_type, is_application = reply.event_type, request.kind == "application"
+    data = _exchange(call, reply) if event_type in _EXCHANGES else reply.details
+    if event_type == "sampling" and not (is_application and "cost_usd" in data):
+        data = _priced(data, tariff, run)
+    if is_application:  # Unlike a model, it may know a secret that it was not told.
+        call.trial.masker.learn([reply.texts, reply.tool_calls])
     # An answer that hides a failed request must not be replayed, or a resume would score it.
     failure = next((failures[inner] for inner in call.failed if inner in failures), None)
-    data = {"prompt": request.prompt, "params": request.params, **reply.to_data()}
-    data["params"] = redaction.conceal_params(data["params"])
-    data |= {"finish_reason": "length"} if call.truncated else {}
-    data |= {OVER_LIMIT: call.over_limit} if call.over_limit else {}
-    data |= {"inner_cost_usd": total(call.inner_costs)} if call.inner_costs else {}
-    if request.kind in _OWN_EVENTS:
-        event_type, data = _OWN_EVENTS[request.kind], reply.details
-    elif backend.is_application and "cost_usd" in data:
-        event_type = "sampling"
-    elif (call.inner or call.failed or backend.pays_through_models) and not reply.usage:
-        event_type = "completion"  # Code that only asks models is paid for through them.
-    else:
-        event_type, data = "sampling", _priced(data, tariff, run)
-    if backend.is_application:  # Unlike a model, it may know a secret that it was not told.
-        call.trial.masker.learn([reply.texts, reply.tool_calls])
-    is_numbered = backend.has_memory or backend.is_application  # A resume may restart it.
     if event_type != "completion" or not (failure or call.trial.finished):
-        _log(call, event_type, data, numbered=is_numbered, replayable=not failure)
+        _log(call, event_type, data, replayable=not failure)
     if failure:
         raise failure
     is_metered = event_type == "sampling" and tariff and tariff.is_metered and not reply.over_limit
     if budget and tariff and is_metered and (lack := budget.lacks(data)):
         cure = " Have it return cost_usd, or usage with prices; prices of 0 say that it is free."
-        cure *= backend.is_application
-        run.halt(f"{tariff.label} {lack}, so the budget cannot be kept.{cure}")
+        problem = f"{tariff.label} {lack}, so the budget cannot be kept."
+        run.halt(problem + cure if is_application else problem)
+    return data
+
+
+def _exchange(call: Call, reply: Reply) -> JsonObject:
+    data = {"prompt": call.request.prompt, "params": call.request.params, **reply.to_data()}
+    data["params"] = redaction.conceal_params(data["params"])
+    if call.truncated:
+        data["finish_reason"] = "length"
+    if call.over_limit:
+        data[OVER_LIMIT] = call.over_limit
+    if call.inner_costs:
+        data["inner_cost_usd"] = total(call.inner_costs)
     return data
 
 
@@ -260,13 +271,15 @@ def _priced(data: JsonObject, tariff: Tariff | None, run: RunState) -> JsonObjec
         return data | {"cost_usd": None}
 
 
-def _log(
-    call: Call, type: str, data: JsonObject, *, numbered: bool = False, replayable: bool = True
-) -> None:
-    # A resume asks a solver again, and by its number the later answer replaces the earlier.
-    event: Line = {"type": type, "data": data | {"nth": call.nth} if numbered else data}
-    names = {field: name for field, name in call.id._asdict().items() if name}
-    event |= names if replayable else {"role": call.id.role, "call": ""}
-    call.trial.offsets.append(
-        call.trial.commit([event | {"inner": call.inner} if call.inner else event])
-    )
+def _log(call: Call, type: str, data: JsonObject, *, replayable: bool = True) -> None:
+    role, name, params_hash, variant = call.id
+    event: Line = {"type": type, "data": data, "role": role, "call": ""}
+    if replayable:
+        event["call"], event["params_hash"] = name, params_hash
+        if variant:
+            event["variant"] = variant
+        if call.request.is_stateful:  # It may be made again, and the later then stands.
+            event["data"] = data | {"nth": call.nth}
+    if call.inner:
+        event["inner"] = call.inner
+    call.trial.offsets.append(call.trial.commit([event]))

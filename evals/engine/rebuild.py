@@ -8,6 +8,7 @@ from evals.engine.replay import Replay, may_be_stray
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.store.log import EventLog, LogFile
 from evals.store.tally import OUT_OF_TURN
+from evals.store.upgrade import upgraded
 from evals.util import jsonio
 from evals.util.dotted import value_at
 from evals.util.paths import replacing
@@ -57,7 +58,7 @@ def rebuild_log(log: EventLog, target: LogFile, lines: Iterable[Line], *, mergin
             file.write(f"{jsonio.dumps(line)}\n".encode())
             log.tally.add(line)
 
-        for line in (line for line in lines if "type" in line):
+        for line in upgraded(line for line in lines if "type" in line):
             last_id = max(last_id, line["event_id"])
             if is_paid(line):
                 replay.has_strays |= may_be_stray(line)

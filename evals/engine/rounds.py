@@ -1,33 +1,79 @@
-"""A run that sends batches goes in rounds, so that a sample holds no thread while it waits.
+"""How many samples are at work, and the rounds in which batches go out.
 
-Each sample runs until it needs a reply from a batch. When all have, the batches go out. When those
-have ended, the samples run again, and the log answers the calls that they have made before.
+A sample that waits for a batch gives up its place, so that the next can start. When none is at work
+any more, the batches are sent. When those have ended, the samples go on from where they were.
 """
 
 from __future__ import annotations
 
-import threading
+import asyncio
+import contextlib
 import time
+from collections import deque
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
-from evals.core import Batches, Halt, SampleKey
-from evals.engine.trial import Trial, Waiting
+from evals.core import Batches, Halt
+from evals.engine.trial import Trial
+from evals.util.event_loop import spawn
 
 if TYPE_CHECKING:
     from evals.engine.run_state import RunState
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
-#: How many samples are run twice before anything is sent, to see that they ask the same.
-_REHEARSALS = 3
-_UNSTEADY = (
-    "{} sends a different request each time it runs, so no reply from a batch would match it. "
-    "Take all random numbers from its `rng` and keep the current time out of its prompts, or run "
-    "it without batches."
-)
+#: After so long, a sample that is at work but does nothing is taken to wait for one that is not.
+_STALLED_SECONDS = 10.0
+#: A user's plain code holds a thread while it waits for a batch, and a system has only so many.
+MOST_THREADS = 2000
+
+
+class Places:
+    """Admits samples in turn, up to the run's width."""
+
+    def __init__(self, run: RunState) -> None:
+        self._run = run
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self.taken = 0
+        #: Goes up whenever a sample ends or steps aside.
+        self.moves = 0
+
+    async def take(self) -> None:
+        if self._waiting or self.taken >= self._run.width():
+            self._waiting.append(turn := asyncio.get_running_loop().create_future())
+            await turn
+        else:
+            self.taken += 1
+
+    def give(self) -> None:
+        self.taken -= 1
+        self.moves += 1
+        self.admit()
+
+    def admit(self) -> None:
+        while self._waiting and self.taken < self._run.width():
+            if not (turn := self._waiting.popleft()).done():
+                self.taken += 1
+                turn.set_result(None)
+
+    @contextlib.asynccontextmanager
+    async def aside(self, trial: Trial) -> AsyncIterator[None]:
+        had_place, trial.has_place, trial.is_aside = trial.has_place, False, True
+        if had_place:
+            self.give()
+        try:
+            yield
+            if had_place:
+                await self.take()
+                # A thread that a sample left behind must not keep a place.
+                trial.has_place = trial in self._run.running
+                if not trial.has_place:
+                    self.give()
+        finally:
+            trial.is_aside = False
 
 
 class Rounds:
-    """Which samples wait for which batches."""
+    """Sends the run's batches, and wakes the samples that wait for them."""
 
     def __init__(self, run: RunState) -> None:
         self._run = run
@@ -35,63 +81,66 @@ class Rounds:
         self.queues: dict[object, Batches] = {}
         #: What the batches are doing, while the run waits for them.
         self.status: str | None = None
-        self._awaited: dict[SampleKey, list[tuple[Batches, str]]] = {}
-        self._rehearsed: dict[SampleKey, list[str | None]] = {}
-        self._adding, self._waiting = threading.Lock(), threading.Lock()
+        #: How many live requests are on their way, besides those to a user's code.
+        self.in_flight = 0
+        self.threads = asyncio.Semaphore(MOST_THREADS)
+        self._ended: asyncio.Event | None = None
 
-    def is_rehearsal(self, trial: Trial) -> bool:
-        """True if the trial, which has been deferred, is to run once more right now."""
-        tickets = [each.request.ticket for each in trial.waiting or ()]
-        if (before := self._rehearsed.get(trial.key)) and tickets and tickets[0] not in before:
-            raise Halt(_UNSTEADY.format(trial.key.sample_id))
-        is_due = before is None and len(self._rehearsed) < _REHEARSALS
-        if is_due or before:
-            self._rehearsed[trial.key] = tickets if is_due else []
-        return is_due
-
-    def defer(self, trial: Trial) -> None:
-        """Only its first request goes out: an eval that caught Deferred made the rest blindly."""
-        awaited = self._awaited.get(trial.key, [])
-        unclaimed = [(queue, ticket) for queue, ticket in awaited if queue.has_answer(ticket)]
-        if trial.waiting and unclaimed and unclaimed == awaited:
-            raise Halt(_UNSTEADY.format(trial.key.sample_id))
-        added = filter(self.add, (trial.waiting or [])[:1])
-        self._awaited[trial.key] = unclaimed + [(w.batches, str(w.request.ticket)) for w in added]
-
-    def add(self, waiting: Waiting) -> bool:
-        """False if it must wait for a later round."""
-        request, batches, tariff, backend = waiting
-        with self._adding:
-            is_sent, budget = batches.is_waiting(str(request.ticket)), self._run.guards.budget
-            if not (is_sent or batches.has_room()):
-                return False
-            if budget and tariff and not budget.sets_aside(request, tariff, is_sent=is_sent):
-                return False
-            if not is_sent:
-                batches.add(request, *backend.for_batch(request))
-        return True
-
-    def forget(self, key: SampleKey) -> None:
-        """The sample has ended."""
-        for _, ticket in self._awaited.pop(key, ()):
+    async def next(self, trial: Trial) -> None:
+        """Wait until the batches have gone out, and have ended."""
+        self._run.raise_if_halted()
+        if self._ended is None:
+            self._ended = asyncio.Event()
+            spawn(self._round(self._ended))
+        async with self._run.places.aside(trial):
             if budget := self._run.guards.budget:
-                budget.release(ticket)
+                budget.wake()
+            await self._ended.wait()
 
-    def wait(self) -> None:
-        """Send the batches, and return when all have ended."""
-        run, pause = self._run, _FIRST_PAUSE
-        with self._waiting:
-            try:
-                for queue in (queues := list(self.queues.values())):
-                    self.status = "sending a batch"
-                    run.on_progress(run)
-                    queue.submit()
-                while states := [state for queue in queues for state in queue.poll()]:
-                    self.status = "; ".join(states)
-                    next_poll, pause = time.monotonic() + pause, min(_LONGEST_PAUSE, 1.5 * pause)
-                    while (left := next_poll - time.monotonic()) > 0:
-                        run.raise_if_halted()
-                        run.on_progress(run)
-                        time.sleep(min(left, 0.2))
-            finally:
-                self.status = None
+    @contextlib.asynccontextmanager
+    async def holding(self, slots: asyncio.Semaphore, trial: Trial) -> AsyncIterator[None]:
+        """For what a sample may hold while it waits for a batch, and others then wait for too."""
+        is_long = self.queues and slots.locked()
+        async with self._run.places.aside(trial) if is_long else contextlib.nullcontext():
+            await slots.acquire()
+        try:
+            self._run.raise_if_halted()
+            yield
+        finally:
+            slots.release()
+
+    async def _round(self, ended: asyncio.Event) -> None:
+        try:
+            await self._run.interruptible(self._exchange())
+        except Halt as halt:
+            self._run.halt(str(halt))
+        except Exception as error:
+            self._run.halt(f"The batches failed: {type(error).__name__}: {error}")
+        finally:
+            self.status = self._ended = None
+            ended.set()
+
+    async def _exchange(self) -> None:
+        await self._until_all_wait()
+        self.status, pause = "sending a batch", _FIRST_PAUSE
+        for queue in (queues := list(self.queues.values())):
+            await queue.submit()
+        while states := [state for queue in queues for state in await queue.poll()]:
+            self.status = "; ".join(states)
+            await self._sleep(pause)
+            pause = min(_LONGEST_PAUSE, 1.5 * pause)
+
+    async def _until_all_wait(self) -> None:
+        places, seen, since = self._run.places, -1, 0.0
+        while True:
+            await self._sleep(0.02)
+            if places.moves != seen or self.in_flight:
+                seen, since = places.moves, time.monotonic()
+            elif not places.taken or time.monotonic() > since + _STALLED_SECONDS:
+                return
+
+    async def _sleep(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.2))
+            self._run.raise_if_halted()

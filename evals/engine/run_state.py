@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
-from evals.core import Backend, Halt, Reply, Request, SampleKey, Tariff, is_under_test
+from evals.core import Backend, Halt, Reply, Request, RowBackend, SampleKey, Tariff, is_under_test
 from evals.core.spec import CommonArgs, ModelSpec
 from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
-from evals.engine.rounds import Rounds
+from evals.engine.rounds import Places, Rounds
 from evals.engine.trial import Call, Trial
 from evals.store.cache import Cache
 from evals.store.log import EventLog
 from evals.util import redaction
+from evals.util.event_loop import on_loop
 from evals.util.user_code import Functions
 
 logger = logging.getLogger("evals")
 
 AUTO_START = 10
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class RunState:
 
     def __init__(self, options: RunOptions | None = None, log: EventLog | None = None) -> None:
         self.options, self.log, self.guards = options or RunOptions(), log or EventLog(), Guards()
-        self.rounds = Rounds(self)
+        self.places, self.rounds = Places(self), Rounds(self)
         self.participants: list[Participant] = []
         #: For each role, the request parameters that the eval's own args set.
         self.chosen_params: dict[str, frozenset[str]] = {}
@@ -115,26 +118,31 @@ class RunState:
         self.pace: Callable[[Any], None] | None = None
         #: Slow loading that will be needed later, to do while the first replies are awaited.
         self.chores: list[Callable[[], object]] = []
-        #: A person answers, so samples go one at a time.
-        self.is_interactive = False
+        #: As when a person answers, samples go one at a time.
+        self.is_serial = self.options.part.stage == "preview"
         self.interrupted = False
         self.halted: str | None = None
         self.warnings: dict[str, str] = {}
         self._lock = threading.RLock()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
     def planned(self) -> int:
         return sum(self.loops)
 
+    def row_backends(self, *, under_test: bool = False) -> list[RowBackend]:
+        models = (each for each in self.participants if is_under_test(each.role) or not under_test)
+        return [each.backend for each in models if isinstance(each.backend, RowBackend)]
+
     @property
     def reply_field(self) -> str | None:
         """The column that holds the replies, if the model under test is `recorded`."""
-        tested = (model.backend for model in self.participants if is_under_test(model.role))
-        return next((backend.reply_field for backend in tested if backend.reply_field), None)
+        fields = (backend.reply_field for backend in self.row_backends(under_test=True))
+        return next(filter(None, fields), None)
 
     def width(self) -> int:
         """How many samples should be running now."""
-        if (fixed := 1 if self.is_interactive else self.options.concurrency) != "auto":
+        if (fixed := 1 if self.is_serial else self.options.concurrency) != "auto":
             return min(fixed, self.options.most_at_once or fixed)
         widths = (model.backend.width() for model in self.participants)
         return max(filter(None, widths), default=AUTO_START)
@@ -151,6 +159,20 @@ class RunState:
             self.interrupted |= interrupted
         for model in self.participants:
             model.backend.stop(abandon=interrupted)
+        if interrupted:
+            on_loop(lambda: [task.cancel() for task in self._tasks if not task.cancelling()])
+
+    async def interruptible(self, work: Awaitable[T]) -> T:
+        """Ctrl-C ends it with Halt, whatever it waits for."""
+        task = asyncio.current_task()
+        assert task
+        self._tasks.add(task)
+        try:
+            return await work
+        except asyncio.CancelledError:
+            raise Halt("Interrupted.") from None
+        finally:
+            self._tasks.discard(task)
 
     def raise_if_halted(self) -> None:
         if self.halted:

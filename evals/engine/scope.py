@@ -1,15 +1,23 @@
-"""Where the running code is. It serves only what openai/evals made global: a completion function,
-a solver and the `record_*` functions are told neither their run nor their sample."""
+"""Which run, sample and call the running code works for, and the doors to a user's plain code.
 
+Each sample is a task with its own scope. A thread that it starts, and a task that such a thread
+waits for, inherit that. So code written for openai/evals need not be told any of them.
+"""
+
+import functools
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from evals.core import Halt, Params, SampleError
 from evals.engine.run_state import RunOptions, RunState
 from evals.engine.trial import Call, Trial
+from evals.util.event_loop import wait
+from evals.util.user_code import call_within
+
+T = TypeVar("T")
 
 _STRAY = (
     "A model was called from a thread that the eval or its model started, so the call belongs to "
@@ -19,7 +27,7 @@ _STRAY = (
 
 
 class Scope(NamedTuple):
-    """The run, the sample and the call that a thread is working for."""
+    """The run, the sample and the call that a task or a thread is working for."""
 
     run: RunState | None = None
     trial: Trial | None = None
@@ -28,12 +36,30 @@ class Scope(NamedTuple):
     role: str = "helper"
     #: Settings given for a class-based model, which reach the models that the class makes.
     inherited: Params = {}
+    #: Set by a solver that holds an agent: its own `Trial.memory`, and its task's `current_state`.
+    memory: dict[int, object] | None = None
+    task_state: object = None
+    #: True inside a user's code, which has its thread already.
+    has_thread: bool = False
 
 
 _SCOPE = ContextVar("scope", default=Scope())  # noqa: B039
 _runs: list[RunState] = []
 
-current_scope = _SCOPE.get
+current_scope, set_scope, reset_scope = _SCOPE.get, _SCOPE.set, _SCOPE.reset
+
+
+def at_work() -> tuple[RunState, Trial]:
+    """For code on the event loop, which always works for a trial."""
+    scope = current_scope()
+    assert scope.run and scope.trial
+    return scope.run, scope.trial
+
+
+def own_memory() -> dict[int, object]:
+    """Where an agent keeps what it remembers of one conversation."""
+    memory = current_scope().memory
+    return at_work()[1].memory if memory is None else memory
 
 
 def current_options() -> RunOptions:
@@ -69,6 +95,26 @@ def standing_aside(run: RunState) -> Iterator[None]:
         _runs.append(run)
 
 
+async def users_code(function: Callable[[], object]) -> object:
+    """From the event loop, call code that may ask models in its turn. It may be async."""
+    (run, trial), scope = at_work(), current_scope()
+    is_counted = run.rounds.queues and not scope.has_thread
+    async with run.rounds.holding(run.rounds.threads, trial) if is_counted else nullcontext():
+        with entering(scope._replace(has_thread=True)):
+            return (await call_within(None, function)).value
+
+
+def blocking(
+    work: Callable[[], Awaitable[T]], home: RunState | None = None, variant: str | None = None
+) -> T:
+    """From a user's code, wait for the event loop. `home` and `variant` are as for `caller`."""
+    run, trial, call = caller(home, variant)
+    shows_progress = run.rounds.queues and trial is run.outside
+    tick = functools.partial(run.on_progress, run) if shows_progress else None
+    with entering(current_scope()._replace(run=run, trial=trial, call=call)):
+        return wait(run.interruptible(work()), tick)
+
+
 def caller(
     home: RunState | None = None, variant: str | None = None
 ) -> tuple[RunState, Trial, Call | None]:
@@ -81,7 +127,7 @@ def caller(
     is_stray = len(_runs) == 1 and threading.current_thread() is not threading.main_thread()
     run = _runs[0] if is_stray else home or RunState()
     running = [] if run.guards.has_strays else list(run.running)
-    if not running or run.width() == 1:
+    if not running or (run.width() == 1 and not run.rounds.queues):
         # An open call of the same code is beside this one, and not round it.
         around = (call for call in run.open_calls[::-1] if call.request.variant != variant)
         return run, running[0] if running else run.outside, next(around, None)

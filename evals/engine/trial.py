@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+import functools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evals.core import Backend, Batches, JsonObject, Reply, Request, SampleKey, Tariff
+from evals.core import JsonObject, Reply, Request, SampleKey
 from evals.store.events import Line
 from evals.store.log import EventLog
 from evals.store.masking import Masker
 from evals.util import jsonio
-
-#: An eval may ask from several threads within one sample.
-bookkeeping = threading.Lock()
 
 
 class CallId(NamedTuple):
@@ -27,16 +24,7 @@ class CallId(NamedTuple):
     variant: str | None = None
 
 
-class Waiting(NamedTuple):
-    """A request whose reply is to come from a batch."""
-
-    request: Request
-    batches: Batches
-    tariff: Tariff | None
-    backend: Backend
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Trial:
     """One repeat of one sample, while it runs."""
 
@@ -45,11 +33,16 @@ class Trial:
     row_hash: str | None = None
     sample: object = None
     #: Events that wait to be written with the outcome, so that a log never has half a sample.
-    held: list[Line] | None = None
+    pending_events: list[Line] | None = None
     #: True if the log has this trial's outcome already, and it runs only for what it returns.
     finished: bool = False
+    #: True if it can start again at no cost, should the log turn out to have half an episode.
+    can_restart: bool = False
     paused: bool = False
     inexact_replay: bool = False
+    #: True while it counts among the samples that are at work, and while it waits apart from them.
+    has_place: bool = False
+    is_aside: bool = False
     #: How often each request has been made.
     asked: dict[CallId, int] = field(default_factory=dict)
     #: Requests that failed. They fail the sample even if the eval catches the exception.
@@ -58,24 +51,22 @@ class Trial:
     truncated: bool = False
     #: The limit of turns, time or tokens that kept the system under test from answering.
     over_limit: str | None = None
-    #: True if its conversation with a service has begun anew, so that no logged turn is of it.
-    is_restarted: bool = False
     #: Logged calls that are still to be replayed: under None its own log's, else a rescore's.
     unreplayed: dict[CallId | None, list[Line]] = field(default_factory=dict)
+    #: The roles that keep state, and have missed a request because the log answered it.
+    behind: frozenset[str] = frozenset()
     #: Those that have been used, each with its role.
     cache_keys: set[tuple[str, str]] = field(default_factory=set)
-    #: What solvers keep for this trial alone, by the id of its owner.
+    #: What agents and back ends keep for this trial alone, by the id of its owner.
     memory: dict[int, object] = field(default_factory=dict)
+    #: Each closes something that was opened for this trial.
+    closers: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
     #: How the eval will read an answer in a reply, if it has said. A vote counts those answers.
     read_answer: Callable[[str], object | None] | None = None
-    #: If the eval has put a list here, it gets each reply of the model under test and its tools.
-    heard: list[Reply] | None = None
-    #: Its requests for the next batches. None if it cannot be run again, and so waits in place.
-    waiting: list[Waiting] | None = None
+    #: While a task waits for an answer, each reply of the model under test and its tools.
+    replies: list[Reply] | None = None
     #: Where in the log's file its paid events start.
     offsets: list[int] = field(default_factory=list)
-    #: The role and kind of each call that was replayed though its back end would remember it.
-    unremembered: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def why_unanswered(self) -> str | None:
@@ -87,6 +78,18 @@ class Trial:
     def commit(self, events: list[Line]) -> int:
         return self.log.commit(self.lines(events), self.masker)
 
+    def record(self, event: Line) -> None:
+        if self.paused:
+            return
+        if self.pending_events is None:
+            self.commit([event])
+        else:
+            self.pending_events.append(event)
+
+    async def close(self) -> None:
+        while self.closers:
+            await self.closers.pop()()
+
     def run_into(self, limit: str, outer: Call | None) -> None:
         """The calls that are under way are logged with it, so that their replay has it too."""
         self.over_limit = self.over_limit or limit
@@ -96,9 +99,8 @@ class Trial:
     def count(self, identity: CallId) -> tuple[int, int]:
         """How often it was asked before: with these parameters, and with any."""
         prompt = CallId(identity.role, identity.call)
-        with bookkeeping:
-            nth, nth_of_prompt = self.asked.get(identity, 0), self.asked.get(prompt, 0)
-            self.asked |= {identity: nth + 1, prompt: nth_of_prompt + 1}
+        nth, nth_of_prompt = self.asked.get(identity, 0), self.asked.get(prompt, 0)
+        self.asked[identity], self.asked[prompt] = nth + 1, nth_of_prompt + 1
         return nth, nth_of_prompt
 
 
@@ -128,7 +130,7 @@ class Call:
         """Where a secret that its logged reply has may be found again."""
         return [self.request.prompt, self.trial.sample]
 
-    @property
+    @functools.cached_property
     def ticket(self) -> str:
         """What names it in a batch. The records of batches hold these: never change it."""
         return jsonio.digest([self.trial.key, self.id, self.nth], 32)

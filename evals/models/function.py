@@ -1,25 +1,29 @@
 """A user's own code as a back end."""
 
+import functools
 import json
 import time
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
-from evals.core import Backend, Charge, JsonObject, Params, Reply, Request, reply_in
-from evals.engine.scope import current_scope, entering
+from evals.core import Backend, Charge, JsonObject, Params, Reply, Request
+from evals.engine.scope import current_scope, entering, users_code
 from evals.util import jsonio, redaction
 
 
 class CodeBackend(Backend):
     """Runs code that may ask models, and may record the usage of what it pays for by itself."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, *, holds_models: bool = False) -> None:
+        """With `holds_models`, an answer that it gives without any is free."""
+        self._name, self._holds_models = name, holds_models
 
     @abstractmethod
-    def _run(self, request: Request) -> Reply: ...
+    async def _run(self, request: Request) -> Reply: ...
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         scope, started = current_scope(), time.monotonic()
         run, call = scope.run, scope.call
         assert run and call
@@ -27,20 +31,38 @@ class CodeBackend(Backend):
         run.open_calls.append(call)
         try:
             with entering(scope._replace(role=request.role)):
-                reply = self._run(request)
+                reply = await self._run(request)
         finally:
             run.open_calls.remove(call)
             # Round a model's call, an event with no usage only repeats what that model logged.
             own = [data for data in call.recorded if data.get("usage") or not call.inner]
             request.charges.extend(Charge("sampling", _concealed(data)) for data in own)
         # Its last event becomes the reply's, so that one call has one event.
-        data = reply.to_data() | {"model": self._name} | (request.charges.pop().data if own else {})
+        data = {"model": self._name} | reply.to_data() | (request.charges.pop().data if own else {})
         if data["sampled"] != reply.texts:
             data["completions"] = reply.texts
-        if "params" in data:
+        if "params" in data and own:
             data["asked_with"] = redaction.conceal_params(request.params)
         data["latency"] = reply.latency or round(time.monotonic() - started, 4)
-        return Reply.from_data(data, reply.original)
+        answer = Reply.from_data(data, reply.original)
+        has_own_cost = answer.usage or "cost_usd" in reply.details
+        if (call.inner or call.failed or self._holds_models) and not has_own_cost:
+            answer.event_type = "completion"  # It is paid for through the models that it asked.
+        return answer
+
+
+class UsersBackend(CodeBackend):
+    """A back end that `model.class` names. It gets a thread, as all plain code of a user's does."""
+
+    def __init__(self, backend: Backend, name: str) -> None:
+        super().__init__(name)
+        self._backend = backend
+        self.address, self.is_free = backend.address, backend.is_free
+        for method in "body", "validate", "connect", "width", "stop":
+            setattr(self, method, getattr(backend, method))
+
+    async def _run(self, request: Request) -> Reply:
+        return cast(Reply, await users_code(functools.partial(self._backend.send, request)))
 
 
 class FunctionBackend(CodeBackend):
@@ -50,25 +72,30 @@ class FunctionBackend(CodeBackend):
         super().__init__(name)
         self._function, self._params = function, params
         self.is_free = is_free(function)
-        self.cacheable = bool(getattr(function, "cacheable", True))
 
     def validate(self) -> None:
         redaction.secrets_in(self._params)
 
-    def _run(self, request: Request) -> Reply:
+    async def _run(self, request: Request) -> Reply:
         params = {**request.params, **redaction.secrets_in(self._params)}
-        result = self._function(request.prompt, **params)
+        result = await users_code(functools.partial(self._function, request.prompt, **params))
         reply = reply_in(result)
         # What a model used is in that model's own event.
-        return Reply(
-            reply.texts,
-            reply.finish_reason,
-            tool_calls=reply.tool_calls,
-            reasoning=reply.reasoning,
-            logprobs=reply.logprobs,
-            details=_attributes(result, reply, request.prompt),
-            original=reply.original,
-        )
+        details = _attributes(result, reply, request.prompt)
+        return replace(reply, usage=None, model=None, latency=None, details=details)
+
+
+def reply_in(result: object) -> Reply:
+    """What a completion function returned, as a `Reply`."""
+    given = result.get_completions()  # type: ignore[attr-defined]
+    texts = [given] if isinstance(given, str) else list(given)
+    behind = getattr(result, "_reply", None)
+    if isinstance(behind, Reply) and behind.texts == texts:
+        return replace(behind, original=result)
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise TypeError(f"get_completions() must return texts, not {texts!r}")
+    # An eval is handed the result itself only if that gives it the same texts.
+    return Reply(texts, original=result if isinstance(given, list | tuple) else None)
 
 
 def _concealed(recorded: JsonObject) -> JsonObject:

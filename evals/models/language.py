@@ -50,13 +50,13 @@ class LanguageBackend(Backend):
         for name, value in spec.params.items():
             key = f"{section}.params.{name}"
             if value and name in ("stream", "background", "messages", "prompt", "input", "model"):
-                hint = f" Use {section}.stream=true." * (name == "stream")
+                hint = f" Use {section}.stream=true." if name == "stream" else ""
                 raise InputError(f"{key} cannot be set: evals fills it in itself.{hint}")
             if value is not None and name in self._dropped:
                 raise InputError(f"{key}: the {spec.api} API has no such parameter.")
 
     @abstractmethod
-    def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
 
     @abstractmethod
@@ -72,11 +72,11 @@ class LanguageBackend(Backend):
     def _body(self, request: Request, params: Params) -> JsonObject:
         return {"model": self._spec.name, **self._api.request(request.prompt, dict(params))}
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         while True:
             params = self._to_send(request)
             try:
-                reply = self._complete(self._whole_body(request, params), request.charges)
+                reply = await self._complete(self._whole_body(request, params), request.charges)
                 return self._reviewed(reply, params, request)
             except Fault as fault:
                 if not self._adapt(fault, params, request):

@@ -1,4 +1,4 @@
-"""How many requests go out at once, and how fast. All of it runs on the request loop."""
+"""How many requests go out at once, and how fast."""
 
 import asyncio
 import contextlib

@@ -10,13 +10,15 @@ from evals.core import (
     Prompt,
     Reply,
     Request,
+    RowBackend,
     is_under_test,
 )
-from evals.core.spec import RETIRED_HTTP_ARG, ModelSpec, section_of
+from evals.core.spec import ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
-from evals.engine.scope import caller
+from evals.engine.scope import at_work
 from evals.models.apis.backend import HttpBackend, default_base_url
+from evals.models.applications.base import ApplicationBackend
 from evals.models.applications.function import PythonApplication
 from evals.models.applications.url import UrlApplication
 from evals.models.conversation import adapted
@@ -25,7 +27,9 @@ from evals.models.likelihood import CONTINUATIONS, Likelihood, comparable
 from evals.models.prices import Pricing
 from evals.prompt.base import CompletionPrompt, as_chat
 from evals.store.batches import BATCHES
+from evals.store.upgrade import RETIRED_HTTP_ARG
 from evals.util import jsonio, redaction
+from evals.util.legacy_paths import first_path
 
 
 class Model:
@@ -34,11 +38,12 @@ class Model:
     kind = "function"
 
     def __init__(self, spec: ModelSpec, backend: Backend, role: str, run: RunState) -> None:
-        self.spec, self.backend, self.role, self._run = spec, backend, role, run
+        self.spec, self.backend, self.role, self.run = spec, backend, role, run
         self.pricing = None if backend.is_free else Pricing(spec)
         self._name: str | None = None
-        self._variant: str | None = jsonio.digest([spec.class_, spec.args], 8)
-        self._cache_scope = code_cache_scope(spec) if backend.cacheable else None
+        self.variant: str | None = jsonio.digest([first_path(spec.class_), spec.args], 8)
+        #: All else that decides its replies. Without it, they are not cached.
+        self.cache_scope = None if isinstance(backend, RowBackend) else code_cache_scope(spec)
         run.participants.append(self)
         if run.options.is_rescore and is_under_test(role):
             return
@@ -49,34 +54,32 @@ class Model:
                 raise
             run.warn(str(error))
 
-    def ask(self, prompt: Prompt, defaults: Params) -> Reply:
-        """The model's own parameters beat `defaults`."""
-        own = self.spec.params
-        if any(name in own for name in TOKEN_LIMITS):
-            defaults = {k: v for k, v in defaults.items() if k not in TOKEN_LIMITS}
-        return self._reply(prompt, {k: v for k, v in {**defaults, **own}.items() if v is not None})
+    async def ask(self, prompt: Prompt, defaults: Params) -> Reply:
+        request = self._request(prompt, self._params(defaults))
+        return await perform(request, self.backend, self.pricing)
 
-    def _reply(self, prompt: Prompt, params: Params) -> Reply:
-        run, trial, outer = caller(self._run, self._variant)
+    def _params(self, defaults: Params) -> Params:
+        """The model's own beat the defaults."""
+        own = self.spec.params
+        if not own.keys().isdisjoint(TOKEN_LIMITS):
+            defaults = {k: v for k, v in defaults.items() if k not in TOKEN_LIMITS}
+        return {k: v for k, v in {**defaults, **own}.items() if v is not None}
+
+    def _request(self, prompt: Prompt, params: Params) -> Request:
+        run, trial = at_work()
         chosen = run.chosen_params.get("model" if self.role.startswith("rival") else self.role)
-        request = Request(
+        return Request(
             self.role,
             self.kind,
             self._shaped(prompt, run.options.args.text_role),
             params,
             self._name,
-            self._variant,
-            self._scope_for(trial.sample),
+            self.variant,
+            self.cache_scope,
             frozenset(self.spec.params).union(chosen or ()),
             trial.sample,
             run.warn,
         )
-        return perform(request, self.backend, self.pricing, run, trial, outer)
-
-    def _scope_for(self, sample: object) -> list[object] | None:
-        if self._cache_scope is None or (more := self.backend.cache_scope(sample)) is None:
-            return None
-        return self._cache_scope + more
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         return prompt
@@ -86,6 +89,7 @@ class Application(Model):
     """A user's function or service. It gets the conversation, and no request parameters."""
 
     kind = "application"
+    backend: ApplicationBackend
 
     def __init__(self, spec: ModelSpec, role: str, run: RunState) -> None:
         section = section_of(role)
@@ -93,19 +97,23 @@ class Application(Model):
             unused = "params" if spec.params else "base_url"
             raise InputError(f"{spec.label} takes no {section}.{unused}. Use {section}.args.")
         redaction.register_environment()
-        backend: Backend
+        backend: ApplicationBackend
         if spec.api == "python":
             backend = PythonApplication(spec, role, run)
         else:
             backend = UrlApplication(spec, section, run.options)
         super().__init__(spec, backend, role, run)
         # Its role tells it from any other, and a resume may move it to another address.
-        self._variant = None if run.options.models.get(role) == spec else self._variant
+        self.variant = None if run.options.models.get(role) == spec else self.variant
 
-    def ask(self, prompt: Prompt, defaults: Params) -> Reply:
-        reply = self._reply(prompt, self.backend.params(caller(self._run)[1].sample))
-        self.backend.recall(reply)
-        return reply
+    def _request(self, prompt: Prompt, params: Params) -> Request:
+        sample = at_work()[1].sample
+        request = super()._request(prompt, self.backend.params(sample))
+        request.is_stateful = self.backend.is_stateful
+        own = code_cache_scope(self.spec)
+        if own and (more := self.backend.cache_scope(sample)) is not None:
+            request.cache_scope = own + more
+        return request
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         return as_chat(prompt, "user")
@@ -124,9 +132,9 @@ class LanguageModel(Model):
 
             backend = LocalBackend(spec, section_of(role))
         elif spec.batch or (run.log.file and (run.log.file.path.parent / BATCHES).is_dir()):
-            from evals.models.batches.backend import BatchBackend
+            from evals.models.batches.backend import OpenAIBatchBackend
 
-            backend = BatchBackend(spec, role, run, key)
+            backend = OpenAIBatchBackend(spec, role, run, key)
         else:
             backend = HttpBackend(spec, section_of(role), run.options, key)
         super().__init__(spec, backend, role, run)
@@ -134,8 +142,8 @@ class LanguageModel(Model):
         own = run.options.models.get(role)
         is_elsewhere = spec.base_url != (own and own.base_url)
         self._name = spec.name
-        self._variant = jsonio.digest(spec.base_url, 8) if spec.base_url and is_elsewhere else None
-        self._cache_scope = [backend.address, spec.api, spec.name, *filter(None, [spec.version])]
+        self.variant = jsonio.digest(spec.base_url, 8) if spec.base_url and is_elsewhere else None
+        self.cache_scope = [backend.address, spec.api, spec.name, *filter(None, [spec.version])]
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         if self.spec.api != "completions":
@@ -143,11 +151,13 @@ class LanguageModel(Model):
         text: str = CompletionPrompt(getattr(prompt, "raw_prompt", prompt)).to_formatted_prompt()
         return text
 
-    def _reply(self, prompt: Prompt, params: Params) -> Reply:
-        reply = super()._reply(prompt, params)
+    async def ask(self, prompt: Prompt, defaults: Params) -> Reply:
+        params = self._params(defaults)
+        reply = await perform(self._request(prompt, params), self.backend, self.pricing)
         # A server that ignores or refuses `n` is asked again for the rest.
         while (missing := params.get("n", 1) - len(reply.texts)) > 0:
-            reply = reply.joined(super()._reply(prompt, {**params, "n": missing}))
+            request = self._request(prompt, {**params, "n": missing})
+            reply = reply.joined(await perform(request, self.backend, self.pricing))
         return reply
 
 
@@ -157,15 +167,15 @@ class ScoringModel(Model):
     kind = "likelihood"
 
     def __init__(self, model: LanguageModel) -> None:
-        super().__init__(model.spec, model.backend.for_scoring(), model.role, model._run)
-        self._name, self._variant = model._name, model._variant
-        self._cache_scope = model._cache_scope
+        super().__init__(model.spec, model.backend.for_scoring(), model.role, model.run)
+        self._name, self.variant = model._name, model.variant
+        self.cache_scope = model.cache_scope
 
-    def __call__(self, prompt: str, continuations: list[str]) -> Reply:
+    async def likelihoods(self, prompt: str, continuations: list[str]) -> Reply:
         """A reply whose `logprobs` has a number for each continuation."""
         # A server is paid for each text, so each is a request that a resume need not repeat.
         groups = [continuations] if self.spec.api == "local" else [[x] for x in continuations]
-        replies = [self.ask(prompt, {CONTINUATIONS: group}) for group in groups]
+        replies = [await self.ask(prompt, {CONTINUATIONS: group}) for group in groups]
         found = [cast(Likelihood, each) for reply in replies for each in reply.logprobs or ()]
         return Reply(continuations, logprobs=[*comparable(found)] if found else None)
 
@@ -176,6 +186,7 @@ def code_cache_scope(spec: ModelSpec) -> list[object] | None:
         return None
     bearing = {"class_", "args", "version", "name", "api", "params", "conversation"}
     settings = spec.model_dump(include=bearing)
+    settings["class"] = first_path(spec.class_)
     if spec.api == "http":
         settings["args"][RETIRED_HTTP_ARG] = False
     return [settings, spec.base_url or default_base_url()]

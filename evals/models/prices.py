@@ -3,7 +3,10 @@
 import contextlib
 import functools
 import math
+import operator
 import time
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from evals.core import JsonObject
@@ -13,13 +16,18 @@ from evals.store.usage import token_counts
 _BATCH_SHARE = 0.5
 
 
-class _Tokens(NamedTuple):
-    """Under the names that genai-prices has. The input includes what was read or written."""
+#: Under the names that genai-prices has. The input includes what was read from or put in a cache.
+_KINDS = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
 
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
+
+class _Rates(NamedTuple):
+    """What a request costs within one tier of a price list."""
+
+    #: The most input tokens that it holds for.
+    up_to: float
+    fixed: float
+    #: For one token of each of _KINDS.
+    per_token: list[float]
 
 
 class Pricing:
@@ -29,7 +37,7 @@ class Pricing:
         self._spec, self.label = spec, spec.label
         self.is_metered = not ((spec.class_ or spec.is_application) and self.free)
         self._listed = functools.lru_cache(maxsize=64)(self._look_up)
-        self._listed_cost = functools.lru_cache(maxsize=10_000)(self._look_up_cost)
+        self._listed_rates = functools.lru_cache(maxsize=64)(self._look_up_rates)
 
     @property
     def known(self) -> bool:
@@ -70,34 +78,58 @@ class Pricing:
             cached_price = prices.input if prices.cached_input is None else prices.cached_input
             full = (read - cached) * prices.input + cached * cached_price + wrote * prices.output
             return full / 1e6 * (_BATCH_SHARE if in_batch else 1)
-        tokens = _Tokens(
-            read, wrote, cached, min(read - cached, counts.get("cache_write_tokens", 0))
-        )
+        tokens = read, wrote, cached, min(read - cached, counts.get("cache_write_tokens", 0))
         # A deployment's name is its owner's choice, and may be that of another model.
         served = str(data.get("model"))
         name = served if spec.price_list == "azure" and self._listed(served) else spec.name
         tier = data.get("service_tier") or spec.params.get("service_tier")
-        # Some prices change with the time of day.
-        return self._listed_cost(
-            name, tokens, tier and str(tier), in_batch, minute=time.time() // 60
-        )
+        if not in_batch:
+            return self._listed_cost(name, tokens, ("service_tier", str(tier)) if tier else None)
+        usual, own = (self._listed_cost(name, tokens, c) for c in (None, ("processing", "batch")))
+        return own if own != usual or usual is None else usual * _BATCH_SHARE
 
-    def _look_up_cost(
-        self, name: str, tokens: _Tokens, tier: str | None, in_batch: bool, minute: float
+    def _listed_cost(
+        self, name: str, tokens: tuple[int, ...], context: tuple[str, str] | None
     ) -> float | None:
+        # Some prices change with the time of day.
+        for up_to, fixed, per_token in self._listed_rates(name, context, time.time() // 60):
+            if tokens[0] <= up_to:
+                return round(fixed + sum(map(operator.mul, tokens, per_token)), 14)
+        return None
+
+    def _look_up_rates(
+        self, name: str, context: tuple[str, str] | None, minute: float
+    ) -> list[_Rates]:
+        """The library takes far longer over a price than we do over all else of a request.
+
+        Within a tier a price is linear in the tokens, so a few of its answers give all the others.
+        """
         if (listed := self._listed(name)) is None:
-            return None
+            return []
         from genai_prices import Usage
 
-        def cost(**context: str) -> float:
-            usage = Usage(**tokens._asdict())
-            found = listed.model.calc_price(usage, listed.provider, price_context=context)
-            return float(found.total_price)
+        price_context = dict([context]) if context else {}
 
-        if not in_batch:
-            return cost(service_tier=tier) if tier else cost()
-        full, own = cost(), cost(processing="batch")
-        return own if own != full else full * _BATCH_SHARE
+        def price(**tokens: int) -> Any:
+            return listed.model.calc_price(
+                Usage(**tokens),
+                listed.provider,
+                genai_request_timestamp=now,
+                price_context=price_context,
+            )
+
+        def rates(above: int, up_to: float) -> _Rates:
+            start = dict.fromkeys(_KINDS, 0) | {"input_tokens": above + 1}
+            base: Decimal = price(**start).total_price
+            steps = [price(**start | {kind: start[kind] + 1}).total_price - base for kind in _KINDS]
+            return _Rates(up_to, float(base - steps[0] * (above + 1)), list(map(float, steps)))
+
+        now = datetime.now(UTC)
+        prices = vars(price(input_tokens=1).model_price).values()
+        starts = sorted(
+            {0, *(tier.start for each in prices for tier in getattr(each, "tiers", ()))}
+        )
+        return list(map(rates, starts, [*starts[1:], math.inf]))
 
     def _look_up(self, name: str) -> Any:
         spec = self._spec

@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
-from evals.core import Backend, InputError, Reply, Request, SampleError, Warn
+from evals.core import InputError, Reply, Request, RowBackend, SampleError, Warn
 from evals.data.fields import field_at, missing_field
 from evals.data.recorded import recorded_reply
 from evals.data.samples import Row, is_null
 
 
-class RecordedBackend(Backend):
+class RecordedBackend(RowBackend):
     """Answers with a column, or a dotted path, of the sample's own row."""
 
-    is_free, cacheable = True, False
+    is_free = True
     reply_field: str
 
     def __init__(self, field: str = "completion") -> None:
@@ -26,7 +26,7 @@ class RecordedBackend(Backend):
                 "empty reply",
             )
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         sample = request.sample if isinstance(request.sample, dict) else {}
         self.validate_sample(sample, request.warn)
         if is_null(cell := self._cell(sample)):

@@ -4,9 +4,11 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from evals.core import Chat
+from evals.core import JsonObject, Message, Trajectory
 from evals.core.spec import EvalType
+from evals.core.trajectory import Text, ToolOutput, ToolUse
 from evals.prompt.base import content_text
+from evals.util import jsonio
 
 _INSTRUCTIONS: dict[EvalType, str] = {
     "classify": "Reply with exactly one of {choices}, without the quotes, and write nothing else.",
@@ -61,38 +63,89 @@ your reasons briefly, and then end with a line that is exactly "Verdict: FIRST",
 or "Verdict: TIE"."""
 
 
-def pass_or_fail_question(messages: Chat, reply: str, requirement: str) -> str:
-    parts = {"conversation": transcript_of(messages), "reply": reply, "requirement": requirement}
-    return _PASS_OR_FAIL.format_map(_tagged(parts))
+_WITH_TOOL_USE = """\
+The assistant made these calls of tools, and got any results that follow them. They are part of \
+its reply, and the text that it ended with comes after them.
+
+{tool_use}
+
+{reply}"""
 
 
-def which_is_better_question(messages: Chat, first: str, second: str, criteria: str) -> str:
+def pass_or_fail_question(trajectory: Trajectory, requirement: str) -> str:
+    parts = {"conversation": transcript_of(trajectory.history), "reply": trajectory.text}
+    tagged = _tagged(parts | {"requirement": requirement} | _tool_use(trajectory))
+    if "tool_use" in tagged:
+        tagged["reply"] = _WITH_TOOL_USE.format_map(tagged)
+    return _PASS_OR_FAIL.format_map(tagged)
+
+
+def with_tool_use(trajectory: Trajectory) -> str:
+    """An answer, for a rubric that has one placeholder for it."""
+    if not (used := _tool_use(trajectory)):
+        return trajectory.text
+    return _WITH_TOOL_USE.format_map(_tagged(used | {"reply": trajectory.text}))
+
+
+def _tool_use(trajectory: Trajectory) -> dict[str, str]:
+    lines = [line for message in trajectory.tool_use for line in _as_json_lines(message)]
+    return {"tool_use": "\n".join(lines)} if lines else {}
+
+
+def _as_json_lines(message: Message) -> list[str]:
+    """In JSON, no text that a model wrote can pass for a call or for its result."""
+    lines: list[JsonObject] = []
+    for part in message.parts:
+        match part:
+            case Text(text) if text:
+                lines.append({"said": text})
+            case ToolUse(name, arguments):
+                lines.append({"called": name, "arguments": _parsed(arguments)})
+            case ToolOutput(text):
+                lines.append({"result": text})
+    return list(map(jsonio.dumps, lines))
+
+
+def _parsed(arguments: object) -> object:
+    try:
+        return jsonio.if_text(arguments)
+    except ValueError:
+        return arguments
+
+
+def which_is_better_question(
+    messages: Sequence[JsonObject], first: str, second: str, criteria: str
+) -> str:
     parts = {"conversation": transcript_of(messages), "criteria": criteria}
     return _WHICH_IS_BETTER.format_map(
         _tagged(parts | {"first_reply": first, "second_reply": second})
     )
 
 
-def transcript_of(messages: Chat) -> str:
-    return "\n".join(f"{m['role']}: {content_text(m.get('content'))}" for m in messages)
+def transcript_of(messages: Sequence[JsonObject]) -> str:
+    return "\n".join(f"{message['role']}: {_said(Message(message))}" for message in messages)
+
+
+def _said(message: Message) -> str:
+    if message.get("tool_calls"):
+        return "\n".join(_as_json_lines(message))
+    return content_text(message.get("content"))
 
 
 def _tagged(parts: dict[str, str]) -> dict[str, str]:
     whole = "".join(parts.values()).lower()
     # No text can end its own part, since it cannot hold its own digest.
-    suffix = (
-        f"-{hashlib.sha256(whole.encode(errors='replace')).hexdigest()[:8]}"
-        if any(f"</{name}" in whole for name in parts)
-        else ""
-    )
+    suffix = ""
+    if any(f"</{name}" in whole for name in (*parts, "tool_use")):
+        suffix = f"-{hashlib.sha256(whole.encode(errors='replace')).hexdigest()[:8]}"
     return {name: f"<{name}{suffix}>\n{text}\n</{name}{suffix}>" for name, text in parts.items()}
 
 
 def without_echo(said: str, reply: str) -> str:
     """A judge may repeat or quote the reply, and with it any verdict that the reply gave itself."""
-    lines = re.sub(r"(?s)<((?:first_|second_)?reply(?:-[0-9a-f]{8})?)>.*?</\1>", "", said).split(
-        "\n"
-    )
+    lines = re.sub(
+        r"(?s)<((?:(?:first_|second_)?reply|tool_use)(?:-[0-9a-f]{8})?)>.*?</\1>", "", said
+    ).split("\n")
     quotes = {line for line in lines if line.lstrip().startswith(">") and line.strip("> ") in reply}
     return "\n".join(line for line in lines if line not in quotes)
 

@@ -74,7 +74,7 @@ class RecorderBase(EventLog):
     def get_events(self, type: str) -> list[Event]:
         """In the order of the samples, so that a metric does not depend on which finished first."""
         trial = self.trial_named(None)
-        held = trial.lines([event for event in trial.held or () if event["type"] == type])
+        held = trial.lines([event for event in trial.pending_events or () if event["type"] == type])
         lines = sorted(self.lines_of(type) + held, key=lambda line: key_of(line).place)
         return [Event.from_line(line) for line in lines]
 
@@ -96,12 +96,8 @@ class RecorderBase(EventLog):
         trial, call = self.trial_named(sample_id), current_scope().call
         if type == "sampling" and call and call.recorded is not None and isinstance(data, dict):
             call.recorded.append(data)  # It becomes the call's own event, so that it is paid for.
-        elif trial.paused:
-            return
-        elif trial.held is None:
-            trial.commit([{"type": type, "data": data}])
         else:
-            trial.held.append({"type": type, "data": data})
+            trial.record({"type": type, "data": data})
 
     def record_match(
         self,

@@ -1,4 +1,7 @@
+"""Following a log as it is written, and handing its events to a receiver."""
+
 import contextlib
+import itertools
 import json
 import logging
 import threading
@@ -8,6 +11,7 @@ from typing import Any, Protocol
 
 from evals.core import InputError, excerpt
 from evals.store.events import Line, now
+from evals.store.prompts import CONTINUES, Prompts
 from evals.util import jsonio, redaction
 from evals.util.paths import write_text
 
@@ -61,8 +65,10 @@ class Forwarder:
         self._receiver, self._log, self._bookmark = receiver, log, bookmark
         self._batch_size = checked_batch_size(getattr(receiver, "batch_size", None))
         self._spec: dict[str, Any] = {}
-        #: Where the events that are still to be sent start.
-        self._offset = 0
+        #: How far the log has been read. Each line is read once, since a prompt may go on from it.
+        self._offset, self._prompts = 0, Prompts()
+        #: The events that have been read and not sent, each with its size.
+        self._batch: list[tuple[Line, int]] = []
         self._highest_id = -1
         self.error: str | None = None
         self._warned = False
@@ -72,9 +78,9 @@ class Forwarder:
     def start(self) -> int:
         """Returns an event id above those that were delivered before."""
         delivered = self._bookmark.read() if self._bookmark else -1
-        for offset, event in self._pending() if delivered >= 0 else ():
-            if event["event_id"] <= delivered:
-                self._offset = offset
+        for event, size in self._unread_events() if delivered >= 0 else ():
+            if event["event_id"] > delivered:
+                self._batch.append((event, size))
             if event["event_id"] >= delivered:
                 break
         self._highest_id = max(self._highest_id, delivered)
@@ -87,7 +93,9 @@ class Forwarder:
         # Ctrl-C ends the wait for a slow receiver, and the report is still written.
         with contextlib.suppress(KeyboardInterrupt):
             self._thread.join(patience)
-        return sum(not raw.startswith(b'{"spec"') for _, raw in self._unsent_lines())
+        return len(self._batch) + sum(
+            not raw.startswith(b'{"spec"') for raw in self._unread_lines()
+        )
 
     def _follow(self) -> None:
         while not self._closing.wait(_PAUSE_AFTER_FAILURE if self.error else _POLL_SECONDS):
@@ -97,28 +105,24 @@ class Forwarder:
                 logger.warning(f"The recorder is failing ({self.error}). The run goes on.")
         self._deliver(partial=True)
 
-    def _unsent_lines(self) -> Iterator[tuple[int, bytes]]:
-        """Each whole line, with the offset of its end."""
-        if not self._log.exists():
-            return
-        with self._log.open("rb") as file:
-            offset = file.seek(self._offset)
-            for raw in file:
-                if not raw.endswith(b"\n"):
-                    return
-                offset += len(raw)
-                yield offset, raw
+    def _unread_lines(self) -> Iterator[bytes]:
+        if self._log.exists():
+            with self._log.open("rb") as file:
+                file.seek(self._offset)
+                yield from itertools.takewhile(lambda raw: raw.endswith(b"\n"), file)
 
-    def _pending(self) -> Iterator[tuple[int, Line]]:
-        for offset, raw in self._unsent_lines():
+    def _unread_events(self) -> Iterator[tuple[Line, int]]:
+        for raw in self._unread_lines():
             line = json.loads(raw)
+            self._offset += len(raw)
             if "spec" in line:
                 self._spec = line["spec"]
             elif "final_report" in line:
-                yield offset, self._as_event(line, self._highest_id + 1)
+                yield self._as_event(line, self._highest_id + 1), len(raw)
             else:
                 self._highest_id = max(self._highest_id, line["event_id"])
-                yield offset, line
+                is_whole, line = CONTINUES not in line, self._prompts.whole(line)
+                yield line, len(raw if is_whole else jsonio.dumps(line).encode())
 
     def _as_event(self, line: Line, event_id: int) -> Line:
         return {
@@ -132,30 +136,30 @@ class Forwarder:
         }
 
     def _deliver(self, partial: bool) -> None:
-        batch: list[Line] = []
-        end = 0
         try:
-            for offset, event in self._pending():
-                if batch and offset - self._offset > _BATCH_BYTES:
-                    self._send(batch, end)
-                    batch = []
-                batch.append(event)
-                end = offset
-                if len(batch) >= self._batch_size:
-                    self._send(batch, end)
-                    batch = []
-            if batch and partial:
-                self._send(batch, end)
+            self._send_full_batches()
+            for event in self._unread_events():
+                self._batch.append(event)
+                self._send_full_batches()
+            if self._batch and partial:
+                self._send(len(self._batch))
         except Exception as error:
             cause = getattr(error, "orig", error)
             self.error = excerpt(redaction.scrub(f"{type(cause).__name__}: {cause}"), 200)
 
-    def _send(self, batch: list[Line], offset: int) -> None:
+    def _send_full_batches(self) -> None:
+        if self._batch[1:] and sum(size for _, size in self._batch) > _BATCH_BYTES:
+            self._send(len(self._batch) - 1)
+        if len(self._batch) >= self._batch_size:
+            self._send(self._batch_size)
+
+    def _send(self, count: int) -> None:
         import tenacity
 
+        batch = [event for event, _ in self._batch[:count]]
         wait = tenacity.wait_random_exponential(multiplier=0.5)
         retrying = tenacity.Retrying(stop=tenacity.stop_after_attempt(3), wait=wait, reraise=True)
         retrying(self._receiver.send, self._spec, batch)
-        self._offset, self.error = offset, None
+        self._batch, self.error = self._batch[count:], None
         if self._bookmark:
             self._bookmark.write(batch[-1]["event_id"])

@@ -8,7 +8,7 @@ from evals.config.composer import Composer
 from evals.core.spec import EvalSpec, ModelSpec, Rubric, validated
 from evals.registry.folder import Entry
 from evals.registry.library import Library
-from evals.solvers.models import make_model
+from evals.solvers.building import make_model
 
 
 @dataclass

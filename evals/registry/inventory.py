@@ -12,8 +12,8 @@ from typing import Any
 from evals.core import InputError
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import Library
-from evals.solvers.translation import translated
 from evals.util.classes import not_shipped
+from evals.util.legacy_paths import current_path
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
 
@@ -103,11 +103,11 @@ def _class_paths(body: Any) -> Iterator[str]:
 
 @functools.cache
 def _missing_class(path: str, roots: tuple[str, ...]) -> str | None:
-    module = translated(path).partition(":")[0]
+    module = current_path(path).partition(":")[0]
     top = module.partition(".")[0]
     found = importlib.machinery.PathFinder.find_spec(top, [*sys.path, *roots])
     is_there = found or (top and importlib.util.find_spec(top))
-    return not_shipped(translated(path)) if is_there else f"Needs the module {module}."
+    return not_shipped(current_path(path)) if is_there else f"Needs the module {module}."
 
 
 def _missing_extra(body: dict[str, Any]) -> str | None:

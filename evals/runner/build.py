@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from evals.api import CompletionFn
-from evals.config.freeze import extend_import_path
+from evals.config.freeze import extend_import_path, load_eval, own_args
 from evals.core import InputError
 from evals.core.spec import CommonArgs, ModelSpec, Rubric, RunSpec, section_of, validated
 from evals.data.files import DataFiles, hash_file
@@ -16,10 +16,11 @@ from evals.models.model import LanguageModel, Model
 from evals.models.prices import Pricing
 from evals.registry.facade import Registry
 from evals.registry.library import Library
-from evals.solvers.adapters import as_completion_fn
-from evals.solvers.models import make_model
+from evals.solvers.adapters import as_agent, as_completion_fn
+from evals.solvers.building import build, make_model
 from evals.solvers.solver import Solver
-from evals.solvers.translation import build, translated
+from evals.tasks.args import Setup
+from evals.tasks.task import Task
 from evals.util import redaction
 from evals.util.classes import construct, load_class, parameters
 from evals.util.paths import BUNDLED_REGISTRY
@@ -37,7 +38,7 @@ def library_of(spec: RunSpec) -> Library:
 
 def common_args(spec: RunSpec) -> CommonArgs:
     """A class that names one of these as its own argument keeps it for itself."""
-    own = parameters(load_class(spec.eval.class_))
+    own = own_args(load_eval(spec.eval.class_))
     given = {
         k: v for k, v in spec.eval.args.items() if k in CommonArgs.model_fields and k not in own
     }
@@ -59,8 +60,8 @@ def data_files(spec: RunSpec, library: Library, encoding: str, remedy: str | Non
     )
 
 
-def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles) -> Eval:
-    eval_class = load_class(spec.eval.class_)
+def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles) -> Eval | Task:
+    eval_class = load_eval(spec.eval.class_)
     rubric = spec.modelgraded and validated(Rubric, redaction.reveal(spec.modelgraded.model_dump()))
     registry = Registry._for_run(library, rubric, spec.eval.registry)
     _check_pin(spec, files)
@@ -68,7 +69,7 @@ def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles)
     own_folders, files.folders = files.folders, [*files.folders, *files.elsewhere]
     completion_fns = _models(spec, run, registry, eval_class)
     files.folders = own_folders
-    named = parameters(eval_class)
+    named = own_args(eval_class)
     args = {
         k: v for k, v in spec.eval.args.items() if k in named or k not in CommonArgs.model_fields
     }
@@ -83,6 +84,10 @@ def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles)
     revealed = {
         k: v if k.endswith("_jsonl") else redaction.reveal({k: v})[k] for k, v in args.items()
     }
+    if issubclass(eval_class, Task):
+        is_from_a_registry = offered["eval_registry_path"] != BUNDLED_REGISTRY
+        setup = Setup(spec.eval.name, spec.seed, is_from_a_registry, registry.get_modelgraded_spec)
+        return eval_class(list(map(as_agent, completion_fns)), revealed, setup)
     built: Eval = construct(eval_class, revealed, "eval.args", offered)
     return built
 
@@ -131,7 +136,7 @@ def withheld_keys(spec: RunSpec) -> dict[str | None, str]:
 
 
 def _models(
-    spec: RunSpec, run: RunState, registry: Registry, eval_class: type[Eval]
+    spec: RunSpec, run: RunState, registry: Registry, eval_class: type[Eval | Task]
 ) -> list[CompletionFn | Solver]:
     def made(role: str, model: ModelSpec) -> CompletionFn | Solver:
         before = len(run.participants)
@@ -144,7 +149,7 @@ def _models(
 
     model, unasked = made("model", spec.model), 0
     if solver := spec.solver:
-        takes_model = "model" in parameters(load_class(translated(solver.class_)))
+        takes_model = "model" in parameters(load_class(solver.class_))
         unasked = 0 if takes_model else len(run.participants)
         with entering(current_scope()._replace(role="model")):
             entry = {"class": solver.class_, "args": solver.args}

@@ -1,12 +1,13 @@
 """Where a log goes besides the run's folder: a receiver, and `record_path`."""
 
-import shutil
 from pathlib import Path
 
 from evals.core import InputError, excerpt
 from evals.core.spec import RunSpec
 from evals.record.forward import Bookmark, Forwarder
+from evals.store.events import read_log
 from evals.store.folder import LOG_FILE
+from evals.store.prompts import with_whole_prompts
 from evals.util import jsonio, redaction
 from evals.util.classes import construct, load_class
 
@@ -43,8 +44,9 @@ def copy_log(spec: RunSpec, folder: Path) -> str | None:
     if Path(target).expanduser().resolve() == (folder / LOG_FILE).resolve():
         return None
     try:
-        with (folder / LOG_FILE).open("rb") as log, fsspec.open(target, "wb", expand=False) as copy:
-            shutil.copyfileobj(log, copy)
+        with fsspec.open(target, "wb", expand=False) as copy:
+            for line in with_whole_prompts(line for *_, line in read_log(folder / LOG_FILE)):
+                copy.write(f"{jsonio.dumps(line)}\n".encode())
     except Exception as error:
         cause = excerpt(redaction.scrub(str(error)))
         return f"Could not copy the log to {redaction.scrub(target)}: {cause}"

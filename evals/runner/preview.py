@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from evals.config.freeze import load_eval
 from evals.core import (
     TOKEN_LIMITS,
     Backend,
@@ -22,7 +23,6 @@ from evals.runner.build import models_by_role
 from evals.runner.result import Observer
 from evals.runner.run import Run
 from evals.util import jsonio
-from evals.util.classes import load_class
 
 _USUAL_REPLY_TOKENS = 100
 
@@ -48,7 +48,7 @@ class _Listener:
     def __init__(self, preview: Preview, spec: RunSpec, shown: int) -> None:
         self._preview, self._repeats, self._shown = preview, spec.repeats, shown
         # Other code may not cope with an empty reply, and may never end.
-        self.follows_through: bool = load_class(spec.eval.class_).is_declarative()
+        self.follows_through: bool = load_eval(spec.eval.class_).is_declarative()
         self._models = models_by_role(spec)
         self._latest: Trial | None = None
         #: By the hash of a row or of a first request, the first sample that had it.

@@ -15,6 +15,7 @@ from evals.engine.budget import Budget
 from evals.engine.rebuild import rebuild_log
 from evals.engine.run_state import Part, RunOptions, RunState
 from evals.engine.scope import Scope, entering, in_run
+from evals.models.applications.function import PythonApplication
 from evals.models.model import Model
 from evals.record import DummyRecorder, LocalRecorder, RecorderBase
 from evals.runner import build, delivery, verdict
@@ -35,6 +36,7 @@ from evals.store.folder import (
 )
 from evals.store.ledger import Ledger
 from evals.store.log import LogFile
+from evals.store.prompts import Prompts
 from evals.util import jsonio, redaction
 from evals.util.open_files import spare_files
 from evals.util.paths import default_cache, write_text
@@ -105,6 +107,7 @@ class Run:
         recorder: RecorderBase = DummyRecorder(header, log=not self._sends_nothing)
         if self.folder:
             recorder = LocalRecorder(self.folder / LOG_FILE, header)
+            recorder.prompts = Prompts()
         recorder.prepare = self._prepare
         return recorder
 
@@ -147,7 +150,7 @@ class Run:
             if part.ledger:
                 ledger = Ledger(part.ledger, spec.run_id, part.shard if is_shard else None)
                 run.resources.enter_context(ledger.taking_part())
-            guards.budget = Budget(spec.budget, run.log.tally, ledger)
+            guards.budget = Budget(spec.budget, run.log.tally, ledger, run.rounds)
         guards.saved_replies = saved_replies(spec)
         if spec.until and self.folder:
             baseline_folder(spec.provenance.race, self.folder)
@@ -238,8 +241,7 @@ class Run:
     @functools.cached_property
     def _application(self) -> CodeVersion | None:
         """The version of the code that gave the run its first replies."""
-        tested = (each.backend for each in self.state.participants if each.role == "model")
-        now = next(filter(None, (backend.code_version() for backend in tested)), None)
+        now = next((function.code_version() for function in self._tested_functions()), None)
         first = self.spec.provenance.application
         if first and now and first != now:
             self.state.warn(
@@ -250,9 +252,12 @@ class Run:
 
     @functools.cached_property
     def _function(self) -> dict[str, str] | None:
-        tested = (each.backend for each in self.state.participants if each.role == "model")
-        now = next(filter(None, (backend.describe() for backend in tested)), None)
+        now = next((function.describe() for function in self._tested_functions()), None)
         return self.spec.provenance.function or redaction.conceal(now)
+
+    def _tested_functions(self) -> list[PythonApplication]:
+        tested = (each.backend for each in self.state.participants if each.role == "model")
+        return [backend for backend in tested if isinstance(backend, PythonApplication)]
 
     def _conclude(self, returned: object) -> JobResult:
         run, recorder = self.state, self.recorder

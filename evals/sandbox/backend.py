@@ -1,5 +1,6 @@
 """A program as a request, so that it is logged, and a resume or a rescore need not run it again."""
 
+import asyncio
 import contextlib
 import functools
 import json
@@ -15,16 +16,16 @@ from evals.core.program import Ending, Program
 from evals.data.files import active_files
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
-from evals.engine.scope import caller
-from evals.engine.trial import Call, Trial
+from evals.engine.scope import Scope, entering
 from evals.sandbox.commands import BUBBLEWRAP, NONE, OTHER_WAYS, python_in
 from evals.util import jsonio
+from evals.util.event_loop import in_thread, wait
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _MARK = "evals-ending:"
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 #: All the runs of a process share these.
-_SLOTS = threading.BoundedSemaphore(_CORES)
+_SLOTS = asyncio.Semaphore(_CORES)
 #: A container's image may have to be fetched first.
 _SECONDS_TO_START = 120
 #: How many times its limit a program may take on the clock, where it has to wait for a core.
@@ -51,10 +52,10 @@ class Sandbox(Backend):
             run.warn(str(error))
             self._makes_trials = False
 
-    def __call__(self, program: Program) -> Ending:
+    async def __call__(self, program: Program) -> Ending:
         if self._run.guards.preview:
             return Ending("failed", "`validate` runs no reply's code.")
-        return self._performed(program, *caller(self._run))
+        return await self._performed(program)
 
     def try_first(self, program: Program) -> Ending:
         """Run a program that checks the input. It is in no log, since the run has not begun."""
@@ -62,27 +63,26 @@ class Sandbox(Backend):
             return Ending("passed", None)
         if (key := jsonio.digest(program)) not in self._trials:
             apart = RunState()
-            self._trials[key] = self._performed(program, apart, apart.outside, None)
+            with entering(Scope(apart, apart.outside)):
+                self._trials[key] = wait(self._performed(program))
         return self._trials[key]
 
-    def _performed(
-        self, program: Program, run: RunState, trial: Trial, outer: Call | None
-    ) -> Ending:
+    async def _performed(self, program: Program) -> Ending:
         limits = {"timeout": program.timeout, "memory_mb": program.memory_mb, "sandbox": self._name}
         sources = [{"name": name, "text": text} for name, text in program.sources]
         request = Request("helper", "program", sources, limits, sample=program)
-        details = perform(request, self, None, run, trial, outer).details
+        details = (await perform(request, self, None)).details
         return Ending(details["ending"], details["reason"])
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         program = request.sample
         assert isinstance(program, Program)
-        with _SLOTS:
+        async with _SLOTS:
             self._run.raise_if_halted()
             started = time.monotonic()
-            kind, reason = _execute(self._name, program)
+            kind, reason = await in_thread(_execute, self._name, program)
         ended = {"ending": kind, "reason": reason, "seconds": round(time.monotonic() - started, 4)}
-        return Reply([], details=ended)
+        return Reply([], details=ended, event_type="program")
 
 
 @functools.cache

@@ -1,1 +1,1 @@
-"""Strategies over a model."""
+"""Solvers, as openai/evals has them: plain code between an eval and a model."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 import json
 from dataclasses import is_dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from evals.core import JsonObject, Params, Reply, Request, SampleKey
 from evals.core.spec import ModelSpec
 from evals.engine.perform import perform
-from evals.engine.scope import caller
+from evals.engine.scope import at_work, blocking, users_code
 from evals.models.function import CodeBackend, is_free
 from evals.models.model import code_cache_scope
 from evals.models.prices import Pricing
@@ -33,17 +33,17 @@ class History(NamedTuple):
 class _SolverBackend(CodeBackend):
     """Answers the last turn of a history."""
 
-    has_memory = True
-
-    def __init__(self, solver: Solver, history: History, pays_through_models: bool) -> None:
-        super().__init__(solver.name)
+    def __init__(self, solver: Solver, history: History, holds_models: bool) -> None:
+        super().__init__(solver.name, holds_models=holds_models)
         self._solver, self._history = solver, history
-        self.pays_through_models = pays_through_models
 
     def body(self, request: Request) -> JsonObject:
         return {"messages": request.prompt}
 
-    def _run(self, request: Request) -> Reply:
+    async def _run(self, request: Request) -> Reply:
+        return cast(Reply, await users_code(self._solve))
+
+    def _solve(self) -> Reply:
         if self._history.digests:
             vars(self._solver)["_history"] = self._history._replace(unseen=())
         for state, params in self._history.unseen:
@@ -54,7 +54,13 @@ class _SolverBackend(CodeBackend):
 
 def ask_solver(solver: Solver, role: str, state: TaskState, params: Params) -> Reply:
     variant = jsonio.digest([solver.name, _outline(state.current_state)], 8)
-    run, trial, outer = caller(None, variant)
+    return blocking(lambda: _performed(solver, role, state, params, variant), None, variant)
+
+
+async def _performed(
+    solver: Solver, role: str, state: TaskState, params: Params, variant: str
+) -> Reply:
+    run, trial = at_work()
     unnamed = {"name": solver.name, "class": solver.name}
     spec = run.options.models.get(role) or ModelSpec.model_validate(unnamed)
     history = History(trial.key, (), ((state, params),))
@@ -67,9 +73,11 @@ def ask_solver(solver: Solver, role: str, state: TaskState, params: Params) -> R
         vars(solver)["_history"] = history
         cache_scope.append(digests)
     chat, kind = state.to_chat(), f"solver.{solver.name}"
-    request = Request(role, kind, chat, params, variant=variant, cache_scope=cache_scope)
+    request = Request(
+        role, kind, chat, params, variant=variant, cache_scope=cache_scope, is_stateful=True
+    )
     backend = _SolverBackend(solver, history, role in run.roles_with_models)
-    return perform(request, backend, None if is_free(solver) else Pricing(spec), run, trial, outer)
+    return await perform(request, backend, None if is_free(solver) else Pricing(spec))
 
 
 def _outline(state: object) -> str | None:

@@ -10,7 +10,6 @@ from evals.engine.scope import current_scope
 from evals.record import record_event
 from evals.solvers.postprocessors.base import PostProcessor
 from evals.solvers.requests import History, ask_solver
-from evals.solvers.translation import build
 from evals.task_state import TaskState
 from evals.util.classes import load_class
 
@@ -101,6 +100,8 @@ class NestedSolver(Solver):
     def __init__(
         self, *, postprocessors: PostProcessors = (), registry: object = None, **solver_specs: Any
     ) -> None:
+        from evals.solvers.building import build  # It builds solvers, and so imports this.
+
         super().__init__(postprocessors, registry)
         self.solver_specs = solver_specs
         self._solvers: dict[str, Solver] = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from evals.core import InputError, SampleKey
 
-LOG_FORMAT = 1
+LOG_FORMAT = 2
 OUTCOME = "sample_outcome"
 
 #: One line of a log: its header, an event or its final report.

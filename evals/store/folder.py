@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import cast
 
 from evals.core import REPORT_FORMAT, InputError, JsonObject, Report
-from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, RETIRED_HTTP_ARG, Race, RunSpec, validated
+from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, Race, RunSpec, validated
 from evals.store.events import check_format
+from evals.store.upgrade import upgrade_config
 from evals.util import jsonio
 from evals.util.paths import replacing, write_text
 from evals.util.yamlio import read_yaml, to_yaml
@@ -39,9 +40,7 @@ def spec_from(values: object, path: Path) -> RunSpec:
     if not isinstance(values, dict) or not isinstance(values.get("provenance"), dict):
         raise InputError(f"{path} is not a saved run's config.")
     check_format(values["provenance"].get("format"), CONFIG_FORMAT, path)
-    for model in values.get("model"), values.get("judge"), *(values.get("rivals") or ()):
-        if isinstance(model, dict) and model.get("api") == "http":
-            (model.get("args") or {}).pop(RETIRED_HTTP_ARG, None)
+    upgrade_config(values)
     try:
         spec = validated(RunSpec, values)
     except InputError as error:

@@ -65,7 +65,7 @@ class Ledger:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """For `others` and `enter`. One thread of a job at a time may open it."""
+        """For `others` and `enter`."""
         path = self._folder / "ledger.json"
         with self._turn:
             saved = json.loads(path.read_bytes()) if path.exists() else {}

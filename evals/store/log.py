@@ -12,6 +12,7 @@ from typing import BinaryIO
 from evals.core import Halt, JsonObject, SampleKey
 from evals.store.events import LOG_FORMAT, Line, is_outcome, is_paid, new_run_id, now, read_log
 from evals.store.masking import Masker
+from evals.store.prompts import Prompts, with_whole_prompts
 from evals.store.tally import Tally
 from evals.util.paths import replacing
 
@@ -88,6 +89,8 @@ class EventLog:
         self.file: LogFile | None = None
         #: Whether `lines_of` gives the very objects that were recorded, at a cost in memory.
         self.keeps_events = True
+        #: Set for a run's own log, which holds each message of a conversation once.
+        self.prompts: Prompts | None = None
         self.tally = Tally()
         self.next_event_id = 0
         #: Runs once, before the first event; a run makes or mends its folder here.
@@ -138,7 +141,8 @@ class EventLog:
             for event in events:
                 event["event_id"], self.next_event_id = self.next_event_id, self.next_event_id + 1
             offset = self.file.size if self.file else 0
-            saved = list(map(masker.saved, events))
+            shortened = map(self.prompts.shortened, events) if self.prompts else events
+            saved = list(map(masker.saved, shortened))
             if self.file:
                 self.file.write(text for _, text in saved)
             self._keep(events)
@@ -174,5 +178,6 @@ class EventLog:
     def lines_of(self, type: str) -> list[Line]:
         with self._lock:
             if self.file and self.started and (type in _PAID_TYPES or not self.keeps_events):
-                return [line for _, _, line in read_log(self.file.path) if line.get("type") == type]
+                lines = with_whole_prompts(line for *_, line in read_log(self.file.path))
+                return [line for line in lines if line.get("type") == type]
             return [line for line in self._kept if line["type"] == type]

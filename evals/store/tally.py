@@ -6,7 +6,7 @@ import math
 import sys
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -118,7 +118,7 @@ class Tally:
                 self._meter.add(line)
         elif is_outcome(line):
             self._add_outcome(line)
-        elif kind := _doubt_in(line):
+        elif kind := doubt_in(line):
             example = key_of(line).row, str(line["data"].get("example"))
             doubt = kind, str(line["data"].get("cure") or "")
             self.doubt_examples[doubt] = min(example, self.doubt_examples.get(doubt, example))
@@ -246,36 +246,19 @@ def sample_mean(repeats: list[Outcome], metric: str) -> float:
     return math.fsum(outcome.scores[metric] for outcome in repeats) / len(repeats)
 
 
-def _doubt_in(event: Line) -> str | None:
+def doubt_in(event: Line) -> str | None:
     """Its kind. An eval may have events of its own by that name."""
     is_ours = event.get("type") == DOUBT and isinstance(event["data"], dict)
     return event["data"]["kind"] if is_ours and event["data"].get("kind") in _DOUBT_KINDS else None
 
 
-def scores_and_facts(events: Iterable[Line]) -> tuple[dict[str, float], dict[str, object]]:
-    """What a sample's `match`, `metrics` and `doubt` events say of it."""
-    values: dict[str, list[float]] = {}
-    facts: dict[str, object] = {}
-    measured: list[tuple[str, Any]] = []
-    for event in events:
-        data = event["data"]
-        if event["type"] == "match" and isinstance(data, dict):
-            values.setdefault("accuracy", []).append(float(bool(data.get("correct"))))
-            if data.get("loose"):
-                facts["loose"] = True
-        elif event["type"] == "metrics" and isinstance(data, dict):
-            measured += data.items()
-        elif kind := _doubt_in(event):
-            facts[kind] = data.get("cure") or True
-    matched = "accuracy" in values
-    for name, value in measured:
-        value = value.item() if getattr(value, "shape", None) == () else value
-        if (name in ("choice", "label", "unscored") and isinstance(value, str)) or (
-            name == "unscored_checks" and isinstance(value, list)
-        ):
-            facts[name] = value
-        elif matched and name == "accuracy":
-            continue
-        elif isinstance(value, int | float) and math.isfinite(value):
-            values.setdefault(str(name), []).append(float(value))
-    return {name: math.fsum(each) / len(each) for name, each in values.items()}, facts
+def half_sample_std(scores: Sequence[float], draws: int = 1000) -> float:
+    """The spread of the mean over seeded draws of half the scores, without replacement."""
+    import numpy as np
+
+    half = len(scores) // 2
+    if not half:
+        return math.nan
+    values, counts = np.unique(scores, return_counts=True)
+    drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, half, size=draws)
+    return float(np.std(drawn @ values / half))

@@ -1,24 +1,36 @@
 """A multiple-choice question as plain text, for a model to find each option's likelihood."""
 
 import string
-from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from evals.core import InputError, Reply
+from evals.agents.base import Agent
+from evals.core import InputError, Params, Prompt, Reply, Trajectory
+from evals.models.model import LanguageModel, ScoringModel
 from evals.tasks.prompting import gap_after
 
-#: From a prompt and its continuations to a reply whose `logprobs` has a number for each.
-Scorer = Callable[[str, list[str]], Reply]
+#: The parameter that holds what the model would write to give each option.
+ANSWERS = "answers"
 
 
-def scorer_of(model: object) -> Scorer:
-    if not hasattr(model, "_scorer"):
-        raise InputError(
-            "eval.args.scoring=loglikelihood needs model=hf/NAME, or a model on a server that "
-            "echoes log-probabilities, as vLLM does. It takes no solver."
-        )
-    return cast(Scorer, model._scorer())
+class Scorer(Agent):
+    """Its reply has each of the answers, and in `logprobs` a number for each."""
+
+    def __init__(self, agent: Agent) -> None:
+        if not isinstance(agent.model, LanguageModel):
+            raise InputError(
+                "eval.args.scoring=loglikelihood needs model=hf/NAME, or a model on a server that "
+                "echoes log-probabilities, as vLLM does. It takes no solver."
+            )
+        self._model = ScoringModel(agent.model)
+
+    async def __call__(self, prompt: Prompt, params: Params) -> Trajectory:
+        """White space at the prompt's end goes with the answers, as it does in a model's tokens."""
+        document, answers = str(prompt), params[ANSWERS]
+        start = document.rstrip()
+        gap = document[len(start) :] + gap_after(document)
+        reply = await self._model.likelihoods(start, [gap + answer for answer in answers])
+        return Trajectory(replace(reply, texts=answers))
 
 
 def before_letter(question: str, options: list[str]) -> str:
@@ -29,13 +41,6 @@ def before_letter(question: str, options: list[str]) -> str:
 
 def before_text(question: str) -> str:
     return f"Question: {question.strip()}\nAnswer:"
-
-
-def scored(scorer: Scorer, document: str, answers: list[str]) -> Reply:
-    """White space at the prompt's end goes with the answers, as it does in a model's tokens."""
-    prompt = document.rstrip()
-    gap = document[len(prompt) :] + gap_after(document)
-    return replace(scorer(prompt, [gap + answer for answer in answers]), texts=answers)
 
 
 def ranking(options: list[str], reply: Reply) -> str:

@@ -92,7 +92,8 @@ def with_system_prompt(chat: Chat, text: str) -> Chat:
     first = chat[0]
     # A lone system message is the question itself, and a named one is an example.
     replaceable = first["role"] == "system" and len(chat) > 1 and "name" not in first
-    return [{"role": "system", "content": text}] * bool(text) + chat[replaceable:]
+    rest = chat[1:] if replaceable else chat
+    return [{"role": "system", "content": text}, *rest] if text else rest
 
 
 def as_document(prompt: Prompt, instructions: str = "") -> str:
@@ -124,7 +125,6 @@ class FewShot:
 
     def __init__(
         self,
-        pool: str | None,
         args: Any,
         messages_of: Callable[[Row], Chat],
         identity_of: Callable[[Row], object],
@@ -132,8 +132,8 @@ class FewShot:
         reads_chats: bool,
         is_verbatim: bool,
     ) -> None:
-        """`args` are those of the template."""
-        count, self._shared_field = args.num_few_shot, args.few_shot_by
+        """`args` are those of the task."""
+        pool, count, self._shared_field = args.few_shot_jsonl, args.num_few_shot, args.few_shot_by
         if not pool:
             raise InputError(
                 f"num_few_shot={count} needs examples: add eval.args.few_shot_jsonl=FILE. "

@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from evals.core import InputError, closest, excerpt
+from evals.util.legacy_paths import current_path
 from evals.util.paths import PACKAGE
 
 
 def load_class(path: str) -> Any:
     try:
-        return pkgutil.resolve_name(path)
+        return pkgutil.resolve_name(current_path(path))
     except ModuleNotFoundError as error:
         advice = "Install it, or put it in the current folder, the registry's folder or PYTHONPATH."
         message = not_shipped(path) or f"Cannot load {path}: {error}. {advice}"

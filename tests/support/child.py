@@ -26,7 +26,7 @@ PRELOADED = """
     evals.models.batches.service openai.resources.batches openai.resources.files
     evals.analysis.page evals.cli.compare evals.cli.files evals.cli.running evals.cli.show
     evals.cli.validate evals.elsuite.checks evals.elsuite.versus evals.runner.entry
-    evals.completion_fns.openai evals.completion_fns.recorded evals.cli.example
+    evals.completion_fns.openai evals.models.recorded evals.cli.example
     evals.models.applications.function evals.models.applications.url
 """
 for _name in PRELOADED.split():

@@ -7,7 +7,8 @@ from pathlib import Path
 from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.core import JsonObject
 from evals.store.events import OUTCOME, Line, read_log
-from evals.store.tally import INVALID, scores_and_facts
+from evals.store.scores import scores_and_facts
+from evals.store.tally import INVALID
 
 
 @dataclass

@@ -25,7 +25,7 @@ from evals.core import InputError, JsonObject, excerpt
 _BUILTINS = {*vars(builtins), "__file__", "__builtins__"}
 
 
-class Task(NamedTuple):
+class CodeTask(NamedTuple):
     """A row, as the harness takes it."""
 
     tests: str
@@ -47,7 +47,7 @@ class Task(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def read_task(tests: str, entry_point: str | None, prompt: str, question: str) -> Task:
+def read_task(tests: str, entry_point: str | None, prompt: str, question: str) -> CodeTask:
     if not (source := parsed(tests)):
         raise InputError(f"the tests are not valid Python: {excerpt(tests, 80)}")
     if entry_point and not entry_point.isidentifier():
@@ -77,7 +77,7 @@ def read_task(tests: str, entry_point: str | None, prompt: str, question: str) -
         wanted = unknown or free & mentioned or free
         open_names = wanted | (free & mentioned)
     own = [node for node in source.statements if isinstance(node, FUNCTIONS) and _is_test(node)]
-    return Task(
+    return CodeTask(
         tests,
         [node.name for node in own],
         "\n".join(_starts(source, own, entry_point)),

@@ -1,9 +1,6 @@
-from evals.checks.includes import Contains
 from evals.elsuite.template import Template
+from evals.tasks import presets
 
 
 class Includes(Template):
-    """An ideal occurs in the reply."""
-
-    Check = Contains
-    reports_bootstrap_std = True
+    Task = presets.Includes

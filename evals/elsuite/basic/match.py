@@ -1,10 +1,6 @@
-from evals.checks.match import StartsWith
 from evals.elsuite.template import Template
+from evals.tasks import presets
 
 
 class Match(Template):
-    """The reply starts with an ideal."""
-
-    Check = StartsWith
-    request_defaults = {"temperature": 0.0}
-    reports_bootstrap_std = True
+    Task = presets.Match

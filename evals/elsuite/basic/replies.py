@@ -1,8 +1,6 @@
-from evals.checks.replies import Answered
 from evals.elsuite.template import Template
+from evals.tasks import presets
 
 
 class Replies(Template):
-    """Asks questions that have no right answer, and keeps the replies."""
-
-    Check = Answered
+    Task = presets.Replies

@@ -36,10 +36,10 @@ class HttpBackend(RemoteBackend, LanguageBackend):
     def _body(self, request: Request, params: Params) -> JsonObject:
         return self._streaming | super()._body(request, params)
 
-    def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         path, timeout = self._api.path, self._spec.timeout
         if not self._streaming:
-            return self._sender.exchange(
+            return await self._sender.exchange(
                 lambda to: to.post(path, body, timeout), self._read, charges
             )
 
@@ -48,13 +48,15 @@ class HttpBackend(RemoteBackend, LanguageBackend):
             return await to.stream(path, body, timeout, stream), stream.first_token
 
         try:
-            return self._sender.exchange(post, self._read_stream, charges)
+            return await self._sender.exchange(post, self._read_stream, charges)
         except Fault as fault:
             # Some servers refuse to be asked for the usage, and send it anyway.
             if "stream_options" not in fault.message or "stream_options" not in body:
                 raise
         self._streaming = {"stream": True}
-        return self._complete({k: v for k, v in body.items() if k != "stream_options"}, charges)
+        return await self._complete(
+            {k: v for k, v in body.items() if k != "stream_options"}, charges
+        )
 
     def _read_stream(self, response: tuple[JsonObject, float | None], started: float) -> Reply:
         reply, first_token = self._read(response[0], started), response[1]

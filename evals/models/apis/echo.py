@@ -32,14 +32,14 @@ class EchoBackend(RemoteBackend):
         echoing = {"echo": True, "logprobs": 1, "max_tokens": self._reply_tokens}
         return {**own, "model": self._spec.name, "prompt": text, **echoing}
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         prompt, (continuation,) = str(request.prompt), request.params[CONTINUATIONS]
-        whole = self._echo(request, prompt + continuation)
+        whole = await self._echo(request, prompt + continuation)
         logprobs, usage = whole.logprobs or [], whole.usage
         if (start := _start_of(continuation, whole.texts)) is None:
             # The server does not spell its tokens as the text has them, so it must count them.
             request.charges.append(paid := Charge("failed_attempt", {"usage": usage}))
-            alone = self._echo(request, prompt)
+            alone = await self._echo(request, prompt)
             request.charges.remove(paid)
             start = min(shared_length(alone.texts, whole.texts), len(logprobs) - 1)
             both = Counter(token_counts(usage))
@@ -54,11 +54,11 @@ class EchoBackend(RemoteBackend):
         found = Likelihood(logprob=math.fsum(own), start=start, before=before)
         return replace(whole, texts=[continuation], usage=usage, logprobs=[found])
 
-    def _echo(self, request: Request, text: str) -> Reply:
+    async def _echo(self, request: Request, text: str) -> Reply:
         """A reply whose texts are the tokens of `text`."""
         body = self._body(request, text) | redaction.secrets_in(self._spec.params)
         try:
-            return self._sender.exchange(
+            return await self._sender.exchange(
                 lambda to: to.post("/completions", body, self._spec.timeout),
                 lambda reply, started: self._read(reply, body, started),
                 request.charges,
@@ -70,7 +70,7 @@ class EchoBackend(RemoteBackend):
                 raise Halt(f"{self._sender.explanation('no_echo')} ({fault.message})") from None
             if not body["max_tokens"] and re.search("max_(new_)?tokens", said):
                 self._reply_tokens = 1
-                return self._echo(request, text)
+                return await self._echo(request, text)
             raise SampleError(fault.kind, fault.message) from None
 
     def _read(self, reply: JsonObject, body: JsonObject, started: float) -> Reply:

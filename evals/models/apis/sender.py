@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import random
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from evals.core import Backend, Charge, Halt, InputError, Reply
@@ -16,6 +15,7 @@ from evals.models.faults import Fault
 from evals.models.keys import keep_key_at_home
 from evals.models.limits import AttemptResult, Throttle
 from evals.util import redaction
+from evals.util.event_loop import on_loop
 
 if TYPE_CHECKING:
     from evals.models.apis.transport import Endpoint, Peer
@@ -49,7 +49,6 @@ class Sender:
         per_minute = spec.requests_per_minute and spec.requests_per_minute / options.part.peers
         self._throttle = Throttle(options.concurrency, per_minute, options.most_at_once)
         self._withheld, self._has_budget = options.withheld.get(self.address), options.has_budget
-        self._tasks: set[asyncio.Task[Any]] = set()
         self._endpoint: Endpoint | None = None
 
     def validate(self) -> None:
@@ -86,37 +85,22 @@ class Sender:
         # More samples than the limit, so that those that wait to retry leave no slot idle.
         return min(self._throttle.ceiling, 2 * self._throttle.limit)
 
-    def stop(self, abandon: bool) -> None:
-        if self._endpoint:
-            self._endpoint.loop.call_soon(self._stop, abandon)
+    def stop(self) -> None:
+        on_loop(self._throttle.close)
 
-    def _stop(self, abandon: bool) -> None:
-        self._throttle.close()
-        for task in self._tasks if abandon else ():
-            task.cancel()
-
-    def exchange(self, post: Post[T], read: Read[T], charges: list[Charge]) -> Reply:
+    async def exchange(self, post: Post[T], read: Read[T], charges: list[Charge]) -> Reply:
         """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
-        reply, attempts = self._run(self._retrying(post, read, charges))
+        reply, attempts = await self._retrying(post, read, charges)
         reply.details["attempts"] = attempts
         return reply
 
-    def call(self, post: Post[T]) -> T:
+    async def call(self, post: Post[T]) -> T:
         """The same for what is no model's reply, such as the state of a batch."""
-        return self._run(self._retrying(post, lambda response, started: response, []))[0]
-
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        try:
-            return self.connect().loop.run(work)
-        except asyncio.CancelledError:
-            raise Halt("Interrupted.") from None
+        return (await self._retrying(post, lambda response, started: response, []))[0]
 
     async def _retrying(
         self, post: Post[T], read: Callable[[T, float], R], charges: list[Charge]
     ) -> tuple[R, int]:
-        if task := asyncio.current_task():
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
         attempt = unreached = timeouts = 0
         while True:
             attempt += 1
@@ -218,4 +202,4 @@ class RemoteBackend(Backend):
         return self._sender.width()
 
     def stop(self, abandon: bool) -> None:
-        self._sender.stop(abandon)
+        self._sender.stop()

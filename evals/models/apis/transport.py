@@ -28,10 +28,10 @@ from yarl import URL
 
 from evals.core import InputError, JsonObject, excerpt
 from evals.models import faults
-from evals.models.apis.request_loop import RequestLoop
 from evals.models.apis.streams import Stream
 from evals.models.faults import MAX_REPLY_BYTES, Fault
 from evals.util import jsonio
+from evals.util.event_loop import our_loop
 from evals.util.urls import as_typed
 from evals.version import __version__
 
@@ -52,7 +52,6 @@ _PATIENCE_WITH_COMMENTS = 10
 _as_json = json.JSONEncoder(default=jsonio.plain).encode
 _lock = threading.Lock()
 _endpoints: dict[tuple[str, str | None, Peer], Endpoint] = {}
-_shared_loop = functools.cache(RequestLoop)
 
 
 def endpoint(base_url: str, key: str | None, peer: Peer) -> Endpoint:
@@ -68,14 +67,14 @@ def _close_endpoints() -> None:
     for each in _endpoints.values():
         if "_session" in vars(each):
             with contextlib.suppress(Exception):
-                each.loop.run(each._session.close(), timeout=0.3)
+                closing = asyncio.run_coroutine_threadsafe(each._session.close(), our_loop())
+                closing.result(timeout=0.3)
 
 
 class Endpoint:
     """An address with its headers, its proxy and its connections."""
 
     def __init__(self, base_url: str, key: str | None, peer: Peer) -> None:
-        self.loop = _shared_loop()
         address = urlsplit(base_url)
         login, _, host = address.netloc.rpartition("@")
         self.address = address._replace(netloc=host, path=address.path.rstrip("/"))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 
@@ -11,27 +10,25 @@ class _Folders:
     """An application is in the folder that it chose while it runs, and we are in ours otherwise."""
 
     def __init__(self) -> None:
-        self._lock, self._calls, self._home = threading.Lock(), 0, Path()
+        self._calls, self._home = 0, Path()
         #: A module changes folder when it is imported, and so only in the first of several runs.
         self._chosen: dict[tuple[Path, Hashable], Path] = {}
 
     @contextlib.contextmanager
     def of(self, application: Hashable) -> Iterator[None]:
-        with self._lock:
-            if not self._calls:
-                self._home = Path.cwd()
-                with contextlib.suppress(KeyError, OSError):  # It chose none, or that has gone.
-                    os.chdir(self._chosen[self._home, application])
-            self._calls += 1
+        if not self._calls:
+            self._home = Path.cwd()
+            with contextlib.suppress(KeyError, OSError):  # It chose none, or that has gone.
+                os.chdir(self._chosen[self._home, application])
+        self._calls += 1
         try:
             yield
         finally:
-            with self._lock:
-                self._calls -= 1
-                if not self._calls:
-                    with contextlib.suppress(OSError):
-                        self._chosen[self._home, application] = Path.cwd()
-                    os.chdir(self._home)
+            self._calls -= 1
+            if not self._calls:
+                with contextlib.suppress(OSError):
+                    self._chosen[self._home, application] = Path.cwd()
+                os.chdir(self._home)
 
 
 in_folder_of = _Folders().of

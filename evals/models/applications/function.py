@@ -1,11 +1,10 @@
 """`model=python/app:answer`."""
 
+import asyncio
 import copy
 import functools
 import inspect
 import math
-import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
@@ -25,8 +24,8 @@ from evals.core.spec import CodeVersion, ModelSpec, section_of
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState
+from evals.models.applications.base import ApplicationBackend, lone_question, reply_from
 from evals.models.applications.folders import in_folder_of
-from evals.models.applications.replies import lone_question, reply_from
 from evals.models.faults import shown
 from evals.models.function import CodeBackend
 from evals.models.limits import Pace
@@ -40,23 +39,20 @@ _RETURNS = "Return text, or a dict with 'text'."
 _AS_MESSAGES = "With a system prompt or earlier turns, the input is a list of messages, not text."
 
 
-class PythonApplication(CodeBackend):
+class PythonApplication(CodeBackend, ApplicationBackend):
     """Calls a function, within a time limit. It is imported only when it is to be asked."""
-
-    is_application = True
 
     def __init__(self, spec: ModelSpec, role: str, run: RunState) -> None:
         super().__init__(spec.name)
         self._spec, self._section, self._run_state = spec, section_of(role), run
         # Another function may have that name tomorrow, or in the next line.
-        self.cacheable = not spec.name.startswith("<")
-        self._owner = spec.name.partition(":")[0] if self.cacheable else object()
+        self._is_importable = not spec.name.startswith("<")
+        self._owner = spec.name.partition(":")[0] if self._is_importable else object()
         concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
         self._width = AUTO_START if concurrency == "auto" else concurrency
         # A judge that can take many samples at once must not push them all on the application.
-        self._slots = threading.Semaphore(self._width)
+        self._slots = asyncio.Semaphore(self._width)
         self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
-        self._pacing = threading.Lock()
         self._found: Callable[..., object] | None = None
         self._function: Callable[..., object] | None = None
         saved = run.guards.saved_replies
@@ -72,7 +68,7 @@ class PythonApplication(CodeBackend):
         if not callable(found):
             raise InputError(f"{spec.name} is a class whose instances cannot be called.")
         self._read_signature(found, args)
-        if spec.version and not self.cacheable:
+        if spec.version and not self._is_importable:
             self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
         self._function = functools.partial(found, **args)
 
@@ -96,9 +92,11 @@ class PythonApplication(CodeBackend):
         return {"row": jsonio.plain(row)} if self._takes_row else {}
 
     def code_version(self) -> CodeVersion | None:
+        """That of its code, if git knows it."""
         return version_of(self._function) if self._function else None
 
     def describe(self) -> dict[str, str] | None:
+        """What else tells its code from other code of that name."""
         if self._found is None:
             return None
         return {"source": fingerprint(unbound(self._found)), **bound_arguments(self._found)}
@@ -120,8 +118,8 @@ class PythonApplication(CodeBackend):
         fields = {column_key(name): value for name, value in sample.items() if not is_blank(value)}
         return {"row": jsonio.digest({k: v for k, v in fields.items() if k not in apart})}
 
-    def cache_scope(self, sample: object) -> list[object]:
-        return [self._row_argument(sample)]
+    def cache_scope(self, sample: object) -> list[object] | None:
+        return [self._row_argument(sample)] if self._is_importable else None
 
     def width(self) -> int:
         return self._width
@@ -129,21 +127,19 @@ class PythonApplication(CodeBackend):
     def body(self, request: Request) -> JsonObject:
         return {"input": _given(request), **self._row_argument(request.sample)}
 
-    def send(self, request: Request) -> Reply:
-        with self._slots:
-            with self._pacing:
-                delay = self._pace.delay()
-            time.sleep(delay)
+    async def send(self, request: Request) -> Reply:
+        async with self._slots:
+            await asyncio.sleep(self._pace.delay())
             self._run_state.raise_if_halted()
-            return super().send(request)
+            return await super().send(request)
 
-    def _run(self, request: Request) -> Reply:
+    async def _run(self, request: Request) -> Reply:
         assert self._function
         prompt = [_given(request)] * self._takes_prompt
         call = functools.partial(self._function, *prompt, **self._row_argument(request.sample))
         try:
             with in_folder_of(self._owner):
-                value, seconds = call_within(self._spec.timeout, call)
+                value, seconds = await call_within(self._spec.timeout, call)
         except Overdue:
             limit = f"{self._section}.timeout={self._spec.timeout:.15g}"
             if is_under_test(request.role):

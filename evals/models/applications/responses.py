@@ -4,7 +4,7 @@ import re
 
 from evals.core import JsonObject, Reply
 from evals.models import faults
-from evals.models.applications.replies import reply_from
+from evals.models.applications.base import reply_from
 from evals.models.faults import Fault
 from evals.util import jsonio
 from evals.util.dotted import steps_to, value_at

@@ -3,6 +3,7 @@
 import functools
 import re
 import time
+import uuid
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
@@ -24,9 +25,10 @@ from evals.core.spec import ModelSpec, Settings, validated
 from evals.data.fields import find_key, missing_field
 from evals.data.samples import Row
 from evals.engine.run_state import RunOptions
+from evals.engine.scope import at_work, current_scope
 from evals.models.apis.sender import RemoteBackend, Sender
+from evals.models.applications.base import ApplicationBackend
 from evals.models.applications.body import filled, placeholders_in
-from evals.models.applications.conversations import PLACEHOLDER, Conversation, Conversations
 from evals.models.applications.responses import reply_in_response
 from evals.models.faults import Fault
 from evals.prompt.base import content_text
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from evals.models.apis.transport import Endpoint
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+PLACEHOLDER = "conversation_id"
 _MARK = f"{{{PLACEHOLDER}}}"
 #: After these faults, the service has surely not taken the turn.
 _NOT_HEARD = ("rate_limit", "unreachable")
@@ -50,10 +53,17 @@ class UrlArgs(Settings):
     reply: str | None = None
 
 
-class UrlApplication(RemoteBackend):
-    """Posts the user's own JSON, and finds the answer in what comes back."""
+class _Conversation:
+    """One that a sample has with a service, which knows it by its id."""
 
-    is_application = True
+    def __init__(self) -> None:
+        self.id = str(uuid.uuid4())
+        #: True once the service has answered under that id.
+        self.has_begun = False
+
+
+class UrlApplication(RemoteBackend, ApplicationBackend):
+    """Posts the user's own JSON, and finds the answer in what comes back."""
 
     def __init__(self, spec: ModelSpec, section: str, options: RunOptions) -> None:
         self._spec, self._where = spec, f"{section}.args"
@@ -62,8 +72,8 @@ class UrlApplication(RemoteBackend):
         self._reach(Sender(spec, args.url, f"{self._where}.url", options))
         self._in_body = placeholders_in(args.body)
         self.row_fields = sorted(self._in_body - {"input", "messages", PLACEHOLDER})
-        #: True if the service keeps the history. A secret may hide that until `validate`.
-        self._uses_ids = PLACEHOLDER in placeholders_in(args.model_dump())
+        # A secret may hide the placeholder until `validate`.
+        self.is_stateful = PLACEHOLDER in placeholders_in(args.model_dump())
 
     @functools.cached_property
     def _whole(self) -> UrlArgs:
@@ -73,7 +83,7 @@ class UrlApplication(RemoteBackend):
     def validate(self) -> None:
         args, where = self._whole, self._where
         outside = placeholders_in([args.url, args.headers])
-        self._uses_ids |= PLACEHOLDER in outside
+        self.is_stateful |= PLACEHOLDER in outside
         if misplaced := sorted(outside - {PLACEHOLDER}):
             raise InputError(
                 f"{{{misplaced[0]}}} can be used only in {where}.body. The only placeholder "
@@ -119,10 +129,7 @@ class UrlApplication(RemoteBackend):
     def cache_scope(self, sample: object) -> list[object] | None:
         """A service that keeps the history itself would never hear of a turn from the cache."""
         has_turns = isinstance(sample, dict) and sample.get("turns")
-        return None if self._uses_ids and has_turns else []
-
-    def recall(self, reply: Reply) -> None:
-        Conversations.held_with(self).recall(reply)
+        return None if self.is_stateful and has_turns else []
 
     def body(self, request: Request) -> JsonObject:
         shown = self._body(self._args, request, _MARK)
@@ -130,7 +137,7 @@ class UrlApplication(RemoteBackend):
 
     def _body(self, args: UrlArgs, request: Request, conversation_id: str) -> object:
         chat = cast(Chat, request.prompt)
-        if len(chat) > 1 and not ("messages" in self._in_body or self._uses_ids):
+        if len(chat) > 1 and not ("messages" in self._in_body or self.is_stateful):
             request.warn(
                 f"{self._where}.body has neither {{messages}} nor {_MARK}, so the service sees "
                 "only the last message of a conversation."
@@ -139,14 +146,17 @@ class UrlApplication(RemoteBackend):
         values = request.params.get("fields", {}) | own | {PLACEHOLDER: conversation_id}
         return filled(args.body, values)
 
-    def send(self, request: Request) -> Reply:
-        conversations = Conversations.held_with(self)
-        if conversations.is_resumed:
-            raise Restart("resumed", "Its conversation was interrupted.", 2)
-        conversation, heard = conversations.current(), list[Fault]()
+    def _conversation(self) -> _Conversation:
+        """Each vote on a question is a conversation of its own."""
+        by_vote = cast(dict[int, _Conversation], at_work()[1].memory.setdefault(id(self), {}))
+        call = current_scope().call
+        return by_vote.setdefault(call.nth if call else 0, _Conversation())
+
+    async def send(self, request: Request) -> Reply:
+        conversation, heard = self._conversation(), list[Fault]()
 
         async def post(endpoint: "Endpoint") -> tuple[str, str]:
-            if heard and self._uses_ids:
+            if heard and self.is_stateful:
                 self._leave(conversation, heard.pop())
             try:
                 return await self._post(request, conversation.id, endpoint)
@@ -155,26 +165,26 @@ class UrlApplication(RemoteBackend):
                 raise
 
         try:
-            reply = self._sender.exchange(post, self._read, request.charges)
+            reply = await self._sender.exchange(post, self._read, request.charges)
         except Fault as fault:
             raise SampleError(fault.kind, fault.message) from None
-        if self._uses_ids:
+        if self.is_stateful:
             conversation.has_begun, reply.details[PLACEHOLDER] = True, conversation.id
         return reply
 
-    def _leave(self, conversation: Conversation, fault: Fault) -> None:
+    def _leave(self, conversation: _Conversation, fault: Fault) -> None:
         """The service may have kept the turn that failed, so it must not get that one again."""
         if conversation.has_begun:
             attempts = self._sender.attempts_after(fault)
             raise Restart(fault.kind, f"{fault.message} (in {attempts} conversations)", attempts)
-        conversation.begin_anew()
+        conversation.id = str(uuid.uuid4())
 
     async def _post(
         self, request: Request, conversation_id: str, endpoint: "Endpoint"
     ) -> tuple[str, str]:
         args = self._whole
         url = urlsplit(args.url.replace(_MARK, conversation_id))
-        target = (url.path or "/") + f"?{url.query}" * bool(url.query)
+        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         headers = {k: v.strip().replace(_MARK, conversation_id) for k, v in args.headers.items()}
         body = self._body(args, request, conversation_id)
         try:

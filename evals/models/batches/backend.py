@@ -2,7 +2,7 @@
 
 from evals.core import (
     Backend,
-    Deferred,
+    BatchedBackend,
     Halt,
     InputError,
     JsonObject,
@@ -18,7 +18,7 @@ from evals.models.faults import Fault
 from evals.store.batches import BATCHES
 
 
-class BatchBackend(HttpBackend):
+class OpenAIBatchBackend(HttpBackend, BatchedBackend):
     """Takes each reply from its batch. After `batch` is turned off, it asks for the rest live."""
 
     batches: Queue
@@ -48,10 +48,8 @@ class BatchBackend(HttpBackend):
         params = self._to_send(request)
         return self._whole_body(request, params), params
 
-    def send(self, request: Request) -> Reply:
-        queue, ticket = self.batches, str(request.ticket)
-        if not queue.has_answer(ticket):
-            return super().send(request)
+    def collect(self, request: Request, ticket: str) -> Reply | None:
+        queue = self.batches
         answer, attempt = queue.take(ticket)
         sent, batch = (
             answer.record.params[answer.record.tickets[ticket]],
@@ -69,6 +67,6 @@ class BatchBackend(HttpBackend):
                 return self._given_up(fault, sent, request)
             except Halt as halt:
                 queue.refuse(str(halt))
-            raise Deferred from None
+            return None
         reply.details.update(batch, attempts=attempt)
         return reply

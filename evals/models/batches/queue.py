@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 import math
 import os
-import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evals.core import Halt, JsonObject, Params, Request, excerpt
+from evals.core import Halt, JsonObject, Params, excerpt
 from evals.core.spec import ModelSpec
 from evals.data.storage import scratch_file
 from evals.models.apis.sender import Sender
@@ -38,12 +38,14 @@ class _Draft:
 
     path: Path = field(default_factory=scratch_file)
     size: int = 0
+    #: Set once it is being sent, since a request may still come meanwhile.
+    is_closed: bool = False
     params: list[JsonObject] = field(default_factory=list)
     tickets: dict[str, int] = field(default_factory=dict)
 
 
 class Queue:
-    """Its methods are those of `Batches`, and `take`. Many threads call them at once."""
+    """Its methods are those of `Batches`, and `take`."""
 
     def __init__(self, spec: ModelSpec, role: str, sender: Sender, url: str, folder: Path) -> None:
         self._spec, self._role, self._sender = spec, role, sender
@@ -58,7 +60,7 @@ class Queue:
         #: The batches that this process has seen at work, and why it must send no more.
         self._seen_working: set[str | None] = set()
         self._refusal: str | None = None
-        self._lock, self._is_loaded = threading.RLock(), False
+        self._loading, self._is_loaded = asyncio.Lock(), False
 
     @functools.cached_property
     def _service(self) -> Service:
@@ -67,76 +69,78 @@ class Queue:
         return Service(self._sender, self._spec.timeout)
 
     def has_answer(self, ticket: str) -> bool:
-        self._load()
         return ticket in self._answers
 
     def is_waiting(self, ticket: str) -> bool:
-        self._load()
         batches: list[BatchRecord | _Draft] = [*self._running, *self._drafts]
         return any(ticket in batch.tickets for batch in batches)
 
     def has_room(self) -> bool:
         return sum(len(draft.tickets) for draft in self._drafts) < self._room
 
-    def add(self, request: Request, body: JsonObject, params: Params) -> None:
-        asked = {"custom_id": request.ticket, "method": "POST", "url": self._url, "body": body}
+    def add(self, ticket: str, body: JsonObject, params: Params) -> None:
+        asked = {"custom_id": ticket, "method": "POST", "url": self._url, "body": body}
         line = (json.dumps(asked, default=jsonio.plain) + "\n").encode()
         sent = jsonio.plain(redaction.conceal_params(params))
-        with self._lock:
-            last = self._drafts[-1] if self._drafts else None
-            if not last or len(last.tickets) == _MOST_LINES or last.size + len(line) > _MOST_BYTES:
-                self._drafts.append(last := _Draft())
-            with last.path.open("ab") as file:
-                last.size += file.write(line)
-            # Where each row has its own tools, most sets differ, and a search of all would be slow.
-            if sent not in last.params[-1:]:
-                last.params.append(sent)
-            last.tickets[str(request.ticket)] = len(last.params) - 1
+        last = self._drafts[-1] if self._drafts else None
+        if (
+            not last
+            or last.is_closed
+            or len(last.tickets) == _MOST_LINES
+            or last.size + len(line) > _MOST_BYTES
+        ):
+            self._drafts.append(last := _Draft())
+        with last.path.open("ab") as file:
+            last.size += file.write(line)
+        # Where each row has its own tools, most sets differ, and a search of all would be slow.
+        if sent not in last.params[-1:]:
+            last.params.append(sent)
+        last.tickets[ticket] = len(last.params) - 1
 
     def take(self, ticket: str) -> tuple[Answer, int]:
         """With the number of the attempt."""
-        with self._lock:
-            self._attempts[ticket] += 1
-            return self._answers.pop(ticket), self._attempts[ticket]
+        self._attempts[ticket] += 1
+        return self._answers.pop(ticket), self._attempts[ticket]
 
     def note_failure(self, ticket: str, answer: Answer) -> None:
-        with self._lock, answer.record.failures_seen(self.folder).open("a") as file:
+        with answer.record.failures_seen(self.folder).open("a") as file:
             file.write(f"\n{ticket}")
 
     def refuse(self, reason: str) -> None:
         """Stop the run before the next batch, once all that has come is in the log."""
         self._refusal = self._refusal or reason
 
-    def submit(self) -> None:
+    async def submit(self) -> None:
         if self._refusal:
             raise Halt(self._refusal)
         self._room = self._most
         while self._drafts:
             draft, tag = self._drafts[0], os.urandom(12).hex()
+            draft.is_closed = True
             record = BatchRecord(
                 tag=tag,
                 role=self._role,
                 model=self._spec.name,
                 address=self._sender.address,
                 api_key_env=self._spec.api_key_env,
-                input_file_id=self._service.upload(draft.path, tag),
+                input_file_id=await self._service.upload(draft.path, tag),
                 written_at=time.time(),
                 params=draft.params,
                 tickets=draft.tickets,
             )
             record.save(self.folder)
-            record.id = self._service.create(record, self._url)
+            record.id = await self._service.create(record, self._url)
             record.save(self.folder)
             self._running.append(record)
             self._seen_working.add(record.id)
             self._drafts.pop(0).path.unlink()
 
-    def poll(self) -> list[str]:
+    async def poll(self) -> list[str]:
         states = []
         for record in list(self._running):
-            batch = self._service.state(str(record.id))
+            batch = await self._service.state(str(record.id))
             if batch.status in ENDED:
-                self._collect(record, batch)
+                await self._collect(record, batch)
                 continue
             if batch.status != "cancelling":
                 self._seen_working.add(record.id)
@@ -145,10 +149,10 @@ class Queue:
             states.append(f"{record.id} is {batch.status}, at {done:,} of {len(record.tickets):,}")
         return states
 
-    def _collect(self, record: BatchRecord, batch: Batch) -> None:
+    async def _collect(self, record: BatchRecord, batch: Batch) -> None:
         try:
             with replacing(record.results(self.folder)) as file:
-                self._service.download(batch, file)
+                await self._service.download(batch, file)
         except Halt as halt:
             way_out = f"If they are gone for good, delete {record.path(self.folder)} to ask again."
             raise Halt(f"{halt} {way_out}") from None
@@ -177,9 +181,8 @@ class Queue:
         cause = excerpt(" ".join(causes), 400) or "It gave no reason."
         self._refusal = f"{self._sender.address} refused the batch {record.id}. {cause}"
 
-    def _load(self) -> None:
-        """Take up the batches of an earlier process."""
-        with self._lock:
+    async def load(self) -> None:
+        async with self._loading:
             if self._is_loaded:
                 return
             for record in records_in(self.folder):
@@ -189,14 +192,14 @@ class Queue:
                 self._room = 0
                 if record.ended:
                     self._answers |= answers_of(record, self.folder)
-                elif record.id or self._was_created(record):
+                elif record.id or await self._was_created(record):
                     self._running.append(record)
                 else:
                     record.path(self.folder).unlink()
             self._is_loaded = True
 
-    def _was_created(self, record: BatchRecord) -> bool:
-        record.id = self._service.find(record)
+    async def _was_created(self, record: BatchRecord) -> bool:
+        record.id = await self._service.find(record)
         if record.id:
             record.save(self.folder)
         return bool(record.id)

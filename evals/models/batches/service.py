@@ -52,16 +52,16 @@ class Service:
     def __init__(self, sender: Sender, timeout: float) -> None:
         self._sender, self._timeout = sender, timeout
 
-    def upload(self, lines: Path, tag: str) -> str:
+    async def upload(self, lines: Path, tag: str) -> str:
         async def upload(client: openai.AsyncOpenAI) -> str:
             with lines.open("rb") as file:
                 return _id_of(
                     await client.files.create(file=(f"{tag}.jsonl", file), purpose="batch")
                 )
 
-        return self._call("accept the batch's input file", upload)
+        return await self._call("accept the batch's input file", upload)
 
-    def create(self, record: BatchRecord, url: str) -> str:
+    async def create(self, record: BatchRecord, url: str) -> str:
         #: When the last attempt ended that may have created it, though it seemed to fail.
         doubted: float | None = None
 
@@ -81,22 +81,22 @@ class Service:
                 doubted = doubted if isinstance(error, openai.RateLimitError) else time.time()
                 raise
 
-        return self._call("create a batch", create)
+        return await self._call("create a batch", create)
 
-    def find(self, record: BatchRecord) -> str | None:
+    async def find(self, record: BatchRecord) -> str | None:
         """The id of the batch, if it was created."""
-        return self._call(
+        return await self._call(
             "list its batches", functools.partial(_awaited, record, record.written_at)
         )
 
-    def state(self, batch_id: str) -> Batch:
+    async def state(self, batch_id: str) -> Batch:
         async def retrieve(client: openai.AsyncOpenAI) -> Batch:
             _id_of(batch := await client.batches.retrieve(batch_id))
             return batch
 
-        return self._call(f"report the status of the batch {batch_id}", retrieve)
+        return await self._call(f"report the status of the batch {batch_id}", retrieve)
 
-    def download(self, batch: Batch, target: BinaryIO) -> None:
+    async def download(self, batch: Batch, target: BinaryIO) -> None:
         """Its output and error files. A line that went missing here would be paid for again."""
         names = [name for name in (batch.output_file_id, batch.error_file_id) if name]
         finished, copy = batch.request_counts and batch.request_counts.completed, scratch_file()
@@ -113,13 +113,15 @@ class Service:
             if count < (finished or 0):
                 raise Fault("bad_reply", f"It gave {count:,} of {finished:,} results.")
 
-        self._call(f"give the results of the batch {batch.id}", download)
+        await self._call(f"give the results of the batch {batch.id}", download)
         copy.unlink()
 
-    def cancel(self, batch_id: str) -> None:
-        self._call(f"cancel the batch {batch_id}", lambda client: client.batches.cancel(batch_id))
+    async def cancel(self, batch_id: str) -> None:
+        await self._call(
+            f"cancel the batch {batch_id}", lambda client: client.batches.cancel(batch_id)
+        )
 
-    def _call(self, purpose: str, work: Callable[[openai.AsyncOpenAI], Awaitable[T]]) -> T:
+    async def _call(self, purpose: str, work: Callable[[openai.AsyncOpenAI], Awaitable[T]]) -> T:
         async def attempt(endpoint: Endpoint) -> T:
             try:
                 return await work(_client(endpoint, self._timeout))
@@ -135,7 +137,7 @@ class Service:
                 raise Fault("bad_reply", faults.shown(error)) from None
 
         try:
-            return self._sender.call(attempt)
+            return await self._sender.call(attempt)
         except Fault as fault:
             raise Halt(f"{self._sender.address} did not {purpose}. {fault.message}") from None
 

@@ -1,5 +1,6 @@
 """Loading a model, and serving together the requests that wait for it at the same time."""
 
+import asyncio
 import contextlib
 import functools
 import importlib.util
@@ -15,6 +16,7 @@ from typing import Any, Generic, TypeVar
 
 from evals.core import Backend, Halt, InputError, Reply, excerpt, extra_needed
 from evals.core.spec import ModelSpec
+from evals.util.event_loop import in_thread, spawn
 
 _GATHER_SECONDS = 0.02
 
@@ -73,7 +75,7 @@ def tokens_of(text: str, tokenizer: Any) -> list[int]:
 
 
 class BatchingBackend(Backend, Generic[W]):
-    """Whichever waiting sample gets the model serves the others too."""
+    """One thread works the model, for as long as any request waits."""
 
     address = "this process"
     #: How many batches' worth of requests it takes at a time.
@@ -83,7 +85,7 @@ class BatchingBackend(Backend, Generic[W]):
         self._spec = spec
         self._requests: queue.SimpleQueue[W] = queue.SimpleQueue()
         self._working = threading.Lock()
-        self._stopped = self._abandoned = False
+        self._stopped = self._abandoned = self._is_serving = False
 
     @abstractmethod
     def _batches(self, requests: list[W]) -> list[list[W]]: ...
@@ -108,16 +110,18 @@ class BatchingBackend(Backend, Generic[W]):
         if abandon and self._working.acquire(timeout=1.5):
             self._working.release()
 
-    def _reply_to(self, request: W) -> Reply:
+    async def _reply_to(self, request: W) -> Reply:
+        request.reply.set_running_or_notify_cancel()  # The thread may answer it after Ctrl-C.
         self._requests.put(request)
-        while not request.reply.done():
-            if self._working.acquire(timeout=0.05):
-                try:
-                    if not request.reply.done():
-                        self._serve_waiting()
-                finally:
-                    self._working.release()
-        return request.reply.result()
+        if not self._is_serving:
+            self._is_serving = True
+            spawn(self._serve_all())
+        return await asyncio.wrap_future(request.reply)
+
+    async def _serve_all(self) -> None:
+        while not self._requests.empty():
+            await in_thread(self._serve_waiting)
+        self._is_serving = False
 
     def _serve_waiting(self) -> None:
         time.sleep(_GATHER_SECONDS if self._spec.batch_size > 1 else 0)
@@ -127,9 +131,10 @@ class BatchingBackend(Backend, Generic[W]):
                 waiting.append(self._requests.get_nowait())
         failure = Halt("Stopped.")
         try:
-            for batch in self._batches(waiting):
-                if not self._stopped:
-                    self._serve(batch)
+            with self._working:
+                for batch in () if self._stopped else self._batches(waiting):
+                    if not self._stopped:
+                        self._serve(batch)
         except Exception as error:
             failure = Halt(
                 f"{self._spec.label} failed: {type(error).__name__}: {excerpt(error, 200)} "

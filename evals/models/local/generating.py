@@ -48,25 +48,25 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
         validated(Generation, given, f"{self._section}.params")
         super().validate()
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
         if not load(self._spec.name)[0].chat_template:
             request.warn(
                 f"{self._spec.label} has no chat template, so it continues the prompt as plain "
                 "text. End its replies with model.params.stop or model.params.max_tokens."
             )
-        return super().send(request)
+        return await super().send(request)
 
     def for_scoring(self) -> Backend:
         return ScoringBackend(self._spec)
 
-    def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         params = {k: v for k, v in body.items() if k not in ("model", "messages")}
         if "tools" in params or any(_has_image(message) for message in body["messages"]):
             raise Halt("A model in this process takes no tools or images; use a server for it.")
         for name in params.keys() - Generation.model_fields.keys():
             raise Fault("unsupported_parameter", f"No parameter {name}.", param=name)
         try:
-            return self._reply_to(_Prompt(body["messages"], validated(Generation, params)))
+            return await self._reply_to(_Prompt(body["messages"], validated(Generation, params)))
         except Fault as fault:
             charges += fault.charges()
             raise

@@ -47,8 +47,8 @@ class ScoringBackend(BatchingBackend[_Question]):
     def body(self, request: Request) -> JsonObject:
         return {**super().body(request), "max_tokens": 0}
 
-    def send(self, request: Request) -> Reply:
-        return self._reply_to(
+    async def send(self, request: Request) -> Reply:
+        return await self._reply_to(
             _Question(str(request.prompt), request.params[CONTINUATIONS], request.warn)
         )
 

@@ -29,7 +29,7 @@ class CheckEntry(NamedTuple):
     path: PartPath
 
 
-class Turn(NamedTuple):
+class RowTurn(NamedTuple):
     """One thing that the user says, and the checks on the reply to it."""
 
     #: The row, with this turn's input.
@@ -37,10 +37,10 @@ class Turn(NamedTuple):
     entries: list[CheckEntry]
 
 
-def turns_of(sample: Row, data_fields: Collection[str]) -> list[Turn]:
+def turns_of(sample: Row, data_fields: Collection[str]) -> list[RowTurn]:
     """The last has the row's own checks too. `data_fields` are never taken for checks."""
     if is_blank(sample.get("turns")):
-        turns = [Turn(sample, [])]
+        turns = [RowTurn(sample, [])]
     elif not is_blank(sample.get("input")):
         raise BadPart("a row has either 'input' or 'turns', not both.", ("turns",))
     else:
@@ -62,7 +62,7 @@ def entries_in(checks: object, path: PartPath) -> Iterator[CheckEntry]:
         yield CheckEntry(checks, path)
 
 
-def _turn(sample: Row, turn: object, path: PartPath) -> Turn:
+def _turn(sample: Row, turn: object, path: PartPath) -> RowTurn:
     fields = turn if isinstance(turn, dict) else {"input": turn}
     for key in fields.keys() - {"input", "checks"}:
         raise BadPart(
@@ -75,7 +75,7 @@ def _turn(sample: Row, turn: object, path: PartPath) -> Turn:
     row = copy.copy(sample)
     assert isinstance(row, dict)
     row["input"] = fields["input"]
-    return Turn(row, list(entries_in(fields.get("checks"), (*path, "checks"))))
+    return RowTurn(row, list(entries_in(fields.get("checks"), (*path, "checks"))))
 
 
 def _parsed(value: object, field: str) -> object:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evals.checks.base import Check
+from evals.checks.classify import Judge
 from evals.checks.equals import Equals
 from evals.checks.json_validator import JsonAtPaths
 from evals.checks.python import OwnFunction
 from evals.checks.rubric import MeetsRubric
 from evals.checks.values import Text
-from evals.core import Chat, InputError, JsonObject, Reply, closest, excerpt
+from evals.core import InputError, JsonObject, closest, excerpt
 from evals.core.spec import Settings, validated
 from evals.data.cells import as_number
 from evals.data.rows import parse_as_written, spelled
@@ -41,7 +42,7 @@ class CheckMaker:
 
     def __init__(
         self,
-        judge: Callable[[Chat], Reply] | None,
+        judge: Judge | None,
         functions: Functions,
         sandbox: Callable[[], Sandbox],
         *,

@@ -1,7 +1,7 @@
 """A check as a row uses it: with a name, and with its own value in place of the row's ideal."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from evals.checks.base import Check
 from evals.checks.multiple_choice import RightOption
@@ -10,7 +10,7 @@ from evals.checks.rubric import MeetsRubric
 from evals.checks.text import TextCheck
 from evals.checks.tool_call import SameCalls
 from evals.checks.values import quoted
-from evals.core import InputError, Reply, Score, Warn, excerpt
+from evals.core import InputError, Score, Trajectory, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.prompt.placeholders import placeholders
@@ -49,11 +49,11 @@ class NamedCheck:
         takes_ideal = "ideal" in self.check.needs and self.ideal is NO_VALUE
         return takes_ideal or isinstance(self.check, OwnFunction)
 
-    def __call__(self, sample: Row, reply: Reply) -> Score:
+    async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         seen = self._as_seen(sample)
         if self.unwrap:
-            reply = replace(reply, texts=[self.check.unwrapped(seen, reply.text)])
-        score = self.check(seen, reply)
+            trajectory = trajectory.with_text(self.check.unwrapped(seen, trajectory.text))
+        score = await self.check.run(seen, trajectory)
         for cure in filter(None, (doubt.cure for doubt in score.doubts)):
             score.reason = score.reason and score.reason.replace(cure, as_options(cure))
         score.doubts = tuple(d._replace(cure=d.cure and as_options(d.cure)) for d in score.doubts)
@@ -83,4 +83,4 @@ class NamedCheck:
 
 def as_options(text: str) -> str:
     """What a template takes in `eval.args`, a check takes beside its name."""
-    return re.sub(r"eval\.args\.(\w+)(=?)", lambda key: key[1] + ": " * len(key[2]), text)
+    return re.sub(r"eval\.args\.(\w+)(=?)", lambda key: f"{key[1]}: " if key[2] else key[1], text)

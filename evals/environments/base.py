@@ -1,10 +1,12 @@
+"""What an environment is, and how one on an MCP server is named."""
+
 import shlex
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from evals.core import JsonObject
 from evals.core.spec import Settings
 
 
@@ -16,18 +18,21 @@ class ToolResult(NamedTuple):
     failed: bool = False
 
 
-#: Takes a tool's name, its arguments and a timeout, past which it raises TimeoutError.
-RunTool = Callable[[str, dict[str, Any], float], ToolResult]
+class Environment(Protocol):
+    """The tools and the state of one sample and repeat."""
+
+    async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:
+        """Raises TimeoutError after `timeout` seconds."""
 
 
 class Toolbox(Protocol):
-    """A source of tools, as the tool loop needs it."""
+    """Where a run's environments come from."""
 
     #: Each with name, description and parameters.
-    tools: list[dict[str, Any]]
+    tools: list[JsonObject]
 
-    def borrow(self) -> AbstractContextManager[RunTool]:
-        """The tools, for one sample's use."""
+    def open(self) -> AbstractAsyncContextManager[Environment]:
+        """A fresh one, which is closed when its episode ends."""
 
 
 class McpServer(Settings):

@@ -1,29 +1,27 @@
-"""Tools from an MCP server. A sample has a connection to itself, so a hang fails it alone."""
+"""Tools from an MCP server. Each sample has a connection, and any process, to itself."""
 
+import asyncio
 import logging
 import os
 import re
 import shlex
-import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from typing import Any
 
 import anyio
 import httpx2
 import mcp
-from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
-from evals.core import Halt, InputError, SampleError, SampleKey, excerpt
+from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.data.storage import scratch_file
-from evals.engine.scope import current_scope
-from evals.solvers.tools.toolbox import McpServer, RunTool, ToolResult
+from evals.environments.base import Environment, McpServer, ToolResult
 from evals.util import jsonio, redaction
+from evals.util.event_loop import spawn, wait
 
 _LEAST_START_SECONDS = 30.0
 # The SDK's own limit is 1 MiB, which one image or page passes.
@@ -42,16 +40,15 @@ for _name in "mcp", "client":
 class _Connection:
     """One session with a server, held open by a task of its own."""
 
-    def __init__(self, portal: BlockingPortal, server: McpServer, timeout: float) -> None:
-        self._portal, self._server = portal, server
+    def __init__(self, server: McpServer, timeout: float) -> None:
+        self._server = server
         self._stderr = scratch_file()
-        self._ready: Future[mcp.Client] = Future()
-        self._scope: anyio.CancelScope = portal.call(anyio.CancelScope)
+        self._ready: asyncio.Future[mcp.Client] = asyncio.Future()
+        self._scope = anyio.CancelScope()
         self._timeout = max(timeout, _LEAST_START_SECONDS)
         #: The status of the latest HTTP exchange, which the SDK's errors do not give.
         self._status = 200
-        self.broken = False
-        self.ended = portal.start_task_soon(self._hold)
+        self._ended = spawn(self._hold())
 
     async def _hold(self) -> None:
         """The SDK stops the server as this task leaves the client."""
@@ -84,15 +81,14 @@ class _Connection:
         if int(response.headers.get("content-length", 0)) > _LARGEST_EVENT:
             raise httpx2.ReadError(f"a result is past the limit of {_LARGEST_EVENT >> 20} MB")
 
-    def _client(self) -> mcp.Client:
-        either: list[Future[Any]] = [self._ready, self.ended]
-        wait(either, self._timeout, "FIRST_COMPLETED")
-        if self.ended.done() or not self._ready.done():
-            raise self._dead(self.ended.exception() if self.ended.done() else "it did not start")
+    async def _client(self) -> mcp.Client:
+        either: list[asyncio.Future[Any]] = [self._ready, self._ended]
+        await asyncio.wait(either, timeout=self._timeout, return_when=asyncio.FIRST_COMPLETED)
+        if self._ended.done() or not self._ready.done():
+            raise self._dead(self._ended.exception() if self._ended.done() else "it did not start")
         return self._ready.result()
 
     def _dead(self, cause: Any) -> SampleError:
-        self.broken = True
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
         said = excerpt(self._stderr.read_text("utf-8", "replace").strip().rpartition("\n")[2])
@@ -101,19 +97,15 @@ class _Connection:
         message = f"The MCP server {name} failed: {excerpt(cause or 'it closed')}. {said}"
         return SampleError("tool_server", redaction.scrub(message.strip()))
 
-    def list_tools(self) -> list[dict[str, Any]]:
-        async def pages(client: mcp.Client) -> list[Any]:
+    async def list_tools(self) -> list[JsonObject]:
+        client = await self._client()
+        try:
             with anyio.fail_after(self._timeout):
                 page = await client.list_tools()
-                tools = list(page.tools)
+                listed = list(page.tools)
                 while page.next_cursor:
                     page = await client.list_tools(cursor=page.next_cursor)
-                    tools += page.tools
-                return tools
-
-        client = self._client()
-        try:
-            listed = self._portal.call(pages, client)
+                    listed += page.tools
         except Exception as error:
             raise self._dead(error) from error
         return [
@@ -125,16 +117,12 @@ class _Connection:
             for tool in listed
         ]
 
-    def run(self, name: str, arguments: dict[str, Any], timeout: float) -> ToolResult:
-        async def call(client: mcp.Client) -> Any:
-            with anyio.fail_after(timeout):
-                return await client.call_tool(name, arguments)
-
-        client = self._client()
+    async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:
+        client = await self._client()
         try:
-            result = self._portal.call(call, client)
+            with anyio.fail_after(timeout):
+                result = await client.call_tool(name, arguments)
         except TimeoutError:
-            self.broken = True
             raise
         except (ConnectionClosedError, SessionNotFoundError) as error:
             raise self._dead(error) from error
@@ -150,13 +138,11 @@ class _Connection:
         text = "\n".join(parts) or ("" if structured is None else jsonio.dumps(structured))
         return ToolResult(text, bool(result.is_error))
 
-    def begin_closing(self) -> None:
-        if not self.ended.done():
-            self._portal.call(self._scope.cancel)
-
-    def close(self) -> None:
-        self.begin_closing()
-        wait([self.ended])
+    async def close(self) -> None:
+        self._scope.cancel()
+        await asyncio.wait([self._ended])
+        self._ended.exception()  # It has been told where it mattered, and asyncio would log it.
+        self._stderr.unlink(missing_ok=True)
 
 
 def _as_text(part: Any) -> str:
@@ -181,58 +167,35 @@ class McpTools:
                 raise InputError(f"solver.args.mcp needs the variable {shown}, which is not set.")
         redaction.register_key(_key_of(server) or "")
         self._server, self._timeout = server, timeout
-        self._portal = resources.enter_context(start_blocking_portal())
-        resources.callback(self._close)
-        self._lock = threading.Lock()
-        self._open: list[_Connection] = []
-        #: By the sample that has used each. The one that only listed the tools has None.
-        self._idle: dict[SampleKey | None, _Connection] = {}
-        self._closed = False
+        self._open: set[_Connection] = set()
+        #: The one that listed the tools has no state yet, so the first sample gets it.
+        self._spare: _Connection | None = None
+        self._is_closed = False
+        resources.callback(lambda: wait(self._close()))
         try:
-            with self._connection(None) as connection:
-                self.tools = connection.list_tools()
+            self.tools = wait(self._list())
         except SampleError as error:
             raise InputError(str(error)) from error
 
-    @contextmanager
-    def borrow(self) -> Iterator[RunTool]:
-        trial = current_scope().trial
-        with self._connection(trial.key if trial else None) as connection:
-            yield connection.run
+    def _connect(self) -> _Connection:
+        if self._is_closed:
+            raise Halt("Stopped.")
+        self._open.add(connection := _Connection(self._server, self._timeout))
+        return connection
 
-    @contextmanager
-    def _connection(self, sample: SampleKey | None) -> Iterator[_Connection]:
-        with self._lock:
-            if self._closed:
-                raise Halt("Stopped.")
-            connection = self._idle.pop(sample, None) or self._idle.pop(None, None)
-            # The one that has been idle longest makes room for a new one.
-            stale = None if connection or not self._idle else self._idle.pop(next(iter(self._idle)))
-        if stale:
-            stale.close()
-        connection = connection or self._opened()
+    async def _list(self) -> list[JsonObject]:
+        self._spare = self._connect()
+        return await self._spare.list_tools()
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Environment]:
+        connection, self._spare = self._spare or self._connect(), None
         try:
             yield connection
         finally:
-            with self._lock:
-                is_kept = not connection.broken and sample not in self._idle
-                if is_kept:
-                    self._idle[sample] = connection
-            if not is_kept:
-                connection.close()
+            await connection.close()
+            self._open.discard(connection)
 
-    def _opened(self) -> _Connection:
-        connection = _Connection(self._portal, self._server, self._timeout)
-        with self._lock:
-            if not self._closed:
-                self._open = [each for each in self._open if not each.ended.done()] + [connection]
-                return connection
-        connection.close()
-        raise Halt("Stopped.")
-
-    def _close(self) -> None:
-        with self._lock:
-            self._closed = True
-        for connection in self._open:
-            connection.begin_closing()
-        wait([connection.ended for connection in self._open])
+    async def _close(self) -> None:
+        self._is_closed = True
+        await asyncio.gather(*(connection.close() for connection in self._open))

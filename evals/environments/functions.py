@@ -1,24 +1,22 @@
-from __future__ import annotations
+"""Python functions as tools."""
 
-import asyncio
-import contextvars
 import functools
 import inspect
-import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from evals.core import InputError, excerpt
-from evals.solvers.tools.toolbox import RunTool, ToolResult
+from evals.core import InputError, JsonObject, excerpt
+from evals.environments.base import Environment, ToolResult
 from evals.util import jsonio
 from evals.util.classes import load_class
+from evals.util.user_code import Overdue, call_within
 
 
 class FunctionTools:
-    """Python functions as tools. The signature is the schema and the docstring the description."""
+    """The signature is the schema and the docstring the description."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.tools: list[dict[str, Any]] = []
@@ -40,27 +38,19 @@ class FunctionTools:
                 {"name": function.__name__, "description": about, "parameters": schema}
             )
 
-    def borrow(self) -> AbstractContextManager[RunTool]:
-        return nullcontext(self._run)
+    def open(self) -> AbstractAsyncContextManager[Environment]:
+        """Any state that the functions keep is their own affair."""
+        return nullcontext(self)
 
-    def _run(self, name: str, arguments: dict[str, Any], timeout: float) -> ToolResult:
-        results: list[ToolResult] = []
-        # In the sample's context, so that a model that the tool asks is logged for that sample.
-        call = functools.partial(contextvars.copy_context().run, self._call, name, arguments)
-        thread = threading.Thread(target=lambda: results.append(call()), daemon=True)
-        thread.start()
-        thread.join(timeout)
-        if not results:
-            raise TimeoutError
-        return results[0]
-
-    def _call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:
+        function = functools.partial(self._callers[name].validate_python, arguments)
         try:
-            value = self._callers[name].validate_python(arguments)
-            value = asyncio.run(value) if inspect.iscoroutine(value) else value
+            value, _ = await call_within(timeout, function)
             return ToolResult(value if isinstance(value, str) else jsonio.dumps(value))
+        except Overdue:
+            raise TimeoutError from None
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors())
             return ToolResult("; ".join(problems), True)
-        except BaseException as error:  # whatever ends this thread unreported looks like a hang
+        except (Exception, SystemExit) as error:
             return ToolResult(f"{type(error).__name__}: {error}", True)

@@ -1,18 +1,17 @@
+"""Asking several times, and counting the answers."""
+
 import re
 from collections import Counter
-from dataclasses import replace
 
-from evals.api import CompletionFn
+from evals.agents.base import Agent, chat_of, chosen_by_user, noting, split_description, step
 from evals.checks.reading.expression import PhraseReader
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.numerals import only_number
 from evals.checks.reading.run_on import own_part
-from evals.core import Halt, InputError
+from evals.core import Halt, InputError, Message, Params, Prompt, Trajectory
 from evals.engine.scope import current_scope
 from evals.prompt.base import content_text
-from evals.solvers.adapters import Recipe, Step, chosen_by_user
-from evals.solvers.solver import PostProcessors, SolverResult
-from evals.task_state import Message, TaskState
+from evals.util.event_loop import in_thread
 
 _THINK = 'Work through this step by step. End with a line of the form "{prefix} ...".'
 _JUDGE = (
@@ -25,46 +24,49 @@ _MARK = "The answer is "
 _TEMPERATURE = 0.7
 
 
-class SelfConsistencySolver(Recipe):
-    """Self-consistency: reason several times, and go with the answer that comes up most."""
+class SelfConsistency(Agent):
+    """Reasons several times, and goes with the answer that comes up most."""
 
     def __init__(
         self,
-        solver: Step = None,
+        solver: Agent | None = None,
         num_generations: int = 5,
         answer_prefix: str = "The answer is",
         mode: str = "count",
-        model: CompletionFn | None = None,
-        postprocessors: PostProcessors = (),
-        registry: object = None,
+        model: Agent | None = None,
     ) -> None:
         if mode not in ("count", "judge"):
             raise InputError(f"Self-consistency's mode is count or judge, not {mode}.")
         if not isinstance(num_generations, int) or num_generations < 1:
             raise InputError("num_generations must be a whole number from 1.")
-        super().__init__(model, postprocessors, registry, solver=solver)
+        self._ask, self._role = step(solver, model, "solver"), current_scope().role
         self.num_generations, self.answer_prefix, self.mode = num_generations, answer_prefix, mode
 
-    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
-        if kwargs.get("tools"):
+    async def __call__(self, prompt: Prompt, params: Params) -> Trajectory:
+        if params.get("tools"):
             raise Halt("Self-consistency votes on text, and this eval grades tool calls.")
-        chosen = chosen_by_user(kwargs, self._role)
+        chat, chosen = chat_of(prompt), chosen_by_user(params, self._role)
         varied = {"temperature": _TEMPERATURE} | chosen
-        think = _THINK.format(prefix=self.answer_prefix)
-        attempts = [self._ask(task_state, think, varied) for _ in range(self.num_generations)]
-        deciding = attempts
+        think = Message.of("user", _THINK.format(prefix=self.answer_prefix))
+        tries = [await self._ask([*chat, think], varied) for _ in range(self.num_generations)]
+        deciding = attempts = [each.text for each in tries]
         if self.mode == "judge":
             listed = "\n\n".join(f"Attempt {n}:\n{text}" for n, text in enumerate(attempts, 1))
-            judge = _JUDGE.format(attempts=listed, prefix=self.answer_prefix)
-            deciding = [self._ask(task_state, judge, chosen | {"temperature": 0})]
-        asked = content_text(task_state.messages[-1].content) if task_state.messages else ""
-        deciding = [own_part(text, asked) for text in deciding]
-        answers = [found for text in deciding if (found := self._answer_in(text))]
+            judge = Message.of("user", _JUDGE.format(attempts=listed, prefix=self.answer_prefix))
+            tries.append(await self._ask([*chat, judge], chosen | {"temperature": 0}))
+            deciding = [tries[-1].text]
+        asked = "".join(content_text(m.get("content")) for m in split_description(chat)[1][-1:])
+        ended = Trajectory.of(await in_thread(self._winner, deciding, asked))
+        ended.steps = [message for each in tries for message in each.steps]
+        return noting(ended, reasoning_completions=attempts)
+
+    def _winner(self, attempts: list[str], asked: str) -> str:
+        attempts = [own_part(text, asked) for text in attempts]
+        answers = [found for text in attempts if (found := self._answer_in(text))]
         # If none can be read, their last lines have to serve.
-        answers = answers or [text.strip().rpartition("\n")[2] for text in deciding]
+        answers = answers or [text.strip().rpartition("\n")[2] for text in attempts]
         votes = Counter(map(_ballot, answers))
-        winner = max(answers, key=lambda answer: votes[_ballot(answer)])
-        return SolverResult(winner, reasoning_completions=attempts)
+        return max(answers, key=lambda answer: votes[_ballot(answer)])
 
     def _answer_in(self, attempt: str) -> str | None:
         """Read as the eval reads a reply, if it has said how."""
@@ -79,10 +81,6 @@ class SelfConsistencySolver(Recipe):
         if (answer := trial.read_answer(attempt)) is None:
             return None
         return str(answer) if trial.read_answer(str(answer)) == answer else f"\\boxed{{{answer}}}"
-
-    def _ask(self, state: TaskState, request: str, params: dict[str, object]) -> str:
-        asked = replace(state, messages=[*state.messages, Message("user", request)])
-        return self.get_solver("solver")(asked, **params).output
 
 
 def _ballot(answer: str) -> object:

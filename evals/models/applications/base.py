@@ -1,11 +1,27 @@
-"""What an application is given, and what it returns as a `Reply`."""
+"""What every application is given, and what it returns as a `Reply`."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Mapping
 
-from evals.core import Chat, JsonObject, Reply
+from evals.core import Chat, JsonObject, Params, Reply, RowBackend
 from evals.data.samples import written
 from evals.util import jsonio
+
+
+class ApplicationBackend(RowBackend):
+    """It takes no request parameters, and may return its own cost and further fields."""
+
+    #: True if it keeps a conversation's history itself.
+    is_stateful = False
+
+    @abstractmethod
+    def params(self, sample: object) -> Params:
+        """What it is given of the row, and so what tells two of its requests apart."""
+
+    @abstractmethod
+    def cache_scope(self, sample: object) -> list[object] | None:
+        """What else of a sample decides its replies, or None if they must not be cached."""
 
 
 def lone_question(chat: Chat) -> str | None:

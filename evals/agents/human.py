@@ -3,12 +3,12 @@
 import sys
 import threading
 
-from evals.core import Backend, Halt, JsonObject, Reply, Request
+from evals.agents.base import Agent, chat_of
+from evals.core import Backend, Halt, JsonObject, Params, Prompt, Reply, Request, Trajectory
 from evals.engine.perform import perform
-from evals.engine.scope import caller, current_scope
+from evals.engine.scope import current_scope
 from evals.prompt.base import as_chat, content_text
-from evals.solvers.solver import PostProcessors, Solver, SolverResult
-from evals.task_state import TaskState
+from evals.util.event_loop import in_thread
 from evals.util.terminal_text import printable
 
 _terminal = threading.Lock()
@@ -20,10 +20,13 @@ class _Terminal(Backend):
     def body(self, request: Request) -> JsonObject:
         return {"messages": request.prompt}
 
-    def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> Reply:
+        return await in_thread(self._read, request)
+
+    def _read(self, request: Request) -> Reply:
         with _terminal:
             for message in as_chat(request.prompt, "user"):
-                text = f"{message['role']}: {content_text(message['content'])}"
+                text = f"{message['role']}: {content_text(message.get('content'))}"
                 print(printable(text), file=sys.stderr)
             print("you: ", end="", file=sys.stderr, flush=True)
             # Unbuffered: a thread left waiting in sys.stdin would make the interpreter's exit fail.
@@ -34,16 +37,14 @@ class _Terminal(Backend):
         return Reply([line.rstrip("\r\n")], model="human")
 
 
-class HumanSolver(Solver):
+class Human(Agent):
     """Asks the person who started the run."""
 
-    asks_through_models = True
-
-    def __init__(self, postprocessors: PostProcessors = (), registry: object = None) -> None:
-        super().__init__(postprocessors, registry)
+    def __init__(self) -> None:
+        self._role = current_scope().role
         if run := current_scope().run:
-            run.is_interactive, run.on_progress = True, lambda run: None
+            run.is_serial, run.on_progress = True, lambda run: None
 
-    def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
-        request = Request(self._role, "human", task_state.to_chat())
-        return SolverResult(perform(request, _Terminal(), None, *caller()).text)
+    async def __call__(self, prompt: Prompt, params: Params) -> Trajectory:
+        request = Request(self._role, "human", chat_of(prompt))
+        return Trajectory(await perform(request, _Terminal(), None))

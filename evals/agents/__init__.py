@@ -1,0 +1,1 @@
+"""What answers a prompt: one reply of a model, a strategy over several, or a loop with tools."""

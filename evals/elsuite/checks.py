@@ -1,0 +1,6 @@
+from evals.elsuite.template import Template
+from evals.tasks.checks import task
+
+
+class Checks(Template):
+    Task = task.Checks

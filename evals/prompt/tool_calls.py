@@ -1,0 +1,28 @@
+"""A model's tool calls, as they go back to it in a later prompt."""
+
+from evals.core import JsonObject
+from evals.util import jsonio
+
+
+def parsed_arguments(arguments: object) -> JsonObject:
+    if isinstance(arguments, str | None):
+        arguments = jsonio.loads((arguments or "").strip() or "{}")
+    if not isinstance(arguments, dict):
+        raise ValueError("this is another kind of value")
+    return arguments
+
+
+def as_sent_back(calls: list[JsonObject], id_prefix: str) -> list[JsonObject]:
+    """Servers parse the history, and refuse a call that has no id or has broken arguments."""
+    return [_mended(call, f"{id_prefix}_{number}") for number, call in enumerate(calls)]
+
+
+def _mended(call: JsonObject, spare_id: str) -> JsonObject:
+    function = call["function"] if isinstance(call.get("function"), dict) else {"name": "unnamed"}
+    try:
+        parsed = parsed_arguments(arguments := function.get("arguments"))
+    except ValueError:
+        parsed = {}
+    text = arguments if parsed and isinstance(arguments, str) else jsonio.dumps(parsed)
+    function = function | {"arguments": text}
+    return call | {"id": call.get("id") or spare_id, "type": "function", "function": function}

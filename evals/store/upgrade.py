@@ -1,0 +1,58 @@
+"""What earlier releases stored, brought up to date as it is opened. Nothing else knows of it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from evals.core import JsonObject, SampleKey
+from evals.store.events import Line, is_outcome, key_of
+from evals.util.legacy_paths import current_path
+
+#: In place of a call's `params_hash` or `variant`, where its log did not say. It fits any.
+ANY = "*"
+#: Saved configs of `model=http` have this key, and the cache's keys were made with it.
+RETIRED_HTTP_ARG = "restart_conversations"
+
+
+def upgrade_config(values: JsonObject) -> None:
+    models = values.get("model"), values.get("judge"), *(values.get("rivals") or ())
+    for section in (each for each in (*models, values.get("solver")) if isinstance(each, dict)):
+        if section.get("api") == "http":
+            (section.get("args") or {}).pop(RETIRED_HTTP_ARG, None)
+        if isinstance(section.get("class"), str):
+            section["class"] = current_path(section["class"])
+
+
+def upgraded(lines: Iterable[Line]) -> Iterator[Line]:
+    """A log's lines as format 2 has them. Any that are so already come through unchanged."""
+    tool_calls: dict[SampleKey, Counter[str]] = {}
+    calling: dict[SampleKey, JsonObject] = {}
+    for line in lines:
+        if is_outcome(line):
+            tool_calls.pop(key_of(line), None)
+            calling.pop(key_of(line), None)
+        elif line.get("call"):
+            data = line["data"]
+            # Format 1 never ran a tool again, so it did not say which call a later one replaces.
+            if line["type"] == "tool_call" and "nth" not in data:
+                seen = tool_calls.setdefault(key_of(line), Counter())
+                data["nth"] = seen[line["call"]]
+                seen[line["call"]] += 1
+            if "params_hash" not in line and "variant" not in line:
+                _identify(line, calling.pop(key_of(line), {}))
+                if data.get("tool_calls"):
+                    calling[key_of(line)] = data
+        yield line
+
+
+def _identify(line: Line, before: JsonObject) -> None:
+    """Release 1.0 began by naming a call after its prompt alone.
+
+    A model's call is left without a `params_hash`, and so is matched by the parameters that were
+    sent. Those that a user's code recorded need not be the ones that it was asked with.
+    """
+    line["variant"], data = ANY, line["data"]
+    if not line["call"].startswith("model:") or "params" not in data:
+        line["params_hash"] = ANY
+    # A wrapper's tool calls were only in the event of the model that it asked.
+    if line.get("inner") and before.get("sampled") == data.get("sampled", []):
+        data["tool_calls"] = before["tool_calls"]

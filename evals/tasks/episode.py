@@ -1,0 +1,63 @@
+"""Playing a sample's turns to their agents."""
+
+from typing import NamedTuple
+
+from evals.agents.base import Agent
+from evals.core import Chat, Message, Params, Prompt, Reply, Trajectory
+from evals.engine.scope import at_work
+from evals.prompt.base import as_chat
+from evals.prompt.tool_calls import as_sent_back
+
+_NO_RESULT = "The call was noted. This tool was not run, so there is no result."
+
+
+class Turn(NamedTuple):
+    """One thing that an agent is asked."""
+
+    prompt: Prompt
+    params: Params
+    #: By default, the one under test.
+    agent: Agent | None = None
+    #: True if it goes on from the turn before, and so is sent after that one's messages.
+    follows: bool = False
+
+
+async def play(turns: list[Turn], agent: Agent, *, text_only: bool = False) -> list[Trajectory]:
+    """A trajectory for each turn, or for each up to one that runs into a limit.
+
+    No judge is asked on the way, so that nothing interrupts a service's conversation. With
+    `text_only`, a later turn is not sent the earlier calls of tools.
+    """
+    run, trial = at_work()
+    played: list[Trajectory] = []
+    for prompt, params, own_agent, follows in turns:
+        history = messages = as_chat(prompt, "user" if follows else run.options.args.text_role)
+        if follows:
+            last = played[-1]
+            said = _sent_back(last, len(played), text_only=text_only)
+            history, messages = [*last.messages, *messages], [*last.prompt, *said, *messages]
+        trial.replies = replies = list[Reply]()
+        trajectory = await (own_agent or agent)(messages[:] if follows else prompt, params)
+        trajectory.prompt, trajectory.history, trajectory.replies = messages, history, replies
+        played.append(trajectory)
+        if trial.over_limit:
+            break
+    trial.replies = None
+    await trial.close()
+    return played
+
+
+def _sent_back(trajectory: Trajectory, turn: int, *, text_only: bool) -> Chat:
+    """An answer, as the next turn's prompt has it."""
+    reply, answer = trajectory.reply, Message.of("assistant", trajectory.text)
+    if text_only:
+        return [answer]
+    # An application has run the calls that it reports, and its text is what came of them.
+    models = at_work()[0].options.models
+    is_over = reply.text and "model" in models and models["model"].is_application
+    if is_over or not reply.tool_calls:
+        return [*trajectory.steps, answer]
+    # A server refuses a call that has no result after it.
+    calls = as_sent_back(reply.tool_calls, f"call_turn{turn}")
+    results = (Message.result_of(call, _NO_RESULT) for call in calls)
+    return [*trajectory.steps, Message.calling(calls, reply.text), *results]
