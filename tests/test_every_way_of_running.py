@@ -1,7 +1,8 @@
 """For each kind of model and each template, every way of running gives the same scores.
 
 The rows and the replies are drawn from a seed. A reply depends only on its question, so a cached,
-a rescored, a sharded, a killed and a budgeted run must each end as the live run did.
+a rescored, a sharded, a killed and a budgeted run must each end as the live run did. So must a
+model whose answer passes through tools that keep state, which is run in batches too.
 """
 
 import json
@@ -15,6 +16,8 @@ import sys
 
 import pytest
 
+from tests.support.agent import results
+from tests.support.batching import Provider
 from tests.support.server import USAGE, calling
 from tests.support.workspace import preloading
 from tests.test_local_model import MAKE_TINY
@@ -34,7 +37,22 @@ KINDS = {
     "model.args.reply=choices.0.message.content",
     "recorded": "model=recorded",
     "in-process": "model=hf/./tiny model.params.max_tokens=3 model.batch_size=2",
+    "tools": "model=m solver=tools solver.args.functions=[shelf:put,shelf:take]",
 }
+
+# The answer is what `take` finds, so it is wrong unless `put` has run just once in this process.
+SHELF = """
+import collections
+
+SHELVES = collections.defaultdict(str)
+
+def put(shelf: int, text: str):
+    SHELVES[shelf] += text
+    return "Done."
+
+def take(shelf: int):
+    return SHELVES[shelf] or "Nothing is there."
+"""
 
 # Like an application, these reach the server by their own means and record what they used.
 MINE = """
@@ -129,6 +147,24 @@ def scripted(rows):
     return respond
 
 
+def by_way_of_the_shelf(rows):
+    """Puts the row's completion on the row's own shelf, takes it down, and says what it got."""
+
+    def respond(request):
+        if request.body["model"] == "judge":
+            return scripted(rows)(request)
+        place = int(re.search(r"q(\d+)\?", json.dumps(request.messages))[1])
+        match results(request):
+            case []:
+                return calling(("put", {"shelf": place, "text": rows[place]["completion"]}))
+            case [_]:
+                return calling(("take", {"shelf": place}))
+            case [*_, taken]:
+                return taken
+
+    return respond
+
+
 def scores(run):
     """With what was graded, since a model that is always wrong scores the same in any case."""
     graded = [data["sampled"] for data in run.data("match") + run.data("judged")]
@@ -142,8 +178,10 @@ def live_calls(run):
 
 def assert_every_way_agrees(evals, server, kind, template):
     rows = list(rows_for(template, kind))
-    server.respond = scripted(rows)
+    server.respond = by_way_of_the_shelf(rows) if kind == "tools" else scripted(rows)
+    turns = 3 if kind == "tools" else 1
     evals.write("mine.py", MINE)
+    evals.write("shelf.py", SHELF)
     evals.write("killer.py", KILLER)
     hidden = () if kind == "recorded" else ("completion",)
     data = [{name: row[name] for name in row if name not in hidden} for row in rows]
@@ -156,7 +194,7 @@ def assert_every_way_agrees(evals, server, kind, template):
 
     live = evals(f"{line} cache=true").run
     wanted, paid = scores(live), len(server.requests)
-    assert (len(live.outcomes), live_calls(live)) == (ROWS, ROWS)
+    assert (len(live.outcomes), live_calls(live)) == (ROWS, ROWS * turns)
     if kind != "in-process" and template != "multiple_choice":
         assert live.metrics[live.report["primary_metric"]] == 0.5
 
@@ -169,12 +207,14 @@ def assert_every_way_agrees(evals, server, kind, template):
     assert len(server.requests) == 2 * paid
 
     killing = f"{line} concurrency=1 recorder.class=killer:Receiver"
-    killed = evals(killing, -signal.SIGKILL, env={"KILL_AT": str(KILL_AT)}).run
+    # With tools, that is between `put` and `take`.
+    replies = (KILL_AT - 1) * turns + min(turns, 2)
+    killed = evals(killing, -signal.SIGKILL, env={"KILL_AT": str(replies)}).run
     assert len(killed.outcomes) == KILL_AT - 1
     evals(f"resume={killed}")
     assert scores(killed) == wanted
     # A solver is asked again for a sample that had not finished, so that it remembers its turns.
-    assert live_calls(killed) == ROWS + (kind == "solver")
+    assert live_calls(killed) == ROWS * turns + (kind == "solver")
     assert len(server.requests) == 3 * paid + (kind == "solver")
 
     # Recorded replies use no tokens, so only a judge can spend their budget.
@@ -188,11 +228,21 @@ def assert_every_way_agrees(evals, server, kind, template):
         evals(f"resume={limited} budget.tokens={10 * tokens}")
     assert scores(limited) == wanted
 
+    if kind == "tools":
+        server.respond = provider = Provider(server.respond)
+        assert scores(evals(f"{line} model.batch=true").run) == wanted
+        assert provider.sizes == [ROWS] * turns
+
 
 @pytest.mark.parametrize("template", TEMPLATES)
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "in-process"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("in-process", "tools")])
 def test_a_scripted_model(evals, server, kind, template):
     assert_every_way_agrees(evals, server, kind, template)
+
+
+@pytest.mark.parametrize("template", [name for name in TEMPLATES if name != "tool_call"])
+def test_a_model_whose_tools_keep_state(evals, server, template):
+    assert_every_way_agrees(evals, server, "tools", template)
 
 
 @pytest.fixture(scope="module")
