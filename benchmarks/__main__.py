@@ -24,6 +24,7 @@ WORKLOADS = (
     Workload(3, 0, 10),
     Workload(2000, 0, 32, (Inspect, LmEval)),
     Workload(20_000, 0, 32, (LmEval,)),
+    Workload(100_000, 0, 32, (LmEval,)),
     Workload(5000, 0.5, 256, (LmEval,)),
     Workload(10_000, 1, 1000, (LmEval,)),
 )
@@ -46,7 +47,11 @@ def measure(tools, workload):
             if sum(cost.seconds for cost in costs) < 45:
                 costs.append(once(tool, workload))
     return {
-        tool: Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+        tool: Cost(
+            statistics.median(c.seconds for c in costs),
+            max(c.megabytes for c in costs),
+            statistics.median(c.cpu_seconds for c in costs),
+        )
         for tool, costs in runs.items()
     }
 

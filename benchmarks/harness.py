@@ -29,6 +29,7 @@ OFFLINE = {
 class Cost:
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 class Bench:
@@ -56,7 +57,9 @@ class Bench:
         began = time.monotonic()
         process = self.start(command, **env)
         _, status, usage = os.wait4(process.pid, 0)
-        cost = Cost(time.monotonic() - began, usage.ru_maxrss / 1024)
+        cost = Cost(
+            time.monotonic() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+        )
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"{command} failed:\n{(self.folder / 'output.txt').read_text()[-3000:]}")

@@ -10,9 +10,21 @@ import re
 import time
 import zlib
 
-USAGE = {"prompt_tokens": 12, "completion_tokens": 3, "total_tokens": 15}
 SLOW_DOWN = 429, b'{"error": {"message": "Slow down."}}'
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+
+
+def usage_of(word):
+    """One of four million, so that a client gains nothing by remembering what a usage cost.
+
+    It depends only on the sample, so every tool gets the same, in whatever order it asks.
+    """
+    prompt, completion = divmod(zlib.crc32(word.encode()) % 4_000_000, 1000)
+    return {
+        "prompt_tokens": prompt + 1,
+        "completion_tokens": completion + 1,
+        "total_tokens": prompt + completion + 2,
+    }
 
 
 class Service:
@@ -53,7 +65,7 @@ class Service:
             "created": 0,
             "model": request["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": USAGE,
+            "usage": usage_of(word),
         }
         return 200, json.dumps(reply).encode()
 
