@@ -91,16 +91,19 @@ def test_a_live_model_is_asked_once_though_its_judge_is_batched(evals, provider)
 
 
 @pytest.mark.slow
-def test_a_class_of_ones_own_needs_no_thread_for_each_sample(evals, provider):
-    report = evals(custom(evals, 300)).run.report
-    assert provider.sizes == [300, 300, 1]
+def test_a_class_of_ones_own_waits_in_place_with_a_limited_number_of_threads(evals, provider):
+    line = custom(evals, 300)
+    few = "import evals.engine.rounds\nevals.engine.rounds.MOST_THREADS = 100\n"
+    evals.write("custom.py", few + CUSTOM)
+    report = evals(line).run.report
+    assert provider.sizes == [100] * 6 + [1]
     assert (report["metrics"]["right"], report["other_results"]) == (1, {"closing": "bye"})
-    assert report["metrics"]["threads"] < 50
+    assert report["metrics"]["threads"] < 120
 
 
-def test_prompts_that_change_at_each_try_are_refused_before_anything_is_sent(evals, provider):
-    assert "its `rng`" in evals(f"{custom(evals, 9)} eval.args.noise=true", code=1).err
-    assert not provider.files
+def test_prompts_need_not_be_the_same_at_each_try(evals, provider):
+    assert len(evals(f"{custom(evals, 9)} eval.args.noise=true").run.outcomes) == 9
+    assert provider.sizes == [9, 9, 1]
 
 
 def test_failed_lines_are_errors_or_go_in_the_next_batch(evals, provider):

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from evals.checks.code import PassesTests
-from evals.core import InputError, Reply
+from evals.core import InputError, Trajectory
 from evals.engine.run_state import RunState
+from evals.engine.scope import Scope, entering
 from evals.sandbox import Sandbox
+from evals.util.event_loop import wait
 from evals.util.jsonio import digest
 
 PROMPT = 'def double(x):\n    """Twice x."""\n'
@@ -25,7 +27,9 @@ def task(test, **fields):
 def scores(row, *replies):
     check = PassesTests(run_program=Sandbox("none", RunState()), timeout=4)
     check.validate_sample(row, print)
-    return [check(row, Reply([f"```python\n{reply}\n```"])).value for reply in replies]
+    run, fenced = RunState(), (Trajectory.of(f"```python\n{reply}\n```") for reply in replies)
+    with entering(Scope(run, run.outside)):
+        return [wait(check.run(row, each)).value for each in fenced]
 
 
 @pytest.mark.parametrize(

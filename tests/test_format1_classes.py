@@ -5,12 +5,12 @@ parameters, and they were made in a folder that is gone.
 """
 
 import json
-import pkgutil
 import shutil
 from pathlib import Path
 
 import pytest
 
+from evals.util.classes import load_class
 from tests.support.workspace import Run
 
 SPECIMENS = Path(__file__).parent / "fixtures/format1-classes"
@@ -44,7 +44,7 @@ def stored(evals):
 
 def test_every_class_path_that_a_config_may_hold_loads():
     for path in SAVED_CLASS_PATHS.split():
-        assert isinstance(pkgutil.resolve_name(f"evals.{path}"), type), path
+        assert isinstance(load_class(f"evals.{path}"), type), path
 
 
 @pytest.mark.parametrize("name", COMPLETE)

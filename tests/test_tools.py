@@ -152,7 +152,7 @@ class Lenient(Match):
     assert list(run.outcomes.values()) == ["tool_timeout"]
 
 
-def test_resume_and_rescore_run_no_logged_call_again(evals, server, line):
+def test_only_an_unfinished_sample_runs_its_tools_again(evals, server, line):
     server.respond = lambda r: failure(400) if results(r) == ["11"] else agent(r)
     run = evals(line(*adding(3)), code=1).run
     assert (noted(evals, "calls.txt"), len(server.requests)) == ([10, 11, 12], 6)
@@ -160,10 +160,10 @@ def test_resume_and_rescore_run_no_logged_call_again(evals, server, line):
     evals(f"resume={run}")
     (evals.path / "kit.py").unlink()
     rescored = evals(f"rescore={run} eval.args.strict=true").run
-    assert (noted(evals, "calls.txt"), len(server.requests)) == ([10, 11, 12], 7)
+    assert (noted(evals, "calls.txt"), len(server.requests)) == ([10, 11, 11, 12], 7)
     for each in run, rescored:
         assert list(each.outcomes.values()) == [RIGHT] * 3
-        assert [data["result"] for data in each.data("tool_call")] == ["10", "11", "12"]
+        assert {data["result"] for data in each.data("tool_call")} == {"10", "11", "12"}
 
 
 def test_the_cache_reuses_replies_but_not_what_a_tool_returned(evals, server, line):

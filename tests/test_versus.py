@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from evals.checks.versus import Prefers
-from evals.core import Reply
+from tests.support.checking import judge_that_says, scored
 from tests.support.judging import liking, shown
 from tests.support.server import calling, echo, failure
 
@@ -120,8 +120,8 @@ def test_the_judge_sees_what_both_were_asked_and_any_tool_calls(evals, server):
     ],
 )
 def test_only_what_is_given_as_the_verdict_counts(said, choice):
-    check = Prefers(judge=lambda chat: Reply([said]), asks_again=False)
-    score = check({"input": [], "reply_a": "a"}, Reply(["Verdict: SECOND"]))
+    check = Prefers(judge=judge_that_says(said), asks_again=False)
+    score = scored(check, {"input": [], "reply_a": "a"}, "Verdict: SECOND")
     assert score.reason.startswith(f"With A first, the judge chose {choice};")
 
 
@@ -149,5 +149,5 @@ def test_battle_points_to_a_command_that_works(evals, server):
 
 @pytest.mark.parametrize(("a", "b", "preference"), [("Hello", " ", -1), ("", "Hello", 1)])
 def test_no_reply_loses_whatever_the_judge_would_say(a, b, preference):
-    check = Prefers(judge=lambda chat: Reply(["Verdict: TIE"]))
-    assert check({"input": [], "reply_a": a}, Reply([b])).value == preference
+    check = Prefers(judge=judge_that_says("Verdict: TIE"))
+    assert scored(check, {"input": [], "reply_a": a}, b).value == preference

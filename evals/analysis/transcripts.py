@@ -190,11 +190,22 @@ def transcripts(results: Results, only: Container[SampleKey] | None = None) -> I
             if is_openai and "choice" in line["data"]:
                 _name_the_judge(events)
             yield Transcript(key, line["data"], events)
-        else:
-            unfinished.setdefault(key, []).append(line)
+        elif not _repeats_a_tool(line, events := unfinished.setdefault(key, [])):
+            events.append(line)
     # An openai/evals log does not mark a sample's end, and a custom eval may record no score.
     for key, events in unfinished.items() if is_openai else ():
         yield Transcript(key, {}, events)
+
+
+def _repeats_a_tool(line: Line, earlier: list[Line]) -> bool:
+    """A resume runs a tool again to rebuild its state. With the same result, that is no new step."""
+
+    def step(event: Line) -> list[object]:
+        return [event.get("call"), event["data"].get("nth", object()), event["data"].get("result")]
+
+    if line["type"] != "tool_call" or not line.get("call"):
+        return False
+    return any(e.get("call") == line["call"] and step(e) == step(line) for e in earlier)
 
 
 def _name_the_judge(events: list[Line]) -> None:
