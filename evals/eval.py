@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 from evals.api import CompletionFn
 from evals.core import InputError, JsonObject
-from evals.core.spec import DEFAULT_SEED, CommonArgs, validated
+from evals.core.settings import validated
+from evals.core.spec import DEFAULT_SEED, CommonArgs
 from evals.data.files import active_files
 from evals.data.samples import Samples
 from evals.engine.loop import SampleLoop, Work

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from evals.core.spec import RunSpec, sections
+from evals.core.settings import sections
+from evals.core.spec import RunSpec
 from evals.tasks.args import TaskArgs
 from evals.util.classes import load_class
 

@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from evals.core.spec import Conversation
+from evals.core.model_spec import Conversation
 from evals.models.conversation import adapted
 from evals.util.paths import BUNDLED_CONF
 from tests.support.server import Response, echo, failure, reply

@@ -27,7 +27,7 @@ from evals.core import (
     import_extra,
     is_under_test,
 )
-from evals.core.spec import Settings, validated
+from evals.core.settings import Settings, validated
 from evals.engine.perform import perform
 from evals.engine.scope import at_work, current_scope
 from evals.environments.base import Environment, McpServer, Toolbox, ToolResult

@@ -9,7 +9,9 @@ from evals.analysis.foreign.log import SIGNS_OF_DAMAGE, ForeignLog
 from evals.analysis.foreign.openai_evals import OpenAIEvalsLog
 from evals.analysis.summary import Ending, build_report
 from evals.core import InputError, JsonObject, Report
-from evals.core.spec import VERSUS_CLASS, Race, Sides, validated
+from evals.core.provenance import Race, Sides
+from evals.core.settings import validated
+from evals.core.spec import VERSUS_CLASS
 from evals.store.events import Line, read_log
 from evals.store.folder import LOG_FILE, baseline_folder, read_report
 from evals.store.prompts import with_whole_prompts

@@ -198,7 +198,7 @@ def transcripts(results: Results, only: Container[SampleKey] | None = None) -> I
 
 
 def _repeats_a_tool(line: Line, earlier: list[Line]) -> bool:
-    """A resume runs a tool again to rebuild its state. With the same result, that is no new step."""
+    """A resume runs a tool again for its state. With the same result, that is no new step."""
 
     def step(event: Line) -> list[object]:
         return [event.get("call"), event["data"].get("nth", object()), event["data"].get("result")]

@@ -14,7 +14,7 @@ from evals.core import (
     Warn,
     excerpt,
 )
-from evals.core.spec import Settings
+from evals.core.settings import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
 from evals.util.user_code import call_within

@@ -19,7 +19,8 @@ from evals.core import (
     Trajectory,
     Warn,
 )
-from evals.core.spec import EvalType, Rubric, setting, validated_pattern
+from evals.core.settings import setting, validated_pattern
+from evals.core.spec import EvalType, Rubric
 from evals.data.fields import Row, fields_at
 from evals.data.filling import filled_from
 from evals.prompt.base import as_chat

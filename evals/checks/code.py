@@ -10,7 +10,7 @@ from evals.checks.reading.code_task import CodeTask, read_task
 from evals.checks.values import Text
 from evals.core import Doubt, InputError, Score, Trajectory, Warn
 from evals.core.program import Ending, Program
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.fields import find_key
 from evals.data.samples import Row, is_blank, required, written
 from evals.util.event_loop import in_thread

@@ -6,7 +6,7 @@ from evals.checks.base import WRAPPED, Check, pass_or_fail
 from evals.checks.reading.json_values import is_as_written, parse_json
 from evals.checks.reading.markdown import unwrapped_json
 from evals.core import InputError, JsonObject, Score, Trajectory, excerpt
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row, written
 from evals.util import jsonio
 from evals.util.dotted import value_at

@@ -11,7 +11,7 @@ from evals.checks.reading.numerals import scales_in
 from evals.checks.reading.quantity import Quantity, quantity
 from evals.checks.reading.reader import Reading
 from evals.core import Score, Trajectory, excerpt, extra_needed
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row
 
 _WHOLE_NUMBER = re.compile(r"-?[1-9][0-9]*|0")

@@ -8,7 +8,7 @@ from evals.checks.reading.choice import ChoiceReader
 from evals.checks.reading.reader import Reading
 from evals.checks.reading.whole import starts_whole
 from evals.core import Score, Trajectory
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row
 
 

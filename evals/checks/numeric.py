@@ -6,7 +6,7 @@ from evals.checks.reading.number import NumberReader
 from evals.checks.reading.numerals import Number, only_number, scales_in
 from evals.checks.reading.reader import Reading
 from evals.core import InputError, Score, Trajectory, Warn, excerpt
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row
 from evals.data.tables import SHEET_ERRORS
 

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.values import Text, one_or_more, quoted
 from evals.core import Score, Trajectory
-from evals.core.spec import validated_pattern
+from evals.core.settings import validated_pattern
 from evals.data.samples import Row
 from evals.util.pattern import matches_of
 

@@ -9,7 +9,7 @@ from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.markdown import unwrapped
 from evals.checks.reading.normal import normal
 from evals.core import Doubt, Score, Trajectory, Warn
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog
 

@@ -11,7 +11,7 @@ from evals.checks.reading.json_values import is_as_written
 from evals.checks.reading.tool_calls import read_calls
 from evals.checks.values import one_or_more
 from evals.core import JsonObject, Score, Trajectory, excerpt
-from evals.core.spec import Settings
+from evals.core.settings import Settings
 from evals.data.samples import Row, written
 
 _OTHER_NAME = re.compile(r"(?i)(tools?|function)[_-]?(calls?|called|used)")

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from evals.checks.base import Check, pass_or_fail
 from evals.core import InputError, Scale, Score, Trajectory, Warn, import_extra
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row
 from evals.store.log import EventLog
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 from evals.checks.base import Check
 from evals.checks.classify import Judge, Judged
 from evals.core import Chat, Reply, Scale, Score, Trajectory
-from evals.core.spec import Rubric, setting
+from evals.core.settings import setting
+from evals.core.spec import Rubric
 from evals.data.samples import Row
 from evals.prompt.judging import which_is_better_question, without_echo
 from evals.store.tally import CONTRADICTION, LONGER_WINS, PREFERENCE

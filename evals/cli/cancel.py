@@ -3,7 +3,7 @@
 from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.core import Halt, InputError
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions
 from evals.models.apis.sender import Sender
 from evals.models.batches.queue import ENDED

@@ -3,7 +3,7 @@
 from typing import Any, Self, cast
 
 from evals.api import Completion, CompletionFn, CompletionResult
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunState
 from evals.engine.scope import blocking, current_scope
 from evals.models.model import LanguageModel, Model

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from evals.completion_fns.adapters import LanguageModelFn
-from evals.core.spec import ModelSpec, validated
+from evals.core.model_spec import ModelSpec
+from evals.core.settings import validated
 
 __all__ = ["OpenAIChatCompletionFn", "OpenAICompletionFn"]
 

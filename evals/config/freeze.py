@@ -9,7 +9,9 @@ from pathlib import Path
 
 from evals.config.composer import Composer
 from evals.core import InputError, JsonObject, closest
-from evals.core.spec import EvalSpec, Provenance, RunSpec, validated
+from evals.core.provenance import Provenance
+from evals.core.settings import validated
+from evals.core.spec import EvalSpec, RunSpec
 from evals.eval import RUNNER_ARGS, Eval
 from evals.models.apis.backend import default_base_url
 from evals.models.keys import keep_key_at_home

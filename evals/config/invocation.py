@@ -11,7 +11,8 @@ from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
 from evals.core import InputError
-from evals.core.spec import CodeVersion, DataFile, KeyHome, Provenance, RunSpec, Sides
+from evals.core.provenance import CodeVersion, DataFile, KeyHome, Provenance, Sides
+from evals.core.spec import RunSpec
 from evals.models.keys import key_homes
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now

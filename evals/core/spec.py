@@ -1,22 +1,18 @@
 """The settings of a run. Each field's description is its line in docs/config.md."""
 
-import typing
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    AliasChoices,
-    BaseModel,
     ConfigDict,
     Field,
     PositiveInt,
-    ValidationError,
 )
 
-from evals.core.errors import InputError, closest, excerpt
+from evals.core.model_spec import ModelSpec
+from evals.core.provenance import Provenance
+from evals.core.settings import Pattern, Settings, class_setting, setting
 
-CONFIG_FORMAT = 1
 DEFAULT_SEED = 20220722
 #: The name that a config gives to rows that were passed from Python.
 PASSED_ROWS = "<data>"
@@ -24,173 +20,11 @@ VERSUS_CLASS = "evals.elsuite.versus:Versus"
 REPLIES_CLASS = "evals.elsuite.basic.replies:Replies"
 
 
-class Settings(BaseModel):
-    """A frozen section of the config, which refuses an unknown key."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-        serialize_by_alias=True,
-        defer_build=True,
-    )
-
-
-def setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default, description=description, **limits)
-
-
-def validated_pattern(pattern: str | None) -> str | None:
-    if pattern is not None:
-        import regex
-
-        try:
-            regex.compile(pattern)
-        except (regex.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"not a regular expression: {error}") from error
-    return pattern
-
-
-Pattern = Annotated[str, AfterValidator(validated_pattern)]
-
-
-def _class_setting(default: Any, description: str) -> Any:
-    names = AliasChoices("class", "_target_")
-    return setting(default, description, validation_alias=names, serialization_alias="class")
-
-
-class Prices(Settings):
-    """A model's prices, as the user gave them."""
-
-    input: float = setting(..., "Dollars for a million input tokens.", ge=0)
-    output: float = setting(..., "Dollars for a million output tokens.", ge=0)
-    cached_input: float | None = setting(
-        None,
-        "Dollars for a million cached input tokens. By default, it is the `input` price.",
-        ge=0,
-    )
-
-
-class Conversation(Settings):
-    """How messages must be reshaped for a provider."""
-
-    example_roles: bool = setting(
-        False, "Turn `example_user` and `example_assistant` names into real roles."
-    )
-    one_system_message: bool = setting(
-        False, "Join the leading system messages, and send later ones as the user's."
-    )
-    needs_user_message: bool = setting(
-        False, "If there is no user message, send the last system message as one."
-    )
-
-
-FaultKind = Literal[
-    "rate_limit",
-    "server",
-    "bad_reply",
-    "context_length",
-    "content_filter",
-    "bad_request",
-    "truncated",
-    "unsupported_parameter",
-    "too_many_completions",
-    "quota",
-    "key",
-    "access",
-    "not_found",
-    "proxy",
-]
-
-
-class FaultRule(Settings):
-    """One way in which a server words a failure. All of its conditions must hold."""
-
-    kind: FaultKind
-    status: list[int] = Field(default_factory=list)
-    #: Patterns that are looked for, in any case, in the error's codes and in its message.
-    code: Pattern = ""
-    message: Pattern = ""
-
-
-class ModelSpec(Settings):
-    """A model or a judge: which it is, and how it is reached."""
-
-    name: str = setting(..., "The id that is sent as `model`.")
-    provider: str | None = setting(None, "The provider preset that these settings came from.")
-    api: Literal["chat", "completions", "responses", "local", "python", "http"] = setting(
-        "chat",
-        "`chat`, `completions`, `responses`, `local` for transformers, or `python` or `http` "
-        "for an application.",
-    )
-    base_url: str | None = setting(
-        None, "The server's base URL. A model id with no provider uses `OPENAI_BASE_URL`."
-    )
-    api_key_env: str | None = setting(
-        "OPENAI_API_KEY", "The variable that holds the key; `null` sends none."
-    )
-    params: dict[str, Any] = setting(
-        {}, "Request parameters, such as `temperature`. They override the template's defaults."
-    )
-    stream: bool = setting(False, "Take each reply in pieces, as it is written.")
-    batch: bool = setting(False, "Send the requests through the Batch API, at half the price.")
-    timeout: float = setting(600.0, "Seconds for one attempt, or for a silence in a stream.", gt=0)
-    max_attempts: int | None = setting(
-        None, "Attempts for one request. Unset: 10, of which 2 may time out.", ge=1
-    )
-    faults: list[FaultRule] = setting(
-        [], "Extra rules that recognise this server's error responses."
-    )
-    requests_per_minute: float | None = setting(
-        None, "The most requests to send in a minute.", gt=0
-    )
-    token_limit_field: Literal["max_tokens", "max_completion_tokens"] = setting(
-        "max_tokens", "The name under which a chat request's `max_tokens` is sent."
-    )
-    conversation: Conversation = Field(default_factory=lambda: Conversation.model_construct())
-    prices: Prices | None = None
-    price_list: str | None = setting(
-        None, "The provider's id in the genai-prices package, which is used to look up prices."
-    )
-    context_window: int | None = setting(
-        None,
-        "The context window in tokens, which `validate` checks prompts against. By default, it "
-        "comes from genai-prices.",
-        ge=1,
-    )
-    batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
-    class_: str | None = _class_setting(None, "A completion function or solver to use instead.")
-    args: dict[str, Any] = setting({}, "The arguments of that class, or of an application.")
-    version: str | None = setting(
-        None,
-        "A version string that becomes part of the cache key. Replies from your own code are "
-        "cached only if it is set.",
-    )
-
-    @property
-    def most_attempts(self) -> int:
-        return self.max_attempts or 10
-
-    @property
-    def is_application(self) -> bool:
-        return self.api in ("python", "http") and not self.class_
-
-    @property
-    def label(self) -> str:
-        return f"{self.provider}/{self.name}" if self.provider else self.name
-
-
-def section_of(role: str) -> str:
-    """The config section that holds a role's settings."""
-    return "judge" if role == "judge" else "model"
-
-
 class SolverSpec(Settings):
     """The strategy between the eval and the model."""
 
     name: str = setting(..., "Its name in reports.")
-    class_: str = _class_setting(..., "The solver, as `module:Class`.")
+    class_: str = class_setting(..., "The solver, as `module:Class`.")
     args: dict[str, Any] = setting({}, "Its arguments.")
 
 
@@ -200,7 +34,7 @@ class RecorderSpec(Settings):
     model_config = ConfigDict(extra="allow")
 
     name: str = setting(..., "`local`, `console`, `http`, `sql` or your own.")
-    class_: str | None = _class_setting(None, "A receiver that gets a copy of the log.")
+    class_: str | None = class_setting(None, "A receiver that gets a copy of the log.")
     max_undelivered: float | None = setting(
         None, "Exit with 1 if more than this share of events was not delivered.", ge=0, le=1
     )
@@ -281,7 +115,7 @@ class EvalSpec(Settings):
     """The eval: its class, its arguments and what it measures."""
 
     name: str = setting(..., "The full name, `base.split.version`.")
-    class_: str = _class_setting(..., "The template or your own class, as `module:Class`.")
+    class_: str = class_setting(..., "The template or your own class, as `module:Class`.")
     args: dict[str, Any] = setting({}, "Its arguments.")
     description: str | None = setting(None, "What it measures.")
     disclaimer: str | None = setting(None, "A caution that is printed with the result.")
@@ -331,91 +165,6 @@ class BudgetSpec(Settings):
     tokens: int | None = setting(
         None, "Stop once all jobs together have used this many tokens. You can resume.", gt=0
     )
-
-
-class DataFile(Settings):
-    """A file that a run read: the name it was given by, where it was, and its hash."""
-
-    name: str
-    path: str
-    sha256: str
-
-
-class CodeVersion(Settings):
-    """The git commit that a folder was at."""
-
-    commit: str
-    edited: bool
-    #: Tells one set of uncommitted edits from another.
-    edits_hash: str | None = None
-
-    def __str__(self) -> str:
-        return self.commit[:10] + f", edited ({self.edits_hash})" * self.edited
-
-
-class SavedRun(Settings):
-    """Another run, and where it was."""
-
-    run_id: str
-    path: str
-
-
-class Race(Settings):
-    """What a run with `until=settled` is held against."""
-
-    #: None for the baseline itself, for a rescore, and for a run that holds both sides.
-    baseline: SavedRun | None = None
-    #: How many runs of its command share one error rate.
-    family: int = 1
-
-
-class Side(Settings):
-    """One of the two runs whose replies a judge compares."""
-
-    run_id: str
-    name: str
-
-
-class Sides(Settings):
-    """The runs of `versus=`."""
-
-    a: Side
-    b: Side
-    #: The samples that both were asked and A answered, and the rest.
-    pairs: int
-    unpaired: int
-
-
-class KeyHome(Settings):
-    """Where the environment said that a key belongs."""
-
-    address: str
-    #: Six digits of the key's hash.
-    mark: str
-
-
-class Provenance(Settings):
-    """Where a run came from."""
-
-    format: int = CONFIG_FORMAT
-    version: str
-    command: str
-    created_at: str
-    config_dirs: list[str] = Field(default_factory=list)
-    rerun_of: str | None = None
-    rescore_of: str | None = None
-    rescore_of_id: str | None = None
-    data: list[DataFile] = Field(default_factory=list)
-    application: CodeVersion | None = None
-    #: Of an application that is a function: a digest of its `source`, and each bound argument.
-    function: dict[str, str] | None = None
-    #: The folder that the command was given in, and its commit.
-    folder: str | None = None
-    checkout: CodeVersion | None = None
-    race: Race | None = None
-    versus: Sides | None = None
-    #: By the key's variable.
-    keys: dict[str, KeyHome] | None = None
 
 
 def amount_in(text: str) -> float:
@@ -497,47 +246,3 @@ class RunSpec(Settings):
 
     def with_provenance(self, **changes: object) -> Self:
         return self.model_copy(update={"provenance": self.provenance.model_copy(update=changes)})
-
-
-S = TypeVar("S", bound=BaseModel)
-
-
-def validated(schema: type[S], values: Mapping[str, Any], where: str = "") -> S:
-    try:
-        return schema.model_validate(values)
-    except ValidationError as error:
-        raise InputError(_explain(schema, error, where)) from None
-
-
-def sections(annotation: Any) -> Iterator[type[BaseModel]]:
-    """The schemas inside an annotation such as `list[ModelSpec]` or `Prices | None`."""
-    for candidate in annotation, *typing.get_args(annotation):
-        is_class = not typing.get_args(candidate) and isinstance(candidate, type)
-        if is_class and issubclass(candidate, BaseModel):
-            yield candidate
-
-
-def _explain(schema: type[BaseModel], error: ValidationError, where: str) -> str:
-    # A mistyped key also leaves the right one missing; the typo is the news.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    path = [where] if where else []
-    for part in problem["loc"]:
-        path.append(str(part))
-        field = schema.model_fields.get(str(part))
-        if field and (inner := next(sections(field.annotation), None)):
-            schema = inner
-        elif isinstance(part, str):
-            break
-    key = ".".join(path)
-    if problem["type"] == "extra_forbidden":
-        known = [name.rstrip("_") for name in schema.model_fields]
-        return f"Unknown key {key}.{closest(path[-1], known) or ' Known: ' + ', '.join(known)}"
-    if problem["type"] == "missing":
-        return f"{key} is needed."
-    alternatives = [p["msg"] for p in error.errors() if p["loc"][:-1] == problem["loc"][:-1]]
-    is_union = len(problem["loc"]) > len(path) - bool(where)
-    reason = ", or ".join(alternatives) if is_union else problem["msg"]
-    reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
-    is_retyped = problem["type"] == "string_type" and isinstance(problem["input"], bool)
-    hint = " If you wrote a word such as Yes or No, quote it." * is_retyped
-    return f"{key}={excerpt(problem['input'], 60)} is not valid: {reason}.{hint}"

@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from evals.core import InputError, closest
-from evals.core.spec import PASSED_ROWS, DataFile
+from evals.core.provenance import DataFile
+from evals.core.spec import PASSED_ROWS
 from evals.data.hub import is_hub_name
 from evals.data.listing import (
     COMPRESSIONS,

@@ -3,4 +3,4 @@ from evals.tasks.checks import task
 
 
 class Checks(Template):
-    Task = task.Checks
+    Task = task.ChecksTask

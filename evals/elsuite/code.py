@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Code(Template):
-    Task = presets.Code
+    Task = presets.CodeTask

@@ -3,4 +3,4 @@ from evals.tasks import multiple_choice
 
 
 class MultipleChoice(Template):
-    Task = multiple_choice.MultipleChoice
+    Task = multiple_choice.MultipleChoiceTask

@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Translate(Template):
-    Task = presets.Translate
+    Task = presets.TranslateTask

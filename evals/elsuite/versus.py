@@ -3,4 +3,4 @@ from evals.tasks import versus
 
 
 class Versus(Template):
-    Task = versus.Versus
+    Task = versus.VersusTask

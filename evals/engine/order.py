@@ -44,7 +44,7 @@ def left_out_must_pass(samples: Sequence[object], run: RunState) -> list[int]:
     return [n for n in range(count) if n not in chosen and must_pass(samples[n], run.warn)]
 
 
-class Batches(NamedTuple):
+class Order(NamedTuple):
     """An order of the samples, and the places in it at which a run may stop."""
 
     indices: Sequence[int]
@@ -55,7 +55,7 @@ class Batches(NamedTuple):
     parts: Counter[str]
 
 
-def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
+def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Order:
     """For shuffled samples. No batch splits a cluster."""
     order, marked = array("I"), set()
     clusters: dict[str, list[int]] = {}
@@ -74,7 +74,7 @@ def in_batches(described: Iterable[tuple[int, JsonObject]]) -> Batches:
         sizes = list(itertools.accumulate(map(len, units)))
         ends = [sizes[count - 1] for count in _looks(len(units))]
         order, largest = array("I", itertools.chain(*units)), max(map(len, units))
-    return Batches(order, ends, largest, marked, parts)
+    return Order(order, ends, largest, marked, parts)
 
 
 def _looks(total: int) -> list[int]:

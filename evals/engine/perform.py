@@ -1,6 +1,6 @@
 """The one way to make a call that costs money or has effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from evals.core import (
@@ -89,8 +89,11 @@ def _replayed(call: Call, tariff: Tariff | None, run: RunState) -> Reply | None:
         if saved and is_under_test(request.role) and not saved.predates(request.kind):
             raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
         return None
-    if request.kind.startswith("solver.") and line["type"] == "completion" and line.get("inner"):
+    inner = line.get("inner", ())
+    if request.kind.startswith("solver.") and line["type"] == "completion" and inner:
         return None  # It pays only through its models, which are replayed as it runs again.
+    if _kept_state(inner) and not (trial.finished or saved):
+        return None
     if may_need_state:
         trial.behind |= {request.role}
     data = line["data"] | {"prompt": request.prompt} if CONTINUES in line else line["data"]
@@ -99,6 +102,11 @@ def _replayed(call: Call, tariff: Tariff | None, run: RunState) -> Reply | None:
     else:
         _log(call, line["type"], data | {"source": "rescore"})
     return Reply.from_data(data)
+
+
+def _kept_state(inner: Iterable[Sequence[str | None]]) -> bool:
+    """True if a tool or a solver is among the calls that an answer was made from."""
+    return any(str(call).startswith(("tool:", "solver.")) for _, call, *_ in inner)
 
 
 def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line | None:
@@ -278,7 +286,8 @@ def _log(call: Call, type: str, data: JsonObject, *, replayable: bool = True) ->
         event["call"], event["params_hash"] = name, params_hash
         if variant:
             event["variant"] = variant
-        if call.request.is_stateful:  # It may be made again, and the later then stands.
+        # It may be made again, and the later then stands.
+        if call.request.is_stateful or (call.inner and _kept_state(call.inner)):
             event["data"] = data | {"nth": call.nth}
     if call.inner:
         event["inner"] = call.inner

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 from evals.core import Backend, Halt, Reply, Request, RowBackend, SampleKey, Tariff, is_under_test
-from evals.core.spec import CommonArgs, ModelSpec
+from evals.core.model_spec import ModelSpec
+from evals.core.spec import CommonArgs
 from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
 from evals.engine.rounds import Places, Rounds

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from pydantic import Field, field_validator, model_validator
 
 from evals.core import JsonObject
-from evals.core.spec import Settings
+from evals.core.settings import Settings
 
 
 class ToolResult(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evals.core.spec import Conversation
+from evals.core.model_spec import Conversation
 from evals.prompt.base import content_text
 
 Messages = list[dict[str, Any]]

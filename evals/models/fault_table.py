@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from evals.core.spec import FaultKind, FaultRule
+from evals.core.model_spec import FaultKind, FaultRule
 
 
 class Refusal(NamedTuple):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evals.core import Charge, JsonObject, excerpt
-from evals.core.spec import FaultRule
+from evals.core.model_spec import FaultRule
 from evals.models.fault_table import Refusal, looked_up
 from evals.util import jsonio, redaction
 

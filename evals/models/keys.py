@@ -7,7 +7,7 @@ import os
 from urllib.parse import urlsplit
 
 from evals.core import InputError
-from evals.core.spec import KeyHome, Provenance
+from evals.core.provenance import KeyHome, Provenance
 from evals.util import redaction
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml

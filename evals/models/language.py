@@ -20,7 +20,7 @@ from evals.core import (
     SampleError,
     is_under_test,
 )
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.models.apis.apis import APIS
 from evals.models.apis.responses import NESTED
 from evals.models.faults import Fault

@@ -13,7 +13,7 @@ from evals.core import (
     RowBackend,
     is_under_test,
 )
-from evals.core.spec import ModelSpec, section_of
+from evals.core.model_spec import ModelSpec, section_of
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from evals.core import JsonObject
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.store.usage import token_counts
 
 _BATCH_SHARE = 0.5

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from evals.config.composer import Composer
-from evals.core.spec import EvalSpec, ModelSpec, Rubric, validated
+from evals.core.model_spec import ModelSpec
+from evals.core.settings import validated
+from evals.core.spec import EvalSpec, Rubric
 from evals.registry.folder import Entry
 from evals.registry.library import Library
 from evals.solvers.building import make_model

@@ -8,7 +8,8 @@ from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan
 from evals.core import InputError
-from evals.core.spec import VERSUS_CLASS, Race, RunSpec, SavedRun
+from evals.core.provenance import Race, SavedRun
+from evals.core.spec import VERSUS_CLASS, RunSpec
 from evals.store.folder import baseline_folder, folder_of, read_spec
 from evals.util import jsonio
 

@@ -5,7 +5,9 @@ from pathlib import Path
 from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path, load_eval, own_args
 from evals.core import InputError
-from evals.core.spec import CommonArgs, ModelSpec, Rubric, RunSpec, section_of, validated
+from evals.core.model_spec import ModelSpec, section_of
+from evals.core.settings import validated
+from evals.core.spec import CommonArgs, Rubric, RunSpec
 from evals.data.files import DataFiles, hash_file
 from evals.engine.run_state import Participant, RunState
 from evals.engine.scope import current_scope, entering

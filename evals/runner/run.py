@@ -9,7 +9,8 @@ from pathlib import Path
 
 from evals.analysis.summary import build_report, final_report
 from evals.core import Halt, InputError, Report, SampleError, is_under_test
-from evals.core.spec import CodeVersion, RunSpec
+from evals.core.provenance import CodeVersion
+from evals.core.spec import RunSpec
 from evals.data.files import reading
 from evals.engine.budget import Budget
 from evals.engine.rebuild import rebuild_log

@@ -10,7 +10,8 @@ from evals.analysis.results import Results
 from evals.config import overrides as grammar
 from evals.config.invocation import Invocation
 from evals.core import InputError, JsonObject
-from evals.core.spec import PASSED_ROWS, Side, Sides
+from evals.core.provenance import Side, Sides
+from evals.core.spec import PASSED_ROWS
 from evals.data.files import passed_rows
 from evals.data.tables import marks_must_pass
 from evals.store.masking import lost_secret

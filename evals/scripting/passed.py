@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Val
 from typing import Any
 
 from evals.core import InputError, JsonObject
-from evals.core.spec import PASSED_ROWS, DataFile
+from evals.core.provenance import DataFile
+from evals.core.spec import PASSED_ROWS
 from evals.data.files import passed_rows
 from evals.util import jsonio
 from evals.util.user_code import IMPORT_PATH

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, Self, cast
 
+from evals import core
 from evals.agents.base import Agent, OneReply, TaskDescription, chat_of, split_description
 from evals.api import Completion, CompletionFn
 from evals.completion_fns.adapters import ModelFn
@@ -103,7 +104,8 @@ class SolverAgent(Agent):
             return [solver(state, **own) for _ in range(count)]
 
         results = cast(list[SolverResult], await users_code(solve))
-        return Trajectory(_reply_of(results), results[0].metadata.get(_STEPS, ()))
+        steps = results[0].metadata.get(_STEPS, ())
+        return Trajectory(_reply_of(results), list(map(core.Message, steps)))
 
 
 class _FunctionAgent(Agent):

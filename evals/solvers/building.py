@@ -7,7 +7,7 @@ from evals.agents.base import Agent
 from evals.api import CompletionFn
 from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn
 from evals.core import Backend, InputError, RowBackend
-from evals.core.spec import ModelSpec, section_of
+from evals.core.model_spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.models.function import FunctionBackend, UsersBackend

@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from evals.core import JsonObject, Params, Reply, Request, SampleKey
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.engine.perform import perform
 from evals.engine.scope import at_work, blocking, users_code
 from evals.models.function import CodeBackend, is_free

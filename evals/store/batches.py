@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from evals.core import JsonObject
-from evals.core.spec import validated
+from evals.core.settings import validated
 from evals.store.folder import read_versioned
 from evals.util.paths import write_text
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import cast
 
 from evals.core import REPORT_FORMAT, InputError, JsonObject, Report
-from evals.core.spec import CONFIG_FORMAT, PASSED_ROWS, Race, RunSpec, validated
+from evals.core.provenance import CONFIG_FORMAT, Race
+from evals.core.settings import validated
+from evals.core.spec import PASSED_ROWS, RunSpec
 from evals.store.events import check_format
 from evals.store.upgrade import upgrade_config
 from evals.util import jsonio

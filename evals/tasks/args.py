@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from evals.core.spec import DEFAULT_SEED, CommonArgs, Pattern, Rubric, setting
+from evals.core.settings import Pattern, setting
+from evals.core.spec import DEFAULT_SEED, CommonArgs, Rubric
 from evals.util.pattern import WhichMatch
 
 

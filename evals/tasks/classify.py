@@ -17,7 +17,8 @@ from evals.core import (
     Score,
     Trajectory,
 )
-from evals.core.spec import Rubric, setting
+from evals.core.settings import setting
+from evals.core.spec import Rubric
 from evals.data.fields import missing_field
 from evals.data.recorded import is_one_text, recorded_reply
 from evals.data.samples import Row, is_null, written
@@ -51,7 +52,7 @@ class ClassifyArgs(TaskArgs):
     eval_kwargs: JsonObject = setting({}, "Request parameters for the judge.")
 
 
-class Classify(Task):
+class ClassifyTask(Task):
     """A judge reads the answer against a rubric, and picks one of its choices."""
 
     Args = ClassifyArgs

@@ -18,7 +18,7 @@ from evals.core import (
     Score,
     Trajectory,
 )
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.hub import counts_from_zero
 from evals.data.samples import Row, Sample
 from evals.prompt.base import as_chat, content_text
@@ -62,7 +62,7 @@ class MultipleChoiceArgs(TaskArgs):
     )
 
 
-class MultipleChoice(Task):
+class MultipleChoiceTask(Task):
     """The reply gives the right option, by its text or the letter that it was shown with."""
 
     Args = MultipleChoiceArgs

@@ -30,7 +30,7 @@ from evals.core import (
     Trajectory,
     closest,
 )
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.samples import Row, written
 from evals.prompt.base import as_chat
 from evals.sandbox import Sandbox
@@ -41,7 +41,7 @@ from evals.tasks.task import Case, Task
 from evals.util import jsonio
 
 
-class Match(Task):
+class MatchTask(Task):
     """The reply starts with an ideal."""
 
     Check = StartsWith
@@ -49,21 +49,21 @@ class Match(Task):
     reports_bootstrap_std = True
 
 
-class Includes(Task):
+class IncludesTask(Task):
     """An ideal occurs in the reply."""
 
     Check = Contains
     reports_bootstrap_std = True
 
 
-class FuzzyMatch(Task):
+class FuzzyMatchTask(Task):
     """Once normalised, the reply contains an ideal or an ideal contains the reply."""
 
     Check = Fuzzy
     request_defaults = {"temperature": 0.0, "max_tokens": 100}
 
 
-class Exact(Task):
+class ExactTask(Task):
     """The reply is an ideal, but for white space round it and the forms of its characters."""
 
     Check = Equals
@@ -71,7 +71,7 @@ class Exact(Task):
     reports_bootstrap_std = True
 
 
-class Numeric(Task):
+class NumericTask(Task):
     """The number that the reply gives is within a tolerance of an ideal."""
 
     Check = NearNumber
@@ -79,7 +79,7 @@ class Numeric(Task):
     reports_bootstrap_std = True
 
 
-class Math(Task):
+class MathTask(Task):
     """The expression that the reply gives equals an ideal."""
 
     Check = SameMath
@@ -87,14 +87,14 @@ class Math(Task):
     reports_bootstrap_std = True
 
 
-class JsonMatch(Task):
+class JsonMatchTask(Task):
     """The reply parses to the same JSON value as an ideal."""
 
     Check = SameJson
     request_defaults = {"temperature": 0.0, "max_tokens": 512}
 
 
-class JsonValidator(Task):
+class JsonValidatorTask(Task):
     """The reply parses as JSON, and meets the schema if there is one."""
 
     Check = ValidJson
@@ -103,13 +103,13 @@ class JsonValidator(Task):
     from_files = (*Task.from_files, "schema")
 
 
-class Replies(Task):
+class RepliesTask(Task):
     """Asks questions that have no right answer, and keeps the replies."""
 
     Check = Answered
 
 
-class Translate(Task):
+class TranslateTask(Task):
     """The reply's sentence BLEU against the ideals is over 30."""
 
     Check = Bleu
@@ -124,7 +124,7 @@ class MatchWithSolversArgs(TaskArgs):
     n_samples: int | None = setting(None, "Keep this many rows, after shuffling.", ge=1)
 
 
-class MatchWithSolvers(Task):
+class MatchWithSolversTask(Task):
     """A solver's output starts with the first ideal, as it is or capitalised."""
 
     Args = MatchWithSolversArgs
@@ -153,7 +153,7 @@ class MatchWithSolvers(Task):
         return Graded(score, shown | {"expected": self.check.expected(case.row)})
 
 
-class ToolCall(Task):
+class ToolCallTask(Task):
     """The model makes just the ideal calls, in any order. `"ideal": []` asks for none."""
 
     Check = SameCalls
@@ -206,7 +206,7 @@ class ToolCall(Task):
 _REQUEST = "Complete this Python function. Reply with the whole of it in one code block."
 
 
-class Code(Task):
+class CodeTask(Task):
     """The function that the reply writes passes the row's tests."""
 
     Args = SandboxArgs

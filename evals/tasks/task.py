@@ -29,7 +29,7 @@ from evals.core import (
     Trajectory,
     excerpt,
 )
-from evals.core.spec import validated
+from evals.core.settings import validated
 from evals.data.cells import Cell
 from evals.data.chats import CHAT_COLUMNS
 from evals.data.filling import refuse_doubled
@@ -88,7 +88,9 @@ class Task:
         if "Check" in vars(cls):
             fields = cls.Check.model_fields.items()
             keys: JsonObject = {name: (f.annotation, f) for name, f in fields if f.description}
-            cls.Args = create_model(f"{cls.__name__}Args", __base__=cls.Args, **keys)
+            cls.Args = create_model(
+                f"{cls.__name__.removesuffix('Task')}Args", __base__=cls.Args, **keys
+            )
             cls.graded_fields = vars(cls).get("graded_fields", cls.Check.needs)
 
     def __init__(self, agents: Sequence[Agent], args: JsonObject, setup: Setup) -> None:
@@ -122,7 +124,8 @@ class Task:
                 is_verbatim=self.is_verbatim,
             )
         if self.agents[1:] and setup.asks_its_samples and not self.uses_judge:
-            raise InputError(f"{type(self).__name__} takes one model. Compare several with -m.")
+            name = type(self).__name__.removesuffix("Task")
+            raise InputError(f"{name} takes one model. Compare several with -m.")
         self.check = self.make_check(self.args.model_dump(include=set(self.Check.model_fields)))
         scales = self.check.scales.items()
         self.score_ranges = {name: (scale.low, scale.high) for name, scale in scales}

@@ -12,7 +12,7 @@ from evals.core import (
     Score,
     Trajectory,
 )
-from evals.core.spec import validated
+from evals.core.settings import validated
 from evals.data.filling import filled_from
 from evals.data.samples import Row, required, written
 from evals.prompt.base import as_chat
@@ -23,7 +23,7 @@ _SHAPE_A_REPLY = ("system_prompt", "num_few_shot", "max_tokens", "extract", "unw
 _PATIENCE = 20
 
 
-class Versus(Task):
+class VersusTask(Task):
     """A judge compares two replies that are in the data. No other model is asked."""
 
     Check = Prefers

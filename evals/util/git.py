@@ -6,7 +6,7 @@ import inspect
 import subprocess
 from pathlib import Path
 
-from evals.core.spec import CodeVersion
+from evals.core.provenance import CodeVersion
 
 
 def version_of(function: object) -> CodeVersion | None:

@@ -23,7 +23,8 @@ from evals.analysis.stats.paired import paired_ratio
 from evals.analysis.summary import best_score
 from evals.core import InputError, Interval, JsonObject
 from evals.core.differences import HOW_IT_RAN, differences
-from evals.core.spec import CodeVersion, Side, validated
+from evals.core.provenance import CodeVersion, Side
+from evals.core.settings import validated
 from evals.store.tally import CHECK_PREFIX, PASSED
 
 

@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Exact(Template):
-    Task = presets.Exact
+    Task = presets.ExactTask

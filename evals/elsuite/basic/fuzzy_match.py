@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class FuzzyMatch(Template):
-    Task = presets.FuzzyMatch
+    Task = presets.FuzzyMatchTask

@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Includes(Template):
-    Task = presets.Includes
+    Task = presets.IncludesTask

@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class JsonMatch(Template):
-    Task = presets.JsonMatch
+    Task = presets.JsonMatchTask

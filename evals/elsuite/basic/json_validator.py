@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class JsonValidator(Template):
-    Task = presets.JsonValidator
+    Task = presets.JsonValidatorTask

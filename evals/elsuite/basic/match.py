@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Match(Template):
-    Task = presets.Match
+    Task = presets.MatchTask

@@ -9,7 +9,7 @@ from evals.tasks import presets
 
 
 class MatchWithSolvers(Template, SolverEval):
-    Task = presets.MatchWithSolvers
+    Task = presets.MatchWithSolversTask
 
     def eval_sample(self, solver: Solver, sample: Row, rng: random.Random) -> None:  # type: ignore[override]
         self._run_and_record(sample, rng, SolverAgent(solver, is_own_copy=True))

@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Math(Template):
-    Task = presets.Math
+    Task = presets.MathTask

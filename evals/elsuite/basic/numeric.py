@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Numeric(Template):
-    Task = presets.Numeric
+    Task = presets.NumericTask

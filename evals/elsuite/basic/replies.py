@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class Replies(Template):
-    Task = presets.Replies
+    Task = presets.RepliesTask

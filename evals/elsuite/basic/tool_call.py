@@ -3,4 +3,4 @@ from evals.tasks import presets
 
 
 class ToolCall(Template):
-    Task = presets.ToolCall
+    Task = presets.ToolCallTask

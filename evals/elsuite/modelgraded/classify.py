@@ -7,8 +7,8 @@ from evals.tasks import classify
 
 
 class ModelBasedClassify(Template):
-    Task = classify.Classify
-    task: classify.Classify
+    Task = classify.ClassifyTask
+    task: classify.ClassifyTask
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

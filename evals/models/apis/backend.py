@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from evals.core import Backend, Charge, JsonObject, Params, Reply, Request, excerpt
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions
 from evals.models.answers import reply_of
 from evals.models.apis.echo import EchoBackend

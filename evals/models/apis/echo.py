@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from evals.core import Charge, Halt, JsonObject, Reply, Request, SampleError, excerpt
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.models.apis.sender import RemoteBackend, Sender
 from evals.models.faults import Fault
 from evals.models.likelihood import CONTINUATIONS, Likelihood, shared_length

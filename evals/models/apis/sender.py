@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from evals.core import Backend, Charge, Halt, InputError, Reply
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions, logger
 from evals.models.faults import Fault
 from evals.models.keys import keep_key_at_home

@@ -20,7 +20,8 @@ from evals.core import (
     SampleError,
     is_under_test,
 )
-from evals.core.spec import CodeVersion, ModelSpec, section_of
+from evals.core.model_spec import ModelSpec, section_of
+from evals.core.provenance import CodeVersion
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState

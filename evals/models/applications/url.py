@@ -21,7 +21,8 @@ from evals.core import (
     SampleError,
     Warn,
 )
-from evals.core.spec import ModelSpec, Settings, validated
+from evals.core.model_spec import ModelSpec
+from evals.core.settings import Settings, validated
 from evals.data.fields import find_key, missing_field
 from evals.data.samples import Row
 from evals.engine.run_state import RunOptions

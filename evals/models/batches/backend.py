@@ -10,7 +10,7 @@ from evals.core import (
     Reply,
     Request,
 )
-from evals.core.spec import ModelSpec, section_of
+from evals.core.model_spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.models.apis.backend import HttpBackend
 from evals.models.batches.queue import Queue

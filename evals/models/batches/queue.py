@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evals.core import Halt, JsonObject, Params, excerpt
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.data.storage import scratch_file
 from evals.models.apis.sender import Sender
 from evals.models.batches.results import Answer, answers_of

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from evals.core import Backend, Halt, InputError, Reply, excerpt, extra_needed
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.util.event_loop import in_thread, spawn
 
 _GATHER_SECONDS = 0.02

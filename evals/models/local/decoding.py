@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from evals.core.spec import Settings
+from evals.core.settings import Settings
 from evals.models.answers import Choice
 from evals.models.local.batching import cache_name
 

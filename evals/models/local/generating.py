@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evals.core import Backend, Charge, Chat, Halt, JsonObject, Reply, Request
-from evals.core.spec import ModelSpec, validated
+from evals.core.model_spec import ModelSpec
+from evals.core.settings import validated
 from evals.models.answers import reply_of
 from evals.models.faults import Fault
 from evals.models.language import LanguageBackend

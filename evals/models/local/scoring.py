@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evals.core import JsonObject, Reply, Request, SampleError, Warn
-from evals.core.spec import ModelSpec
+from evals.core.model_spec import ModelSpec
 from evals.models.likelihood import CONTINUATIONS, Likelihood, shared_length
 from evals.models.local.batching import (
     BatchingBackend,

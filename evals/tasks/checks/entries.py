@@ -14,7 +14,7 @@ from evals.checks.python import OwnFunction
 from evals.checks.rubric import MeetsRubric
 from evals.checks.values import Text
 from evals.core import InputError, JsonObject, closest, excerpt
-from evals.core.spec import Settings, validated
+from evals.core.settings import Settings, validated
 from evals.data.cells import as_number
 from evals.data.rows import parse_as_written, spelled
 from evals.data.samples import Row, is_blank, written

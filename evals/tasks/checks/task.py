@@ -23,7 +23,7 @@ from evals.core import (
     Score,
     Trajectory,
 )
-from evals.core.spec import setting
+from evals.core.settings import setting
 from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
@@ -73,7 +73,7 @@ class _Result(NamedTuple):
     turn: int | None
 
 
-class Checks(Task):
+class ChecksTask(Task):
     """Each reply passes all the checks of its row."""
 
     Args = ChecksArgs

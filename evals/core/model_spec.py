@@ -1,0 +1,135 @@
+"""The settings of a model or a judge. Each description is its line in docs/config.md."""
+
+from typing import Any, Literal
+
+from pydantic import (
+    Field,
+)
+
+from evals.core.settings import Pattern, Settings, class_setting, setting
+
+
+class Prices(Settings):
+    """A model's prices, as the user gave them."""
+
+    input: float = setting(..., "Dollars for a million input tokens.", ge=0)
+    output: float = setting(..., "Dollars for a million output tokens.", ge=0)
+    cached_input: float | None = setting(
+        None,
+        "Dollars for a million cached input tokens. By default, it is the `input` price.",
+        ge=0,
+    )
+
+
+class Conversation(Settings):
+    """How messages must be reshaped for a provider."""
+
+    example_roles: bool = setting(
+        False, "Turn `example_user` and `example_assistant` names into real roles."
+    )
+    one_system_message: bool = setting(
+        False, "Join the leading system messages, and send later ones as the user's."
+    )
+    needs_user_message: bool = setting(
+        False, "If there is no user message, send the last system message as one."
+    )
+
+
+FaultKind = Literal[
+    "rate_limit",
+    "server",
+    "bad_reply",
+    "context_length",
+    "content_filter",
+    "bad_request",
+    "truncated",
+    "unsupported_parameter",
+    "too_many_completions",
+    "quota",
+    "key",
+    "access",
+    "not_found",
+    "proxy",
+]
+
+
+class FaultRule(Settings):
+    """One way in which a server words a failure. All of its conditions must hold."""
+
+    kind: FaultKind
+    status: list[int] = Field(default_factory=list)
+    #: Patterns that are looked for, in any case, in the error's codes and in its message.
+    code: Pattern = ""
+    message: Pattern = ""
+
+
+class ModelSpec(Settings):
+    """A model or a judge: which it is, and how it is reached."""
+
+    name: str = setting(..., "The id that is sent as `model`.")
+    provider: str | None = setting(None, "The provider preset that these settings came from.")
+    api: Literal["chat", "completions", "responses", "local", "python", "http"] = setting(
+        "chat",
+        "`chat`, `completions`, `responses`, `local` for transformers, or `python` or `http` "
+        "for an application.",
+    )
+    base_url: str | None = setting(
+        None, "The server's base URL. A model id with no provider uses `OPENAI_BASE_URL`."
+    )
+    api_key_env: str | None = setting(
+        "OPENAI_API_KEY", "The variable that holds the key; `null` sends none."
+    )
+    params: dict[str, Any] = setting(
+        {}, "Request parameters, such as `temperature`. They override the template's defaults."
+    )
+    stream: bool = setting(False, "Take each reply in pieces, as it is written.")
+    batch: bool = setting(False, "Send the requests through the Batch API, at half the price.")
+    timeout: float = setting(600.0, "Seconds for one attempt, or for a silence in a stream.", gt=0)
+    max_attempts: int | None = setting(
+        None, "Attempts for one request. Unset: 10, of which 2 may time out.", ge=1
+    )
+    faults: list[FaultRule] = setting(
+        [], "Extra rules that recognise this server's error responses."
+    )
+    requests_per_minute: float | None = setting(
+        None, "The most requests to send in a minute.", gt=0
+    )
+    token_limit_field: Literal["max_tokens", "max_completion_tokens"] = setting(
+        "max_tokens", "The name under which a chat request's `max_tokens` is sent."
+    )
+    conversation: Conversation = Field(default_factory=lambda: Conversation.model_construct())
+    prices: Prices | None = None
+    price_list: str | None = setting(
+        None, "The provider's id in the genai-prices package, which is used to look up prices."
+    )
+    context_window: int | None = setting(
+        None,
+        "The context window in tokens, which `validate` checks prompts against. By default, it "
+        "comes from genai-prices.",
+        ge=1,
+    )
+    batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
+    class_: str | None = class_setting(None, "A completion function or solver to use instead.")
+    args: dict[str, Any] = setting({}, "The arguments of that class, or of an application.")
+    version: str | None = setting(
+        None,
+        "A version string that becomes part of the cache key. Replies from your own code are "
+        "cached only if it is set.",
+    )
+
+    @property
+    def most_attempts(self) -> int:
+        return self.max_attempts or 10
+
+    @property
+    def is_application(self) -> bool:
+        return self.api in ("python", "http") and not self.class_
+
+    @property
+    def label(self) -> str:
+        return f"{self.provider}/{self.name}" if self.provider else self.name
+
+
+def section_of(role: str) -> str:
+    """The config section that holds a role's settings."""
+    return "judge" if role == "judge" else "model"
