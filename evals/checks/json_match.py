@@ -22,7 +22,7 @@ class SameJson(Check):
         with contextlib.suppress(ValueError):
             is_near = self._equal_ideal(sample, unwrapped_json(trajectory.text)) is not None
             score = unread(reason, "Add eval.args.unwrap=true, with rescore=.")
-            score.doubts += (WRAPPED,) * is_near
+            score.doubts += (WRAPPED,) if is_near else ()
             return score
         return unread(reason, "Ask in the prompt for JSON and nothing else.")
 
@@ -38,7 +38,7 @@ class SameJson(Check):
         ideal = required(sample, "ideal")
         if not isinstance(ideal, list) or not ideal or not all(map(_may_be_an_ideal, ideal)):
             return [written(ideal)]
-        return [*map(written, ideal), *[written(ideal)] * _reads_both_ways(ideal)]
+        return [*map(written, ideal), *([written(ideal)] if _reads_both_ways(ideal) else [])]
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         super().validate_sample(sample, warn)

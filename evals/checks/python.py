@@ -63,7 +63,9 @@ class OwnFunction(Check):
                     f"{closest(name, known)} Give it a default, and use rescore=.",
                 )
         refuse_if_masked(arguments)
-        call = functools.partial(self.function, *[trajectory.text] * takes_text, **arguments)
+        call = functools.partial(
+            self.function, *([trajectory.text] if takes_text else []), **arguments
+        )
         try:
             result, _ = await call_within(_MOST_SECONDS, call)
         except AssertionError as failure:

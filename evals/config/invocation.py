@@ -52,7 +52,9 @@ class Invocation:
         self.overrides = [_as_typed(line) for line in self.overrides if line not in modes]
         if len(modes) > 1:
             raise InputError("Give only one of rerun=, resume=, rescore= and versus=.")
-        self.parsed = grammar.parse(self.overrides, context=["-m"] * self.multirun + modes)
+        self.parsed = grammar.parse(
+            self.overrides, context=(["-m"] if self.multirun else []) + modes
+        )
         for folder in self.config_dirs:
             if not Path(folder).is_dir():
                 raise InputError(f"--config-dir {folder} is not a folder.")
@@ -116,7 +118,7 @@ class Invocation:
 
     def with_defaults(self, overrides: Sequence[str]) -> list[str]:
         sequential = os.environ.get("EVALS_SEQUENTIAL", "").lower() in ("1", "true", "yes")
-        return ["concurrency=1"] * sequential + list(overrides)
+        return (["concurrency=1"] if sequential else []) + list(overrides)
 
     def keys_for(self, saved: RunSpec | None) -> dict[str, KeyHome] | None:
         """None for as long as nobody has said where the key of a run with no such record goes."""
@@ -127,8 +129,10 @@ class Invocation:
         return None if in_doubt and not is_said else key_homes()
 
     def provenance(self, library: Library, saved: RunSpec | None = None) -> Provenance:
-        flags = ["-m"] * self.multirun + [f"--config-dir={folder}" for folder in self.config_dirs]
-        flags += [f"--config-name={self.config_name}"] * (self.config_name != "config")
+        flags = (["-m"] if self.multirun else []) + [
+            f"--config-dir={folder}" for folder in self.config_dirs
+        ]
+        flags += [f"--config-name={self.config_name}"] if self.config_name != "config" else []
         data = {file.name: file for file in saved.provenance.data} if saved else {}
         data |= {self.rows.name: self.rows} if self.rows else {}
         rescored = saved.provenance if saved and self.mode == "rescore" else None

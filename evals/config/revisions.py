@@ -90,7 +90,7 @@ def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
         if model and model.api == "http":
             free += [key for key in changed if re.match(rf"{section}\.args\.(url$|headers)", key)]
     # A run that has seen samples in no fixed order cannot begin to race.
-    fixed = "shards", "allow_changed_data", *["until"] * (before.until is None)
+    fixed = "shards", "allow_changed_data", *(["until"] if before.until is None else [])
     if keys := [key for key in changed if key not in free or key in fixed]:
         raise InputError(
             f"A resume cannot change {', '.join(keys[:4])}: the results would be a mixture. "
@@ -103,8 +103,12 @@ def refuse_moved_key(saved: RunSpec, spec: RunSpec, typed: Set[str], *, asks_mod
     if saved.provenance.keys is None:  # There it is only a doubt, which stops the first request.
         return
     judge = spec.judge or (spec.model if spec.modelgraded else None)
-    models = [("model", spec.model)] * asks_model + [("judge" if spec.judge else "model", judge)]
-    for section, model in models + [("rivals", rival) for rival in spec.rivals * asks_model]:
+    models = ([("model", spec.model)] if asks_model else []) + [
+        ("judge" if spec.judge else "model", judge)
+    ]
+    for section, model in models + [
+        ("rivals", rival) for rival in (spec.rivals if asks_model else [])
+    ]:
         is_chosen = typed & {section, f"{section}.base_url", f"{section}.api_key_env"}
         if not (model and model.base_url) or is_chosen:
             continue

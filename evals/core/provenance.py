@@ -26,7 +26,7 @@ class CodeVersion(Settings):
     edits_hash: str | None = None
 
     def __str__(self) -> str:
-        return self.commit[:10] + f", edited ({self.edits_hash})" * self.edited
+        return self.commit[:10] + (f", edited ({self.edits_hash})" if self.edited else "")
 
 
 class SavedRun(Settings):

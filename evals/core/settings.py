@@ -92,5 +92,5 @@ def _explain(schema: type[BaseModel], error: ValidationError, where: str) -> str
     reason = ", or ".join(alternatives) if is_union else problem["msg"]
     reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
     is_retyped = problem["type"] == "string_type" and isinstance(problem["input"], bool)
-    hint = " If you wrote a word such as Yes or No, quote it." * is_retyped
+    hint = " If you wrote a word such as Yes or No, quote it." if is_retyped else ""
     return f"{key}={excerpt(problem['input'], 60)} is not valid: {reason}.{hint}"

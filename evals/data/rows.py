@@ -68,7 +68,7 @@ class Rows:
         part, index = self._find(index)
         if path and part.source.suffix in _YAML:
             line, first = line_of_part(part.source, self._records, index, path), part.numbers[index]
-            row = f" (in the row that starts at line {first})" * (line != first)
+            row = f" (in the row that starts at line {first})" if line != first else ""
             return f"{part.source.location}, line {line}{row}"
         return part.where(index)
 
@@ -178,7 +178,7 @@ def _items(source: Source, records: str | None) -> list[Any] | None:
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else None
     key = key_of_rows(whole)
-    hint = f" If the rows are under {key}, add eval.args.records={key}." * bool(key)
+    hint = f" If the rows are under {key}, add eval.args.records={key}." if key else ""
     if not records:
         if hint and "\n" in text.strip():
             raise InputError(f"{source.location} is one object, and not a list of rows.{hint}")

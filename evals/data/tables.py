@@ -242,10 +242,10 @@ def _without_header(
                 f"{where} looks like a header: {excerpt(', '.join(cells))}. "
                 "For a file that has one, add eval.args.columns=null."
             )
-        cells += [""] * (len(keys) - len(cells)) * ragged
+        cells += [""] * (len(keys) - len(cells)) if ragged else []
         if len(cells) < len(keys) or any(map(str.strip, cells[len(keys) :])):
             raise InputError(
-                f"{where} has {len(cells)} cell{'s' * (len(cells) > 1)}, but eval.args.columns "
+                f"{where} has {len(cells)} cell{'s' if len(cells) > 1 else ''}, but eval.args.columns "
                 f"names {len(keys)}: {excerpt(', '.join(cells), 80)}"
             )
         yield number, dict(zip(columns, cells, strict=False))

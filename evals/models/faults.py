@@ -58,7 +58,7 @@ class Fault(Exception):
     def charges(self) -> list[Charge]:
         if self.usage:
             return [Charge("failed_attempt", {"kind": self.kind, "usage": self.usage})]
-        return [Charge("abandoned_attempt", {"kind": self.kind})] * self.may_be_billed
+        return [Charge("abandoned_attempt", {"kind": self.kind})] if self.may_be_billed else []
 
 
 def too_large() -> Fault:

@@ -50,7 +50,7 @@ def chat_prompt_to_text_prompt(
         speaker = str(message.get("name") or message["role"])
         prefix = prefixes.get(speaker, f"{speaker.capitalize()}: ")
         text += f"{prefix}{content_text(message.get('content'))}\n"
-    return (text + "Assistant:" * for_completion).lstrip()
+    return (text + ("Assistant:" if for_completion else "")).lstrip()
 
 
 def as_chat(prompt: Any, text_role: str) -> OpenAICreateChatPrompt:

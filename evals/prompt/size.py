@@ -14,5 +14,5 @@ def tokens_in(value: object) -> int:
         if "image_url" in value:
             return _TOKENS_AN_IMAGE
         rest = [item for key, item in value.items() if key != "role"]
-        return tokens_in(rest) + _TOKENS_A_MESSAGE * ("role" in value)
+        return tokens_in(rest) + (_TOKENS_A_MESSAGE if "role" in value else 0)
     return math.ceil(len(str(value or "").encode(errors="replace")) / _BYTES_A_TOKEN)

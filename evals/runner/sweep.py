@@ -69,7 +69,7 @@ class Sweep:
         # It could not be composed; what it lacked may be there now.
         mode, source = self._origin.get("mode"), saved.get("source") or self._origin.get("source")
         job.source = Path(os.path.normpath(folder / source)) if mode and source else None
-        lines = [f"{mode}={job.source}"] * bool(mode) + job.overrides + invocation.overrides
+        lines = ([f"{mode}={job.source}"] if mode else []) + job.overrides + invocation.overrides
         name = self._origin.get("config_name", "config")
         try:
             again = Invocation(lines, False, self._origin["config_dirs"], name)

@@ -104,7 +104,7 @@ def as_document(prompt: Prompt, instructions: str = "") -> str:
         if isinstance(content, list) and any(part.get("type") != "text" for part in content):
             raise InputError("a model that continues plain text takes no images.")
         is_answer = "assistant" in (message.get("name") or message["role"])
-        text += (gap_after(text) if is_answer else "\n\n" * bool(text)) + content_text(content)
+        text += (gap_after(text) if is_answer else ("\n\n" if text else "")) + content_text(content)
     return text
 
 

@@ -87,7 +87,7 @@ class ChoiceReader(Reader[str]):
         lines = [line for line in text.split("\n") if line]
         if not lines:
             return _NONE
-        edges = lines[:1] + lines[1:][-1:] * (not self._was_cut)
+        edges = lines[:1] + ([] if self._was_cut else lines[1:][-1:])
         if found := _agreed(filter(None, map(self._letters.alone, edges))):
             return found
         if (first := after_a_label(lines[0])) and (found := self._labelled(first)):

@@ -117,7 +117,11 @@ def _broken_function(pieces: list[str], wanted: Set[str]) -> str | None:
 
 
 def _joined(prompt: str, body: str) -> str:
-    return prompt + "\n" * (not prompt.endswith(("\n", " ")) and not body.startswith("\n")) + body
+    return (
+        prompt
+        + ("\n" if not prompt.endswith(("\n", " ")) and not body.startswith("\n") else "")
+        + body
+    )
 
 
 def _continued(prompt: str, bodies: Iterable[str], wanted: Set[str]) -> str | None:

@@ -63,7 +63,7 @@ class ExpressionReader(Reader[str]):
         if is_one_word or not _PROSE.search(sentence):
             return Reading(sentence)
         if mark.is_label or sentence[0].isdigit():
-            found = self._in_prose(sentence, "The answer is " * (not mark.is_label))
+            found = self._in_prose(sentence, ("" if mark.is_label else "The answer is "))
             return found if found.answer else None
         return None
 
@@ -119,7 +119,7 @@ class ExpressionReader(Reader[str]):
             return Reading(values[0]) if len(values) == 1 else _SEVERAL
         number = NumberReader(lead + sentence, self._asked).read().answer
         if number and not re.search(r"[\\=]", sentence):
-            return Reading(str(number.value) + "\\%" * number.is_percent)
+            return Reading(str(number.value) + ("\\%" if number.is_percent else ""))
         tail = re.split(r" (?:is|are|equals|get) ", sentence)[-1].rstrip(".")
         return Reading(tail) if tail and not _PROSE.search(tail) else _NONE
 

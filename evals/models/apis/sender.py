@@ -131,7 +131,7 @@ class Sender:
         if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
             raise Halt(f"{self.address} asks for a pause of {fault.retry_after:.0f} s.")
         if is_last:
-            fault.message += f" (after {attempt} attempt{'s' * (attempt > 1)})"
+            fault.message += f" (after {attempt} attempt{'s' if attempt > 1 else ''})"
             raise fault
 
     @property

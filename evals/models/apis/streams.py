@@ -122,7 +122,7 @@ class ChunkStream(Stream):
             self._join(choice["message"], delta)
             # Azure's filter may speak after the text has ended, and its word stands.
             is_stopped = is_filtered(choice.get("finish_reason"))
-            left_out = ("delta", "message", *["finish_reason"] * is_stopped)
+            left_out = ("delta", "message", *(["finish_reason"] if is_stopped else []))
             self._join(choice, {k: v for k, v in piece.items() if k not in left_out})
 
     def _add_call(self, calls: list[JsonObject], piece: JsonObject) -> None:

@@ -82,7 +82,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         self._takes_row = "row" in signature.parameters
         self._takes_prompt = [*signature.parameters][:1] != ["row"]
         try:
-            signature.bind(*[""] * self._takes_prompt, **args, **self._row_argument({}))
+            signature.bind(*([""] if self._takes_prompt else []), **args, **self._row_argument({}))
         except TypeError as error:
             raise InputError(
                 f"Cannot call {self._spec.name}: {error}. It gets the input first, then the row "
@@ -136,7 +136,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
 
     async def _run(self, request: Request) -> Reply:
         assert self._function
-        prompt = [_given(request)] * self._takes_prompt
+        prompt = [_given(request)] if self._takes_prompt else []
         call = functools.partial(self._function, *prompt, **self._row_argument(request.sample))
         try:
             with in_folder_of(self._owner):

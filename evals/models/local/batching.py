@@ -71,7 +71,7 @@ def tokens_of(text: str, tokenizer: Any) -> list[int]:
     start = [tokenizer.bos_token_id]
     ids: list[int] = tokenizer(text, add_special_tokens=False)["input_ids"]
     adds_start = tokenizer("a")["input_ids"][:1] == start
-    return start * (adds_start and ids[:1] != start) + ids
+    return (start if adds_start and ids[:1] != start else []) + ids
 
 
 class BatchingBackend(Backend, Generic[W]):
