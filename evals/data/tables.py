@@ -245,8 +245,8 @@ def _without_header(
         cells += [""] * (len(keys) - len(cells)) if ragged else []
         if len(cells) < len(keys) or any(map(str.strip, cells[len(keys) :])):
             raise InputError(
-                f"{where} has {len(cells)} cell{'s' if len(cells) > 1 else ''}, but eval.args.columns "
-                f"names {len(keys)}: {excerpt(', '.join(cells), 80)}"
+                f"{where} has {len(cells)} cell{'s' if len(cells) > 1 else ''}, but "
+                f"eval.args.columns names {len(keys)}: {excerpt(', '.join(cells), 80)}"
             )
         yield number, dict(zip(columns, cells, strict=False))
 

@@ -147,7 +147,8 @@ def _starts(
         if isinstance(group, ast.ClassDef) and group.name.startswith("Test") and not group.bases:
             names = [each.name for each in group.body if isinstance(each, FUNCTIONS)]
             setup = "_test.setup_method(*[None][: _test.setup_method.__code__.co_argcount - 1]); "
+            setup = setup if "setup_method" in names else ""
             for name in (name for name in names if name.startswith("test")):
-                yield f"_test = {group.name}(); {setup if 'setup_method' in names else ''}_test.{name}()"
+                yield f"_test = {group.name}(); {setup}_test.{name}()"
     if "TestCase" in source.text and not re.search(r"\bunittest\.main\(|TestRunner", source.text):
         yield "import unittest; unittest.main()"
