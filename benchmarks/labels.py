@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from evals.analysis.stats.intervals import estimate
-from evals.analysis.stats.powered import powered_mean
+from evals.analysis.stats.ppi import ppi_mean
 
 SAMPLES, BOUNDS, SCORE = 1000, (-1, 1), (0, 1)
 #: For each question, its range, the values that people give, and their chances.
@@ -32,7 +32,7 @@ def trial(generator, question, judge, labels, cluster_size=1):
     given = {place: float(people[place]) for place in chosen}
     marks = clusters.tolist() if cluster_size > 1 else None
     return (
-        powered_mean(judged, given, marks, bounds).interval,
+        ppi_mean(judged, given, marks, bounds).interval,
         estimate(list(given.values()), marks and [marks[n] for n in given], bounds).interval,
         estimate(judged, marks, bounds).interval,
     )

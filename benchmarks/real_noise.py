@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.simulated_runs import SimulatedRun
 from evals import get_jsonl
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 
 #: Tasks and repeats.
 DESIGNS = [(10, 1), (50, 1), (20, 2), (50, 2), (50, 4), (50, 10)]
@@ -30,7 +30,7 @@ def sides(generator, rewards, tasks, repeats):
 
 def fails(a, b, groups=None):
     runs = [SimulatedRun(name, "e", {"passed": x}, groups) for name, x in {"a": a, "b": b}.items()]
-    return bool(Gate().objections(Suite(runs, Criteria(("passed",), {}, {}), by_eval=True)))
+    return bool(Gate().objections(ComparisonSet(runs, Criteria(("passed",), {}, {}), by_eval=True)))
 
 
 def with_a_collapse(a, b):

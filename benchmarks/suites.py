@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.simulated_runs import SimulatedRun
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria, Margin
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 
 METRICS = ("passed", "rating", "tokens")
 MARGIN = 0.03
@@ -103,7 +103,7 @@ def suite_of(generator, design, fall=0.0):
         runs.append(draw(generator, design, "a", f"e{number}", hardness))
         runs.append(draw(generator, design, "b", f"e{number}", hardness, 0 if number else fall))
     margins = {None: Margin(MARGIN, is_share=False)}
-    return Suite(runs, Criteria(METRICS[: design.metrics], {}, margins), by_eval=True)
+    return ComparisonSet(runs, Criteria(METRICS[: design.metrics], {}, margins), by_eval=True)
 
 
 def false_verdicts(design, trials, seed=0):

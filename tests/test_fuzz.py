@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats.data import as_data
 from evals.analysis.results import Results
 from evals.analysis.transcripts import transcripts
@@ -26,7 +26,7 @@ def damaged(rng, value):
 
 
 def compared(a, b):
-    suite = Suite([a, b], Criteria(), by_eval=False)
+    suite = ComparisonSet([a, b], Criteria(), by_eval=False)
     if obstacle := suite.contenders[1].obstacle:
         raise InputError(obstacle)
     return as_data(suite, Gate())

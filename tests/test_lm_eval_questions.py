@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evals.analysis.foreign.lm_eval.samples import logged_sample
+from evals.interop.lm_eval.samples import logged_sample
 
 OWN, SHOTS = "Q: Why is it?\nA:", "Q: First one?\nA: yes\n\nQ: Second one?\nA: no\n\n"
 SUBJECT = "high school world history"

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import labels, settling
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA
-from evals.analysis.stats.powered import powered_mean
+from evals.analysis.stats.ppi import ppi_mean
 from evals.analysis.stats.sequential import _evidence, sequential_difference
 from evals.engine.order import in_batches
 
@@ -73,7 +73,7 @@ def test_thirty_labels_cover_the_truth_whatever_the_judge(judge):
 def test_labels_for_every_sample_leave_the_judge_no_say():
     rng = random.Random(0)
     said = [rng.choice([-1, 0, 1]) for _ in range(50)]
-    found = powered_mean([1.0] * 25 + said[25:], dict(enumerate(said)), None, (-1, 1))
+    found = ppi_mean([1.0] * 25 + said[25:], dict(enumerate(said)), None, (-1, 1))
     assert found.mean == pytest.approx(np.mean(said))
 
 
@@ -86,7 +86,7 @@ def test_the_correction_is_that_of_ppi_py():
         people = generator.random(5000)
         judged = np.clip(people + 0.1 + noise * generator.normal(size=5000), 0, 1)
         data = people[:400], judged[:400], judged[400:]
-        found = powered_mean(judged.tolist(), dict(enumerate(people[:400])), None, (0, 1))
+        found = ppi_mean(judged.tolist(), dict(enumerate(people[:400])), None, (0, 1))
         assert found.mean == pytest.approx(ppi_mean_pointestimate(*data).item())
         low, high = (end.item() for end in ppi_mean_ci(*data, alpha=ALPHA))
         assert math.sqrt(found.floor + found.reducible) * 2 * Z == pytest.approx(high - low, 0.02)

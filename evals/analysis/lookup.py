@@ -37,7 +37,7 @@ def _runs_at(path: Path, filter_name: str | None) -> list[Results]:
 
 
 def _logs_as_sweep(path: Path, filter_name: str | None) -> list[Results]:
-    from evals.analysis.foreign.finding import logs_in
+    from evals.interop.detection import logs_in
 
     # lm-eval names a folder after its model, so only the whole path tells two runs apart.
     runs = [Results(log, sweep=str(path), filter_name=filter_name) for log in logs_in(path)]
@@ -64,6 +64,6 @@ def jobs_not_run(reference: str, output_dir: str) -> list[str]:
         return [label for label, folder in job_folders(path) if not folder]
     if (path / LOG_FILE).is_file():
         return []
-    from evals.analysis.foreign.finding import missing_from
+    from evals.interop.detection import missing_from
 
     return missing_from(path)

@@ -5,11 +5,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evals.analysis.foreign.log import SIGNS_OF_DAMAGE, ForeignLog
-from evals.analysis.foreign.openai_evals import OpenAIEvalsLog
-from evals.analysis.summary import Ending, build_report
+from evals.analysis.summary import RunEnding, build_report
 from evals.core import InputError, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, Race, Sides, validated
+from evals.interop.log import SIGNS_OF_DAMAGE, ForeignLog
+from evals.interop.openai_evals import OpenAIEvalsLog
 from evals.store.events import Line, read_log
 from evals.store.folder import LOG_FILE, baseline_folder, read_report
 from evals.store.tally import Tally
@@ -176,9 +176,9 @@ class Results:
             if not k.startswith("usage_")
         }
         if closing and "ending" in closing:
-            return build_report(self.spec, tally, metrics, Ending(**closing["ending"]))
+            return build_report(self.spec, tally, metrics, RunEnding(**closing["ending"]))
         unclosed = "The log ends without a report: it was killed, or still runs."
-        ending = Ending(
+        ending = RunEnding(
             status="complete" if closing else "incomplete",
             stopped=None if closing else unclosed,
             planned=self.spec.get("planned") or len(tally.outcomes),
@@ -198,7 +198,7 @@ def _first_line(log: Path) -> JsonObject:
 def _converted(log: Path, filter_name: str | None) -> ForeignLog | None:
     if log.name == LOG_FILE:
         return None
-    from evals.analysis.foreign.finding import converted
+    from evals.interop.detection import converted
 
     return converted(log, filter_name)
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from evals.analysis.comparing.corrected import Correction, agreement, correction
+from evals.analysis.comparing.corrected import CorrectedMean, agreement, correction
 from evals.analysis.comparing.criteria import PRIMARY, Criteria, Labels
 from evals.analysis.comparing.metrics import measure
-from evals.analysis.comparing.pairing import pair
+from evals.analysis.comparing.pairing import pair_samples
 from evals.analysis.comparing.replies import asked_of_both, first_repeats
 from evals.analysis.export import inert
 from evals.analysis.results import Results
@@ -44,7 +44,7 @@ class Sheet:
         for run in runs:
             run.require_all_samples("Labelling")
         self._runs, self._is_versus = runs, runs[0].is_versus
-        self._pairing = pair(runs[0], runs[-1])
+        self._pairing = pair_samples(runs[0], runs[-1])
         self.metric = measure(self._pairing, PRIMARY, Criteria())
         if not self.metric.is_bounded:
             raise InputError(f"{self.metric.name} has no known range, so it cannot be labelled.")
@@ -131,7 +131,7 @@ class Sheet:
             f"{where}: {self.column} is {excerpt(text, 30)!r}. Write {wanted}, or leave it empty."
         )
 
-    def corrected_score(self, labels: Labels) -> tuple[Correction, float]:
+    def corrected_score(self, labels: Labels) -> tuple[CorrectedMean, float]:
         """Of one graded run, with the judge's agreement."""
         pairing, metric, run_id = self._pairing, self.metric, self._runs[0].run_id
         places = list(filter(metric.is_known, range(len(pairing.b))))

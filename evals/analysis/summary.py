@@ -20,7 +20,7 @@ _USUAL_PRIMARIES = ("accuracy", "metascore", "score")
 _TOKEN_TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 
-class Ending(BaseModel, defer_build=True):
+class RunEnding(BaseModel, defer_build=True):
     """What a log's events cannot tell. Its last line holds this."""
 
     status: str = "incomplete"
@@ -68,7 +68,7 @@ def best_score(report: Report, tally: Tally) -> tuple[str, float | None]:
 
 
 def build_report(
-    spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: Ending
+    spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: RunEnding
 ) -> Report:
     """`spec` is the log's first line."""
     config = spec.get("run_config") or {}

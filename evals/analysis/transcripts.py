@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core import Chat, JsonObject, SampleKey, excerpt
+from evals.interop.log import OPENAI_EVALS
 from evals.prompt.base import as_text, content_text, is_chat_prompt
 from evals.store import masking
 from evals.store.events import Line, is_outcome, key_of

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NoReturn
 from evals.core import InputError
 
 if TYPE_CHECKING:
+    from evals.analysis.comparing.comparison_set import ComparisonSet
     from evals.analysis.comparing.criteria import Criteria
-    from evals.analysis.comparing.suite import Suite
     from evals.analysis.results import Results
 
 
@@ -124,8 +124,8 @@ def named_runs(options: argparse.Namespace) -> list[Results]:
     return runs
 
 
-def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
-    from evals.analysis.comparing.suite import Suite
+def named_suite(options: argparse.Namespace, runs: list[Results]) -> ComparisonSet:
+    from evals.analysis.comparing.comparison_set import ComparisonSet
     from evals.analysis.lookup import jobs_not_run
     from evals.analysis.results import with_baselines
 
@@ -142,7 +142,7 @@ def named_suite(options: argparse.Namespace, runs: list[Results]) -> Suite:
         chosen = replace(chosen, labels=read_labels(options.labels, Sheet(runs)))
     elif len(options.runs) == 1:
         runs = with_baselines(runs)
-    return Suite(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
+    return ComparisonSet(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
 
 
 def margin(text: str) -> tuple[str | None, tuple[float, bool]]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evals.analysis import wording
+from evals import wording
 from evals.cli import terminal
 from evals.cli.summary import how_to_finish, report_blocks
 from evals.core.spec import REPLIES_CLASS
@@ -88,8 +88,8 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
 
 def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the one that it raced, or else the first of its eval."""
+    from evals.analysis.comparing.comparison_set import ComparisonSet
     from evals.analysis.comparing.criteria import Criteria
-    from evals.analysis.comparing.suite import Suite
     from evals.analysis.formats.sentences import fallen_parts, verdict_word
     from evals.analysis.results import Results, with_baselines
 
@@ -97,15 +97,15 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     runs = [Results(result.folder, result.label) for result in complete if result.folder]
     runs = [run for run in runs if run.eval_class != REPLIES_CLASS]
     verdicts: dict[Path | None, str] = {}
-    for contender in Suite(with_baselines(runs), Criteria(), by_eval=True).contenders:
-        folder = contender.run.log.parent
-        if matchup := contender.matchup:
-            change = wording.number(matchup.wholes[0].change.difference.mean, signed=True)
-            verdicts[folder] = f"{matchup.verdict} ({change})"
-            if parts := fallen_parts([c for c in matchup.compared if c.fell]):
+    for candidate in ComparisonSet(with_baselines(runs), Criteria(), by_eval=True).candidates:
+        folder = candidate.run.log.parent
+        if pair := candidate.pair:
+            change = wording.number(pair.overall[0].change.difference.mean, signed=True)
+            verdicts[folder] = f"{pair.verdict} ({change})"
+            if parts := fallen_parts([c for c in pair.compared if c.fell]):
                 verdicts[folder] = f"worse on {parts} ({change} overall)"
-            if (whole := matchup.wholes[0]).fell:
+            if (whole := pair.overall[0]).fell:
                 verdicts[folder] = f"{verdict_word(whole)} ({change})"
-        elif contender.is_baseline or contender.obstacle:
-            verdicts[folder] = "baseline" if contender.is_baseline else "not comparable"
+        elif candidate.is_baseline or candidate.obstacle:
+            verdicts[folder] = "baseline" if candidate.is_baseline else "not comparable"
     return verdicts

@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.comparison import WORSE
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.gate import NO_WORSE, STRICT, Gate, left_alone
-from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening
+from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.formats import overview
 from evals.analysis.formats.data import as_data
 from evals.analysis.formats.flips import titled_flips
 from evals.analysis.formats.junit import junit
@@ -70,23 +70,23 @@ def main(argv: list[str]) -> int:
     if lone := lone_score(options, runs, gate):
         terminal.out_json(lone[0]) if options.json else terminal.show(lone[1])
         return 0
-    suite = compared(options, runs, gate)
+    comparisons = compared(options, runs, gate)
     if options.json:
-        data = as_data(suite, gate or Gate())
+        data = as_data(comparisons, gate or Gate())
         terminal.out_json(data[0] if len(data) == 1 else data)
-    elif suite.matchups and "-" not in (options.markdown, options.junit):
-        terminal.show(suite_blocks(suite, options.limit, "--limit N for more"))
-    if problem := obstacle(suite):
+    elif comparisons.run_pairs and "-" not in (options.markdown, options.junit):
+        terminal.show(suite_blocks(comparisons, options.limit, "--limit N for more"))
+    if problem := obstacle(comparisons):
         terminal.error(problem)
     if gate is None:
-        for contender in suite.alone:
-            terminal.warn(left_alone(contender))
+        for candidate in comparisons.alone:
+            terminal.warn(left_alone(candidate))
         return 0
-    objections = gate.objections(suite)
+    objections = gate.objections(comparisons)
     for objection in objections:
         terminal.note(f"Gate failed: {objection.reason}")
     if not objections:
-        terminal.note(f"Gate passed. {gate.assurance(suite) or ''}".rstrip())
+        terminal.note(f"Gate passed. {gate.assurance(comparisons) or ''}".rstrip())
     return objections[0].exit_code if objections else 0
 
 
@@ -106,27 +106,27 @@ def lone_score(
     return corrected_score(options.labels, runs)
 
 
-def compared(options: argparse.Namespace, runs: list[Results], gate: Gate | None) -> Suite:
-    """The suite, with its files for CI written."""
+def compared(options: argparse.Namespace, runs: list[Results], gate: Gate | None) -> ComparisonSet:
+    """The comparison set, with its files for CI written."""
     for name in options.markdown, options.junit:
         if name not in (None, "-"):
             target(name, runs)
-    suite = named_suite(options, runs)
-    problem = obstacle(suite)
-    if not problem or suite.unfinished:
+    comparisons = named_suite(options, runs)
+    problem = obstacle(comparisons)
+    if not problem or comparisons.unfinished:
         if options.markdown:
-            _deliver(markdown(suite, gate, max(options.limit, 0)), options.markdown)
+            _deliver(markdown(comparisons, gate, max(options.limit, 0)), options.markdown)
         if options.junit:
-            _deliver(junit(suite, gate or Gate()), options.junit)
-    if problem and not (gate and suite.unfinished):
+            _deliver(junit(comparisons, gate or Gate()), options.junit)
+    if problem and not (gate and comparisons.unfinished):
         raise InputError(problem)
-    return suite
+    return comparisons
 
 
-def obstacle(suite: Suite) -> str | None:
+def obstacle(comparisons: ComparisonSet) -> str | None:
     """A sweep may have runs that pair with nothing, but runs that were named one by one may not."""
-    first = next((each.obstacle for each in suite.contenders if each.obstacle), None)
-    if suite.matchups and (suite.by_eval or not first):
+    first = next((each.obstacle for each in comparisons.candidates if each.obstacle), None)
+    if comparisons.run_pairs and (comparisons.by_eval or not first):
         return None
     return first or "A comparison needs two runs of one eval."
 
@@ -138,38 +138,38 @@ def _deliver(text: str, name: str) -> None:
         write_text(Path(name), text)
 
 
-def suite_blocks(suite: Suite, limit: int, how_to_see_more: str) -> Iterator[Block]:
-    first_lines = list(opening.first_lines(suite))
-    yield from (opening.headline(suite), *first_lines)
-    if overview := opening.overview(suite):
-        yield from ("", Table(*overview))
-    for matchup in opening.worth_details(suite):
-        if overview:
-            yield f"\n{'-' * 40}\n\n{opening.title(suite, matchup)}"
+def suite_blocks(comparisons: ComparisonSet, limit: int, how_to_see_more: str) -> Iterator[Block]:
+    first_lines = list(overview.first_lines(comparisons))
+    yield from (overview.headline(comparisons), *first_lines)
+    if grid := overview.overview(comparisons):
+        yield from ("", Table(*grid))
+    for pair in overview.worth_details(comparisons):
+        if grid:
+            yield f"\n{'-' * 40}\n\n{overview.title(comparisons, pair)}"
         elif first_lines:
             yield ""
-        yield from opening.details(suite, matchup)
-        if groups := opening.group_table(matchup, max(limit, _MOST_GROUPS)):
+        yield from overview.details(comparisons, pair)
+        if groups := overview.group_table(pair, max(limit, _MOST_GROUPS)):
             yield from ("", Table(*groups))
-        yield from ("", _changes(matchup))
-        yield from _flips(matchup, max(limit, 0), how_to_see_more)
+        yield from ("", _changes(pair))
+        yield from _flips(pair, max(limit, 0), how_to_see_more)
 
 
-def _changes(matchup: Matchup) -> Table:
-    rows = [["run", *(side.run_id for side in matchup.sides)]]
-    if matchup.pairing.is_versus:
-        return Table(["", "A", "B"], [*rows, ["name", *(side.name for side in matchup.sides)]])
+def _changes(pair: RunPair) -> Table:
+    rows = [["run", *(side.run_id for side in pair.sides)]]
+    if pair.pairing.is_versus:
+        return Table(["", "A", "B"], [*rows, ["name", *(side.name for side in pair.sides)]])
     rows += [
         [key, wording.changed_value(a, b), wording.changed_value(b, a)]
-        for key, (a, b) in matchup.changes().items()
+        for key, (a, b) in pair.changes().items()
     ]
-    costs = [run.report["cost_usd"] for run in (matchup.a, matchup.b)]
+    costs = [run.report["cost_usd"] for run in (pair.a, pair.b)]
     rows += [["cost", *map(wording.dollars, costs)]] * any(costs)
     return Table(["", "A", "B"], rows, wrapping=3)
 
 
-def _flips(matchup: Matchup, limit: int, how_to_see_more: str) -> Iterator[str]:
-    for title, shown, total in titled_flips(matchup, limit):
+def _flips(pair: RunPair, limit: int, how_to_see_more: str) -> Iterator[str]:
+    for title, shown, total in titled_flips(pair, limit):
         if shown:
             more = f" ({how_to_see_more})" * (len(shown) < total)
             yield f"\n{title}: {len(shown)} of {total:,}{more}"

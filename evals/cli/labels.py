@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.criteria import Labels
 from evals.analysis.formats import labelled
 from evals.analysis.results import Results
@@ -76,7 +76,7 @@ def corrected_score(name: str, runs: Sequence[Results]) -> tuple[JsonObject, lis
     """Of one graded run, as JSON and as lines."""
     sheet = Sheet(runs)
     found, agreed = sheet.corrected_score(read_labels(name, sheet))
-    score, labels = found.powered, labelled.of_correction(found, agreed)
+    score, labels = found.ppi, labelled.of_correction(found, agreed)
     data = {"run_id": runs[0].run_id, "metric": sheet.metric.name, "mean": score.mean}
     return data | {"interval": score.interval, "labels": labels}, [
         f"{sheet.metric.name}, as people would grade it: {wording.number(score.mean)}, "

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.results import Results
 from evals.cli import terminal
 from evals.core import InputError, JsonObject, excerpt

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.summary import primary_metric
 from evals.cli import terminal
 from evals.core.spec import RunSpec

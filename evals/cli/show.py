@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
 from evals.analysis.transcripts import Transcript, transcripts

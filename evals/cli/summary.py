@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evals.analysis import wording
+from evals import wording
 from evals.cli.terminal import Block, Table
 from evals.core import Estimates, Report
 from evals.store.folder import SWEEPS

@@ -3,7 +3,7 @@
 import json
 import re
 
-from evals.analysis import wording
+from evals import wording
 from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.config.invocation import Invocation

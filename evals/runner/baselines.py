@@ -17,7 +17,7 @@ _MOST_IN_A_RACE = 40
 _WHICH_SAMPLES = ("samples_jsonl", "dataset", "cluster_by")
 
 
-class _Racer(NamedTuple):
+class _RacingJob(NamedTuple):
     """A job with `until`, and the run that it is a rerun or a rescore of."""
 
     job: Job
@@ -36,7 +36,7 @@ class _Racer(NamedTuple):
 
 def assign_baselines(plan: Plan, invocation: Invocation) -> None:
     racers = [
-        _Racer(job, job.spec, source, read_spec(source) if invocation.mode else None)
+        _RacingJob(job, job.spec, source, read_spec(source) if invocation.mode else None)
         for job in plan.jobs
         if job.spec and job.spec.until and (source := job.source or invocation.source)
     ]
@@ -50,16 +50,20 @@ def assign_baselines(plan: Plan, invocation: Invocation) -> None:
         racer.job.spec = racer.spec.with_provenance(race=race)
 
 
-def _baselines(racers: list[_Racer], invocation: Invocation) -> list[SavedRun | None]:
-    raced_each_other = any(racer.earlier and not racer.earlier.baseline for racer in racers)
+def _baselines(racers: list[_RacingJob], invocation: Invocation) -> list[SavedRun | None]:
+    raced_each_other = any(
+        racer.earlier and not racer.earlier.baseline for racer in racers
+    )
     tasks: dict[str, list[RunSpec]] = {}
 
-    def baseline(racer: _Racer) -> SavedRun | None:
+    def baseline(racer: _RacingJob) -> SavedRun | None:
         if racer.is_versus or invocation.mode == "rescore":
             return None
         if racer.before and ("until" in invocation.keys or not racer.earlier):
             return _saved(racer.source, racer.spec)
-        if not raced_each_other and (folder := baseline_folder(racer.earlier, racer.source)):
+        if not raced_each_other and (
+            folder := baseline_folder(racer.earlier, racer.source)
+        ):
             return _saved(folder, racer.spec)
         return _first_of(tasks.setdefault(_task(racer.spec), []), racer.spec)
 
@@ -72,10 +76,12 @@ def _baselines(racers: list[_Racer], invocation: Invocation) -> list[SavedRun | 
     return found
 
 
-def _family_before(racer: _Racer) -> int:
+def _family_before(racer: _RacingJob) -> int:
     if not (racer.before and racer.earlier):
         raise InputError("A rescore asks the model nothing, so it takes no until=settled.")
-    orders = {(s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)}
+    orders = {
+        (s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)
+    }
     if len(orders) > 1:
         raise InputError(
             "A rescore cannot change max_samples or cluster_by, because they chose the samples of "

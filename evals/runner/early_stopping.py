@@ -17,7 +17,7 @@ from evals.runner.unit import NOT_RUN, Unit
 _TO_THE_END = "To ask every sample, resume with until=null."
 
 
-def heats(units: Sequence[Unit]) -> list[list[int]]:
+def job_groups(units: Sequence[Unit]) -> list[list[int]]:
     """The places of the jobs that run together: each alone, or a baseline and its challengers."""
     found: dict[object, list[int]] = {}
     for place, unit in enumerate(units):
@@ -30,7 +30,7 @@ def heats(units: Sequence[Unit]) -> list[list[int]]:
 
 
 @dataclass(eq=False)
-class _Lane:
+class _RunningJob:
     """A job whose sample loop has begun."""
 
     unit: Unit
@@ -55,7 +55,7 @@ class _Lane:
         return self.loop.asked >= max(1, self.paid_for)
 
 
-class Heat:
+class EarlyStopping:
     """The jobs of one race.
 
     An eval calls its sample loop, and expects all results when that returns. So each job, once
@@ -65,7 +65,7 @@ class Heat:
     def __init__(self, units: Sequence[Unit], observer: Observer) -> None:
         self._units, self._observer = units, observer
         self._results: dict[int, JobResult] = {}
-        self._lanes: list[_Lane] = []
+        self._jobs: list[_RunningJob] = []
         self._started = 0
         #: What ended the race, if that was not Ctrl-C.
         self._fault: str | None = None
@@ -91,10 +91,10 @@ class Heat:
     def _start_the_rest(self) -> None:
         while self._started < len(self._units) and not self._was_interrupted:
             place, self._started = self._started, self._started + 1
-            unit, joined = self._units[place], len(self._lanes)
+            unit, joined = self._units[place], len(self._jobs)
             self._results[place] = unit(self._observer, functools.partial(self._join, unit))
             self._observer.ended(self._results[place])
-            if len(self._lanes) > joined or unit is self._leader:
+            if len(self._jobs) > joined or unit is self._leader:
                 return
         try:
             if not self._was_interrupted:
@@ -106,9 +106,9 @@ class Heat:
 
     def _halt_the_unsettled(self) -> None:
         """Ctrl-C or a fault leaves some, wherever in the jobs' nested calls it was caught."""
-        for lane in self._lanes:
-            if not lane.has_stopped:
-                lane.run.halt(self._fault or "Interrupted.", interrupted=not self._fault)
+        for job in self._jobs:
+            if not job.has_stopped:
+                job.run.halt(self._fault or "Interrupted.", interrupted=not self._fault)
 
     def _join(self, unit: Unit, run: RunState, loop: SampleLoop) -> None:
         assert unit.folder
@@ -116,54 +116,54 @@ class Heat:
         if not self._has_verdict:
             source = Results(Path(str(unit.spec.provenance.rescore_of)))
             paid_for = loop.ends[-1] - source.not_asked
-        self._lanes.append(_Lane(unit, unit.folder, run, loop, paid_for))
+        self._jobs.append(_RunningJob(unit, unit.folder, run, loop, paid_for))
         self._start_the_rest()
         self._halt_the_unsettled()
 
     def _drive(self) -> None:
-        leader = next((lane for lane in self._lanes if lane.unit is self._leader), None)
-        challengers = [lane for lane in self._lanes if lane is not leader]
+        leader = next((job for job in self._jobs if job.unit is self._leader), None)
+        challengers = [job for job in self._jobs if job is not leader]
         baseline = None if leader or not challengers else Results(challengers[0].folder).baseline()
-        while running := [lane for lane in challengers if lane.goes_on]:
+        while running := [job for job in challengers if job.goes_on]:
             if leader and leader.goes_on:
                 leader.loop.advance()
                 baseline = Results(leader.folder)
-            for lane in running:
+            for job in running:
                 if leader and leader.run.halted:
-                    lane.run.halt(f"Its baseline stopped. {leader.run.halted}")
+                    job.run.halt(f"Its baseline stopped. {leader.run.halted}")
                 else:
-                    self._step(lane, baseline, is_saved=leader is None)
+                    self._step(job, baseline, is_saved=leader is None)
         if leader:
             self._finish(leader, challengers)
 
-    def _step(self, lane: _Lane, baseline: Results | None, *, is_saved: bool) -> None:
+    def _step(self, job: _RunningJob, baseline: Results | None, *, is_saved: bool) -> None:
         not_asked = baseline.not_asked if baseline and is_saved else 0
-        if not_asked and lane.loop.ends[0] > lane.loop.ends[-1] - not_asked:
-            lane.run.halt("Its baseline has no more samples. Resume the sweep to continue both.")
+        if not_asked and job.loop.ends[0] > job.loop.ends[-1] - not_asked:
+            job.run.halt("Its baseline has no more samples. Resume the sweep to continue both.")
             return
-        lane.loop.advance()
-        if not (lane.goes_on and lane.may_stop):
-            lane.is_settled = not (lane.loop.ends or lane.run.halted)
+        job.loop.advance()
+        if not (job.goes_on and job.may_stop):
+            job.is_settled = not (job.loop.ends or job.run.halted)
             return
-        run = Results(lane.folder)
+        run = Results(job.folder)
         try:
-            matchup = verdict.standing(run, baseline)
+            pair = verdict.standing(run, baseline)
         except InputError as error:
             if any(run.tally.scored()):
-                lane.run.halt(f"{error} {_TO_THE_END}")
+                job.run.halt(f"{error} {_TO_THE_END}")
             return
-        if not (metric := matchup.wholes[0].metric).is_bounded:
-            lane.run.halt(f"until=settled needs the range of {metric.name}. {_TO_THE_END}")
+        if not (metric := pair.overall[0].metric).is_bounded:
+            job.run.halt(f"until=settled needs the range of {metric.name}. {_TO_THE_END}")
         # A few early errors can be more than the share that the whole run is going to have.
-        tally, tolerated = run.tally, lane.unit.spec.tolerate_errors
+        tally, tolerated = run.tally, job.unit.spec.tolerate_errors
         is_unlucky = 0 < tolerated < tally.errors.total() / len(tally.outcomes)
-        is_known = verdict.is_settled(matchup, lane.loop.parts)
-        lane.is_settled = is_known and not is_unlucky
+        is_known = verdict.is_settled(pair, job.loop.parts)
+        job.is_settled = is_known and not is_unlucky
 
-    def _finish(self, leader: _Lane, challengers: Sequence[_Lane]) -> None:
+    def _finish(self, leader: _RunningJob, challengers: Sequence[_RunningJob]) -> None:
         while leader.goes_on and leader.loop.asked < leader.paid_for:
             leader.loop.advance()
-        is_wanted = self._has_verdict and not any(lane.is_settled for lane in challengers)
+        is_wanted = self._has_verdict and not any(job.is_settled for job in challengers)
         if leader.goes_on and is_wanted:
             leader.run.halt("No job is left to compare with it.")
         leader.is_settled = not leader.run.halted

@@ -2,28 +2,28 @@
 
 from collections import Counter
 
-from evals.analysis.comparing.preference import is_erratic
-from evals.analysis.summary import Ending
-from evals.analysis.wording import UNREAD_WARNING, must_pass_failures, not_scored
+from evals.analysis.comparing.versus import is_erratic
+from evals.analysis.summary import RunEnding
 from evals.core import JsonObject, Report
 from evals.core.spec import VERSUS_CLASS, RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.store.tally import B_FAILED, CONTRADICTION, INVALID, PASSED
 from evals.version import __version__
+from evals.wording import UNREAD_WARNING, must_pass_failures, not_scored
 
 #: The share of unread replies that passes without a warning.
 _FEW = 0.03
 
 
-def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ending:
+def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> RunEnding:
     errors, done = run.log.tally.errors.total(), len(run.log.tally.outcomes)
     if run.options.part.stage != "shard":  # The merge counts over all shards.
         _warn_of_doubts(run, spec)
     nothing_scored = done > 0 and errors == done
     tolerable = errors <= spec.tolerate_errors * run.planned + 1e-9 and not nothing_scored
     complete = not run.halted and done >= run.planned and tolerable
-    return Ending(
+    return RunEnding(
         status="complete" if complete else "incomplete",
         planned=run.planned,
         stopped=run.halted,

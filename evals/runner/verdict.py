@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
-from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.suite import Suite
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.results import Results
 from evals.analysis.stats.within_rows import LEVEL
 from evals.analysis.summary import per_sample_metric
@@ -29,30 +29,30 @@ def _criteria(baseline: Results) -> Criteria:
     return Criteria((str(declared) if is_open else PRIMARY,))
 
 
-def standing(run: Results, baseline: Results | None) -> Matchup:
+def standing(run: Results, baseline: Results | None) -> RunPair:
     """Raises InputError if `evals compare` cannot compare them."""
-    return Matchup(baseline or run, run, _criteria(baseline or run))
+    return RunPair(baseline or run, run, _criteria(baseline or run))
 
 
-def is_settled(matchup: Matchup, sizes: Mapping[str, int]) -> bool:
+def is_settled(pair: RunPair, sizes: Mapping[str, int]) -> bool:
     """`sizes` says how many samples each group and each check has in all.
 
     As for a gate, B must not look better for failing on its hard samples, or in a corner.
     """
-    c = matchup.wholes[0]
+    c = pair.overall[0]
     if c.verdict in (WORSE, UNDECIDED):
         return c.verdict == WORSE
     if c.worst_case and c.verdict_on(c.worst_case) != c.verdict:
         return False
     # A check that has so far been the same as the total has no comparison of its own.
-    seen = {name: c for name, n in matchup.b.tally.score_counts.items() if n >= c.paired}
-    seen |= {p.metric.name if p.group is None else p.group: p for p in matchup.parts if p.paired}
+    seen = {name: c for name, n in pair.b.tally.score_counts.items() if n >= c.paired}
+    seen |= {p.metric.name if p.group is None else p.group: p for p in pair.parts if p.paired}
     if not all(
         name in seen and seen[name].could_show_a_collapse(size, len(sizes) + 1)
         for name, size in sizes.items()
     ):
         return False
-    return not any(_may_collapse(part) for part in matchup.parts if part.paired)
+    return not any(_may_collapse(part) for part in pair.parts if part.paired)
 
 
 def _may_collapse(c: Comparison) -> bool:
@@ -74,26 +74,26 @@ def own(state: RunState, spec: RunSpec, folder: Path | None) -> JsonObject | Non
         if not (baseline or run.is_versus):
             return None
         runs = [baseline, run] if baseline else [run]
-        suite = Suite(runs, _criteria(runs[0]), by_eval=False)
-        if not suite.matchups:
-            raise InputError(suite.contenders[-1].why_alone)
-        return _as_saved(suite.matchups[0])
+        comparisons = ComparisonSet(runs, _criteria(runs[0]), by_eval=False)
+        if not comparisons.run_pairs:
+            raise InputError(comparisons.candidates[-1].why_alone)
+        return _as_saved(comparisons.run_pairs[0])
     except InputError as error:
         if not state.halted:
             state.warn(f"There is no verdict. {error}")
         return None
 
 
-def _as_saved(matchup: Matchup) -> JsonObject:
-    c = matchup.wholes[0]
+def _as_saved(pair: RunPair) -> JsonObject:
+    c = pair.overall[0]
     difference, worst = c.change.difference, c.worst_case
     fallen = [
-        part.metric.name if part.group is None else f"{matchup.group_field}={part.group}"
-        for part in matchup.compared
+        part.metric.name if part.group is None else f"{pair.group_field}={part.group}"
+        for part in pair.compared
         if part.fell
     ]
     return {
-        "verdict": matchup.verdict,
+        "verdict": pair.verdict,
         "baseline": None if c.pairing.is_versus else c.pairing.runs[0].run_id,
         "metric": c.metric.name,
         "difference": difference.mean,

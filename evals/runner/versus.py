@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.analysis.comparing.pairing import Sample, pair
+from evals.analysis.comparing.pairing import ScoredSample, pair_samples
 from evals.analysis.comparing.replies import asked_of_both, first_repeats
 from evals.analysis.results import Results
 from evals.config import overrides as grammar
@@ -27,7 +27,7 @@ def with_pairs(invocation: Invocation) -> Invocation:
     if not any(key.partition(".")[0] == "judge" for key in invocation.keys):
         raise InputError("versus needs a judge: add judge=MODEL.")
     a, b = map(_finished, invocation.versus)
-    pairing = pair(a, b, by_grades=False)
+    pairing = pair_samples(a, b, by_grades=False)
     answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if x.errored < 1]
     if all(y.errored == 1 for _, y in answered):
         raise InputError(f"{a.run_id} and {b.run_id} have answered no sample in common.")
@@ -59,7 +59,9 @@ def _name(run: Results, a: Results, b: Results) -> str:
     return f"{run.name} ({run.run_id})" if a.name == b.name else run.name
 
 
-def _rows(a: Results, b: Results, pairs: list[tuple[Sample, Sample]]) -> Iterator[JsonObject]:
+def _rows(
+    a: Results, b: Results, pairs: list[tuple[ScoredSample, ScoredSample]]
+) -> Iterator[JsonObject]:
     ours = first_repeats(a, [x for x, _ in pairs], lambda outcome: not outcome.error)
     replied = [y for _, y in pairs if y.errored < 1]
     theirs = iter(first_repeats(b, replied, lambda outcome: not outcome.error))

@@ -6,18 +6,18 @@ from os import PathLike, fspath
 from typing import Any, Literal
 
 from evals.analysis.comparing.comparison import UNDECIDED
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 from evals.analysis.formats.data import as_data, of_suite
 from evals.analysis.formats.fallen import fallen_groups
 from evals.analysis.lookup import open_runs, reading_notes
-from evals.analysis.wording import counted
 from evals.cli import compare as command
 from evals.cli.terminal import Block
 from evals.core import InputError
 from evals.scripting.running import RunResult
 from evals.scripting.shown import Shown, as_text, without_our_frames
 from evals.util import jsonio
+from evals.wording import counted
 
 _Path = str | PathLike[str]
 _Runs = RunResult | _Path | Sequence[RunResult | _Path]
@@ -113,33 +113,37 @@ def compare(
         no_verdict = "One graded run has a score but no verdict."
         return ComparisonResult(jsonio.plain(lone[0]), blocks=lone[1], objection=no_verdict)
     chosen_gate = Gate(options.gate)
-    suite = command.compared(options, runs, chosen_gate)
-    if problem := command.obstacle(suite):
+    comparisons = command.compared(options, runs, chosen_gate)
+    if problem := command.obstacle(comparisons):
         raise InputError(problem)
-    parts = as_data(suite, chosen_gate)
-    data = parts[0] if len(parts) == 1 else of_suite(suite, chosen_gate) | {"comparisons": parts}
+    parts = as_data(comparisons, chosen_gate)
+    data = (
+        parts[0] if len(parts) == 1 else of_suite(comparisons, chosen_gate) | {"comparisons": parts}
+    )
     return ComparisonResult(
         jsonio.plain(data),
-        blocks=list(command.suite_blocks(suite, limit, "limit=N for more")),
-        objection="\n".join(each.reason for each in chosen_gate.objections(suite)),
-        cautions=list(dict.fromkeys(_cautions(suite, chosen_gate))),
+        blocks=list(command.suite_blocks(comparisons, limit, "limit=N for more")),
+        objection="\n".join(each.reason for each in chosen_gate.objections(comparisons)),
+        cautions=list(dict.fromkeys(_cautions(comparisons, chosen_gate))),
     )
 
 
-def _cautions(suite: Suite, gate: Gate) -> Iterator[str]:
+def _cautions(comparisons: ComparisonSet, gate: Gate) -> Iterator[str]:
     """What a gate that passes should still say."""
-    compared = [matchup.with_flips for matchup in suite.matchups]
-    yield from filter(None, [gate.assurance(suite)])
+    compared = [pair.with_flips for pair in comparisons.run_pairs]
+    yield from filter(None, [gate.assurance(comparisons)])
     broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
-    if suite.verdict == UNDECIDED and broken > fixed:
+    if comparisons.verdict == UNDECIDED and broken > fixed:
         yield (
             f"{counted(broken, 'row')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} "
             "fixed, which could be chance. Mark a row must_pass to have it fail the gate alone."
         )
-    for matchup in suite.matchups:
-        yield from (f"{fall.lead} {fall.figures}" for fall in fallen_groups(matchup))
+    for pair in comparisons.run_pairs:
+        yield from (f"{fall.lead} {fall.figures}" for fall in fallen_groups(pair))
     # Those of other tools' logs were given when they were read.
-    yield from (note for run in suite.runs if not run.foreign for note in run.report["warnings"])
+    yield from (
+        note for run in comparisons.runs if not run.foreign for note in run.report["warnings"]
+    )
 
 
 def _words(value: object) -> list[object]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from evals.analysis import export
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 from evals.analysis.results import Results, with_baselines
 from evals.cli.show import wrong_lines
 from evals.cli.summary import how_to_finish, report_blocks
@@ -66,8 +66,10 @@ class RunResult(Shown):
         if job.has_floor:
             return job.problem if job.exit_code == GATE_FAILED else None
         if self.folder and (run := Results(self.folder)) and (run.is_versus or run.baseline()):
-            suite = Suite(with_baselines([run]), Criteria(), by_eval=False)
-            return " ".join(f"Gate failed: {o.reason}" for o in Gate().objections(suite)) or None
+            comparisons = ComparisonSet(with_baselines([run]), Criteria(), by_eval=False)
+            return (
+                " ".join(f"Gate failed: {o.reason}" for o in Gate().objections(comparisons)) or None
+            )
         return short_of_perfect(job.report)
 
     def _blocks(self, limit: int = _ROWS_PRINTED) -> Iterator[Block]:

@@ -1,1 +1,1 @@
-"""From runs to verdicts: pairs, comparisons, matchups, a suite, and its gate."""
+"""From runs to verdicts: pairs, comparisons, run pairs, a comparison set, and its gate."""

@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from evals.analysis.comparing import preference
+from evals.analysis.comparing import versus
 from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
-from evals.analysis.comparing.worst_case import Row, at_worst
+from evals.analysis.comparing.worst_case import RowScores, at_worst
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
 from evals.analysis.stats.within_rows import LEVEL, LossTest, Tries, rows_to_show_a_collapse
@@ -31,7 +31,7 @@ class Change:
         method: Method,
         metric: Metric,
         rows: Iterable[tuple[int, float, float]],
-        repeats: Callable[[], Iterable[Row]] = tuple,
+        repeats: Callable[[], Iterable[RowScores]] = tuple,
     ) -> None:
         """Each row has a pair's place, A's value and B's. There must be one at least.
 
@@ -44,9 +44,9 @@ class Change:
             self.before.append(x)
             self.after.append(y)
         self.difference = method.test(self.places, self.before, self.after, metric.bounds)
-        #: A suite corrects it for the other tests.
+        #: A comparison set corrects it for the other tests.
         self.p_value = min(1.0, method.family * self.difference.p_value)
-        #: That of a loss on these very rows. A suite sets it, since it depends on the other tests.
+        #: That of a loss on these very rows. It depends on the other tests, so a set fills it in.
         self.p_within_rows = 1.0
 
     @property
@@ -127,9 +127,11 @@ class Comparison:
     def _change_over(self, places: Sequence[int]) -> Change:
         metric, a, b = self.metric, self.pairing.a, self.pairing.b
 
-        def repeats() -> Iterable[Row]:
+        def repeats() -> Iterable[RowScores]:
             known = filter(metric.is_known, places if self._has_draws else ())
-            return (Row(n, a[n].scores(metric.source), b[n].scores(metric.source)) for n in known)
+            return (
+                RowScores(n, a[n].scores(metric.source), b[n].scores(metric.source)) for n in known
+            )
 
         means = ((n, metric.a[n], metric.b[n]) for n in places if metric.is_known(n))
         return Change(self.method, metric, means, repeats)
@@ -189,7 +191,7 @@ class Comparison:
         return (
             pairing.is_versus
             and self.method.trusts_judge
-            and preference.is_erratic(pairing.runs[1].tally)
+            and versus.is_erratic(pairing.runs[1].tally)
         )
 
     @cached_property
@@ -229,7 +231,7 @@ class Comparison:
         explained = [each.errored or each.invalid(metric.source) for each in lacking]
         if metric.name.startswith(CHECK_PREFIX) and len(lacking) == 2 and not all(explained):
             return None
-        if any(each.errored or preference.b_failed(each) for each in lacking):
+        if any(each.errored or versus.b_failed(each) for each in lacking):
             return "errored"
         if metric.is_usage:
             is_cached = any(Usage.unpacked(each.first.usage).cached for each in lacking)
@@ -259,7 +261,7 @@ class Comparison:
                 seen += 1
             elif math.isnan(metric.a[place]):  # The metric may be none of this row's.
                 is_lost = sample.errored or sample.invalid(metric.source)
-                unseen += bool(is_lost or preference.b_failed(sample))
+                unseen += bool(is_lost or versus.b_failed(sample))
             else:
                 unseen += self._why_left_out(place) != "cached"
         return unseen / (seen + unseen)
@@ -269,7 +271,7 @@ class Comparison:
         """With what is missing counted against B, if anything does count."""
         metric, padded = self.metric, self.pairing.padded
         if self.pairing.is_versus:
-            shares = preference.at_worst(metric, padded.b, self.places)
+            shares = versus.at_worst(metric, padded.b, self.places)
             return Change(self.method, metric, shares) if shares else None
         is_whole = not self.own_places and not any(
             padded.b[n].errored or padded.b[n].invalid(metric.source) or not metric.is_known(n)

@@ -11,7 +11,7 @@ from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.stats.intervals import Estimate, estimate
 from evals.analysis.stats.paired import Difference
-from evals.analysis.stats.powered import POWERED, Powered, powered_mean
+from evals.analysis.stats.ppi import PPI, PpiEstimate, ppi_mean
 from evals.core import InputError, Interval
 from evals.store.tally import CONTRADICTION
 
@@ -20,10 +20,10 @@ FEWEST_TO_TRUST = 30
 
 
 @dataclass
-class Correction:
+class CorrectedMean:
     """The corrected figure, beside the two that it is made from."""
 
-    powered: Powered
+    ppi: PpiEstimate
     judge: Estimate
     people: Estimate | None
     #: How many samples could be labelled.
@@ -34,13 +34,13 @@ class Correction:
 
         None if there are not so many samples.
         """
-        powered = self.powered
-        needed = powered.labels_to_detect(max(abs(powered.mean), margin)) or math.inf
-        if powered.labels < FEWEST_TO_TRUST and needed > self.open_to_labels:
+        ppi = self.ppi
+        needed = ppi.labels_to_detect(max(abs(ppi.mean), margin)) or math.inf
+        if ppi.labels < FEWEST_TO_TRUST and needed > self.open_to_labels:
             needed = min(FEWEST_TO_TRUST, self.open_to_labels)
-        if needed > self.open_to_labels or powered.labels >= self.open_to_labels:
+        if needed > self.open_to_labels or ppi.labels >= self.open_to_labels:
             return None
-        return int(min(self.open_to_labels, max(needed, powered.labels + 10))) - powered.labels
+        return int(min(self.open_to_labels, max(needed, ppi.labels + 10))) - ppi.labels
 
 
 def correction(
@@ -49,11 +49,11 @@ def correction(
     clusters: Sequence[Hashable] | None,
     bounds: Interval,
     certain: Collection[int] = (),
-) -> Correction:
-    """The arguments are those of `powered_mean`."""
+) -> CorrectedMean:
+    """The arguments are those of `ppi_mean`."""
     theirs = [clusters[place] for place in labels] if clusters else None
-    return Correction(
-        powered_mean(judged, labels, clusters, bounds, certain),
+    return CorrectedMean(
+        ppi_mean(judged, labels, clusters, bounds, certain),
         estimate(judged, clusters, bounds),
         estimate(list(labels.values()), theirs, bounds) if labels else None,
         len(judged) - len(certain),
@@ -94,7 +94,7 @@ class Corrected(Method):
 
     def correct(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
-    ) -> Correction:
+    ) -> CorrectedMean:
         span = bounds[1] - bounds[0]
         changes = [after - before for before, after in zip(a, b, strict=True)]
         certain = {n for n, place in enumerate(places) if self._is_certain(place)}
@@ -112,6 +112,6 @@ class Corrected(Method):
     def test(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
     ) -> Difference:
-        found = self.correct(places, a, b, bounds).powered
+        found = self.correct(places, a, b, bounds).ppi
         variance = len(places) * (found.floor + found.reducible)
-        return Difference(found.mean, found.interval, found.p_value, POWERED, variance, len(places))
+        return Difference(found.mean, found.interval, found.p_value, PPI, variance, len(places))

@@ -1,23 +1,23 @@
-"""Whether a suite should fail a build."""
+"""Whether a comparison set should fail a build."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Change, Comparison
+from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
 from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, Corrected
-from evals.analysis.comparing.lineup import Contender
-from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.lineup import Candidate
 from evals.analysis.comparing.metrics import Metric
-from evals.analysis.comparing.suite import Contest, Finding, Suite
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.formats import sentences
 from evals.analysis.stats.intervals import Z, allowing_for_unseen
 from evals.analysis.stats.paired import MCNEMAR, samples_to_detect
-from evals.analysis.stats.powered import POWERED
+from evals.analysis.stats.ppi import PPI
 from evals.analysis.stats.sequential import BETTING
-from evals.analysis.wording import Quote
+from evals.wording import Quote
 
 INCOMPLETE, FAILED = 1, 3
 STRICT, NO_WORSE = "strict", "no-worse"
@@ -29,8 +29,8 @@ class Objection(NamedTuple):
 
     exit_code: int
     reason: str
-    #: None if it is about the suite as a whole.
-    matchup: Matchup | None = None
+    #: None if it is about the comparison set as a whole.
+    pair: RunPair | None = None
     #: About how many pairs would let `no-worse` pass.
     samples_needed: int | None = None
 
@@ -41,65 +41,73 @@ class Gate:
 
     kind: str = WORSE
 
-    def objections(self, suite: Suite, quote: Quote = str) -> list[Objection]:
-        """The first has the exit code. An incomplete suite's statistics are not judged."""
+    def objections(self, comparisons: ComparisonSet, quote: Quote = str) -> list[Objection]:
+        """The first has the exit code. An incomplete comparison set's statistics are not judged."""
         found = []
-        if unfinished := ", ".join(map(quote, suite.unfinished)):
-            is_ours = any(not r.tool and (suite.not_run or not r.is_complete) for r in suite.runs)
+        if unfinished := ", ".join(map(quote, comparisons.unfinished)):
+            is_ours = any(
+                not r.tool and (comparisons.not_run or not r.is_complete) for r in comparisons.runs
+            )
             cure = " Finish it with resume=." if is_ours else ""
             found.append(Objection(INCOMPLETE, f"{unfinished} is incomplete.{cure}"))
-        for contest in suite.contests:
-            for matchup in contest.matchups:
-                if failed := matchup.must_pass_failures:
-                    where = sentences.place(suite, Finding(contest, matchup), quote)
+        for systems in comparisons.system_pairs:
+            for pair in systems.run_pairs:
+                if failed := pair.must_pass_failures:
+                    where = sentences.place(comparisons, Location(systems, pair), quote)
                     reason = _at(where, wording.must_pass_failures(failed, quote))
-                    found.append(Objection(FAILED, reason, matchup))
+                    found.append(Objection(FAILED, reason, pair))
             if not unfinished:
-                found += self._to_the_scores(suite, contest, quote)
+                found += self._to_the_scores(comparisons, systems, quote)
         if not unfinished:
-            found += [Objection(FAILED, left_alone(each, quote)) for each in suite.alone]
+            found += [Objection(FAILED, left_alone(each, quote)) for each in comparisons.alone]
         return found
 
-    def assurance(self, suite: Suite, quote: Quote = str) -> str | None:
+    def assurance(self, comparisons: ComparisonSet, quote: Quote = str) -> str | None:
         """For a gate that passes though a total is undecided: the loss that it may have missed."""
         undecided = [
-            (losses(c.metric, change)[1], c.metric, Finding(contest, matchup))
-            for contest in suite.contests
-            for matchup in contest.matchups
-            for c in matchup.wholes
+            (losses(c.metric, change)[1], c.metric, Location(systems, pair))
+            for systems in comparisons.system_pairs
+            for pair in systems.run_pairs
+            for c in pair.overall
             for change in filter(None, (c.change, c.worst_case))
             if c.verdict_on(change) == UNDECIDED
         ]
         if not any(loss > 0 for loss, _, _ in undecided):
             return None
-        loss, metric, finding = max(undecided, key=lambda each: each[0] / (each[1].span or 1))
-        where = sentences.place(suite, finding, quote)
+        loss, metric, place = max(undecided, key=lambda each: each[0] / (each[1].span or 1))
+        where = sentences.place(comparisons, place, quote)
         return (
             f"The samples leave room for doubt, so it could have missed a loss of up to "
             f"{sentences.value(metric, loss)} in {quote(metric.name)}"
             + (f" ({where})." if where else ".")
         )
 
-    def _to_the_scores(self, suite: Suite, contest: Contest, quote: Quote) -> Iterator[Objection]:
+    def _to_the_scores(
+        self, comparisons: ComparisonSet, systems: SystemPair, quote: Quote
+    ) -> Iterator[Objection]:
         # Where each eval is within its margin, so is their mean.
-        if contest.overall and contest.overall.verdict == WORSE and self.kind != NO_WORSE:
-            where = sentences.place(suite, Finding(contest), quote)
+        if (
+            systems.mean_of_evals
+            and systems.mean_of_evals.verdict == WORSE
+            and self.kind != NO_WORSE
+        ):
+            where = sentences.place(comparisons, Location(systems), quote)
             yield Objection(FAILED, _at(where, "the verdict is worse."))
-        for matchup in contest.matchups:
-            for c in matchup.wholes + matchup.parts:
-                if problem := self._problem(c, quote) or self._unrefuted(suite, matchup, quote):
-                    where = sentences.place(suite, Finding(contest, matchup, c), quote)
-                    yield Objection(FAILED, _at(where, problem[0]), matchup, problem[1])
-            where = sentences.place(suite, Finding(contest, matchup), quote)
-            if matchup.has_two_judges:
+        for pair in systems.run_pairs:
+            for c in pair.overall + pair.parts:
+                if problem := self._problem(c, quote) or self._unrefuted(comparisons, pair, quote):
+                    where = sentences.place(comparisons, Location(systems, pair, c), quote)
+                    yield Objection(FAILED, _at(where, problem[0]), pair, problem[1])
+            where = sentences.place(comparisons, Location(systems, pair), quote)
+            if pair.has_two_judges:
                 reason = "A and B had different judges. Give both one, with rescore= and judge=."
-                yield Objection(FAILED, _at(where, reason), matchup)
-            if short := matchup.groups_cut_short:
+                yield Objection(FAILED, _at(where, reason), pair)
+            if short := pair.groups_cut_short:
                 reason = (
-                    f"B stopped before {quote(f'{matchup.group_field}={short[0]}')} had enough "
+                    f"B stopped before {quote(f'{pair.group_field}={short[0]}')} had enough "
                     "rows to show a loss. Resume it with until=null."
                 )
-                yield Objection(FAILED, _at(where, reason), matchup)
+                yield Objection(FAILED, _at(where, reason), pair)
 
     def _problem(self, c: Comparison, quote: Quote) -> tuple[str, int | None] | None:
         needs_proof = self.kind != WORSE and not c.is_part
@@ -128,22 +136,22 @@ class Gate:
     def _is_a_loss(self, c: Comparison, change: Change) -> bool:
         return c.fell_in(change) and (self.kind != NO_WORSE or may_lose(c.metric, change))
 
-    def _unrefuted(self, suite: Suite, matchup: Matchup, quote: Quote) -> tuple[str, None] | None:
+    def _unrefuted(
+        self, comparisons: ComparisonSet, pair: RunPair, quote: Quote
+    ) -> tuple[str, None] | None:
         """A loss that the judge finds stands until enough labels show that the judge is wrong."""
-        if not isinstance(method := matchup.method, Corrected):
+        if not isinstance(method := pair.method, Corrected):
             return None
-        judged = suite.by_the_judge.matchups[suite.matchups.index(matchup)]
+        judged = comparisons.by_the_judge.run_pairs[comparisons.run_pairs.index(pair)]
         fallen = [c for c in judged.compared if self._is_a_loss(c, c.change)]
         if not fallen:
             return None
-        metric, change = matchup.wholes[0].metric, matchup.wholes[0].change
+        metric, change = pair.overall[0].metric, pair.overall[0].change
         found = method.correct(change.places, change.before, change.after, metric.bounds)
         lead = "the judge finds B worse"
         if fallen[0].is_part:
             lead += f" on {quote(fallen[0].group or fallen[0].metric.name)}"
-        if (labels := found.powered.labels) < (
-            needed := min(FEWEST_TO_TRUST, found.open_to_labels)
-        ):
+        if (labels := found.ppi.labels) < (needed := min(FEWEST_TO_TRUST, found.open_to_labels)):
             return f"{lead}. To overrule it takes {needed} labels, and there are {labels}.", None
         if losses(metric, change)[1] >= -metric.sign * found.judge.mean:
             return f"{lead}, and the labels do not show that it is wrong.", None
@@ -163,8 +171,8 @@ def _at(where: str, reason: str) -> str:
     return f"{where}: {reason}" if where else reason
 
 
-def left_alone(contender: Contender, quote: Quote = str) -> str:
-    run_id, reason = quote(contender.run.run_id), quote(contender.why_alone)
+def left_alone(candidate: Candidate, quote: Quote = str) -> str:
+    run_id, reason = quote(candidate.run.run_id), quote(candidate.why_alone)
     return f"{run_id} has no run to be compared with. {reason}"
 
 
@@ -172,7 +180,7 @@ def losses(metric: Metric, change: Change) -> tuple[float, float]:
     """The smallest and the largest loss that the samples leave possible."""
     difference = change.difference
     ends = [*difference.interval]
-    if metric.is_bounded and not difference.test.startswith((MCNEMAR, BETTING, POWERED)):
+    if metric.is_bounded and not difference.test.startswith((MCNEMAR, BETTING, PPI)):
         # Many small differences give a short t interval, which hides rare large ones.
         ends += allowing_for_unseen(difference.mean, difference.units, (-metric.span, metric.span))
     losses = [-metric.sign * end for end in ends]

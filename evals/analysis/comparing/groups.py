@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evals.analysis.comparing.pairing import Pairing, Sample
+from evals.analysis.comparing.pairing import Pairing, ScoredSample
 from evals.analysis.results import Results
 from evals.core import SampleKey
 from evals.store.events import is_outcome, key_of
@@ -27,7 +27,7 @@ def groups_by(field: str, pairing: Pairing) -> dict[str, list[int]]:
     return {}
 
 
-def _values(field: str, run: Results, samples: list[Sample]) -> list[str | None]:
+def _values(field: str, run: Results, samples: list[ScoredSample]) -> list[str | None]:
     if str(run.eval_arg("group_by") or "").casefold() == field.casefold():
         return [sample.first.facts.get("group") for sample in samples]
     found: dict[SampleKey, str] = {}

@@ -4,39 +4,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evals.analysis.comparing.criteria import Criteria
-from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.results import Results
 from evals.core import InputError
 from evals.store.folder import job_words
 
 
 @dataclass
-class Contender:
+class Candidate:
     """One of several runs, and how it stands against its baseline."""
 
     run: Results
     #: With the run as B.
-    matchup: Matchup | None = None
+    pair: RunPair | None = None
     #: Why it could not be compared with the first run of its eval.
     obstacle: str | None = None
     is_baseline: bool = False
 
     @property
     def is_alone(self) -> bool:
-        return not (self.matchup or self.is_baseline)
+        return not (self.pair or self.is_baseline)
 
     @property
     def why_alone(self) -> str:
         return self.obstacle or f"No other run of {self.run.report['eval']} pairs with it."
 
 
-def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> list[list[Contender]]:
+def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> list[list[Candidate]]:
     """The runs of each task, which are those that can be compared with its first.
 
     With `by_eval`, only runs of one eval share a task. A run that fits none, as in a sweep over
     data files, starts another.
     """
-    of_eval: dict[object, list[list[Contender]]] = {}
+    of_eval: dict[object, list[list[Candidate]]] = {}
     for run in runs:
         if run.is_versus:
             of_eval[run] = [[_against_itself(run, criteria)]]
@@ -47,29 +47,29 @@ def line_up(runs: Sequence[Results], criteria: Criteria, *, by_eval: bool) -> li
             counterpart = next((each for each in task if _is_counterpart(each.run, run)), None)
             baseline = counterpart or task[0]
             try:
-                task.append(Contender(run, Matchup(baseline.run, run, criteria)))
+                task.append(Candidate(run, RunPair(baseline.run, run, criteria)))
             except InputError as error:
                 obstacle = obstacle or str(error)
                 continue
             if counterpart:
                 # Two sweeps are compared with each other, not within themselves.
-                counterpart.matchup = None
+                counterpart.pair = None
             break
         else:
-            tasks.append([Contender(run, obstacle=obstacle)])
+            tasks.append([Candidate(run, obstacle=obstacle)])
     found = [task for tasks in of_eval.values() for task in tasks]
     for task in found:
-        baselines = {each.matchup.a for each in task if each.matchup}
-        for contender in task:
-            contender.is_baseline = contender.run in baselines
+        baselines = {each.pair.a for each in task if each.pair}
+        for candidate in task:
+            candidate.is_baseline = candidate.run in baselines
     return found
 
 
-def _against_itself(run: Results, criteria: Criteria) -> Contender:
+def _against_itself(run: Results, criteria: Criteria) -> Candidate:
     try:
-        return Contender(run, Matchup(run, run, criteria))
+        return Candidate(run, RunPair(run, run, criteria))
     except InputError as error:
-        return Contender(run, obstacle=str(error))
+        return Candidate(run, obstacle=str(error))
 
 
 def _is_counterpart(earlier: Results, later: Results) -> bool:

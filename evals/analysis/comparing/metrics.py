@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria, Margin
-from evals.analysis.comparing.pairing import Pairing, Sample, goes_by_question
+from evals.analysis.comparing.pairing import Pairing, ScoredSample, goes_by_question
 from evals.analysis.results import Results
 from evals.analysis.stats.intervals import pass_at
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
@@ -119,7 +119,9 @@ def _mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
-def score_values(samples: Iterable[Sample], name: str, tries: int | None = None) -> Sequence[float]:
+def score_values(
+    samples: Iterable[ScoredSample], name: str, tries: int | None = None
+) -> Sequence[float]:
     return array("d", (_of_repeats(sample.scores(name), tries) for sample in samples))
 
 
@@ -137,10 +139,10 @@ def _of_repeats(scores: Sequence[float], tries: int | None) -> float:
     return pass_at(tries, len(scores), round(sum(scores))) if len(scores) >= tries else math.nan
 
 
-def usage_values(samples: Iterable[Sample], name: str) -> Sequence[float]:
+def usage_values(samples: Iterable[ScoredSample], name: str) -> Sequence[float]:
     """A reply from the cache took no time and no money, which says nothing of the system."""
 
-    def mean(sample: Sample) -> float:
+    def mean(sample: ScoredSample) -> float:
         used = (Usage.unpacked(each.usage) for each in sample.repeats if not each.error)
         values = (getattr(each, name) for each in used if name == "tokens" or not each.cached)
         return _mean([value for value in values if not math.isnan(value)])

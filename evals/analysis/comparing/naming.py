@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from evals.analysis.comparing.matchup import changed_settings
+from evals.analysis.comparing.run_pair import changed_settings
 from evals.analysis.results import Results
 from evals.core import excerpt
 from evals.store.folder import job_words, key_in

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from evals.analysis.foreign.log import INSPECT, LM_EVAL, OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core import InputError, SampleKey
+from evals.interop.log import INSPECT, LM_EVAL, OPENAI_EVALS
 from evals.store.tally import CHECKS_HASH, Outcome, by_sample
 
 Key = Callable[[Outcome], Hashable]
@@ -16,7 +16,7 @@ _ABSENT = "absent"
 
 
 @dataclass(slots=True)
-class Sample:
+class ScoredSample:
     """The repeats of one row in one run."""
 
     first: Outcome
@@ -62,12 +62,12 @@ class Pairing:
 
     runs: tuple[Results, Results]
     #: a[i] and b[i] are one sample, and i is its place.
-    a: list[Sample] = field(default_factory=list)
-    b: list[Sample] = field(default_factory=list)
+    a: list[ScoredSample] = field(default_factory=list)
+    b: list[ScoredSample] = field(default_factory=list)
     removed: int = 0
     #: B's samples that are in no pair.
-    added: list[Sample] = field(default_factory=list)
-    edited: list[Sample] = field(default_factory=list)
+    added: list[ScoredSample] = field(default_factory=list)
+    edited: list[ScoredSample] = field(default_factory=list)
 
     @cached_property
     def padded(self) -> "Pairing":
@@ -117,13 +117,15 @@ class Pairing:
         return units
 
 
-def _absent(sample: Sample) -> Sample:
+def _absent(sample: ScoredSample) -> ScoredSample:
     facts = {name: value for name, value in sample.first.facts.items() if name == "cluster"}
-    return Sample(replace(sample.first, scores={}, facts=facts | {_ABSENT: True}, usage=None), ())
+    return ScoredSample(
+        replace(sample.first, scores={}, facts=facts | {_ABSENT: True}, usage=None), ()
+    )
 
 
-def samples_of(run: Results) -> list[Sample]:
-    return [Sample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
+def samples_of(run: Results) -> list[ScoredSample]:
+    return [ScoredSample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
 
 
 def goes_by_question(a: Results, b: Results) -> bool:
@@ -147,12 +149,14 @@ def _refuse_unlike(a: Results, b: Results) -> None:
         )
 
 
-def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
+def pair_samples(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
     """Unless `by_grades`, only the replies matter, and not the checks that every row got."""
     _refuse_unlike(a, b)
     left, right, pairing = samples_of(a), samples_of(b), Pairing((a, b))
 
-    def match(key: Key, same: Callable[[list[Sample], list[Sample]], bool | None]) -> None:
+    def match(
+        key: Key, same: Callable[[list[ScoredSample], list[ScoredSample]], bool | None]
+    ) -> None:
         """Pair by occurrence those that share a key. If not `same`, they were edited; if None,
         it cannot be told."""
         nonlocal left, right
@@ -167,16 +171,16 @@ def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
                         pairing.edited.append(y)
         left, right = ([s for s in side if not s.is_matched] for side in (left, right))
 
-    def is_regraded(x: Sample, y: Sample) -> bool:
+    def is_regraded(x: ScoredSample, y: ScoredSample) -> bool:
         """Where only one log says what the functions of its checks were, they may differ."""
         return has_other_checks or x.first.facts.get(CHECKS_HASH) != y.first.facts.get(CHECKS_HASH)
 
-    def are_repeats(ours: list[Sample], theirs: list[Sample]) -> bool | None:
+    def are_repeats(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""
         alike = all(len({s.first.row_hash for s in side}) == 1 for side in (ours, theirs))
         return True if alike or (holds_replies and len(ours) == len(theirs)) else None
 
-    def always(ours: list[Sample], theirs: list[Sample]) -> bool:
+    def always(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool:
         return True
 
     holds_replies = _holds_replies(a) or _holds_replies(b)
@@ -209,7 +213,7 @@ def _id_of(outcome: Outcome) -> Hashable:
     return outcome.row_id or str(outcome.key.row)
 
 
-def _keys_by_question(left: list[Sample], right: list[Sample]) -> Iterator[Key]:
+def _keys_by_question(left: list[ScoredSample], right: list[ScoredSample]) -> Iterator[Key]:
     """The whole input and then its last message; each with the id, and alone if it is unique."""
 
     def keys(question: Key) -> tuple[Key, Key]:
@@ -225,8 +229,8 @@ def _keys_by_question(left: list[Sample], right: list[Sample]) -> Iterator[Key]:
 
 
 def _shared_groups(
-    left: list[Sample], right: list[Sample], key: Key
-) -> Iterator[tuple[list[Sample], list[Sample]]]:
+    left: list[ScoredSample], right: list[ScoredSample], key: Key
+) -> Iterator[tuple[list[ScoredSample], list[ScoredSample]]]:
     """For each key that both sides have, the samples of each that have it."""
     (ours, our_later), (theirs, their_later) = _grouped(left, key), _grouped(right, key)
     for name, first in ours.items():
@@ -235,11 +239,11 @@ def _shared_groups(
 
 
 def _grouped(
-    samples: list[Sample], key: Key
-) -> tuple[dict[Hashable, Sample], dict[Hashable, list[Sample]]]:
+    samples: list[ScoredSample], key: Key
+) -> tuple[dict[Hashable, ScoredSample], dict[Hashable, list[ScoredSample]]]:
     """Each key's first sample, and its later ones: a list for every key takes too much memory."""
-    first: dict[Hashable, Sample] = {}
-    later: dict[Hashable, list[Sample]] = {}
+    first: dict[Hashable, ScoredSample] = {}
+    later: dict[Hashable, list[ScoredSample]] = {}
     for sample in samples:
         if (name := key(sample.first)) is not None:
             name = (loop, name) if (loop := sample.first.loop) else name
@@ -248,7 +252,9 @@ def _grouped(
     return first, later
 
 
-def _by_occurrence(ours: list[Sample], theirs: list[Sample]) -> Iterator[tuple[Sample, Sample]]:
+def _by_occurrence(
+    ours: list[ScoredSample], theirs: list[ScoredSample]
+) -> Iterator[tuple[ScoredSample, ScoredSample]]:
     """In order. Where a side has fewer, as under `max_samples`, each takes the nearest row."""
     if len(ours) > len(theirs):
         yield from ((x, y) for y, x in _by_occurrence(theirs, ours))
@@ -263,7 +269,7 @@ def _by_occurrence(ours: list[Sample], theirs: list[Sample]) -> Iterator[tuple[S
         yield sample, theirs[number + skipped]
 
 
-def _same_question(ours: list[Sample], theirs: list[Sample]) -> bool | None:
+def _same_question(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool | None:
     """For an id. One that several rows have says nothing."""
     if len(ours) + len(theirs) > 2:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from evals.analysis.comparing.pairing import Sample
+from evals.analysis.comparing.pairing import ScoredSample
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
 from evals.core import Chat
@@ -10,7 +10,7 @@ from evals.store.tally import Outcome
 
 
 def first_repeats(
-    run: Results, samples: Sequence[Sample], will_do: Callable[[Outcome], bool]
+    run: Results, samples: Sequence[ScoredSample], will_do: Callable[[Outcome], bool]
 ) -> list[Transcript]:
     """Each sample must have one that will do."""
     keys = [next(filter(will_do, sample.repeats)).key for sample in samples]

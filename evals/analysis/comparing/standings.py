@@ -9,10 +9,10 @@ from evals.analysis.comparing import naming
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.lineup import line_up
-from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.mean_of_evals import MeanOfEvals, scaled
 from evals.analysis.comparing.metrics import Metric, measure, usage_values
-from evals.analysis.comparing.overall import Overall, scaled
-from evals.analysis.comparing.pairing import Sample, pair
+from evals.analysis.comparing.pairing import ScoredSample, pair_samples
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.results import Results
 from evals.analysis.stats.family import holm
 from evals.analysis.stats.intervals import estimate, weighted_sum
@@ -24,7 +24,7 @@ OVERALL = "overall"
 
 
 @dataclass
-class Cell:
+class ScoreCell:
     """One system's score."""
 
     score: float
@@ -51,7 +51,7 @@ class Column:
     name: str
     #: None for a mean of evals.
     metric: Metric | None
-    cells: dict[str, Cell] = field(default_factory=dict)
+    cells: dict[str, ScoreCell] = field(default_factory=dict)
     runs: dict[str, Results] = field(default_factory=dict)
 
 
@@ -68,7 +68,7 @@ def standings(
 ) -> Standings:
     measured = _measured(runs, criteria, warn)
     lined_up = line_up(list(measured), criteria, by_eval=True)
-    tasks = [[contender.run for contender in task] for task in lined_up]
+    tasks = [[candidate.run for candidate in task] for task in lined_up]
     system_of, columns = naming.system_names(tasks), []
     stopped = {system_of[run] for run in measured if run.not_asked}
     system_of = {run: name + " (early stop)" * (name in stopped) for run, name in system_of.items()}
@@ -77,15 +77,15 @@ def standings(
         cells = {system_of[run]: measured[run][1] for run in task}
         columns.append(Column(name, metric, cells, {system_of[run]: run for run in task}))
 
-    def wholes(over: Sequence[Column], a: str, b: str) -> list[Comparison]:
-        return [Matchup(column.runs[a], column.runs[b], criteria).wholes[0] for column in over]
+    def compare(over: Sequence[Column], a: str, b: str) -> list[Comparison]:
+        return [RunPair(column.runs[a], column.runs[b], criteria).overall[0] for column in over]
 
     for column in columns:
-        _mark(column, functools.partial(wholes, [column]))
+        _mark(column, functools.partial(compare, [column]))
     bounded = [column for column in columns if column.metric and column.metric.is_bounded]
     if bounded[1:] and not any(run.race for run in measured):
         overall = Column(OVERALL, None, _means(bounded, by_samples=False))
-        _mark(overall, functools.partial(wholes, bounded))
+        _mark(overall, functools.partial(compare, bounded))
         columns.append(overall)
         if len({cell.n for column in bounded for cell in column.cells.values()}) > 1:
             columns.append(Column("overall by samples", None, _means(bounded, by_samples=True)))
@@ -94,7 +94,7 @@ def standings(
 
 def _measured(
     runs: Sequence[Results], criteria: Criteria, warn: Callable[[str], None]
-) -> dict[Results, tuple[Metric, Cell]]:
+) -> dict[Results, tuple[Metric, ScoreCell]]:
     found, problems = {}, []
     for run in runs:
         try:
@@ -108,10 +108,10 @@ def _measured(
     return found
 
 
-def _score(run: Results, criteria: Criteria) -> tuple[Metric, Cell]:
+def _score(run: Results, criteria: Criteria) -> tuple[Metric, ScoreCell]:
     if not run.is_complete:
         raise InputError(f"It is incomplete{'; finish it with resume=' * (not run.tool)}.")
-    pairing = pair(run, run)
+    pairing = pair_samples(run, run)
     metric = measure(pairing, criteria.metrics[0], criteria)
     if not (places := [n for n in range(len(pairing.a)) if metric.is_known(n)]):
         raise InputError(f"No sample has a {metric.name}.")
@@ -121,11 +121,11 @@ def _score(run: Results, criteria: Criteria) -> tuple[Metric, Cell]:
     cost = math.fsum(costs) / len(costs) if costs else math.nan
     at_worst, missing = _at_worst(metric, pairing.a)
     over = run.report["samples"].get("over_limit", 0)
-    cell = Cell(found.mean, found.interval, found.n, cost, at_worst, missing, over)
+    cell = ScoreCell(found.mean, found.interval, found.n, cost, at_worst, missing, over)
     return _as_reported(run, criteria.metrics[0], metric, cell)
 
 
-def _at_worst(metric: Metric, samples: Sequence[Sample]) -> tuple[float, int]:
+def _at_worst(metric: Metric, samples: Sequence[ScoredSample]) -> tuple[float, int]:
     values, missing = [], 0
     for sample, value in zip(samples, metric.a, strict=True):
         lost = round((sample.errored + sample.invalid(metric.source)) * len(sample.repeats))
@@ -136,7 +136,9 @@ def _at_worst(metric: Metric, samples: Sequence[Sample]) -> tuple[float, int]:
     return math.fsum(values) / len(values), missing
 
 
-def _as_reported(run: Results, asked: str, metric: Metric, cell: Cell) -> tuple[Metric, Cell]:
+def _as_reported(
+    run: Results, asked: str, metric: Metric, cell: ScoreCell
+) -> tuple[Metric, ScoreCell]:
     """A table shows what the run reported, also where that is no mean of the samples' scores."""
     report = run.report
     name = report["primary_metric"] if asked == PRIMARY else asked
@@ -151,7 +153,9 @@ def _as_reported(run: Results, asked: str, metric: Metric, cell: Cell) -> tuple[
     is_bounded = metric.is_bounded and metric.bounds[0] <= score <= metric.bounds[1]
     higher = report["higher_is_better"] if name != metric.name else metric.higher_is_better
     shown = replace(metric, name=name, is_bounded=is_bounded, higher_is_better=higher)
-    return shown, Cell(score, interval, n, cell.cost, at_worst, missing, cell.over_limit, False)
+    return shown, ScoreCell(
+        score, interval, n, cell.cost, at_worst, missing, cell.over_limit, False
+    )
 
 
 def _mark(column: Column, compare: Callable[[str, str], list[Comparison]]) -> None:
@@ -177,21 +181,21 @@ def _against_the_best(
 ) -> tuple[float, bool]:
     """The p-value of its loss, and whether enough samples pair for a large one to mean much."""
     try:
-        wholes = compare(best, other)
+        overall = compare(best, other)
     except InputError:  # Each pairs with the first run of its eval, but not with the other.
         return 1.0, False
-    is_fair = all(sum(c.left_out.values()) <= c.max_unpaired * c.paired for c in wholes)
-    if wholes[1:]:
-        overall = Overall(wholes, {})
-        return overall.p_value if overall.by_eval.difference < 0 else 1.0, is_fair
+    is_fair = all(sum(c.left_out.values()) <= c.max_unpaired * c.paired for c in overall)
+    if overall[1:]:
+        mean = MeanOfEvals(overall, {})
+        return mean.p_value if mean.by_eval.difference < 0 else 1.0, is_fair
     # The best was not asked the other's own rows, and may fail them too.
     changes = filter(
-        None, (wholes[0].change, None if wholes[0].own_places else wholes[0].worst_case)
+        None, (overall[0].change, None if overall[0].own_places else overall[0].worst_case)
     )
     return min((change.p_value for change in changes if change.is_loss), default=1.0), is_fair
 
 
-def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
+def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, ScoreCell]:
     """For the systems that ran every eval."""
     means = {}
     for system in (name for name in columns[0].cells if all(name in c.cells for c in columns)):
@@ -208,11 +212,11 @@ def _means(columns: Sequence[Column], *, by_samples: bool) -> dict[str, Cell]:
         )
         missing, is_mean = sum(c.missing for _, c in cells), all(c.is_mean for _, c in cells)
         over = sum(cell.over_limit for _, cell in cells)
-        means[system] = Cell(*weighted_sum(parts), n, cost, at_worst, missing, over, is_mean)
+        means[system] = ScoreCell(*weighted_sum(parts), n, cost, at_worst, missing, over, is_mean)
     return means
 
 
-def _scaled(metric: Metric, cell: Cell) -> tuple[float, Interval]:
+def _scaled(metric: Metric, cell: ScoreCell) -> tuple[float, Interval]:
     values = cell.score, *(cell.interval or metric.bounds)
     score, *ends = (scaled(each, metric.bounds, metric.higher_is_better) for each in values)
     return score, (min(ends), max(ends))

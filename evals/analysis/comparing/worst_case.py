@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from evals.analysis.comparing.metrics import Metric
-from evals.analysis.comparing.pairing import Pairing, Sample
+from evals.analysis.comparing.pairing import Pairing, ScoredSample
 from evals.store.tally import CHECK_PREFIX
 
 
-class Row(NamedTuple):
+class RowScores(NamedTuple):
     """A place in a pairing, and each side's score in each repeat."""
 
     place: int
@@ -17,13 +17,13 @@ class Row(NamedTuple):
     b: list[float]
 
 
-def at_worst(metric: Metric, pairing: Pairing, places: Iterable[int]) -> list[Row] | None:
+def at_worst(metric: Metric, pairing: Pairing, places: Iterable[int]) -> list[RowScores] | None:
     """None if nothing that is missing counts against B.
 
     B gets the worst score where it has none, and A the best where it has none and B fails. An
     unreliable judge leaves as many gaps that favour B, so each of those offsets one that does not.
     """
-    rows: list[Row] = []
+    rows: list[RowScores] = []
     is_needed = False
     # By whether the side that has a score passed: the gaps that count against B, and their mirrors.
     against: dict[bool, int] = defaultdict(int)
@@ -45,11 +45,11 @@ def at_worst(metric: Metric, pairing: Pairing, places: Iterable[int]) -> list[Ro
         for number in numbers[: against[passed]]:
             place, a, b = rows[number]
             worst, best = [metric.worst] * len(a), [metric.best] * len(b)
-            rows[number] = Row(place, worst, b) if passed else Row(place, a, best)
+            rows[number] = RowScores(place, worst, b) if passed else RowScores(place, a, best)
     return rows if is_needed else None
 
 
-def _filled(metric: Metric, place: int, x: Sample, y: Sample) -> Row | None:
+def _filled(metric: Metric, place: int, x: ScoredSample, y: ScoredSample) -> RowScores | None:
     """None if the metric is not one of this row's, or both runs lack it for the same reason."""
     name = metric.source
     a, b = x.scores(name), y.scores(name)
@@ -58,7 +58,7 @@ def _filled(metric: Metric, place: int, x: Sample, y: Sample) -> Row | None:
         return None
     if a:
         unjudged = round(x.invalid(name) * len(x.repeats))
-        return Row(place, a + [metric.worst] * unjudged, b + [metric.worst] * lost)
+        return RowScores(place, a + [metric.worst] * unjudged, b + [metric.worst] * lost)
     if b:
         is_left_out = x.is_absent or bool(x.errored or x.invalid(name))
     elif x.is_absent:  # An error does not say which checks its row has.
@@ -67,4 +67,4 @@ def _filled(metric: Metric, place: int, x: Sample, y: Sample) -> Row | None:
         is_left_out = bool(x.invalid(name) and y.errored)
     b += [metric.worst] * lost
     best = [score if metric.passes(score) else metric.best for score in b]
-    return Row(place, best, b) if is_left_out else None
+    return RowScores(place, best, b) if is_left_out else None

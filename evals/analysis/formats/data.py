@@ -1,37 +1,40 @@
-"""A suite as JSON. docs/compare.md lists the fields."""
+"""A comparison set as JSON. docs/compare.md lists the fields."""
 
 from typing import Final
 
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
+from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.matchup import Matchup, usage_ratio
-from evals.analysis.comparing.repairing import how_to_pair
-from evals.analysis.comparing.suite import Contest, Finding, Suite
+from evals.analysis.comparing.run_pair import RunPair, usage_ratio
 from evals.analysis.formats import labelled, sentences
 from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.formats.how_to_pair import how_to_pair
 from evals.core import JsonObject
 
 _OF_VERSUS: Final = "wins", "ties", "losses"
 
 
-def as_data(suite: Suite, gate: Gate) -> list[JsonObject]:
-    """An object for each matchup."""
-    whole = of_suite(suite, gate)
-    return [_of_matchup(suite, matchup) | {"suite": whole} for matchup in suite.matchups]
+def as_data(comparisons: ComparisonSet, gate: Gate) -> list[JsonObject]:
+    """An object for each run pair."""
+    whole = of_suite(comparisons, gate)
+    return [_of_pair(comparisons, pair) | {"suite": whole} for pair in comparisons.run_pairs]
 
 
-def of_suite(suite: Suite, gate: Gate) -> JsonObject:
-    objections = gate.objections(suite)
+def of_suite(comparisons: ComparisonSet, gate: Gate) -> JsonObject:
+    objections = gate.objections(comparisons)
     return {
-        "verdict": suite.verdict,
-        "tests": suite.tests,
-        **{each: [_finding(suite, f) for f in suite.findings(each)] for each in (WORSE, BETTER)},
-        "systems": [_of_contest(contest) for contest in suite.contests],
+        "verdict": comparisons.verdict,
+        "tests": comparisons.tests,
+        **{
+            each: [_finding(comparisons, f) for f in comparisons.findings(each)]
+            for each in (WORSE, BETTER)
+        },
+        "systems": [_of_systems(systems) for systems in comparisons.system_pairs],
         "gate": {
             "kind": gate.kind,
             "passed": not objections,
             "reasons": [objection.reason for objection in objections],
-            "caveat": None if objections else gate.assurance(suite),
+            "caveat": None if objections else gate.assurance(comparisons),
             "samples_needed": max(
                 filter(None, (o.samples_needed for o in objections)), default=None
             ),
@@ -39,23 +42,23 @@ def of_suite(suite: Suite, gate: Gate) -> JsonObject:
     }
 
 
-def _finding(suite: Suite, finding: Finding) -> JsonObject:
-    contest, matchup, c = finding
+def _finding(comparisons: ComparisonSet, place: Location) -> JsonObject:
+    systems, pair, c = place
     return {
-        "b": contest.b,
-        "eval": matchup and suite.task_of[matchup.b],
+        "b": systems.b,
+        "eval": pair and comparisons.task_of[pair.b],
         "metric": c.metric.name if c else "overall",
         "group": c and c.group,
-        "only_on_these_rows": finding.is_only_on_these_rows,
+        "only_on_these_rows": place.is_only_on_these_rows,
     }
 
 
-def _of_contest(contest: Contest) -> JsonObject:
-    overall = contest.overall
+def _of_systems(systems: SystemPair) -> JsonObject:
+    overall = systems.mean_of_evals
     return {
-        "a": contest.a,
-        "b": contest.b,
-        "verdict": contest.verdict,
+        "a": systems.a,
+        "b": systems.b,
+        "verdict": systems.verdict,
         "overall": overall
         and {
             **overall.by_eval._asdict(),
@@ -63,42 +66,40 @@ def _of_contest(contest: Contest) -> JsonObject:
             "evals": len(overall.comparisons),
             "by_samples": overall.by_sample._asdict(),
         },
-        "ratios": _ratios(contest.matchups),
+        "ratios": _ratios(systems.run_pairs),
     }
 
 
-def _ratios(matchups: list[Matchup]) -> JsonObject:
+def _ratios(run_pairs: list[RunPair]) -> JsonObject:
     return {
-        name: (found := usage_ratio(matchups, name)) and found._asdict()
+        name: (found := usage_ratio(run_pairs, name)) and found._asdict()
         for name in sentences.RATIOS
     }
 
 
-def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
-    first = matchup.wholes[0]
-    fixed, broken = fixed_and_broken(matchup, first)
+def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
+    first = pair.overall[0]
+    fixed, broken = fixed_and_broken(pair, first)
     figures = _of_comparison(first)
     return figures | {
-        "verdict": matchup.verdict,
-        "eval": suite.task_of[matchup.b],
+        "verdict": pair.verdict,
+        "eval": comparisons.task_of[pair.b],
         "unread": first.unread._asdict(),
         **{
             letter: {"run_id": side.run_id, **figures[letter], "status": run.report["status"]}
-            for letter, side, run in zip("ab", matchup.sides, matchup.pairing.runs, strict=True)
+            for letter, side, run in zip("ab", pair.sides, pair.pairing.runs, strict=True)
         },
-        "changes": matchup.changes(),
+        "changes": pair.changes(),
         **({"labels": labels} if (labels := labelled.of_comparison(first)) else {}),
-        **({"early_stop": stop} if (stop := matchup.b.report.get("early_stop")) else {}),
-        **(
-            {name: matchup.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}
-        ),
-        "metrics": {whole.metric.name: _of_comparison(whole) for whole in matchup.wholes},
-        "checks": {c.metric.name: _of_comparison(c) for c in matchup.checks},
-        "by": matchup.group_field,
-        "groups": [{"group": c.group, **_of_comparison(c)} for c in matchup.groups],
-        "ratios": _ratios([matchup]),
-        "must_pass_failed": matchup.must_pass_failures,
-        "how_to_pair": how_to_pair(matchup.pairing),
+        **({"early_stop": stop} if (stop := pair.b.report.get("early_stop")) else {}),
+        **({name: pair.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}),
+        "metrics": {whole.metric.name: _of_comparison(whole) for whole in pair.overall},
+        "checks": {c.metric.name: _of_comparison(c) for c in pair.checks},
+        "by": pair.group_field,
+        "groups": [{"group": c.group, **_of_comparison(c)} for c in pair.groups],
+        "ratios": _ratios([pair]),
+        "must_pass_failed": pair.must_pass_failures,
+        "how_to_pair": how_to_pair(pair.pairing),
         "fixed": fixed,
         "broken": broken,
     }

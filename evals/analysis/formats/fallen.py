@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.formats import opening, sentences
+from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.formats import overview, sentences
 
 #: A group that loses this share of the metric's range is named, even if that could be chance.
 _NOTABLE_LOSS = 0.1
@@ -20,10 +20,10 @@ class Fall(NamedTuple):
     figures: str
 
 
-def fallen_groups(matchup: Matchup) -> Iterator[Fall]:
+def fallen_groups(pair: RunPair) -> Iterator[Fall]:
     """Those that are worse or, if none is, the one that fell most."""
-    hidden = {whole.metric.name for whole in matchup.wholes if not whole.fell}
-    groups = sorted((c for c in matchup.groups if c.metric.name in hidden), key=opening.worst_first)
+    hidden = {whole.metric.name for whole in pair.overall if not whole.fell}
+    groups = sorted((c for c in pair.groups if c.metric.name in hidden), key=overview.worst_first)
     worse = [c for c in groups if c.fell]
     for c in worse or [c for c in groups if _is_notable(c)][:1]:
         before, after = (sentences.value(c.metric, mean) for mean in c.change.means)
@@ -33,7 +33,7 @@ def fallen_groups(matchup: Matchup) -> Iterator[Fall]:
         doubt = ", which could still be chance" * (not worse)
         yield Fall(
             c.group,
-            f"{matchup.group_field}={c.group} {'got' if worse else 'may be'} worse:",
+            f"{pair.group_field}={c.group} {'got' if worse else 'may be'} worse:",
             f"{change} on its {wording.counted(c.paired, 'sample')}{doubt}.",
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.matchup import Matchup
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.transcripts import transcripts
 from evals.core import JsonObject, SampleKey
 from evals.store.tally import sample_mean
@@ -40,18 +40,18 @@ def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
 
 
 def fixed_and_broken(
-    matchup: Matchup, c: Comparison, limit: int | None = None
+    pair: RunPair, c: Comparison, limit: int | None = None
 ) -> tuple[list[JsonObject], list[JsonObject]]:
     """The broken samples of groups that got worse come first."""
-    worse = {place for group in matchup.worse_groups for place in group.places}
+    worse = {place for group in pair.worse_groups for place in group.places}
     fixed, broken = c.fixed[:limit], sorted(c.broken, key=lambda place: place not in worse)[:limit]
     rows = flips(c, fixed + broken)
     return rows[: len(fixed)], rows[len(fixed) :]
 
 
-def titled_flips(matchup: Matchup, limit: int) -> list[tuple[str, list[JsonObject], int]]:
+def titled_flips(pair: RunPair, limit: int) -> list[tuple[str, list[JsonObject], int]]:
     """The losses and then the gains, each with a title and with how many there are in all."""
-    c = matchup.with_flips
-    fixed, broken = fixed_and_broken(matchup, c, limit)
+    c = pair.with_flips
+    fixed, broken = fixed_and_broken(pair, c, limit)
     lost, won = ("Judged for A", "Judged for B") if c.pairing.is_versus else ("Broken", "Fixed")
     return [(lost, broken, len(c.broken)), (won, fixed, len(c.fixed))]

@@ -1,4 +1,4 @@
-"""A suite as JUnit XML: first its verdicts, then a case for each row of each run."""
+"""A comparison set as JUnit XML: first its verdicts, then a case for each row of each run."""
 
 import math
 from collections import Counter
@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from evals.analysis import wording
+from evals import wording
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.gate import INCOMPLETE, Gate, Objection
-from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.pairing import samples_of
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening
+from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.formats import overview
 from evals.analysis.formats.flips import flips
 from evals.core import JsonObject, excerpt
 from evals.util.terminal_text import printable
@@ -19,21 +19,21 @@ from evals.util.terminal_text import printable
 _MOST_BROKEN_IN_A_VERDICT = 50
 
 
-def junit(suite: Suite, gate: Gate) -> str:
-    root, objections = Element("testsuites"), gate.objections(suite)
-    assurance = None if objections else gate.assurance(suite)
+def junit(comparisons: ComparisonSet, gate: Gate) -> str:
+    root, objections = Element("testsuites"), gate.objections(comparisons)
+    assurance = None if objections else gate.assurance(comparisons)
     verdicts, of_rows = [], []
-    for matchup in suite.matchups:
-        own = [objection for objection in objections if objection.matchup is matchup]
-        c = matchup.with_flips
+    for pair in comparisons.run_pairs:
+        own = [objection for objection in objections if objection.pair is pair]
+        c = pair.with_flips
         broken = dict(zip(c.broken, flips(c, c.broken), strict=True))
-        verdicts.append(_verdict(suite, matchup, own, list(broken.values()), assurance))
-        name = f"{suite.task_of[matchup.b]}: {suite.system_of[matchup.b]}"
-        of_rows.append(_suite(name, _rows(matchup, broken, fails=bool(own))))
-    # A matchup's own case reports its incomplete run.
-    all_told = not suite.not_run and all(each.run.is_complete for each in suite.alone)
+        verdicts.append(_verdict(comparisons, pair, own, list(broken.values()), assurance))
+        name = f"{comparisons.task_of[pair.b]}: {comparisons.system_of[pair.b]}"
+        of_rows.append(_suite(name, _rows(pair, broken, fails=bool(own))))
+    # A run pair's own case reports its incomplete run.
+    all_told = not comparisons.not_run and all(each.run.is_complete for each in comparisons.alone)
     for objection in objections:
-        if objection.matchup is None and not (objection.exit_code == INCOMPLETE and all_told):
+        if objection.pair is None and not (objection.exit_code == INCOMPLETE and all_told):
             tag = "error" if objection.exit_code == INCOMPLETE else "failure"
             verdicts.append(_case("evals", excerpt(objection.reason, 80), tag, objection.reason))
     root.extend([_suite("evals", verdicts), *of_rows])
@@ -42,12 +42,12 @@ def junit(suite: Suite, gate: Gate) -> str:
 
 
 def _suite(name: str, cases: Iterable[Element]) -> Element:
-    suite = Element("testsuite", name=printable(name))
-    suite.extend(cases)
-    suite.set("tests", str(len(suite)))
+    comparisons = Element("testsuite", name=printable(name))
+    comparisons.extend(cases)
+    comparisons.set("tests", str(len(comparisons)))
     for attribute, tag in ("failures", "failure"), ("errors", "error"), ("skipped", "skipped"):
-        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    return suite
+        comparisons.set(attribute, str(len(comparisons.findall(f"testcase/{tag}"))))
+    return comparisons
 
 
 def _case(group: str, name: str, tag: str | None, message: str = "", text: str = "") -> Element:
@@ -58,23 +58,27 @@ def _case(group: str, name: str, tag: str | None, message: str = "", text: str =
 
 
 def _verdict(
-    suite: Suite,
-    matchup: Matchup,
+    comparisons: ComparisonSet,
+    pair: RunPair,
     objections: Sequence[Objection],
     broken: Sequence[JsonObject],
     assurance: str | None,
 ) -> Element:
-    lines = [] if suite.matchups[1:] else [opening.headline(suite), *opening.first_lines(suite)]
-    lines += opening.details(suite, matchup)
+    lines = (
+        []
+        if comparisons.run_pairs[1:]
+        else [overview.headline(comparisons), *overview.first_lines(comparisons)]
+    )
+    lines += overview.details(comparisons, pair)
     lines += [
         f"broken {wording.row_name(r)}: {_replies(r)}" for r in broken[:_MOST_BROKEN_IN_A_VERDICT]
     ]
     lines += filter(None, [assurance])
     reasons, text = [objection.reason for objection in objections], "\n".join(lines)
-    unfinished = [f"{r.run_id} is incomplete." for r in (matchup.a, matchup.b) if not r.is_complete]
+    unfinished = [f"{r.run_id} is incomplete." for r in (pair.a, pair.b) if not r.is_complete]
     tag = "error" if unfinished else "failure" if reasons else None
-    name = " against ".join(side.name for side in reversed(matchup.sides))
-    case = _case(matchup.b.report["eval"], name, tag, " ".join(unfinished + reasons), text)
+    name = " against ".join(side.name for side in reversed(pair.sides))
+    case = _case(pair.b.report["eval"], name, tag, " ".join(unfinished + reasons), text)
     ElementTree.SubElement(case, "system-out").text = printable(text)
     return case
 
@@ -84,15 +88,15 @@ def _replies(row: JsonObject) -> str:
     return f"{excerpt(row['reply_a'], 2000)!r} -> {excerpt(row['reply_b'], 2000)!r}{reasons}"
 
 
-def _rows(matchup: Matchup, broken: dict[int, JsonObject], fails: bool) -> Iterable[Element]:
+def _rows(pair: RunPair, broken: dict[int, JsonObject], fails: bool) -> Iterable[Element]:
     """A row is a failure only where the gate fails, since rows flip by chance."""
-    metric, group = matchup.with_flips.metric, matchup.b.report["eval"]
-    places = {sample.key: place for place, sample in enumerate(matchup.pairing.b)}
-    unmet = {row["sample_id"]: row for row in matchup.must_pass_failures}
-    worst, padded = matchup.with_flips.worst_case, matchup.pairing.padded
+    metric, group = pair.with_flips.metric, pair.b.report["eval"]
+    places = {sample.key: place for place, sample in enumerate(pair.pairing.b)}
+    unmet = {row["sample_id"]: row for row in pair.must_pass_failures}
+    worst, padded = pair.with_flips.worst_case, pair.pairing.padded
     changes = zip(worst.places, worst.before, worst.after, strict=True) if worst else ()
     lost = {padded.b[place].key for place, x, y in changes if metric.sign * (y - x) < 0}
-    samples = samples_of(matchup.b)
+    samples = samples_of(pair.b)
     uses = Counter(sample.first.row_id for sample in samples)
     for sample in samples:
         first, place = sample.first, places.get(sample.key)

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.comparison import UNDECIDED, Comparison
-from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, Corrected, Correction, agreement
+from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, Corrected, CorrectedMean, agreement
 from evals.analysis.stats.intervals import Estimate
 from evals.core import JsonObject
 
 
-def of_correction(found: Correction, agreed: float) -> JsonObject:
+def of_correction(found: CorrectedMean, agreed: float) -> JsonObject:
     def figure(estimate: Estimate | None) -> JsonObject | None:
         return {"mean": estimate.mean, "interval": estimate.interval} if estimate else None
 
     return {
-        "n": found.powered.labels,
+        "n": found.ppi.labels,
         "judge": figure(found.judge),
         "labels_alone": figure(found.people),
         "agreement": agreed,
-        "judge_weight": found.powered.weight,
+        "judge_weight": found.ppi.weight,
     }
 
 

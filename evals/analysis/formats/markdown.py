@@ -1,13 +1,13 @@
-"""A suite as Markdown, for a pull request or a job's summary."""
+"""A comparison set as Markdown, for a pull request or a job's summary."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from evals.analysis import wording
+from evals import wording
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening
+from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.formats import overview
 from evals.analysis.formats.flips import titled_flips
 from evals.core import excerpt
 from evals.util.terminal_text import printable
@@ -41,7 +41,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]
     yield ""
 
 
-def _grid(grid: opening.Grid | None) -> Iterator[str]:
+def _grid(grid: overview.Grid | None) -> Iterator[str]:
     if grid:
         header, *rows = (
             [*map(code, row[: grid.names]), *row[grid.names :]] for row in (grid.header, *grid.rows)
@@ -49,10 +49,10 @@ def _grid(grid: opening.Grid | None) -> Iterator[str]:
         yield from table(header, rows)
 
 
-def markdown(suite: Suite, gate: Gate | None, limit: int) -> str:
+def markdown(comparisons: ComparisonSet, gate: Gate | None, limit: int) -> str:
     kept: list[str] = []
     room, is_folded = _MOST_BYTES - 200, False
-    for line in _lines(suite, gate, limit):
+    for line in _lines(comparisons, gate, limit):
         if (room := room - len(line.encode()) - 1) < 0:
             kept += ["", "</details>"] * is_folded
             kept += ["", "The rest is left out, to stay within GitHub's limit of 1 MiB.", ""]
@@ -62,36 +62,36 @@ def markdown(suite: Suite, gate: Gate | None, limit: int) -> str:
     return "\n".join(kept)
 
 
-def _lines(suite: Suite, gate: Gate | None, limit: int) -> Iterator[str]:
-    yield from (f"### {opening.headline(suite)}", "")
-    yield from (f"- {line}" for line in opening.first_lines(suite, code))
+def _lines(comparisons: ComparisonSet, gate: Gate | None, limit: int) -> Iterator[str]:
+    yield from (f"### {overview.headline(comparisons)}", "")
+    yield from (f"- {line}" for line in overview.first_lines(comparisons, code))
     if gate:
-        reasons = [objection.reason for objection in gate.objections(suite, code)]
+        reasons = [objection.reason for objection in gate.objections(comparisons, code)]
         yield from (f"- **Gate failed:** {reason}" for reason in reasons[:_MOST_OBJECTIONS])
         if reasons[_MOST_OBJECTIONS:]:
             yield f"- The gate has {len(reasons) - _MOST_OBJECTIONS:,} more reasons."
         if not reasons:
-            yield f"- Gate passed. {gate.assurance(suite, code) or ''}".rstrip()
-    if grid := opening.overview(suite):
+            yield f"- Gate passed. {gate.assurance(comparisons, code) or ''}".rstrip()
+    if grid := overview.overview(comparisons):
         yield from ("", *_grid(grid))
-    for matchup in opening.worth_details(suite):
+    for pair in overview.worth_details(comparisons):
         if grid:
-            yield from (f"#### {opening.title(suite, matchup, code)}", "")
-        yield from _matchup(suite, matchup, limit)
+            yield from (f"#### {overview.title(comparisons, pair, code)}", "")
+        yield from _pair(comparisons, pair, limit)
 
 
-def _matchup(suite: Suite, matchup: Matchup, limit: int) -> Iterator[str]:
-    for letter, run in zip("AB", matchup.sides, strict=True):
+def _pair(comparisons: ComparisonSet, pair: RunPair, limit: int) -> Iterator[str]:
+    for letter, run in zip("AB", pair.sides, strict=True):
         yield f"- {letter}: {code(run.name)}, run {code(run.run_id)}"
-    yield from (f"- {line}" for line in opening.details(suite, matchup, code))
-    yield from ("", *_grid(opening.group_table(matchup, _MOST_GROUPS)))
-    if changes := matchup.changes():
+    yield from (f"- {line}" for line in overview.details(comparisons, pair, code))
+    yield from ("", *_grid(overview.group_table(pair, _MOST_GROUPS)))
+    if changes := pair.changes():
         rows = [
             [code(key), code(wording.changed_value(a, b)), code(wording.changed_value(b, a))]
             for key, (a, b) in changes.items()
         ]
         yield from table(["Changed", "A", "B"], rows)
-    for title, shown, total in titled_flips(matchup, limit):
+    for title, shown, total in titled_flips(pair, limit):
         if shown:
             keys = [key for key in _FLIP_COLUMNS if any(key in row for row in shown)]
             cells = [[code(row.get(key, "")) for key in keys] for row in shown]

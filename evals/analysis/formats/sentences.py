@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
-from evals.analysis.comparing.matchup import Matchup, usage_ratio
+from evals.analysis.comparing.comparison_set import ComparisonSet, Location
 from evals.analysis.comparing.metrics import Metric
-from evals.analysis.comparing.suite import Finding, Suite
+from evals.analysis.comparing.run_pair import RunPair, usage_ratio
 from evals.analysis.formats import labelled
 from evals.analysis.summary import release_of
-from evals.analysis.wording import Quote, number, p_value
+from evals.wording import Quote, number, p_value
 
 RATIOS = ("cost", "latency")
 WORSE_HERE = "worse on these rows"
@@ -69,21 +69,23 @@ def _verdict(c: Comparison) -> str:
     return f"{lead} {100 * share:.3g}% of the samples were left out, and {limit}."
 
 
-def correction(suite: Suite) -> str:
-    by_signs = suite.tests > len(suite.contests) and any(c.is_plain for c in suite.contests)
+def correction(comparisons: ComparisonSet) -> str:
+    by_signs = comparisons.tests > len(comparisons.system_pairs) and any(
+        c.is_plain for c in comparisons.system_pairs
+    )
     method = "corrected by max-T" if by_signs else "Holm-corrected"
-    return f"{method} for {suite.tests:,} tests"
+    return f"{method} for {comparisons.tests:,} tests"
 
 
-def evidence(suite: Suite, c: Comparison, quote: Quote = str) -> list[str]:
+def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> list[str]:
     """The sentences that back a comparison's verdict."""
     metric, change = c.metric, c.change
     title = quote(metric.name) + (_UNITS.get(metric.name, "") if metric.is_usage else "")
     title += "" if metric.higher_is_better else " (lower is better)"
     before, after = (value(metric, mean) for mean in change.means)
     test = change.difference.test
-    if suite.tests > 1 and not c.decided_a_stop:
-        test += f", {correction(suite)}"
+    if comparisons.tests > 1 and not c.decided_a_stop:
+        test += f", {correction(comparisons)}"
     elif c.method.family > 1:
         test += f", corrected for the {c.method.family:,} runs of its sweep"
     amount, labels = value(metric, change.difference.mean, signed=True), labelled.of_comparison(c)
@@ -137,25 +139,25 @@ def whole_score(c: Comparison) -> tuple[float, int] | None:
     return float(score), report["n"].get(name, report["samples"]["scored"])
 
 
-def cautions(matchup: Matchup, quote: Quote = str) -> list[str]:
+def cautions(pair: RunPair, quote: Quote = str) -> list[str]:
     lines = []
-    if any(map(_looks_decided, (*matchup.wholes, *matchup.groups))):
+    if any(map(_looks_decided, (*pair.overall, *pair.groups))):
         lines.append(
             "An interval can exclude zero while its verdict is undecided. The verdict is stricter "
             "with few samples, and allows for the number of tests."
         )
-    first, second = release_of(matchup.a.spec), release_of(matchup.b.spec)
+    first, second = release_of(pair.a.spec), release_of(pair.b.spec)
     if first and second and first != second:
         lines.append(
             f"Releases {quote(first)} and {quote(second)} graded A and B, and may read replies "
             "differently. Compare with a rescore= of the older run."
         )
-    if matchup.a.filters[1:] or matchup.b.filters[1:]:
-        lines.append(f"Both are scored under lm-eval's filter {quote(matchup.a.filters[0])}.")
-    runs = [("A", matchup.a), ("B", matchup.b)]
-    if matchup.pairing.is_versus:
-        runs = [("The judging", matchup.b)]
-        lines += wording.judge_habits(matchup.b.report)
+    if pair.a.filters[1:] or pair.b.filters[1:]:
+        lines.append(f"Both are scored under lm-eval's filter {quote(pair.a.filters[0])}.")
+    runs = [("A", pair.a), ("B", pair.b)]
+    if pair.pairing.is_versus:
+        runs = [("The judging", pair.b)]
+        lines += wording.judge_habits(pair.b.report)
     for letter, run in runs:
         lines += [f"In {letter}, {line}" for line in wording.limits(run.report, quote)]
         if not run.is_complete:
@@ -172,38 +174,40 @@ def _looks_decided(c: Comparison) -> bool:
     return verdict_word(c) == UNDECIDED and (low > 0 or high < 0)
 
 
-def ratios(matchups: Sequence[Matchup]) -> list[str]:
+def ratios(run_pairs: Sequence[RunPair]) -> list[str]:
     """A run of versus has only its judge's calls."""
-    runs = [run for matchup in matchups for run in (matchup.a, matchup.b)]
+    runs = [run for pair in run_pairs for run in (pair.a, pair.b)]
 
     def said(name: str) -> str:
-        if not (found := usage_ratio(matchups, name)):
+        if not (found := usage_ratio(run_pairs, name)):
             is_free = name == "cost" and all(run.report["cost_usd"] == 0 for run in runs)
             return "no cost" if is_free else f"{name} unknown"
         ends = f" [{found.interval[0]:.2f}, {found.interval[1]:.2f}]" if found.interval else ""
         return f"{name} {found.ratio:.2f}x{ends}"
 
-    is_known = not all(matchup.pairing.is_versus for matchup in matchups)
+    is_known = not all(pair.pairing.is_versus for pair in run_pairs)
     return [f"B against A: {', '.join(map(said, RATIOS))}."] * is_known
 
 
-def place(suite: Suite, finding: Finding, quote: Quote = str) -> str:
-    """Where in the suite it is, in as few words as tell it from the rest."""
-    system = [quote(finding.contest.b)] if suite.contests[1:] else []
-    return ", ".join(system + place_in_contest(suite, finding, quote))
+def place(comparisons: ComparisonSet, place: Location, quote: Quote = str) -> str:
+    """Where in the comparison set it is, in as few words as tell it from the rest."""
+    system = [quote(place.systems.b)] if comparisons.system_pairs[1:] else []
+    return ", ".join(system + place_within(comparisons, place, quote))
 
 
-def place_in_contest(suite: Suite, finding: Finding, quote: Quote = str) -> list[str]:
-    _, matchup, c = finding
-    if matchup is None:
+def place_within(comparisons: ComparisonSet, place: Location, quote: Quote = str) -> list[str]:
+    _, pair, c = place
+    if pair is None:
         return ["the overall score"]
-    parts = [quote(suite.task_of[matchup.b])] if len(set(suite.task_of.values())) > 1 else []
+    parts = (
+        [quote(comparisons.task_of[pair.b])] if len(set(comparisons.task_of.values())) > 1 else []
+    )
     if c:
-        parts += [quote(f"{matchup.group_field}={c.group}")] if c.group is not None else []
-        parts += [quote(c.metric.name)] if names_its_metric(finding) else []
+        parts += [quote(f"{pair.group_field}={c.group}")] if c.group is not None else []
+        parts += [quote(c.metric.name)] if names_its_metric(place) else []
     return parts
 
 
-def names_its_metric(finding: Finding) -> bool:
-    _, matchup, c = finding
-    return bool(matchup and c and (matchup.wholes[1:] or c.metric is not matchup.wholes[0].metric))
+def names_its_metric(place: Location) -> bool:
+    _, pair, c = place
+    return bool(pair and c and (pair.overall[1:] or c.metric is not pair.overall[0].metric))

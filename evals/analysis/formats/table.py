@@ -5,12 +5,12 @@ import io
 import re
 from collections.abc import Callable, Iterator
 
-from evals.analysis import wording
-from evals.analysis.comparing.standings import BEST, TIED, UNTESTED, Cell, Column, Standings
+from evals import wording
+from evals.analysis.comparing.standings import BEST, TIED, UNTESTED, Column, ScoreCell, Standings
 from evals.analysis.export import inert
 from evals.analysis.formats import markdown, sentences
-from evals.analysis.wording import Quote
 from evals.util.terminal_text import printable
+from evals.wording import Quote
 
 _TEX_NAMES = {
     "\\": "textbackslash",
@@ -36,7 +36,7 @@ def _metrics(standings: Standings) -> list[str]:
     return list(dict.fromkeys(c.metric.name for c in standings.columns if c.metric))
 
 
-def figures(column: Column, cell: Cell) -> tuple[str, str]:
+def figures(column: Column, cell: ScoreCell) -> tuple[str, str]:
     """The score, and then any interval and the number of samples that are not in it."""
     score, *ends = (
         sentences.value(column.metric, each) if column.metric else wording.number(each)
@@ -51,7 +51,7 @@ def figures(column: Column, cell: Cell) -> tuple[str, str]:
 def _lines(standings: Standings, quote: Quote, marked: dict[str, str]) -> Iterator[list[str]]:
     """The header, then the rows. `marked` has a pattern for the score of each mark."""
 
-    def said(column: Column, cell: Cell | None) -> str:
+    def said(column: Column, cell: ScoreCell | None) -> str:
         if cell is None:
             return "-"
         score, interval = figures(column, cell)

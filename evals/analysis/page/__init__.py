@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from evals.analysis import wording
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening, sentences, table
+from evals import wording
+from evals.analysis.comparing.comparison_set import ComparisonSet
+from evals.analysis.formats import overview, sentences, table
 from evals.analysis.formats.advice import advise
 from evals.analysis.page import cautions, plots, settings
 from evals.analysis.page.rows import browser_data
@@ -25,8 +25,8 @@ from evals.version import __version__
 _SCRIPTS = ("data.js", "address.js", "search.js", "rows.js", "browser.js")
 
 
-def render_page(suite: Suite) -> str:
-    views = arrange(suite)
+def render_page(comparisons: ComparisonSet) -> str:
+    views = arrange(comparisons)
     data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
     style, script = _asset("page.css"), "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
     environment = jinja2.Environment(
@@ -38,15 +38,19 @@ def render_page(suite: Suite) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"wording": wording, "plots": plots, "settings": settings}
-    environment.globals |= {"opening": opening, "sentences": sentences, "suite": suite}
+    environment.globals |= {
+        "overview": overview,
+        "sentences": sentences,
+        "comparisons": comparisons,
+    }
     environment.globals |= {"table": table, "link": _link, "tally": tally, "str": str}
     return environment.get_template("page.html").render(
-        runs=suite.runs,
+        runs=comparisons.runs,
         views=views,
-        summary=summary(suite, views),
-        advice=advise(suite) if suite.contests else None,
-        cautions=list(cautions.of_page(suite, views)),
-        standings=standings_of(suite),
+        summary=summary(comparisons, views),
+        advice=advise(comparisons) if comparisons.system_pairs else None,
+        cautions=list(cautions.of_page(comparisons, views)),
+        standings=standings_of(comparisons),
         version=__version__,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from evals.analysis import wording
-from evals.analysis.comparing.matchup import Matchup
-from evals.analysis.comparing.suite import Suite
+from evals import wording
+from evals.analysis.comparing.comparison_set import ComparisonSet
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.formats.fallen import fallen_groups
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
@@ -20,22 +20,22 @@ class Caution(NamedTuple):
     link: dict[str, object] | None = None
 
 
-def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
+def of_page(comparisons: ComparisonSet, views: Sequence[View]) -> Iterator[Caution]:
     for number, view in enumerate(views):
-        if view.matchup:
+        if view.pair:
             where = f"{view.run.name}: " * bool(views[1:])
-            yield from _of_matchup(view.matchup, where, number)
-    if suite.criteria.labels and suite.matchups:
+            yield from _of_pair(view.pair, where, number)
+    if comparisons.criteria.labels and comparisons.run_pairs:
         yield Caution(
             "Only the verdict is corrected by people's labels.",
             "The scores and the samples below show the judge's own grades.",
         )
-    for alone in suite.alone:
-        if alone.obstacle or suite.matchups:
+    for alone in comparisons.alone:
+        if alone.obstacle or comparisons.run_pairs:
             yield Caution(f"{alone.run.name} is not compared.", alone.why_alone)
-    yield from (Caution(f"{label} was not run.") for label in suite.not_run)
+    yield from (Caution(f"{label} was not run.") for label in comparisons.not_run)
     shown_in = {run: n for n, view in reversed([*enumerate(views)]) for run in view.runs}
-    names = {run: run.name if views[1:] else _letter(run, views[0]) for run in suite.runs}
+    names = {run: run.name if views[1:] else _letter(run, views[0]) for run in comparisons.runs}
     for run, who in names.items():
         yield from _of_run(run, who, shown_in.get(run, 0))
     for run, who in names.items():
@@ -45,8 +45,8 @@ def of_page(suite: Suite, views: Sequence[View]) -> Iterator[Caution]:
             *run.report["warnings"],
         ]:
             if not note.startswith(wording.UNREAD_WARNING):
-                yield Caution(f"{who}:" * bool(suite.runs[1:]), note)
-    disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in suite.runs)
+                yield Caution(f"{who}:" * bool(comparisons.runs[1:]), note)
+    disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in comparisons.runs)
     yield from (Caution("Disclaimer:", text) for text in disclaimers if text)
 
 
@@ -54,10 +54,10 @@ def _letter(run: Results, view: View) -> str:
     return "The run" if not view.runs[1:] else "B" if run is view.run else "A"
 
 
-def _of_matchup(matchup: Matchup, where: str, view: int) -> Iterator[Caution]:
-    if failed := matchup.must_pass_failures:
+def _of_pair(pair: RunPair, where: str, view: int) -> Iterator[Caution]:
+    if failed := pair.must_pass_failures:
         yield Caution(where + wording.must_pass_failures(failed))
-    for group, lead, text in fallen_groups(matchup):
+    for group, lead, text in fallen_groups(pair):
         yield Caution(where + lead, text, {"view": view, "group": group})
 
 

@@ -16,7 +16,7 @@ _GRADES = ("match", "metrics", "judged", DOUBT)
 _SAID = ("reply", "call")
 
 
-class Turn(NamedTuple):
+class ShownTurn(NamedTuple):
     """One thing that the page shows of a conversation."""
 
     #: message, reply, call, result, passage, failure, judge, image, note, aside (shown folded) or
@@ -26,11 +26,14 @@ class Turn(NamedTuple):
     text: str = ""
 
 
-def conversation(sample: Transcript) -> list[Turn]:
-    turns: list[Turn] = []
+def conversation(sample: Transcript) -> list[ShownTurn]:
+    turns: list[ShownTurn] = []
     if (rival := sample.rival_reply) is not None:
         turns += _prompt(sample.messages)
-        turns += Turn("reply", "A's reply", rival), Turn("reply", "B's reply", sample.reply)
+        turns += (
+            ShownTurn("reply", "A's reply", rival),
+            ShownTurn("reply", "B's reply", sample.reply),
+        )
     # What a prompt starts with if it carries on from the last one. A tool loop repeats the calls,
     # and a conversation with an application does not.
     thread: list[str] = []
@@ -49,30 +52,30 @@ def conversation(sample: Transcript) -> list[Turn]:
             texts = [turn.text for turn in asked]
             starts = (len(t) for t in (thread, thread_without_calls) if texts[: len(t)] == t)
             if (repeated := next(starts, None)) is None:
-                turns.append(Turn("break", "New request"))
+                turns.append(ShownTurn("break", "New request"))
             turns += asked[repeated:] + answered
             thread = texts + [turn.text for turn in answered if turn.kind in _SAID]
             thread_without_calls = texts + [turn.text for turn in answered if turn.kind == "reply"]
     if "error" in sample.outcome and not thread and rival is None and sample.question:
         # A request that failed is not in the log.
-        turns.insert(0, Turn("message", "question", sample.question))
+        turns.insert(0, ShownTurn("message", "question", sample.question))
     return _with_graded_reply(turns, sample)
 
 
-def grading_turns(sample: Transcript) -> Iterator[Turn]:
+def grading_turns(sample: Transcript) -> Iterator[ShownTurn]:
     """What was expected, what was read, and what each check said."""
     if expected := sample.expected:
-        yield Turn("note", "expected", expected)
+        yield ShownTurn("note", "expected", expected)
     if "unread" in sample.outcome:
-        yield Turn("note", "answer read", "No answer was found in the reply.")
+        yield ShownTurn("note", "answer read", "No answer was found in the reply.")
     elif (answer := sample.answer_read) is not None:
-        yield Turn("note", "answer read", answer)
+        yield ShownTurn("note", "answer read", answer)
     for check in sample.checks:
         state = "invalid" if check["passed"] is None else "right" if check["passed"] else "wrong"
         title = str(check["name"]) + (f", turn {check['turn']}" if "turn" in check else "")
-        yield Turn(state, title, _as_text(check["reason"]))
+        yield ShownTurn(state, title, _as_text(check["reason"]))
     if not sample.checks and (reason := sample.reason):
-        yield Turn("note", "reason", reason)
+        yield ShownTurn("note", "reason", reason)
 
 
 def _wraps_other_calls(event: Line) -> bool:
@@ -80,19 +83,19 @@ def _wraps_other_calls(event: Line) -> bool:
     return event["type"] == "completion" and (is_function or "inner" in event)
 
 
-def _with_graded_reply(turns: list[Turn], sample: Transcript) -> list[Turn]:
+def _with_graded_reply(turns: list[ShownTurn], sample: Transcript) -> list[ShownTurn]:
     """A solver may change the model's last words, and a data file may hold the reply itself."""
     said = [turn for turn in turns if turn.kind in _SAID]
     reply = sample.reply
     if not reply or (said and (said[-1].kind == "call" or said[-1].text == reply)):
         return turns
     place = next((n for n, turn in enumerate(turns) if turn.title.startswith("judge")), len(turns))
-    return [*turns[:place], Turn("reply", "graded reply", reply), *turns[place:]]
+    return [*turns[:place], ShownTurn("reply", "graded reply", reply), *turns[place:]]
 
 
-def _prompt(prompt: Any) -> Iterator[Turn]:
+def _prompt(prompt: Any) -> Iterator[ShownTurn]:
     if not is_chat_prompt(prompt):
-        yield Turn("message", "prompt", _as_text(prompt))
+        yield ShownTurn("message", "prompt", _as_text(prompt))
         return
     for message in prompt:
         speaker = str(message.get("name") or message.get("role") or "message")
@@ -101,14 +104,14 @@ def _prompt(prompt: Any) -> Iterator[Turn]:
             if isinstance(part, dict) and "image_url" in part:
                 image = part["image_url"]
                 url = image.get("url") if isinstance(image, dict) else image
-                yield Turn("image", speaker, str(url))
+                yield ShownTurn("image", speaker, str(url))
             elif part or not calls:
                 text = part.get("text", part) if isinstance(part, dict) else part
-                yield Turn("message", speaker, _as_text(text))
+                yield ShownTurn("message", speaker, _as_text(text))
         yield from _calls(calls)
 
 
-def _answer(event: Line) -> Iterator[Turn]:
+def _answer(event: Line) -> Iterator[ShownTurn]:
     data = event["data"]
     speaker = "assistant" if event.get("role", "model") == "model" else str(event["role"])
     yield from _thoughts(data, "reasoning")
@@ -116,23 +119,23 @@ def _answer(event: Line) -> Iterator[Turn]:
     for number, text in enumerate(texts, 1):
         if text or not data.get("tool_calls"):
             title = speaker + f", {number} of {len(texts)}" * (len(texts) > 1)
-            yield Turn("reply", title + _remarks(data), text)
+            yield ShownTurn("reply", title + _remarks(data), text)
     yield from _calls(data.get("tool_calls"))
     if isinstance(extras := data.get("extras"), dict):
         yield from _extras(extras)
 
 
-def _extras(extras: JsonObject) -> Iterator[Turn]:
+def _extras(extras: JsonObject) -> Iterator[ShownTurn]:
     """An application's lists, such as the passages that it retrieved, are shown item by item."""
     others = {}
     for name, value in extras.items():
         if isinstance(value, list) and value and all(isinstance(x, str | dict) for x in value):
             for number, item in enumerate(value, 1):
-                yield Turn("passage", f"{name} {number}", _as_lines(item))
+                yield ShownTurn("passage", f"{name} {number}", _as_lines(item))
         else:
             others[name] = value
     if others:
-        yield Turn("aside", "also returned", _as_lines(others))
+        yield ShownTurn("aside", "also returned", _as_lines(others))
 
 
 def _as_lines(item: str | JsonObject) -> str:
@@ -141,32 +144,32 @@ def _as_lines(item: str | JsonObject) -> str:
     return "\n".join(f"{name}: {_as_text(value)}" for name, value in item.items())
 
 
-def _judging(data: JsonObject) -> Iterator[Turn]:
+def _judging(data: JsonObject) -> Iterator[ShownTurn]:
     asked = [turn.text for turn in _prompt(data.get("prompt")) if turn.kind != "image"]
-    yield Turn("aside", "judge's prompt", "\n\n".join(asked))
+    yield ShownTurn("aside", "judge's prompt", "\n\n".join(asked))
     yield from _thoughts(data, "judge's hidden reasoning")
-    yield Turn("judge", "judge" + _remarks(data), "\n".join(replies(data)))
+    yield ShownTurn("judge", "judge" + _remarks(data), "\n".join(replies(data)))
 
 
-def _thoughts(data: JsonObject, title: str) -> Iterator[Turn]:
+def _thoughts(data: JsonObject, title: str) -> Iterator[ShownTurn]:
     if thoughts := data.get("reasoning"):
         each = thoughts if isinstance(thoughts, list) else [thoughts]
-        yield Turn("aside", title, content_text([text for text in each if text]))
+        yield ShownTurn("aside", title, content_text([text for text in each if text]))
 
 
 def _remarks(data: JsonObject) -> str:
     return " · cut short by the token limit" * (data.get("finish_reason") == "length")
 
 
-def _calls(calls: object) -> Iterator[Turn]:
+def _calls(calls: object) -> Iterator[ShownTurn]:
     for call in calls if isinstance(calls, list) else ():
         function = call.get("function") if isinstance(call, dict) else None
         if isinstance(function, dict):
             call = f"{function.get('name')}({_as_text(function.get('arguments'))})"
-        yield Turn("call", "tool call", _as_text(call))
+        yield ShownTurn("call", "tool call", _as_text(call))
 
 
-def _other(event: Line) -> Iterator[Turn]:
+def _other(event: Line) -> Iterator[ShownTurn]:
     kind, data = str(event["type"]), event["data"]
     fields = data if isinstance(data, dict) else {}
     if kind == "tool_call" and "result" in fields:
@@ -174,14 +177,14 @@ def _other(event: Line) -> Iterator[Turn]:
         title = f"{fields.get('name')} {'failed' if failed else 'returned'}"
         if isinstance(seconds := fields.get("seconds"), int | float):
             title += f" · {seconds:.2f} s"
-        yield Turn("failure" if failed else "result", title, _as_text(fields["result"]))
+        yield ShownTurn("failure" if failed else "result", title, _as_text(fields["result"]))
     elif kind == "error" and "message" in fields:
         cause = fields.get("kind") or fields.get("type") or "unknown"
-        yield Turn("failure", f"error · {cause}", _as_text(fields["message"]))
+        yield ShownTurn("failure", f"error · {cause}", _as_text(fields["message"]))
         if fields.get("traceback"):
-            yield Turn("aside", "traceback", _as_text(fields["traceback"]))
+            yield ShownTurn("aside", "traceback", _as_text(fields["traceback"]))
     else:
-        yield Turn("aside", kind.replace("_", " "), jsonio.dumps(data, indent=2))
+        yield ShownTurn("aside", kind.replace("_", " "), jsonio.dumps(data, indent=2))
 
 
 def _as_text(value: object) -> str:

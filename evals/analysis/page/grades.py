@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evals.analysis import wording
+from evals import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of
 from evals.analysis.transcripts import Transcript
 from evals.store.tally import INVALID
 
 
-class Grade(NamedTuple):
+class SampleGrade(NamedTuple):
     """How a sample did."""
 
     #: right, partial, wrong, error, invalid or unscored; for versus, fixed, broken or tie.
@@ -19,7 +19,7 @@ class Grade(NamedTuple):
     text: str
 
 
-class Grading:
+class GradeScale:
     """What a run's score means: right at the best end of its range, wrong at the other."""
 
     def __init__(self, run: Results, metric: str | None, higher_is_better: bool) -> None:
@@ -30,31 +30,31 @@ class Grading:
         self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
         self._is_versus = run.is_versus
 
-    def grade(self, repeats: Sequence[Transcript]) -> Grade:
+    def grade(self, repeats: Sequence[Transcript]) -> SampleGrade:
         scores = [each.scores[self._metric] for each in repeats if self._metric in each.scores]
         if not scores:
             return self._without_score(repeats)
         mean, right = math.fsum(scores) / len(scores), scores.count(self._best)
         if self._is_versus:
-            winner = Grade("fixed", "B wins") if mean > 0 else Grade("broken", "A wins")
-            return winner if mean else Grade("tie", "tie")
+            winner = SampleGrade("fixed", "B wins") if mean > 0 else SampleGrade("broken", "A wins")
+            return winner if mean else SampleGrade("tie", "tie")
         is_worst = scores.count(self._worst) == len(scores)
         state = "right" if right == len(scores) else "wrong" if is_worst else "partial"
         if not self._is_pass_or_fail:
-            return Grade(state, wording.number(mean))
-        return Grade(state, f"{right} of {len(scores)}" if repeats[1:] else state)
+            return SampleGrade(state, wording.number(mean))
+        return SampleGrade(state, f"{right} of {len(scores)}" if repeats[1:] else state)
 
-    def _without_score(self, repeats: Sequence[Transcript]) -> Grade:
+    def _without_score(self, repeats: Sequence[Transcript]) -> SampleGrade:
         outcomes = [each.outcome for each in repeats]
         if any("error" in outcome for outcome in outcomes):
-            return Grade("error", "error")
+            return SampleGrade("error", "error")
         if any(outcome.get("choice") == INVALID for outcome in outcomes):
-            return Grade("invalid", "invalid verdict")
+            return SampleGrade("invalid", "invalid verdict")
         if self._is_versus:
-            return Grade("invalid", "no verdict")
+            return SampleGrade("invalid", "no verdict")
         if any(self._metric in outcome.get("unscored_checks", ()) for outcome in outcomes):
-            return Grade("invalid", "unscored")
-        return Grade("unscored", str(outcomes[0].get("choice", "no score")))
+            return SampleGrade("invalid", "unscored")
+        return SampleGrade("unscored", str(outcomes[0].get("choice", "no score")))
 
     def typical(self, repeats: Sequence[Transcript]) -> int:
         """The place of the repeat that is nearest to their mean."""

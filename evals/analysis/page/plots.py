@@ -85,7 +85,7 @@ def scores(views: Sequence[View]) -> list[ScorePlot]:
                 report["intervals"].get(name),
                 report["n"].get(name),
             )
-            baseline = view.matchup.a if view.matchup else None
+            baseline = view.pair.a if view.pair else None
             plots.setdefault((baseline, metric), {})[run] = PlottedScore(run, *found)
     return [
         ScorePlot(metric, baseline.report["eval"] if baseline else None, list(rows.values()))

@@ -38,9 +38,9 @@ def _view(view: View, store: Store) -> JsonObject:
 
 def _groups(view: View, in_b: dict[SampleKey, Stored]) -> dict[SampleKey | None, str | None]:
     """Those of the table that links to them, so that its counts are the filter's."""
-    if not (matchup := view.matchup):
+    if not (pair := view.pair):
         return {key: NO_GROUP if each.group == "" else each.group for key, each in in_b.items()}
-    return {matchup.pairing.b[place].key: c.group for c in matchup.groups for place in c.places}
+    return {pair.pairing.b[place].key: c.group for c in pair.groups for place in c.places}
 
 
 def _row(

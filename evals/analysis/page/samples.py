@@ -8,8 +8,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from evals.analysis.page.conversation import Turn, conversation, grading_turns
-from evals.analysis.page.grades import Grading
+from evals.analysis.page.conversation import ShownTurn, conversation, grading_turns
+from evals.analysis.page.grades import GradeScale
 from evals.analysis.page.images import Images
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
@@ -56,7 +56,7 @@ class Store:
     def samples_of(self, run: Results, view: View) -> dict[SampleKey, Stored]:
         """A baseline is read once for all its comparisons."""
         if (run, metric := view.metric) not in self._runs:
-            grading = Grading(run, metric, view.higher_is_better)
+            grading = GradeScale(run, metric, view.higher_is_better)
             ordered = sorted(transcripts(run), key=lambda each: each.key.place)
             self._runs[run, metric] = {
                 key: self._add(run, grading, list(repeats))
@@ -64,7 +64,7 @@ class Store:
             }
         return self._runs[run, metric]
 
-    def _add(self, run: Results, grading: Grading, repeats: list[Transcript]) -> Stored:
+    def _add(self, run: Results, grading: GradeScale, repeats: list[Transcript]) -> Stored:
         typical = grading.typical(repeats)
         shown = repeats[typical]
         sample: JsonObject = self._graded(grading, repeats)
@@ -84,7 +84,7 @@ class Store:
         place = len(self._samples) - 1
         return Stored(place, sample["state"], frozenset(tags), frozenset(failed), group)
 
-    def _repeat(self, run: Results, grading: Grading, sample: Transcript) -> JsonObject:
+    def _repeat(self, run: Results, grading: GradeScale, sample: Transcript) -> JsonObject:
         return self._graded(grading, [sample]) | {
             "number": sample.key.repeat + 1,
             "reply": self.text(sample.reply),
@@ -97,11 +97,11 @@ class Store:
     def _optional(self, **texts: str | None) -> JsonObject:
         return {name: self.text(text) for name, text in texts.items() if text is not None}
 
-    def _graded(self, grading: Grading, repeats: Sequence[Transcript]) -> JsonObject:
+    def _graded(self, grading: GradeScale, repeats: Sequence[Transcript]) -> JsonObject:
         state, text = grading.grade(repeats)
         return {"state": state, "grade": self.text(text)}
 
-    def _turn(self, turn: Turn, run: Results) -> int:
+    def _turn(self, turn: ShownTurn, run: Results) -> int:
         kind, title, text = turn
         content = self._images.add(text, run.log.parent) if kind == "image" else text
         if isinstance(content, str):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.analysis.results import Results
 from evals.core.differences import HOW_IT_RAN, differences
+from evals.interop.log import OPENAI_EVALS
 from evals.util import jsonio
 
 _LINE, _WORD = re.compile(r".*\n|.+"), re.compile(r"\w+|\W")

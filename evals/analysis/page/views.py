@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evals.analysis.comparing.comparison import Comparison
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.groups import NO_GROUP
-from evals.analysis.comparing.matchup import Matchup
 from evals.analysis.comparing.metrics import USAGE, declared_direction
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.comparing.standings import Standings, standings
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening
+from evals.analysis.formats import overview
 from evals.analysis.results import Results
 from evals.analysis.summary import per_sample_metric, shown_metric
 from evals.core import Estimates, InputError, closest
@@ -27,11 +27,11 @@ class View:
     metric: str | None
     #: The metric to plot, where a report has it; otherwise its primary one is.
     plotted: str | None
-    matchup: Matchup | None = None
+    pair: RunPair | None = None
 
     @property
     def comparison(self) -> Comparison | None:
-        return self.matchup.with_flips if self.matchup else None
+        return self.pair.with_flips if self.pair else None
 
     @property
     def higher_is_better(self) -> bool:
@@ -45,7 +45,7 @@ class View:
 
     @property
     def runs(self) -> list[Results]:
-        return [self.matchup.a, self.run] if self.matchup and not self.run.is_versus else [self.run]
+        return [self.pair.a, self.run] if self.pair and not self.run.is_versus else [self.run]
 
     @property
     def check_metrics(self) -> list[str]:
@@ -66,40 +66,44 @@ class View:
         )
 
 
-def arrange(suite: Suite) -> list[View]:
-    criteria = suite.criteria
+def arrange(comparisons: ComparisonSet) -> list[View]:
+    criteria = comparisons.criteria
     scores = [name for name in criteria.metrics if name not in (PRIMARY, *USAGE)]
     for name in scores:
-        if not any(per_sample_metric(name, r.tally) or name in r.report["n"] for r in suite.runs):
-            known = [each for run in suite.runs for each in run.tally.score_counts]
+        if not any(
+            per_sample_metric(name, r.tally) or name in r.report["n"] for r in comparisons.runs
+        ):
+            known = [each for run in comparisons.runs for each in run.tally.score_counts]
             raise InputError(f"No run has {name} for each sample.{closest(name, known)}")
     metric = next(iter(scores), None)
-    is_compared = any(each.matchup or each.obstacle for each in suite.contenders)
+    is_compared = any(each.pair or each.obstacle for each in comparisons.candidates)
     if criteria != Criteria((metric or PRIMARY,)) and not is_compared:
         raise InputError(
             "--margin, --max-unpaired, --better, --by and any --metric but one score are for a "
             "comparison of two runs of one eval."
         )
     views = []
-    for contender in suite.contenders:
-        run, matchup = contender.run, contender.matchup
+    for candidate in comparisons.candidates:
+        run, pair = candidate.run, candidate.pair
         own = shown_metric(run.report["primary_metric"], run.tally)
-        if matchup:
-            compared = matchup.with_flips.metric
+        if pair:
+            compared = pair.with_flips.metric
             names = (own, own) if compared.is_usage else (compared.source, compared.name)
-            views.append(View(run, *names, matchup))
-        elif contender.is_alone:
+            views.append(View(run, *names, pair))
+        elif candidate.is_alone:
             views.append(View(run, per_sample_metric(metric, run.tally) or own, metric))
     return views
 
 
-def standings_of(suite: Suite) -> Standings | None:
+def standings_of(comparisons: ComparisonSet) -> Standings | None:
     """None if neither a table of several evals nor a plot of costs could be drawn from them."""
-    runs = [run for run in suite.runs if run.is_complete and not run.is_versus]
-    is_table = len({suite.task_of[run] for run in runs}) > 1
-    if not (suite.matchups and runs[1:] and (is_table or any(r.report["cost_usd"] for r in runs))):
+    runs = [run for run in comparisons.runs if run.is_complete and not run.is_versus]
+    is_table = len({comparisons.task_of[run] for run in runs}) > 1
+    if not (
+        comparisons.run_pairs and runs[1:] and (is_table or any(r.report["cost_usd"] for r in runs))
+    ):
         return None
-    criteria = Criteria(suite.criteria.metrics[:1], suite.criteria.directions)
+    criteria = Criteria(comparisons.criteria.metrics[:1], comparisons.criteria.directions)
     try:
         # The cautions already name the runs that are incomplete or have errors.
         return standings(runs, criteria, warn=lambda _: None)
@@ -107,14 +111,14 @@ def standings_of(suite: Suite) -> Standings | None:
         return None
 
 
-def summary(suite: Suite, views: Sequence[View]) -> str:
+def summary(comparisons: ComparisonSet, views: Sequence[View]) -> str:
     """The headline of a page with several views."""
-    obstacles = sum(each.obstacle is not None for each in suite.alone)
-    if not suite.matchups and obstacles:
+    obstacles = sum(each.obstacle is not None for each in comparisons.alone)
+    if not comparisons.run_pairs and obstacles:
         return "These runs cannot be compared."
-    if not suite.matchups:
+    if not comparisons.run_pairs:
         return f"{len(views)} runs, each of its own eval."
     if not obstacles:
-        return opening.headline(suite)
-    verdicts = Counter(contest.verdict for contest in suite.contests)
-    return opening.against_the_baseline(verdicts + Counter({"not comparable": obstacles}))
+        return overview.headline(comparisons)
+    verdicts = Counter(systems.verdict for systems in comparisons.system_pairs)
+    return overview.against_the_baseline(verdicts + Counter({"not comparable": obstacles}))

@@ -15,7 +15,7 @@ from typing import Any
 from evals.config import overrides as grammar
 from evals.config.composer import plain_loader
 from evals.core import InputError, excerpt
-from evals.runner.early_stopping import Heat, heats
+from evals.runner.early_stopping import EarlyStopping, job_groups
 from evals.runner.parallel.mailbox import LAUNCH, Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import Task
@@ -45,12 +45,12 @@ def parallel_or_none(launcher: Any) -> Any:
 def run_here(units: Sequence[Unit], observer: Observer) -> list[JobResult]:
     results: dict[int, JobResult] = {}
     skipped_as = None
-    for places in heats(units):
+    for places in job_groups(units):
         heat = [units[place] for place in places]
         if skipped_as is not None:
             ended = [JobResult(None, None, NOT_RUN, skipped_as, unit.label) for unit in heat]
         elif heat[0].spec.until:
-            ended = Heat(heat, observer)()
+            ended = EarlyStopping(heat, observer)()
         else:
             ended = [heat[0](observer)]
             observer.ended(ended[0])

@@ -26,7 +26,7 @@ def scaled(score: float, bounds: Interval, higher_is_better: bool) -> float:
     return abs(score - bounds[0 if higher_is_better else 1]) / (bounds[1] - bounds[0])
 
 
-class Overall:
+class MeanOfEvals:
     """B against A on the mean of several evals, each scaled so that 0 is worst and 1 is best."""
 
     def __init__(self, comparisons: Sequence[Comparison], numbers: dict[Hashable, int]) -> None:

@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from evals.analysis.foreign import inspect, lm_eval
-from evals.analysis.foreign.converted import ConvertedLog
-from evals.analysis.foreign.log import INSPECT, LM_EVAL, SIGNS_OF_DAMAGE
 from evals.core import InputError, excerpt
+from evals.interop import inspect, lm_eval
+from evals.interop.converted import ConvertedLog
+from evals.interop.log import INSPECT, LM_EVAL, SIGNS_OF_DAMAGE
 
 _START_OF_INSPECTS_JSON = re.compile(rb'\{\s*"version":\s*\d+,\s*"status":')
 _NAME_OF_INSPECTS_JSON = re.compile(r"\d{4}-\d\d-\d\dT[\d:+-]+_.+_\w{22}\.json")

@@ -1,9 +1,9 @@
 """Telling which of lm-eval's metrics are means of what it logged for each sample."""
 
-from evals.analysis.foreign.converted import LoggedSample, Scoring, agrees, mean_of
-from evals.analysis.foreign.lm_eval.results import TaskResults
-from evals.analysis.foreign.log import LM_EVAL
-from evals.analysis.wording import number
+from evals.interop.converted import LoggedSample, Scoring, agrees, mean_of
+from evals.interop.lm_eval.results import TaskResults
+from evals.interop.log import LM_EVAL
+from evals.wording import number
 
 _KNOWN_MEANS = ("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match")
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.analysis.foreign.converted import ConvertedLog, LoggedSample
-from evals.analysis.foreign.lm_eval.results import TaskResults, tasks_in
-from evals.analysis.foreign.lm_eval.samples import logged_sample
-from evals.analysis.foreign.lm_eval.scores import scoring
-from evals.analysis.foreign.log import LM_EVAL
 from evals.core import InputError, JsonObject
+from evals.interop.converted import ConvertedLog, LoggedSample
+from evals.interop.lm_eval.results import TaskResults, tasks_in
+from evals.interop.lm_eval.samples import logged_sample
+from evals.interop.lm_eval.scores import scoring
+from evals.interop.log import LM_EVAL
 
 _TIME = r"(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)"
 SAMPLES_NAME = re.compile(rf"samples_(?P<task>.+)_{_TIME}\.jsonl")

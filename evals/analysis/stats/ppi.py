@@ -9,7 +9,7 @@ from evals.analysis.stats.intervals import cluster_sums, t_quantile
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
 from evals.core import Interval
 
-POWERED = "PPI++"
+PPI = "PPI++"
 
 #: With fewer labelled samples or clusters, no spread is left to measure once the weight is fitted.
 FEWEST_LABELS = 3
@@ -18,7 +18,7 @@ _SPARE_ERROR = 0.3
 
 
 @dataclass
-class Powered:
+class PpiEstimate:
     """The mean of what people would say of every sample."""
 
     mean: float
@@ -38,18 +38,18 @@ class Powered:
         return math.ceil(self.labels * self.reducible / room) if room > 0 else None
 
 
-def powered_mean(
+def ppi_mean(
     judged: Sequence[float],
     labels: Mapping[int, float],
     clusters: Sequence[Hashable] | None,
     bounds: Interval,
     certain: Collection[int] = (),
-) -> Powered:
+) -> PpiEstimate:
     """`labels` and `certain` go by position in `judged`. A certain value needs no correction."""
     total, n = len(judged), len(labels)
     labelled_units = len({clusters[place] for place in labels}) if clusters else n
     if labelled_units < FEWEST_LABELS:
-        return Powered(
+        return PpiEstimate(
             fmean(labels.values() or judged),
             bounds,
             1.0,
@@ -92,7 +92,7 @@ def powered_mean(
     for _ in range(30):
         low, high = interval(alpha := (holding + excluding) / 2)
         holding, excluding = (alpha, excluding) if low <= 0 <= high else (holding, alpha)
-    return Powered(mean, interval(ALPHA), excluding, weight, n, floor, variance - floor)
+    return PpiEstimate(mean, interval(ALPHA), excluding, weight, n, floor, variance - floor)
 
 
 def _tuned_weight(said: Sequence[float], beside: Sequence[float], others: Sequence[float]) -> float:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evals.analysis.foreign.converted import LoggedSample, as_number
 from evals.core import Chat, JsonObject, SampleKey, excerpt
+from evals.interop.converted import LoggedSample, as_number
 from evals.prompt.base import content_text
 from evals.store.row_fields import kept_fields
 from evals.util import jsonio, redaction

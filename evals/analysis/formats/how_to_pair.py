@@ -4,13 +4,13 @@ import re
 
 from evals.analysis.comparing.pairing import Pairing, goes_by_question
 from evals.analysis.results import Results
-from evals.analysis.wording import Quote
 from evals.core.spec import PASSED_ROWS
 from evals.prompt.base import as_chat
 from evals.store.events import is_paid
 from evals.store.folder import ROWS_FILE
 from evals.util import jsonio
 from evals.util.shell import command_line
+from evals.wording import Quote
 
 
 def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evals.analysis.foreign.log import OPENAI_EVALS
 from evals.core import JsonObject
+from evals.interop.log import OPENAI_EVALS
 from evals.store.events import OUTCOME, Line, read_log
 from evals.store.tally import INVALID, scores_and_facts
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from evals.analysis.foreign.converted import ConvertedLog, LoggedSample
-from evals.analysis.foreign.inspect import files
-from evals.analysis.foreign.inspect.samples import error_message, logged_sample
-from evals.analysis.foreign.inspect.scores import scoring
-from evals.analysis.foreign.log import INSPECT
-from evals.analysis.foreign.secrets import shown_settings
-from evals.analysis.wording import counted
 from evals.core import InputError, JsonObject
+from evals.interop.converted import ConvertedLog, LoggedSample
+from evals.interop.inspect import files
+from evals.interop.inspect.samples import error_message, logged_sample
+from evals.interop.inspect.scores import scoring
+from evals.interop.log import INSPECT
+from evals.interop.secrets import shown_settings
+from evals.wording import counted
 
 _NEWEST_VERSION = 2
 _LIMITS = ("message_limit", "token_limit", "turn_limit", "time_limit", "working_limit")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evals.analysis.comparing.metrics import Metric
-from evals.analysis.comparing.pairing import Sample
+from evals.analysis.comparing.pairing import ScoredSample
 from evals.core import InputError
 from evals.store.tally import B_FAILED, CONTRADICTION, PREFERENCE, Tally
 
@@ -23,12 +23,12 @@ def as_shares(metric: Metric) -> Metric:
     return replace(metric, a=a, b=b, bounds=(0, 1))
 
 
-def b_failed(sample: Sample) -> bool:
+def b_failed(sample: ScoredSample) -> bool:
     return sample.first.facts.get("unscored") == B_FAILED
 
 
 def at_worst(
-    metric: Metric, samples: Sequence[Sample], places: Sequence[int]
+    metric: Metric, samples: Sequence[ScoredSample], places: Sequence[int]
 ) -> list[tuple[int, float, float]]:
     """The shares with each error of B's run as a loss; none if it had none.
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evals.analysis.foreign.converted import LoggedSample, Scoring, agrees, as_number, mean_of
-from evals.analysis.foreign.log import INSPECT
-from evals.analysis.wording import number
 from evals.core import JsonObject
+from evals.interop.converted import LoggedSample, Scoring, agrees, as_number, mean_of
+from evals.interop.log import INSPECT
+from evals.wording import number
 
 _MEANS = ("accuracy", "mean")
 #: We give an interval of our own in place of these.

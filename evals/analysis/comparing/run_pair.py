@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from evals.analysis.comparing import groups, preference
+from evals.analysis.comparing import groups, versus
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.corrected import Corrected
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.methods import Method, Sequential
 from evals.analysis.comparing.metrics import measure, score_values, usage_values
-from evals.analysis.comparing.pairing import Pairing, pair
-from evals.analysis.comparing.repairing import how_to_pair
+from evals.analysis.comparing.pairing import Pairing, pair_samples
+from evals.analysis.formats.how_to_pair import how_to_pair
 from evals.analysis.must_pass import NOT_RUN, shortfall
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import paired_ratio
@@ -27,23 +27,23 @@ from evals.core.spec import CodeVersion, Side, validated
 from evals.store.tally import CHECK_PREFIX, PASSED
 
 
-class Matchup:
+class RunPair:
     """B against A."""
 
     def __init__(self, a: Results, b: Results, criteria: Criteria) -> None:
-        self.a, self.b, self.pairing = a, b, pair(a, b)
+        self.a, self.b, self.pairing = a, b, pair_samples(a, b)
         self._by = criteria.by
         metrics = (measure(self.pairing, asked, criteria) for asked in criteria.metrics)
         if self.pairing.is_versus:
-            metrics = (preference.as_shares(metric) for metric in metrics)
+            metrics = (versus.as_shares(metric) for metric in metrics)
         self.method = method = _method(self.pairing, criteria)
         own = range(len(self.pairing.b), len(self.pairing.padded.b))
         #: One for each metric, over all the pairs.
-        self.wholes = [
+        self.overall = [
             Comparison(method, metric, method.places(), own, criteria.max_unpaired)
             for metric in {metric.name: metric for metric in metrics}.values()
         ]
-        for whole in self.wholes:
+        for whole in self.overall:
             if not whole.paired:
                 counts = ", ".join(f"{n} {why}" for why, n in whole.left_out.items() if n)
                 what = f"sample with a {whole.metric.name}" if whole.metric.is_usage else None
@@ -72,7 +72,7 @@ class Matchup:
         return [*self._of_checks(), *self._of_groups()] if self.method.trusts_judge else []
 
     def _of_checks(self) -> Iterator[Comparison]:
-        compared = {whole.metric.name: whole for whole in self.wholes}
+        compared = {whole.metric.name: whole for whole in self.overall}
         if not (rows := compared.get(PASSED)):
             return
         scored = self.a.tally.score_counts.keys() | self.b.tally.score_counts.keys()
@@ -87,7 +87,7 @@ class Matchup:
         found = groups.groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
         pairs = len(self.pairing.a)
         unfair = set(range(pairs)).difference(self.method.places()) if found else set()
-        for whole, (name, places) in itertools.product(self.wholes, found.items()):
+        for whole, (name, places) in itertools.product(self.overall, found.items()):
             paired = [place for place in places if place < pairs and place not in unfair]
             own = [place for place in places if place >= pairs]
             yield replace(whole, places=paired, own_places=own, group=name, is_part=True)
@@ -106,7 +106,7 @@ class Matchup:
 
     @property
     def compared(self) -> list[Comparison]:
-        return [*self.wholes, *self.checks, *self.groups]
+        return [*self.overall, *self.checks, *self.groups]
 
     @cached_property
     def groups_cut_short(self) -> list[str]:
@@ -123,7 +123,7 @@ class Matchup:
         asked = {c.group: c for c in reversed(self.groups)}
         return [
             name
-            for name, places in groups.groups_by(field, pair(a, a)).items()
+            for name, places in groups.groups_by(field, pair_samples(a, a)).items()
             if name not in asked
             or not asked[name].could_show_a_collapse(math.inf if a.not_asked else len(places), 1)
         ]
@@ -135,12 +135,12 @@ class Matchup:
             return WORSE
         if any(c.fell for c in self.compared):
             return UNDECIDED
-        return joint_verdict([whole.verdict for whole in self.wholes])
+        return joint_verdict([whole.verdict for whole in self.overall])
 
     @property
     def with_flips(self) -> Comparison:
         """The comparison whose fixed and broken samples are shown."""
-        scores = [whole for whole in self.wholes if not whole.metric.is_usage] or self.wholes
+        scores = [whole for whole in self.overall if not whole.metric.is_usage] or self.overall
         worse = {c.metric.name for c in self.compared if c.fell}
         return next((c for c in (*scores, *self.checks) if c.metric.name in worse), scores[0])
 
@@ -221,11 +221,11 @@ class Ratio(NamedTuple):
     paired: int
 
 
-def usage_ratio(matchups: Sequence[Matchup], name: str) -> Ratio | None:
+def usage_ratio(run_pairs: Sequence[RunPair], name: str) -> Ratio | None:
     """Over the pairs for which both are known. None if there are none, or A used nothing."""
     a, b = array("d"), array("d")
     clusters: list[Hashable] = []
-    for number, pairing in enumerate(matchup.pairing for matchup in matchups):
+    for number, pairing in enumerate(pair.pairing for pair in run_pairs):
         before, after = usage_values(pairing.a, name), usage_values(pairing.b, name)
         places = [n for n in range(len(before)) if not math.isnan(before[n] + after[n])]
         a.extend(before[place] for place in places)

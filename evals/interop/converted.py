@@ -6,9 +6,9 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evals.analysis.wording import counted
 from evals.core import JsonObject, SampleKey
 from evals.store.events import OUTCOME, Line
+from evals.wording import counted
 
 
 @dataclass(slots=True)

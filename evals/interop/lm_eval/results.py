@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from evals.analysis.foreign.converted import as_number
-from evals.analysis.foreign.secrets import shown_settings
 from evals.core import InputError, JsonObject
+from evals.interop.converted import as_number
+from evals.interop.secrets import shown_settings
 
 _OF_THE_RUN = ("limit", "gen_kwargs", "random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _OF_THE_PROMPT = ("system_instruction", "chat_template_sha", "fewshot_as_multiturn")
