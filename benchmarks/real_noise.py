@@ -30,7 +30,8 @@ def sides(generator, rewards, tasks, repeats):
 
 def fails(a, b, groups=None):
     runs = [SimulatedRun(name, "e", {"passed": x}, groups) for name, x in {"a": a, "b": b}.items()]
-    return bool(Gate().objections(ComparisonSet(runs, Criteria(("passed",), {}, {}), by_eval=True)))
+    comparisons = ComparisonSet(runs, Criteria(("passed",), {}, {}), by_eval=True)
+    return bool(Gate().decide(comparisons).failures)
 
 
 def with_a_collapse(a, b):

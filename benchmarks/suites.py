@@ -110,13 +110,15 @@ def false_verdicts(design, trials, seed=0):
     """For equal systems, the shares of failed gates, and of suites with any finding at all."""
     generator = np.random.default_rng([seed, *design])
     suites = (suite_of(generator, design) for _ in range(trials))
-    found = [(bool(Gate().objections(s)), s.verdict in ("better", "worse")) for s in suites]
+    found = [(bool(Gate().decide(s).failures), s.verdict in ("better", "worse")) for s in suites]
     return np.mean(found, axis=0).tolist()
 
 
 def failures(design, gate, fall, trials, seed=0):
     generator = np.random.default_rng([seed, *design, 1])
-    failed = (bool(Gate(gate).objections(suite_of(generator, design, fall))) for _ in range(trials))
+    failed = (
+        bool(Gate(gate).decide(suite_of(generator, design, fall)).failures) for _ in range(trials)
+    )
     return sum(failed) / trials
 
 

@@ -32,6 +32,10 @@ def dollars(cost: float | None) -> str:
     )
 
 
+def p_figure(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
 def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
@@ -88,7 +92,7 @@ def judge_habits(report: Report) -> list[str]:
 
 
 def saving(samples: int, cost: float | None) -> str:
-    return counted(samples, "sample") + f" and about {dollars(cost)}" * bool(cost)
+    return counted(samples, "sample") + (f" and about {dollars(cost)}" if cost else "")
 
 
 def early_stop(report: Report) -> list[str]:
@@ -105,9 +109,8 @@ def early_stop(report: Report) -> list[str]:
 def not_scored(report: Report) -> str:
     """What a report's worst case counts."""
     samples = report["samples"]
-    return " and ".join(
-        ["errors"] * bool(samples["errors"]) + ["unscored rows"] * ("unscored" in samples)
-    )
+    kinds = {"errors": samples["errors"], "unscored rows": "unscored" in samples}
+    return " and ".join(kind for kind, has_any in kinds.items() if has_any)
 
 
 def at_worst(report: Report) -> str:
@@ -135,12 +138,17 @@ def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: in
         + f" {row['why']}"
         for row in rows[:limit]
     ]
-    names += [f"and {len(rows) - limit:,} more"] * (len(rows) > limit)
+    if rows[limit:]:
+        names.append(f"and {len(rows) - limit:,} more")
     return f"{must_pass_count(len(rows))}: {'; '.join(names)}."
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    return f"{text} ({', '.join(notes)})" if notes else text
 
 
 def changed_value(value: object, other: object, limit: int = 60) -> str:

@@ -26,10 +26,10 @@ def damaged(rng, value):
 
 
 def compared(a, b):
-    suite = ComparisonSet([a, b], Criteria(), by_eval=False)
-    if obstacle := suite.contenders[1].obstacle:
+    comparisons = ComparisonSet([a, b], Criteria(), by_eval=False)
+    if obstacle := comparisons.candidates[1].obstacle:
         raise InputError(obstacle)
-    return as_data(suite, Gate())
+    return as_data(comparisons, Gate().decide(comparisons))
 
 
 @pytest.mark.parametrize("is_ours", [True, False])

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from evals.analysis.page.images import Images
 from evals.analysis.page.plots import Axis
+from evals.analysis.page.samples import Images
 from evals.analysis.page.settings import marked
 from tests.support import pages
 from tests.support.pages import Page

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evals import InputError, run
-from evals.scripting.words import split_overrides
+from evals.scripting.passed import split_overrides
 
 ROWS = [{"input": f"q{n}", "contains": f"Q{n}"} for n in range(3)]
 LOUD = """

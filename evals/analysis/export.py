@@ -23,6 +23,9 @@ _COLUMNS = _RUN + _SAMPLE + _FACTS
 # These follow the scores, since programs may count on the places of the others.
 _READING = ("answer_read", "unread", "failed_checks", "reason")
 
+#: Excel reads a CSV file as UTF-8 only if it starts with this.
+EXCEL_MARK = "\ufeff"
+
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
@@ -32,7 +35,9 @@ def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     # Rows have different checks, and their order must not depend on which finished first.
     scores.sort(key=lambda name: name if name.startswith(CHECK_PREFIX) else "")
     names = [f"scores.{name}" if name in _COLUMNS + _READING else name for name in scores]
-    header = [*_COLUMNS, *names, *_READING, *["reply_a"] * any(run.is_versus for run in runs)]
+    header = [*_COLUMNS, *names, *_READING]
+    if any(run.is_versus for run in runs):
+        header.append("reply_a")
     return header, (row[: len(header)] for run in runs for row in _rows(run, scores))
 
 
@@ -87,4 +92,5 @@ def inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     risky = bool(_FORMULA.match(cell)) and not _NEGATIVE_NUMBER.fullmatch(cell)
-    return "'" * risky + printable(cell.replace("\r\n", "\n"))
+    text = printable(cell.replace("\r\n", "\n"))
+    return f"'{text}" if risky else text

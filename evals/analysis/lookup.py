@@ -1,19 +1,43 @@
-"""From the names that a command is given to the runs that they stand for."""
+"""From the names that a command is given to the runs that it reads and the file that it writes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from evals.analysis.results import Results
 from evals.core import InputError, closest
-from evals.store.folder import LOG_FILE, SWEEP_FILE, job_folders, locate
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE, job_folders, locate
+
+
+class NamedRuns(NamedTuple):
+    """Runs, with the names that they were asked for by."""
+
+    runs: list[Results]
+    references: Sequence[str]
+    output_dir: str
+
+    def not_run(self) -> list[str]:
+        """The labels of a sweep's jobs that left no log, and of another tool's tasks."""
+        paths = (locate(each, self.output_dir) for each in self.references)
+        return [job for path in paths for job in _not_run_at(path)]
 
 
 def open_runs(
-    references: Sequence[str], output_dir: str, filter_name: str | None
-) -> list[list[Results]]:
-    """For each reference, the run that it names, or each run of its sweep."""
-    found = [_runs_at(locate(each, output_dir), filter_name) for each in references]
-    runs = [run for each in found for run in each]
+    references: Sequence[str],
+    output_dir: str,
+    filter_name: str | None,
+    sweeps: Sequence[str | None] = (),
+) -> NamedRuns:
+    """The run that each reference names, or each run of its sweep.
+
+    `sweeps` has, for each reference, the sweep that its run counts as a part of if it is in none.
+    """
+    runs = []
+    for reference, sweep in zip_longest(references, sweeps):
+        for run in _runs_at(locate(reference, output_dir), filter_name):
+            run.sweep = run.sweep or sweep
+            runs.append(run)
     known = list(dict.fromkeys(name for run in runs for name in run.filters))
     if filter_name is not None and not known:
         raise InputError("--filter is for the logs of lm-eval, and none of these is one.")
@@ -22,7 +46,7 @@ def open_runs(
         raise InputError(f"No log has the filter {filter_name}.{hint}")
     for run in runs if len({run.tool for run in runs}) > 1 else ():
         run.use_common_name()
-    return found
+    return NamedRuns(runs, references, output_dir)
 
 
 def _runs_at(path: Path, filter_name: str | None) -> list[Results]:
@@ -53,13 +77,11 @@ def reading_notes(runs: Sequence[Results]) -> Iterator[str]:
         for note in run.report["warnings"] if run.foreign else ():
             runs_with.setdefault(note, []).append(run.log.name)
     for note, names in runs_with.items():
-        who = ", ".join(names[:2]) + f" and {len(names) - 2:,} more" * bool(names[2:])
+        who = ", ".join(names[:2]) + (f" and {len(names) - 2:,} more" if names[2:] else "")
         yield note if len(names) == len(runs) else f"{who}: {note}"
 
 
-def jobs_not_run(reference: str, output_dir: str) -> list[str]:
-    """The labels of a sweep's jobs that left no log, and of another tool's tasks."""
-    path = locate(reference, output_dir)
+def _not_run_at(path: Path) -> list[str]:
     if (path / SWEEP_FILE).is_file():
         return [label for label, folder in job_folders(path) if not folder]
     if (path / LOG_FILE).is_file():
@@ -67,3 +89,26 @@ def jobs_not_run(reference: str, output_dir: str) -> list[str]:
     from evals.interop.detection import missing_from
 
     return missing_from(path)
+
+
+def output_path(name: str, runs: Sequence[Results]) -> Path:
+    """The path, with its folder made, unless writing there would destroy paid work."""
+    path = Path(name)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{name} is a folder or a device. Give the name of a file to write.")
+    if path.exists() and (path.name in (CONFIG_FILE, REPORT_FILE, SWEEP_FILE) or _is_log(path)):
+        raise InputError(f"{name} is a run's own file. Give another name to write to.")
+    for run in runs:
+        for data in (run.config.get("provenance") or {}).get("data") or []:
+            if Path(data["path"]) == path.resolve():
+                raise InputError(f"{name} is the data of {run.run_id}. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _is_log(path: Path) -> bool:
+    try:
+        Results(path)
+    except InputError:
+        return path.name == LOG_FILE
+    return True

@@ -90,6 +90,12 @@ class Results:
         """The run that it raced, as that stands on disk."""
         return Results(found) if (found := baseline_folder(self.race, self.log.parent)) else None
 
+    def own_comparison(self) -> "list[Results]":
+        """The runs that its own verdict is on, A first. Empty if it has no verdict."""
+        if baseline := self.baseline():
+            return [baseline, self]
+        return [self] if self.is_versus else []
+
     @property
     def not_asked(self) -> int:
         """How many samples such a run has not come to."""
@@ -121,7 +127,8 @@ class Results:
         if self.foreign and not self.is_complete:
             raise InputError(f"{purpose} needs all the samples of {self.log}, which is incomplete.")
         if not self.is_complete or self.not_asked:
-            finish = command_line([f"resume={self.log.parent}", *["until=null"] * bool(self.race)])
+            resume = f"resume={self.log.parent}"
+            finish = command_line([resume, "until=null"] if self.race else [resume])
             state = "stopped early" if self.is_complete else "is incomplete"
             raise InputError(
                 f"{purpose} needs all the samples of {self.run_id}, which {state}. "

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from evals.analysis.comparing.corrected import CorrectedMean, agreement, correction
+from evals.analysis.comparing.corrected import LabelReview, agreement, correction
 from evals.analysis.comparing.criteria import PRIMARY, Criteria, Labels
 from evals.analysis.comparing.metrics import measure
 from evals.analysis.comparing.pairing import pair_samples
@@ -14,7 +14,7 @@ from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript
 from evals.core import InputError, SampleKey, excerpt
 from evals.prompt.judging import transcript_of
-from evals.store.tally import CONTRADICTION
+from evals.store.tally import CONTRADICTION, Outcome
 from evals.util import jsonio
 
 KEY = "key"
@@ -33,57 +33,57 @@ class Filled(NamedTuple):
 
 
 class Sheet:
-    """For a run of versus, a graded run, or two graded runs.
+    """For a graded run, or two.
 
     All that is hidden from the labeller follows from the runs' ids, so no secret file is needed.
     """
 
+    #: The column that people fill in, and those that they read.
+    column = "score"
+    _shown: tuple[str, ...] = ("expected", "reply", "scale")
+    _subject = "sample"
+
     def __init__(self, runs: Sequence[Results]) -> None:
-        if len(runs) > 2 or (runs[1:] and any(run.is_versus for run in runs)):
-            raise InputError("Labels are for one run of versus, or for one or two graded runs.")
         for run in runs:
             run.require_all_samples("Labelling")
-        self._runs, self._is_versus = runs, runs[0].is_versus
+        self._runs = runs
         self._pairing = pair_samples(runs[0], runs[-1])
         self.metric = measure(self._pairing, PRIMARY, Criteria())
         if not self.metric.is_bounded:
             raise InputError(f"{self.metric.name} has no known range, so it cannot be labelled.")
-        #: The column that people fill in.
-        self.column = "better" if self._is_versus else "score"
 
     def rows(self, count: int) -> Iterator[list[object]]:
         """The header, and then `count` samples. A larger count begins with the same ones."""
         pairing, name = self._pairing, self.metric.name
-        needed = CONTRADICTION if self._is_versus else name
         places = [
             place
             for place, sample in enumerate(pairing.b)
-            if self.metric.is_known(place) and any(needed in o.scores for o in sample.repeats)
+            if self.metric.is_known(place) and any(map(self._was_judged, sample.repeats))
         ]
         if not places:
-            which = "pair of different replies" if self._is_versus else "sample"
-            raise InputError(f"No {which} has a grade that people could correct.")
+            raise InputError(f"No {self._subject} has a grade that people could correct.")
         places.sort(key=lambda place: _digest("order", self._runs[-1].run_id, pairing.b[place].key))
         sides = [
             first_repeats(run, [side[n] for n in places[:count]], lambda o: name in o.scores)
             for run, side in zip(self._runs, (pairing.a, pairing.b), strict=False)
         ]
-        shown = ["first", "second"] if self._is_versus else ["expected", "reply", "scale"]
-        yield [KEY, "input", *shown, self.column]
+        yield [KEY, "input", *self._shown, self.column]
         for replies in zip(*sides, strict=True):
             messages = asked_of_both(replies[0], replies[-1])
             asked = transcript_of(messages) if messages[1:] else messages[0]["content"]
             rows = (self._row(*each, asked) for each in zip(self._runs, replies, strict=False))
             yield from (list(map(_cell, row)) for row in sorted(rows))
 
+    def _was_judged(self, outcome: Outcome) -> bool:
+        return self.metric.name in outcome.scores
+
     def _row(self, run: Results, sample: Transcript, asked: str) -> list[str]:
         key = self._key(run.run_id, sample.key)
-        if self._is_versus:
-            replies = [str(sample.rival_reply), sample.reply][:: _order(key)]
-            return [key, asked, *replies, ""]
-        worst, best = self.metric.bounds[:: self.metric.sign]
-        scale = f"from {worst:g} (worst) to {best:g} (best)"
-        return [key, asked, sample.expected, sample.whole_reply, scale, ""]
+        return [key, asked, *self._cells(key, sample), ""]
+
+    def _cells(self, key: str, sample: Transcript) -> list[str]:
+        worst, best = self.metric.worst, self.metric.best
+        return [sample.expected, sample.whole_reply, f"from {worst:g} (worst) to {best:g} (best)"]
 
     def _key(self, run_id: str, sample: SampleKey) -> str:
         """The letter keeps a spreadsheet from taking it for a number or a date."""
@@ -114,34 +114,67 @@ class Sheet:
                 )
             if text:
                 run, sample = known[key.lower()]
-                value = self._value(text, where) * (_order(key.lower()) if self._is_versus else 1)
+                if (value := self._value(key.lower(), text)) is None:
+                    raise InputError(
+                        f"{where}: {self.column} is {excerpt(text, 30)!r}. "
+                        f"Write {self._wanted()}, or leave it empty."
+                    )
                 if labels.setdefault((run.run_id, sample), value) != value:
                     raise InputError(f"{where}: {key} has another label further up. Keep one.")
         return labels
 
-    def _value(self, text: str, where: str) -> float:
-        low, high = self.metric.bounds
-        if self._is_versus and text.lower() in _FOR_THE_SECOND:
-            return _FOR_THE_SECOND[text.lower()]
-        is_number = not self._is_versus and _NUMBER.fullmatch(text)
-        if is_number and low <= (value := float(text.replace(",", "."))) <= high:
-            return value
-        wanted = "first, second or tie" if self._is_versus else f"a number from {low:g} to {high:g}"
-        raise InputError(
-            f"{where}: {self.column} is {excerpt(text, 30)!r}. Write {wanted}, or leave it empty."
-        )
+    def _value(self, key: str, text: str) -> float | None:
+        if not _NUMBER.fullmatch(text):
+            return None
+        (low, high), value = self.metric.bounds, float(text.replace(",", "."))
+        return value if low <= value <= high else None
 
-    def corrected_score(self, labels: Labels) -> tuple[CorrectedMean, float]:
-        """Of one graded run, with the judge's agreement."""
+    def _wanted(self) -> str:
+        return "a number from {:g} to {:g}".format(*self.metric.bounds)
+
+    def corrected_score(self, labels: Labels) -> LabelReview:
+        """Of one graded run."""
         pairing, metric, run_id = self._pairing, self.metric, self._runs[0].run_id
         places = list(filter(metric.is_known, range(len(pairing.b))))
         found = ((n, labels.get((run_id, pairing.b[place].key))) for n, place in enumerate(places))
         said = {n: label for n, label in found if label is not None}
         judged = [metric.b[place] for place in places]
-        return (
+        return LabelReview(
             correction(judged, said, pairing.clusters(places), metric.bounds),
             agreement([(judged[n], label) for n, label in said.items()], metric.bounds),
         )
+
+
+class _PreferenceSheet(Sheet):
+    """For a run that holds two replies to each sample. They are shown in a hidden order."""
+
+    column = "better"
+    _shown = ("first", "second")
+    _subject = "pair of different replies"
+
+    def _was_judged(self, outcome: Outcome) -> bool:
+        return CONTRADICTION in outcome.scores
+
+    def _cells(self, key: str, sample: Transcript) -> list[str]:
+        return [str(sample.rival_reply), sample.reply][:: _order(key)]
+
+    def _value(self, key: str, text: str) -> float | None:
+        vote = _FOR_THE_SECOND.get(text.lower())
+        return None if vote is None else vote * _order(key)
+
+    def _wanted(self) -> str:
+        return "first, second or tie"
+
+
+def sheet_for(runs: Sequence[Results]) -> Sheet:
+    if len(runs) > 2 or (runs[1:] and any(run.is_versus for run in runs)):
+        raise InputError("Labels are for one run of versus, or for one or two graded runs.")
+    return _PreferenceSheet(runs) if runs[0].is_versus else Sheet(runs)
+
+
+def is_one_side(runs: Sequence[Results]) -> bool:
+    """True if labels can correct their score, but give no verdict."""
+    return not (runs[1:] or runs[0].is_versus)
 
 
 def _digest(purpose: str, run_id: str, sample: SampleKey) -> str:

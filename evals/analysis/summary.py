@@ -1,5 +1,6 @@
 """report.json, from a log's tally and the metrics that the eval returned."""
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -8,7 +9,6 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from evals.analysis.must_pass import unmet_rows
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
 from evals.core import OVER_LIMIT, REPORT_FORMAT, Interval, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS
@@ -290,3 +290,25 @@ def _role(spend: Spend) -> dict[str, object]:
         "served_by": sorted(spend.served),
         **{name: value for name, value in if_any.items() if value},
     }
+
+
+def unmet_rows(tally: Tally, metric: str, best: float | None) -> list[JsonObject]:
+    """Each `must_pass` row that lacks the `best` score in any of its repeats, and `why`."""
+    asked = itertools.chain(tally.outcomes, tally.out_of_turn)
+    marked = (o for o in asked if tally.must_pass and o.key.sample in tally.must_pass)
+    return [
+        tally.must_pass[repeats[0].key.sample] | {"why": why}
+        for repeats in by_sample(marked)
+        if (why := shortfall(repeats, metric, best))
+    ]
+
+
+def shortfall(repeats: Sequence[Outcome], metric: str, best: float | None) -> str | None:
+    scores = [outcome.scores[metric] for outcome in repeats if metric in outcome.scores]
+    if best is not None and (failed := sum(abs(score - best) > 1e-9 for score in scores)):
+        return f"failed in {failed} of {len(repeats)} repeats" if repeats[1:] else "failed"
+    if any(outcome.error for outcome in repeats):
+        return "ended in an error"
+    if best is None or len(scores) < len(repeats):
+        return "has no score that says whether it passed"
+    return None

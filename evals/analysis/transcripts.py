@@ -13,6 +13,7 @@ from evals.prompt.base import as_text, content_text, is_chat_prompt
 from evals.store import masking
 from evals.store.events import Line, is_outcome, key_of
 from evals.util import jsonio
+from evals.wording import with_notes
 
 CALLS = ("sampling", "completion")
 
@@ -166,8 +167,9 @@ def _speaker(message: JsonObject) -> str:
 
 def _explained(check: JsonObject) -> str:
     notes = [f"turn {check['turn']}"] if "turn" in check else []
-    notes += ["unscored"] * (check["passed"] is None)
-    return str(check["name"]) + f" ({', '.join(notes)})" * bool(notes) + f": {check['reason']}"
+    if check["passed"] is None:
+        notes.append("unscored")
+    return f"{with_notes(str(check['name']), notes)}: {check['reason']}"
 
 
 def replies(call: JsonObject) -> list[str]:

@@ -1,15 +1,17 @@
+"""The options that several commands share."""
+
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
+from dataclasses import fields
 from typing import TYPE_CHECKING, NoReturn
 
+from evals.cli import terminal
 from evals.core import InputError
 
 if TYPE_CHECKING:
-    from evals.analysis.comparing.comparison_set import ComparisonSet
-    from evals.analysis.comparing.criteria import Criteria
-    from evals.analysis.results import Results
+    from evals.analysis.comparing.criteria import Choices
+    from evals.analysis.lookup import NamedRuns
 
 
 class Parser(argparse.ArgumentParser):
@@ -62,13 +64,15 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument(
             "--better",
-            type=direction,
+            type=_direction,
             action="append",
             metavar="[METRIC=]higher|lower",
             help="whether higher or lower scores are better (default: as the eval says)",
         )
 
     def add_verdict_options(self) -> None:
+        from evals.analysis.comparing.criteria import margin
+
         add = self.add_argument
         self.add_metric_options("a metric to compare (repeat the option for several)")
         add("--by", metavar="FIELD", help="also group the rows by this field, and test each group")
@@ -92,71 +96,30 @@ class Parser(argparse.ArgumentParser):
         )
 
 
-def criteria(options: argparse.Namespace) -> Criteria:
-    from evals.analysis.comparing.criteria import PRIMARY, Criteria, Margin
+def choices(options: argparse.Namespace) -> Choices:
+    """Those that the command has."""
+    from evals.analysis.comparing.criteria import Choices
 
-    metrics = tuple(dict.fromkeys(options.metric or [PRIMARY]))
-    margins = {name: Margin(*amount) for name, amount in options.margin or ()}
-    directions = dict(options.better or ())
-    for name in (margins.keys() | directions.keys()) - {None, *metrics}:
-        raise InputError(
-            f"{name} has a margin or a direction, but is not compared. Add --metric {name}."
-        )
-    chosen = Criteria(metrics, directions, margins, by=options.by)
-    limit = options.max_unpaired
-    return chosen if limit is None else replace(chosen, max_unpaired=limit)
+    return Choices(**{each.name: getattr(options, each.name, None) for each in fields(Choices)})
 
 
-def opened_runs(options: argparse.Namespace) -> list[Results]:
-    from evals.analysis.lookup import open_runs
-
-    found = open_runs(options.runs, options.output_dir, options.filter)
-    return [run for runs in found for run in runs]
-
-
-def named_runs(options: argparse.Namespace) -> list[Results]:
+def named_runs(options: argparse.Namespace) -> NamedRuns:
     """With a warning for what was chosen or left out in reading another tool's log."""
-    from evals.analysis.lookup import reading_notes
-    from evals.cli import terminal
+    from evals.analysis.lookup import open_runs, reading_notes
 
-    for note in reading_notes(runs := opened_runs(options)):
+    named = open_runs(options.runs, options.output_dir, options.filter)
+    for note in reading_notes(named.runs):
         terminal.warn(note)
-    return runs
+    return named
 
 
-def named_suite(options: argparse.Namespace, runs: list[Results]) -> ComparisonSet:
-    from evals.analysis.comparing.comparison_set import ComparisonSet
-    from evals.analysis.lookup import jobs_not_run
-    from evals.analysis.results import with_baselines
+def _direction(text: str) -> tuple[str | None, bool]:
+    from evals.analysis.comparing.criteria import direction
 
-    not_run = [job for name in options.runs for job in jobs_not_run(name, options.output_dir)]
-    chosen = criteria(options)
-    if options.labels:
-        from evals.analysis.sheet import Sheet
-        from evals.cli.labels import read_labels
-
-        if options.metric or options.by:
-            raise InputError("Labels are of the primary metric, so they take no --metric or --by.")
-        if not (runs[1:] or runs[0].is_versus):
-            raise InputError("For one run's corrected score, use `evals compare RUN --labels`.")
-        chosen = replace(chosen, labels=read_labels(options.labels, Sheet(runs)))
-    elif len(options.runs) == 1:
-        runs = with_baselines(runs)
-    return ComparisonSet(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
-
-
-def margin(text: str) -> tuple[str | None, tuple[float, bool]]:
-    """Its metric, if it names one; the number; and whether that was a percentage."""
-    name, _, amount = text.rpartition("=")
-    return name or None, (non_negative(amount), amount.endswith("%"))
-
-
-def direction(text: str) -> tuple[str | None, bool]:
-    """Its metric, if it names one, and whether higher is better."""
-    name, _, way = text.rpartition("=")
-    if way not in ("higher", "lower"):
-        raise argparse.ArgumentTypeError(f"give higher or lower, not {way!r}")
-    return name or None, way == "higher"
+    try:
+        return direction(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def non_negative(text: str) -> float:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from evals import wording
+from evals.analysis.formats.blocks import Table
+from evals.analysis.formats.run_report import how_to_finish, report_blocks
 from evals.cli import terminal
-from evals.cli.summary import how_to_finish, report_blocks
 from evals.core.spec import REPLIES_CLASS
 from evals.runner.entry import Finished
 from evals.runner.result import BAD_INPUT, COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
@@ -50,8 +51,9 @@ def _table(finished: Finished) -> None:
         "n",
         "verdict" if verdicts else "status",
     ]
-    rows = rows if priced else [row[:-1] for row in rows]
-    terminal.show([terminal.Table(header + ["cost"] * priced, rows, prose=4)])
+    if priced:
+        header.append("cost")
+    terminal.show([Table(header, [row[: len(header)] for row in rows], prose=4)])
     if stops := [r.report["early_stop"] for r in results if r.report and "early_stop" in r.report]:
         costs = [stop["usd_saved"] for stop in stops]
         saved = wording.saving(
@@ -71,8 +73,8 @@ def _row(result: JobResult, verdict: str | None, names_metric: bool) -> list[str
         return [result.label, "-", "", "", "not run" if result.problem == NOT_RUN else "failed", ""]
     name, samples = report["primary_metric"] or "", report["samples"]
     states = [verdict if report["status"] == "complete" else "incomplete"]
-    states += ["early stop"] * ("early_stop" in report)
-    states += [f"{samples['errors']:,} errors"] * bool(samples["errors"])
+    states += ["early stop"] if "early_stop" in report else []
+    states += [f"{samples['errors']:,} errors"] if samples["errors"] else []
     states += [f"{over:,} over a limit"] if (over := samples.get("over_limit")) else []
     if failed := report.get("must_pass", {}).get("failed"):
         states.append(wording.must_pass_count(len(failed)))
@@ -90,7 +92,7 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     """Each complete run against the one that it raced, or else the first of its eval."""
     from evals.analysis.comparing.comparison_set import ComparisonSet
     from evals.analysis.comparing.criteria import Criteria
-    from evals.analysis.formats.sentences import fallen_parts, verdict_word
+    from evals.analysis.formats.sentences import fallen_parts
     from evals.analysis.results import Results, with_baselines
 
     complete = [r for r in results if r.report and r.report["status"] == "complete"]
@@ -105,7 +107,7 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
             if parts := fallen_parts([c for c in pair.compared if c.fell]):
                 verdicts[folder] = f"worse on {parts} ({change} overall)"
             if (whole := pair.overall[0]).fell:
-                verdicts[folder] = f"{verdict_word(whole)} ({change})"
+                verdicts[folder] = f"{whole.outcome} ({change})"
         elif candidate.is_baseline or candidate.obstacle:
             verdicts[folder] = "baseline" if candidate.is_baseline else "not comparable"
     return verdicts

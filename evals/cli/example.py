@@ -7,11 +7,16 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from evals.analysis.formats.advice import advise
+from evals.analysis.comparing.advice import advise
+from evals.analysis.comparing.criteria import Choices
+from evals.analysis.formats import advice
+from evals.analysis.formats.blocks import Table
+from evals.analysis.lookup import open_runs
 from evals.cli import compare, files, running, terminal
-from evals.cli.arguments import Parser, named_runs, named_suite
+from evals.cli.arguments import Parser
 from evals.core import InputError
 from evals.core.installation import DISTRIBUTION, git_source
+from evals.scripting.comparing import comparison_set
 from evals.store.folder import SWEEPS
 from evals.util.paths import PACKAGE
 from evals.util.shell import command_line
@@ -49,7 +54,7 @@ def init(argv: list[str]) -> int:
     _write_example(folder)
     terminal.out(f"Wrote these files in {folder}:\n")
     rows = [[f"  {name}", purpose] for name, purpose in _PURPOSES.items()]
-    terminal.show([terminal.Table(["", ""], rows, prose=1)])
+    terminal.show([Table(["", ""], rows, prose=1)])
     terminal.out(f"\nTo run both prompts:\n  cd {shlex.quote(str(folder))}")
     terminal.out(f"  {command_line(_RUN_BOTH_PROMPTS)}")
     terminal.out("To run the gate, which fails because the new prompt is worse on refunds:")
@@ -93,8 +98,8 @@ def demo(argv: list[str]) -> int:
         (sweep,) = map(str, Path("outputs", SWEEPS).iterdir())
         _quietly(files.report, reporting := [sweep, "-o", "report.html"])
         compare.main(comparing := [sweep, "--limit", "1"])
-        options = compare.parse(comparing)
-        terminal.out(f"\n{advise(named_suite(options, named_runs(options))).sentence}")
+        comparisons = comparison_set(open_runs([sweep], "outputs", None), Choices())
+        terminal.out(f"\n{advice.sentence(comparisons, advise(comparisons))}")
     terminal.out(f"\nOpen this page in a browser to see every reply:\n  {folder / reporting[-1]}")
     terminal.out(f"\nThe demo ran these commands:\n  evals init {folder}\n  cd {folder}")
     for arguments in _RUN_BOTH_PROMPTS, ["compare", *comparing], ["report", *reporting]:

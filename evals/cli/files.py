@@ -4,16 +4,17 @@ import io
 import sys
 from pathlib import Path
 
-from evals.analysis.lookup import jobs_not_run
+from evals.analysis.export import EXCEL_MARK, write_csv, write_jsonl
+from evals.analysis.lookup import output_path
 from evals.cli import terminal
-from evals.cli.arguments import Parser, criteria, named_runs, named_suite
-from evals.cli.outfiles import EXCEL_MARK, target
+from evals.cli.arguments import Parser, choices, named_runs
 from evals.core import InputError
 from evals.util.paths import replacing, write_text
 
 
 def report(argv: list[str]) -> int:
     from evals.analysis.page import render_page
+    from evals.scripting.comparing import comparison_set
 
     parser = Parser("evals report", "Write one HTML page for a run, a comparison or a sweep.")
     parser.add_runs()
@@ -24,9 +25,9 @@ def report(argv: list[str]) -> int:
     options = parser.parse_intermixed_args(argv)
     if Path(options.output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{options.output} should end in .html. For a table, use `evals export`.")
-    runs = named_runs(options)
-    page = render_page(named_suite(options, runs))
-    write_text(target(options.output, runs), page)
+    named = named_runs(options)
+    page = render_page(comparison_set(named, choices(options)))
+    write_text(output_path(options.output, named.runs), page)
     terminal.out(options.output)
     return 0
 
@@ -40,22 +41,22 @@ def table(argv: list[str]) -> int:
     parser.add_argument("--format", choices=FORMATS, help="default: by FILE's ending, or md")
     parser.add_argument("-o", "--output", metavar="FILE", help="default: print")
     parser.add_metric_options("the score in each cell")
-    parser.set_defaults(margin=None, max_unpaired=None, by=None)
     options = parser.parse_intermixed_args(argv)
     if (options.metric or [])[1:]:
         raise InputError("A table shows one metric. Make a table for each.")
-    runs = named_runs(options)
-    for job in (job for name in options.runs for job in jobs_not_run(name, options.output_dir)):
+    named = named_runs(options)
+    for job in named.not_run():
         terminal.warn(f"{job} was not run.")
     ending = Path(options.output or "").suffix.lower()
     kind = options.format or {".csv": "csv", ".tex": "latex"}.get(ending, "md")
-    found = standings(runs, criteria(options), terminal.warn)
+    found = standings(named.runs, choices(options).criteria(), terminal.warn)
     for run in (run for column in found.columns for run in column.runs.values()):
         if errors := run.report["samples"]["errors"]:
             terminal.warn(f"The score of {run.name} ({run.run_id}) leaves out {errors:,} errors.")
     text = FORMATS[kind](found)
     if options.output:
-        write_text(target(options.output, runs), EXCEL_MARK * (kind == "csv") + text)
+        path = output_path(options.output, named.runs)
+        write_text(path, EXCEL_MARK + text if kind == "csv" else text)
         terminal.out(options.output)
     else:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -64,8 +65,6 @@ def table(argv: list[str]) -> int:
 
 
 def export(argv: list[str]) -> int:
-    from evals.analysis.export import write_csv, write_jsonl
-
     parser = Parser("evals export", "Write a row for each sample and repeat.")
     parser.add_runs()
     parser.add_argument("-o", "--output", metavar="FILE", help="default: print")
@@ -76,7 +75,7 @@ def export(argv: list[str]) -> int:
         "--json", dest="format", action="store_const", const="jsonl", help="--format jsonl"
     )
     options = parser.parse_intermixed_args(argv)
-    runs = named_runs(options)
+    runs = named_runs(options).runs
     ending = Path(options.output or "x.csv").suffix.lower()
     if not options.format and ending not in (".csv", ".jsonl"):
         raise InputError(f"{options.output} should end in .csv or .jsonl; or give --format.")
@@ -92,9 +91,9 @@ def export(argv: list[str]) -> int:
             # JSON lets through some characters that a terminal acts on.
             write_jsonl(runs, sys.stdout, as_ascii=True)
         return 0
-    with replacing(target(options.output, runs)) as file:
+    with replacing(output_path(options.output, runs)) as file:
         stream = io.TextIOWrapper(file, "utf-8", newline="")
-        stream.write(EXCEL_MARK * as_csv)
+        stream.write(EXCEL_MARK if as_csv else "")
         (write_csv if as_csv else write_jsonl)(runs, stream)
         stream.detach()
     terminal.out(options.output)

@@ -55,7 +55,7 @@ def _parser(is_set: bool) -> Parser:
     parser.add_argument("--http-fail-percent-threshold", type=float)
     parser.add_argument("--registry_path", action="append")
     switches = ["debug", "http-run", "local-run", "cache", "visible"]
-    for name in switches + ["resume", "exit-on-error"] * is_set:
+    for name in [*switches, "resume", "exit-on-error"] if is_set else switches:
         parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction)
     parser.add_argument("--dry-run", "--dry_run", action=argparse.BooleanOptionalAction)
     return parser
@@ -97,11 +97,11 @@ def translate(argv: list[str], *, is_set: bool) -> list[str]:
         terminal.warn("--no-visible hides nothing here: a resume needs the whole log.")
     if is_set and options.resume is not False and (sweep := _unfinished_sweep(arguments)):
         arguments = [f"resume={sweep}"]
-    return (
-        arguments
-        + ["--debug"] * bool(options.debug)
-        + [f"--log-file={options.log_to_file}"] * bool(options.log_to_file)
-    )
+    if options.debug:
+        arguments.append("--debug")
+    if options.log_to_file:
+        arguments.append(f"--log-file={options.log_to_file}")
+    return arguments
 
 
 def _recorder(options: argparse.Namespace) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""`evals list [PATTERN]` and `evals list runs [PATTERN]`."""
+"""`evals list [runs] [PATTERN]`, and `evals catalog install`, which adds to what it lists."""
 
 import argparse
 import fnmatch
@@ -9,6 +9,7 @@ from pathlib import Path
 from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.core import InputError, JsonObject, closest, excerpt
+from evals.util.paths import default_catalog
 from evals.util.terminal_text import printable
 
 _TITLES = {"eval": "Evals", "eval_set": "Eval sets", "model": "Models"}
@@ -103,3 +104,26 @@ def _list_names(
     terminal.out(f"Any model id works too, and PROVIDER/ID for {providers}.")
     if not library.catalog.path.exists():
         terminal.out("`evals catalog install` adds the public registry of openai/evals.")
+
+
+def install_catalog(argv: list[str]) -> int:
+    from evals.registry import catalog
+    from evals.registry.folder import RegistryFolder
+
+    parser = Parser("evals catalog", "Install the public registry of openai/evals, with its data.")
+    parser.add_argument("action", choices=["install"])
+    parser.add_argument(
+        "source", nargs="?", type=Path, help="a wheel or a folder (default: download)"
+    )
+    parser.add_json()
+    options = parser.parse_args(argv)
+    if options.source is None:
+        terminal.note(f"Downloading {catalog.RELEASE} with pip: 46 MB, and 720 MB unpacked.")
+    target = default_catalog()
+    catalog.install(options.source, target)
+    count = len(RegistryFolder(target).entries("eval"))
+    if options.json:
+        terminal.out_json({"folder": str(target), "eval_names": count})
+    else:
+        terminal.out(f"Installed {count:,} eval names in {target}. `evals list` shows them.")
+    return 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from evals import wording
+from evals.analysis.formats.blocks import Block, Table
 from evals.analysis.results import Results
 from evals.cli import terminal
 from evals.core import InputError, JsonObject, excerpt
@@ -53,24 +54,22 @@ def _rows(folder: Path) -> Iterator[JsonObject]:
         }
 
 
-def _of_runs(rows: list[JsonObject]) -> terminal.Table:
+def _of_runs(rows: list[JsonObject]) -> Table:
     columns = {
         "label": [excerpt(row["label"] or "", 60) for row in rows],
         "eval": [row["eval"] for row in rows],
         "model": [row["model"] for row in rows],
         "run": [row["run_id"] for row in rows],
         "date (UTC)": [str(row["created_at"])[:16] for row in rows],
-        "commit": [(row["commit"] or "")[:7] + "+" * bool(row["edited"]) for row in rows],
+        "commit": [(row["commit"] or "")[:7] + ("+" if row["edited"] else "") for row in rows],
         "score": [wording.number(row["score"]) for row in rows],
-        "status": [row["status"] + ", early stop" * row["early_stop"] for row in rows],
+        "status": [row["status"] + (", early stop" if row["early_stop"] else "") for row in rows],
     }
     filled = {title: cells for title, cells in columns.items() if any(cells)}
-    return terminal.Table(
-        list(filled), list(zip(*filled.values(), strict=True)), 2 + ("label" in filled)
-    )
+    return Table(list(filled), list(zip(*filled.values(), strict=True)), 2 + ("label" in filled))
 
 
-def _of_sweeps(rows: list[JsonObject], folder: Path) -> Iterator[terminal.Block]:
+def _of_sweeps(rows: list[JsonObject], folder: Path) -> Iterator[Block]:
     members: dict[str, list[JsonObject]] = {}
     for row in filter(lambda row: row["sweep"], rows):
         members.setdefault(row["sweep"], []).append(row)
@@ -84,4 +83,4 @@ def _of_sweeps(rows: list[JsonObject], folder: Path) -> Iterator[terminal.Block]
         for name, runs in members.items()
     ]
     if cells:
-        yield from ("", terminal.Table(["of", "sweep", "date (UTC)", "runs"], cells))
+        yield from ("", Table(["of", "sweep", "date (UTC)", "runs"], cells))

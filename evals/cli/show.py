@@ -1,22 +1,11 @@
 """`evals show RUN`: a run's report and its wrong answers."""
 
-import re
-from collections.abc import Iterator
-
-from evals import wording
+from evals.analysis.formats.run_report import how_to_finish, report_blocks
+from evals.analysis.formats.wrong_answers import wrong_lines, wrong_rows
+from evals.analysis.lookup import open_runs
 from evals.analysis.results import Results
-from evals.analysis.summary import bounds_of, shown_metric
-from evals.analysis.transcripts import Transcript, transcripts
 from evals.cli import terminal
-from evals.cli.arguments import Parser, opened_runs
-from evals.cli.summary import how_to_finish, report_blocks
-from evals.core import JsonObject, SampleKey, excerpt
-from evals.store.tally import INVALID, Outcome
-from evals.util.paths import PACKAGE
-
-_LIBRARY = re.compile(
-    rf"[/\\](site|dist)-packages[/\\]|[/\\]python3\.\d+[/\\]|^{re.escape(str(PACKAGE))}"
-)
+from evals.cli.arguments import Parser
 
 
 def main(argv: list[str]) -> int:
@@ -27,9 +16,9 @@ def main(argv: list[str]) -> int:
     )
     parser.add_json()
     options = parser.parse_args(argv)
-    runs = opened_runs(options)
+    runs = open_runs(options.runs, options.output_dir, options.filter).runs
     if options.json:
-        reports = [{**run.report, "wrong": _wrong(run, options.limit)[1]} for run in runs]
+        reports = [{**run.report, "wrong": wrong_rows(run, options.limit)[1]} for run in runs]
         terminal.out_json(reports[0] if len(runs) == 1 else reports)
         return 0
     for run in runs:
@@ -47,73 +36,3 @@ def _show(run: Results, limit: int) -> None:
     if run.report["status"] != "complete" and not run.foreign:
         terminal.note(how_to_finish(run.log.parent, [run.report]))
     terminal.out()
-
-
-def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]:
-    total, rows = _wrong(run, limit)
-    if total:
-        more = f" ({how_to_see_more})" * (len(rows) < total)
-        title = "Pairs that B did not win" if run.is_versus else "Wrong answers and errors"
-        yield f"\n{title}: {len(rows):,} of {total:,}{more}"
-    for row in rows:
-        repeat = row["repeat"]
-        yield f"\n{excerpt(wording.row_name(row))}" + (f", repeat {repeat + 1}" if repeat else "")
-        for name, value in row.items():
-            if name in ("sample_id", "id", "repeat", "checks"):
-                continue
-            if name == "read" and value is None:
-                yield f"  {name:9}(unread)"
-            elif name == "reason" and "checks" in row:
-                yield from (f"  {'check':9}{excerpt(line, 400)}" for line in value.split("\n"))
-            elif value or (name == "reply" and "error" not in row):
-                yield f"  {name:9}{excerpt(value, 300) or '(empty)'}"
-
-
-def _wrong(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
-    tally = run.tally
-    metric = shown_metric(run.report["primary_metric"], tally) or ""
-    scores = [outcome.scores[metric] for outcome in tally.outcomes if metric in outcome.scores]
-    bounds = bounds_of(metric, tally, run.report["ranges"]) or (min(scores), max(scores))
-    best = bounds[1] if run.report["higher_is_better"] else bounds[0]
-
-    def shortfall(outcome: Outcome) -> float:
-        is_open = outcome.facts.keys() & {"unscored", "unscored_checks"}
-        if outcome.error or outcome.facts.get("choice") == INVALID or is_open:
-            return float("inf")
-        return abs(best - outcome.scores.get(metric, best))
-
-    wrong = [outcome for outcome in tally.outcomes if shortfall(outcome)]
-    wrong.sort(key=lambda outcome: (-shortfall(outcome), outcome.key.place))
-    rows: dict[SampleKey, JsonObject] = {outcome.key: {} for outcome in wrong[:limit]}
-    for sample in transcripts(run, {key.sample for key in rows}):
-        if (row := rows.get(key := sample.key)) is None:
-            continue
-        row |= {"sample_id": key.sample_id, "repeat": key.repeat, "input": sample.question}
-        row |= {"id": sample.row_id} if sample.row_id else {}
-        row |= {"reply_a": sample.rival_reply} if run.is_versus else {}
-        row |= {"expected": sample.expected, "reply": sample.reply}
-        if "unread" in sample.outcome or sample.answer_read is not None:
-            row["read"] = sample.answer_read
-        if sample.reason:
-            row["reason"] = sample.reason
-        if sample.unmet_checks:
-            row["checks"] = sample.unmet_checks
-        elif (verdict := sample.judge_reply) is not None:
-            row["judge"] = verdict
-        if "choice" in sample.outcome:
-            row["choice"] = sample.outcome["choice"]
-        if sample.scores.get(metric, 0) not in (0, 1):
-            row["score"] = wording.number(sample.scores[metric])
-        if "error" in sample.outcome:
-            row["error"] = f"{sample.outcome['error']}: {sample.outcome['message']}"
-            if raised := _where_raised(sample):
-                row["raised"] = raised
-    return len(wrong), list(rows.values())
-
-
-def _where_raised(sample: Transcript) -> str | None:
-    """The last frame of an error's traceback that is not in a library."""
-    text = "".join(str(error.get("traceback", "")) for error in sample.data_of("error"))
-    frames = re.findall(r'(?m)^ *File "(.*)", (line \d+, in .*)', text)
-    own = [frame for frame in frames if not _LIBRARY.search(frame[0])]
-    return ", ".join(own[-1]) if own else None

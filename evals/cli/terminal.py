@@ -10,14 +10,13 @@ import shutil
 import signal
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
+from evals.analysis.formats.blocks import Block, laid_out
 from evals.util import jsonio, redaction
 from evals.util.terminal_text import printable
-
-_NARROWEST_PROSE = 18
 
 logger = logging.getLogger("evals")
 #: A stream may close its file when it is collected.
@@ -124,20 +123,6 @@ def out_json(value: Any) -> None:
     results().write("\n")
 
 
-class Table(NamedTuple):
-    """The first `wrapping` columns fold to fit the terminal; the others keep their width."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    wrapping: int = 1
-    #: A column of words, which wraps before any name is folded.
-    prose: int | None = None
-
-
-#: A line or a table of a result, which Python also shows as text or HTML.
-Block = str | Table
-
-
 def show(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if isinstance(block, str):
@@ -146,29 +131,3 @@ def show(blocks: Iterable[Block]) -> None:
             # Only a terminal has a width that needs fitting.
             fits = results().isatty() or "COLUMNS" in os.environ
             results().write(laid_out(block, file=results(), width=None if fits else 200) + "\n")
-
-
-def laid_out(table: Table, **console_options: Any) -> str:
-    import rich.table
-    from rich.console import Console
-    from rich.text import Text
-
-    grid = rich.table.Table(
-        box=None, pad_edge=False, show_header=any(table.header), header_style="bold"
-    )
-    console = Console(**console_options)
-    for index, title in enumerate(table.header):
-        width = _room_for(index, table, console.width) if index == table.prose else None
-        no_wrap = index >= table.wrapping and not width
-        grid.add_column(Text(printable(title)), no_wrap=no_wrap, width=width, overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
-    with console.capture() as captured:
-        console.print(grid)
-    return "\n".join(line.rstrip() for line in captured.get().splitlines())
-
-
-def _room_for(column: int, table: Table, line_width: int) -> int:
-    widths = [max(map(len, cells)) for cells in zip(table.header, *table.rows, strict=True)]
-    excess = sum(widths) + 2 * (len(widths) - 1) - line_width
-    return min(widths[column], max(widths[column] - excess, _NARROWEST_PROSE))

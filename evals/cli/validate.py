@@ -57,8 +57,7 @@ def _show(found: Preview) -> None:
         terminal.out(re.sub(r"(;base64,)[\w+/=]{40,}", r"\1...", body))
     terminal.out(
         f"{found.eval} on {found.model} is valid: "
-        f"{found.samples:,} sample{'s' * (found.samples != 1)}, "
-        f"{found.requests:,} request{'s' * (found.requests != 1)}."
+        f"{wording.counted(found.samples, 'sample')}, {wording.counted(found.requests, 'request')}."
     )
     terminal.out(
         f"Estimate: {found.input_tokens:,} input tokens and {found.output_tokens:,} output "

@@ -8,7 +8,7 @@ SUBCOMMANDS = {
     "show": "show:main",
     "validate": "validate:main",
     "cancel": "cancel:main",
-    "catalog": "catalog:main",
+    "catalog": "listing:install_catalog",
     "compare": "compare:main",
     "label": "labels:main",
     "report": "files:report",

@@ -8,7 +8,8 @@ from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan
 from evals.core import InputError
-from evals.core.spec import VERSUS_CLASS, Race, RunSpec, SavedRun
+from evals.core.spec import Race, RunSpec, SavedRun
+from evals.runner.versus import needs_baseline
 from evals.store.folder import baseline_folder, folder_of, read_spec
 from evals.util import jsonio
 
@@ -29,10 +30,6 @@ class _RacingJob(NamedTuple):
     def earlier(self) -> Race | None:
         return self.before.provenance.race if self.before and self.before.until else None
 
-    @property
-    def is_versus(self) -> bool:
-        return self.spec.eval.class_ == VERSUS_CLASS
-
 
 def assign_baselines(plan: Plan, invocation: Invocation) -> None:
     racers = [
@@ -43,27 +40,23 @@ def assign_baselines(plan: Plan, invocation: Invocation) -> None:
     for racer in racers:
         refuse_unless_it_can_race(racer.spec, plan.launcher)
     baselines = _baselines(racers, invocation)
-    family = sum(map(bool, baselines)) + sum(racer.is_versus for racer in racers)
+    family = sum(map(bool, baselines)) + sum(not needs_baseline(racer.spec) for racer in racers)
     for racer, baseline in zip(racers, baselines, strict=True):
-        is_regraded = invocation.mode == "rescore" and not racer.is_versus
+        is_regraded = invocation.mode == "rescore" and needs_baseline(racer.spec)
         race = Race(baseline=baseline, family=_family_before(racer) if is_regraded else family)
         racer.job.spec = racer.spec.with_provenance(race=race)
 
 
 def _baselines(racers: list[_RacingJob], invocation: Invocation) -> list[SavedRun | None]:
-    raced_each_other = any(
-        racer.earlier and not racer.earlier.baseline for racer in racers
-    )
+    raced_each_other = any(racer.earlier and not racer.earlier.baseline for racer in racers)
     tasks: dict[str, list[RunSpec]] = {}
 
     def baseline(racer: _RacingJob) -> SavedRun | None:
-        if racer.is_versus or invocation.mode == "rescore":
+        if invocation.mode == "rescore" or not needs_baseline(racer.spec):
             return None
         if racer.before and ("until" in invocation.keys or not racer.earlier):
             return _saved(racer.source, racer.spec)
-        if not raced_each_other and (
-            folder := baseline_folder(racer.earlier, racer.source)
-        ):
+        if not raced_each_other and (folder := baseline_folder(racer.earlier, racer.source)):
             return _saved(folder, racer.spec)
         return _first_of(tasks.setdefault(_task(racer.spec), []), racer.spec)
 
@@ -79,9 +72,7 @@ def _baselines(racers: list[_RacingJob], invocation: Invocation) -> list[SavedRu
 def _family_before(racer: _RacingJob) -> int:
     if not (racer.before and racer.earlier):
         raise InputError("A rescore asks the model nothing, so it takes no until=settled.")
-    orders = {
-        (s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)
-    }
+    orders = {(s.max_samples, s.eval.args.get("cluster_by")) for s in (racer.before, racer.spec)}
     if len(orders) > 1:
         raise InputError(
             "A rescore cannot change max_samples or cluster_by, because they chose the samples of "
@@ -91,13 +82,8 @@ def _family_before(racer: _RacingJob) -> int:
 
 
 def refuse_lone_baseline(spec: RunSpec) -> None:
-    race, has_challengers = spec.provenance.race, spec.eval.class_ != VERSUS_CLASS
-    if (
-        spec.until
-        and race
-        and has_challengers
-        and not (race.baseline or spec.provenance.rescore_of)
-    ):
+    race = spec.provenance.race if spec.until and needs_baseline(spec) else None
+    if race and not (race.baseline or spec.provenance.rescore_of):
         raise InputError(
             "This run is the baseline of a sweep, so it runs only as many samples as the other "
             "jobs need. Resume the sweep, or add until=null to run every sample."

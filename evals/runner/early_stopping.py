@@ -7,12 +7,12 @@ from pathlib import Path
 
 from evals.analysis.results import Results
 from evals.core import InputError
-from evals.core.spec import VERSUS_CLASS
 from evals.engine.loop import SampleLoop
 from evals.engine.run_state import RunState
 from evals.runner import verdict
 from evals.runner.result import INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.runner.unit import NOT_RUN, Unit
+from evals.runner.versus import needs_baseline
 
 _TO_THE_END = "To ask every sample, resume with until=null."
 
@@ -71,10 +71,9 @@ class EarlyStopping:
         self._fault: str | None = None
         spec = units[0].spec
         race = spec.provenance.race
-        self._is_versus = spec.eval.class_ == VERSUS_CLASS
-        self._has_verdict = self._is_versus or not spec.provenance.rescore_of
+        self._has_verdict = not (needs_baseline(spec) and spec.provenance.rescore_of)
         #: The job that the others are held against, unless that is a saved run.
-        self._leader = None if self._is_versus or (race and race.baseline) else units[0]
+        self._leader = units[0] if needs_baseline(spec) and not (race and race.baseline) else None
 
     def __call__(self) -> list[JobResult]:
         self._start_the_rest()

@@ -5,9 +5,10 @@ from collections import Counter
 from evals.analysis.comparing.versus import is_erratic
 from evals.analysis.summary import RunEnding
 from evals.core import JsonObject, Report
-from evals.core.spec import VERSUS_CLASS, RunSpec
+from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
+from evals.runner.versus import needs_baseline
 from evals.store.tally import B_FAILED, CONTRADICTION, INVALID, PASSED
 from evals.version import __version__
 from evals.wording import UNREAD_WARNING, must_pass_failures, not_scored
@@ -56,7 +57,7 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
     b_failed = sum(outcome.facts.get("unscored") == B_FAILED for outcome in tally.outcomes)
     if unscored := tally.count("unscored") - b_failed:
         run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
-    if spec.eval.class_ == VERSUS_CLASS and is_erratic(tally):
+    if is_erratic(tally) and not needs_baseline(spec):
         run.warn(
             f"The judge contradicts itself in {tally.mean(CONTRADICTION) or 0:.0%} of the pairs "
             "when their order is swapped. It is choosing by position or by chance, so its ties do "

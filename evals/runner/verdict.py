@@ -11,8 +11,9 @@ from evals.analysis.results import Results
 from evals.analysis.stats.within_rows import LEVEL
 from evals.analysis.summary import per_sample_metric
 from evals.core import InputError, Interval, JsonObject
-from evals.core.spec import VERSUS_CLASS, RunSpec, amount_in
+from evals.core.spec import RunSpec, amount_in
 from evals.engine.run_state import RunState
+from evals.runner.versus import needs_baseline
 
 
 def refuse_wide_margin(margin: str | None, ranges: Mapping[str, Interval]) -> None:
@@ -65,15 +66,13 @@ def _may_collapse(c: Comparison) -> bool:
 
 def own(state: RunState, spec: RunSpec, folder: Path | None) -> JsonObject | None:
     """For the report: what `evals compare` finds. None if the run has no verdict of its own."""
-    if not (folder and (spec.until or spec.eval.class_ == VERSUS_CLASS)):
+    if not (folder and (spec.until or not needs_baseline(spec))):
         return None
     try:
-        baseline = (run := Results(folder)).baseline()
-        if baseline and (errors := baseline.tally.errors.total()):
-            state.warn(f"The verdict leaves out {errors:,} samples on which the baseline failed.")
-        if not (baseline or run.is_versus):
+        if not (runs := Results(folder).own_comparison()):
             return None
-        runs = [baseline, run] if baseline else [run]
+        if runs[1:] and (errors := runs[0].tally.errors.total()):
+            state.warn(f"The verdict leaves out {errors:,} samples on which the baseline failed.")
         comparisons = ComparisonSet(runs, _criteria(runs[0]), by_eval=False)
         if not comparisons.run_pairs:
             raise InputError(comparisons.candidates[-1].why_alone)
@@ -94,7 +93,7 @@ def _as_saved(pair: RunPair) -> JsonObject:
     ]
     return {
         "verdict": pair.verdict,
-        "baseline": None if c.pairing.is_versus else c.pairing.runs[0].run_id,
+        "baseline": pair.a.run_id if pair.runs[1:] else None,
         "metric": c.metric.name,
         "difference": difference.mean,
         "interval": difference.interval,

@@ -10,13 +10,18 @@ from evals.analysis.results import Results
 from evals.config import overrides as grammar
 from evals.config.invocation import Invocation
 from evals.core import InputError, JsonObject
-from evals.core.spec import PASSED_ROWS, Side, Sides
+from evals.core.spec import PASSED_ROWS, VERSUS_CLASS, RunSpec, Side, Sides
 from evals.data.files import passed_rows
 from evals.data.tables import marks_must_pass
 from evals.store.masking import lost_secret
 from evals.store.tally import B_FAILED
 
 _FROM_THE_RUNS = ("model", "solver", "eval", "eval_set", "eval.args.samples_jsonl")
+
+
+def needs_baseline(spec: RunSpec) -> bool:
+    """For a verdict of its own, any run does but one that holds both sides."""
+    return spec.eval.class_ != VERSUS_CLASS
 
 
 def with_pairs(invocation: Invocation) -> Invocation:

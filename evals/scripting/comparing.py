@@ -1,27 +1,59 @@
-"""`evals.compare`, and what it returns."""
+"""`evals.compare`, and the steps that it shares with the commands."""
+
+from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from evals.analysis.comparing.comparison import UNDECIDED
+from evals import wording
+from evals.analysis.comparing import cautions, criteria
+from evals.analysis.comparing.comparison import WORSE
 from evals.analysis.comparing.comparison_set import ComparisonSet
-from evals.analysis.comparing.gate import Gate
-from evals.analysis.formats.data import as_data, of_suite
-from evals.analysis.formats.fallen import fallen_groups
-from evals.analysis.lookup import open_runs, reading_notes
-from evals.cli import compare as command
-from evals.cli.terminal import Block
-from evals.core import InputError
-from evals.scripting.running import RunResult
-from evals.scripting.shown import Shown, as_text, without_our_frames
+from evals.analysis.comparing.criteria import Choices, Labels
+from evals.analysis.comparing.gate import GATES, Gate, GateResult
+from evals.analysis.formats import findings, sentences
+from evals.analysis.formats.blocks import Block, as_text
+from evals.analysis.formats.data import as_data, of_labels, of_set
+from evals.analysis.formats.junit import junit as as_junit
+from evals.analysis.formats.markdown import markdown as as_markdown
+from evals.analysis.formats.text import as_blocks
+from evals.analysis.lookup import NamedRuns, open_runs, output_path, reading_notes
+from evals.analysis.results import Results, with_baselines
+from evals.analysis.sheet import KEY, Filled, Sheet, is_one_side, sheet_for
+from evals.core import InputError, JsonObject
+from evals.core.spec import amount_in
+from evals.scripting.shown import Shown, without_our_frames
 from evals.util import jsonio
-from evals.wording import counted
+from evals.util.paths import write_text
 
+if TYPE_CHECKING:
+    from evals.scripting.running import RunResult
+
+T = TypeVar("T")
 _Path = str | PathLike[str]
-_Runs = RunResult | _Path | Sequence[RunResult | _Path]
 _Direction = Literal["higher", "lower"]
+
+
+class Outputs(NamedTuple):
+    """What is wanted of a comparison, besides its verdict."""
+
+    gate: str | None
+    #: How many fixed and broken samples are shown.
+    limit: int
+    #: Each is a file, or `-` to print it.
+    markdown: str | None
+    junit: str | None
+
+
+class CorrectedScore(NamedTuple):
+    """With labels, one graded run has this, though it has no verdict."""
+
+    data: JsonObject
+    lines: list[str]
 
 
 class ComparisonResult(Shown):
@@ -31,12 +63,12 @@ class ComparisonResult(Shown):
         self,
         *args: Any,
         blocks: Sequence[Block] = (),
-        objection: str | None = None,
+        failure: str | None = None,
         cautions: Sequence[str] = (),
         **fields: Any,
     ) -> None:
         super().__init__(*args, **fields)
-        self._shown, self._objection, self._cautions = blocks, objection, cautions
+        self._shown, self._failure, self._cautions = blocks, failure, cautions
 
     @property
     def verdict(self) -> str:
@@ -46,8 +78,8 @@ class ComparisonResult(Shown):
     def check(self) -> None:
         """Raise AssertionError, with the broken rows, where `evals compare --gate` would fail."""
         __tracebackhide__ = True
-        if self._objection:
-            raise AssertionError(as_text([f"Gate failed: {self._objection}", "", *self._shown]))
+        if self._failure:
+            raise AssertionError(as_text([f"Gate failed: {self._failure}", "", *self._shown]))
         # pytest hides what a passing test logs, but lists its warnings.
         if self._cautions:
             warnings.warn(as_text(["The gate passes, but:", *self._cautions]), stacklevel=2)
@@ -58,8 +90,8 @@ class ComparisonResult(Shown):
 
 @without_our_frames
 def compare(
-    a: _Runs,
-    b: _Runs | None = None,
+    a: RunResult | _Path | Sequence[RunResult | _Path],
+    b: RunResult | _Path | Sequence[RunResult | _Path] | None = None,
     *,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
@@ -78,86 +110,172 @@ def compare(
 
     Each is a result, a run's or a sweep's folder, the start of an id, a log, or a list of runs.
     """
-    flags = {
-        "metric": metric,
-        "by": by,
-        "margin": margin,
-        "max-unpaired": max_unpaired,
-        "better": better,
-        "labels": labels,
-        "gate": "worse" if gate is True else gate,
-        "limit": limit,
-        "markdown": markdown,
-        "junit": junit,
-        "output-dir": output_dir,
-        "filter": filter,
-    }
-    options = command.parse(
-        ["A", *(f"--{k}={each}" for k, v in flags.items() for each in _words(v))]
+    if (kind := WORSE if gate is True else gate) not in GATES:
+        raise InputError(f"gate takes {', '.join(GATES)} or True, not {gate!r}.")
+    outputs = Outputs(kind, _parsed("limit", limit, int)[0], _text(markdown), _text(junit))
+    if outputs.markdown == outputs.junit == "-":
+        raise InputError("Only one format can be printed. Give --markdown or --junit a FILE.")
+    choices = Choices(
+        metric=_parsed("metric", metric, str),
+        better=_parsed("better", better, criteria.direction),
+        margin=_parsed("margin", margin, criteria.margin),
+        max_unpaired=next(iter(_parsed("max_unpaired", max_unpaired, amount_in)), None),
+        by=_text(by),
+        labels=_text(labels),
     )
-    options.runs, sweeps = [], []
-    for letter, given in (("A", a), ("B", b))[: 1 if b is None else 2]:
-        is_list = isinstance(given, list | tuple)
-        for reference in map(_reference, given if isinstance(given, list | tuple) else [given]):
-            options.runs.append(reference)
-            sweeps.append(letter if is_list else None)
-    runs = []
-    found = open_runs(options.runs, options.output_dir, options.filter)
-    for sweep, named in zip(sweeps, found, strict=True):
-        for run in named:
-            run.sweep = run.sweep or sweep
-            runs.append(run)
-    for note in reading_notes(runs):
+    given = list(_references(a, b))
+    references, sweeps = [name for name, _ in given], [side for _, side in given]
+    named = open_runs(references, _text(output_dir) or "outputs", _text(filter), sweeps)
+    for note in reading_notes(named.runs):
         warnings.warn(note, stacklevel=3)
-    if lone := command.lone_score(options, runs, None):
+    # Here a gate is always there, and only `check()` asks for its result.
+    is_score = choices.labels and is_one_side(named.runs)
+    found = compare_runs(named, choices, outputs._replace(gate=None) if is_score else outputs)
+    if isinstance(found, CorrectedScore):
         no_verdict = "One graded run has a score but no verdict."
-        return ComparisonResult(jsonio.plain(lone[0]), blocks=lone[1], objection=no_verdict)
-    chosen_gate = Gate(options.gate)
-    comparisons = command.compared(options, runs, chosen_gate)
-    if problem := command.obstacle(comparisons):
+        return ComparisonResult(jsonio.plain(found.data), blocks=found.lines, failure=no_verdict)
+    comparisons, result = found
+    assert result
+    return _as_result(comparisons, result, outputs.limit)
+
+
+def compare_runs(
+    named: NamedRuns, choices: Choices, outputs: Outputs
+) -> tuple[ComparisonSet, GateResult | None] | CorrectedScore:
+    """The comparisons and the result of any gate. It writes the files for CI too."""
+    if choices.labels and is_one_side(named.runs):
+        for_two = choices.metric, choices.by, choices.margin, choices.better, choices.max_unpaired
+        if any((outputs.gate, outputs.markdown, outputs.junit, *for_two)):
+            raise InputError(
+                "One graded run has a score but no verdict. Of the flags, it takes --json."
+            )
+        return _corrected_score(choices.labels, named.runs[0])
+    for name in outputs.markdown, outputs.junit:
+        if name is not None and name != "-":
+            output_path(name, named.runs)
+    comparisons = comparison_set(named, choices)
+    gate = Gate(outputs.gate).decide(comparisons) if outputs.gate else None
+    problem = comparisons.obstacle
+    if not problem or comparisons.unfinished:
+        if outputs.markdown:
+            _deliver(as_markdown(comparisons, gate, max(outputs.limit, 0)), outputs.markdown)
+        if outputs.junit:
+            _deliver(as_junit(comparisons, gate or Gate().decide(comparisons)), outputs.junit)
+    if problem and not (gate and comparisons.unfinished):
         raise InputError(problem)
-    parts = as_data(comparisons, chosen_gate)
-    data = (
-        parts[0] if len(parts) == 1 else of_suite(comparisons, chosen_gate) | {"comparisons": parts}
-    )
+    return comparisons, gate
+
+
+def comparison_set(named: NamedRuns, choices: Choices) -> ComparisonSet:
+    runs, not_run, chosen = named.runs, named.not_run(), choices.criteria()
+    if choices.labels:
+        if choices.metric or choices.by:
+            raise InputError("Labels are of the primary metric, so they take no --metric or --by.")
+        if is_one_side(runs):
+            raise InputError("For one run's corrected score, use `evals compare RUN --labels`.")
+        chosen = replace(chosen, labels=_read_labels(choices.labels, sheet_for(runs)))
+    elif len(named.references) == 1:
+        runs = with_baselines(runs)
+    return ComparisonSet(runs, chosen, by_eval=any(run.sweep for run in runs), not_run=not_run)
+
+
+def _corrected_score(path: str, run: Results) -> CorrectedScore:
+    sheet = sheet_for([run])
+    review = sheet.corrected_score(_read_labels(path, sheet))
+    score, name = review.corrected.ppi, sheet.metric.name
+    data = {"run_id": run.run_id, "metric": name, "mean": score.mean, "interval": score.interval}
+    lines = [
+        f"{name}, as people would grade it: {wording.number(score.mean)}, "
+        f"95% interval {wording.interval(score.interval)}.",
+        f"{score.labels:,} of {review.corrected.judge.n:,} samples are labelled.",
+        *sentences.on_labels(review, signed=False),
+    ]
+    return CorrectedScore(data | {"labels": of_labels(review)}, lines)
+
+
+def _read_labels(name: str, sheet: Sheet) -> Labels:
+    from evals.data.fields import find_key
+    from evals.data.files import DataFiles, reading
+    from evals.data.rows import Layout, open_rows
+    from evals.data.samples import is_blank, written
+
+    if not Path(name).is_file():
+        raise InputError(f"There is no file {name}. `evals label` writes one to fill in.")
+    if Path(name).suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+        raise InputError(f"Save {name} as .csv or .xlsx first.")
+    wanted = KEY, sheet.column
+    with reading(DataFiles(is_lenient=True)):
+        rows = open_rows(name, Layout(wanted))
+    filled = []
+    for index, row in enumerate(rows):
+        where = rows.where(index)
+        columns = [find_key(row, each) for each in wanted]
+        # A spreadsheet may leave out the empty cells at the end of a row.
+        if columns[0] is None:
+            raise InputError(f"{where} has no {KEY}. Is this a sheet that `evals label` wrote?")
+        cells = (row.get(column) for column in columns)
+        filled.append(Filled(where, *("" if is_blank(c) else written(c).strip() for c in cells)))
+    if not (labels := sheet.labels(filled)):
+        raise InputError(f"{name} has no labels in a column named {sheet.column}.")
+    return labels
+
+
+def _deliver(text: str, name: str) -> None:
+    if name == "-":
+        print(text)
+    else:
+        write_text(Path(name), text)
+
+
+def _as_result(comparisons: ComparisonSet, gate: GateResult, limit: int) -> ComparisonResult:
+    if comparisons.obstacle:
+        raise InputError(comparisons.obstacle)
+    parts = as_data(comparisons, gate)
+    data = parts[0] if len(parts) == 1 else of_set(comparisons, gate) | {"comparisons": parts}
+    found = [*filter(None, [gate.possible_loss]), *cautions.on_losses(comparisons)]
+    said = [findings.caution(comparisons, each) for each in found]
+    # Those of other tools' logs were given when they were read.
+    said += [note for run in comparisons.runs if not run.foreign for note in run.report["warnings"]]
     return ComparisonResult(
         jsonio.plain(data),
-        blocks=list(command.suite_blocks(comparisons, limit, "limit=N for more")),
-        objection="\n".join(each.reason for each in chosen_gate.objections(comparisons)),
-        cautions=list(dict.fromkeys(_cautions(comparisons, chosen_gate))),
+        blocks=list(as_blocks(comparisons, limit, "limit=N for more")),
+        failure="\n".join(findings.failures(comparisons, gate)),
+        cautions=list(dict.fromkeys(said)),
     )
 
 
-def _cautions(comparisons: ComparisonSet, gate: Gate) -> Iterator[str]:
-    """What a gate that passes should still say."""
-    compared = [pair.with_flips for pair in comparisons.run_pairs]
-    yield from filter(None, [gate.assurance(comparisons)])
-    broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
-    if comparisons.verdict == UNDECIDED and broken > fixed:
-        yield (
-            f"{counted(broken, 'row')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} "
-            "fixed, which could be chance. Mark a row must_pass to have it fail the gate alone."
-        )
-    for pair in comparisons.run_pairs:
-        yield from (f"{fall.lead} {fall.figures}" for fall in fallen_groups(pair))
-    # Those of other tools' logs were given when they were read.
-    yield from (
-        note for run in comparisons.runs if not run.foreign for note in run.report["warnings"]
-    )
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
-def _words(value: object) -> list[object]:
-    """A flag's values."""
+def _parsed(name: str, value: object, parse: Callable[[str], T]) -> list[T]:
+    """An argument holds what its option would be given: one value, several, or one by metric."""
     if isinstance(value, Mapping):
-        return [f"{name}={each}" for name, each in value.items()]
-    return list(value) if isinstance(value, list | tuple) else [value] * (value is not None)
+        value = [f"{metric}={each}" for metric, each in value.items()]
+    values = value if isinstance(value, list | tuple) else [value]
+    try:
+        return [parse(str(each)) for each in values if each is not None]
+    except ValueError:
+        raise InputError(f"{name} cannot be {value!r}. See `evals compare --help`.") from None
+
+
+def _references(a: object, b: object) -> Iterator[tuple[str, str | None]]:
+    """Each run's, and its side if that is a list, which is then compared as a sweep is."""
+    for letter, given in [("A", a)] if b is None else [("A", a), ("B", b)]:
+        if isinstance(given, list | tuple):
+            yield from ((_reference(each), letter) for each in given)
+        else:
+            yield _reference(given), None
 
 
 def _reference(run: object) -> str:
-    if isinstance(run, RunResult):
-        if run.folder is None:
-            raise InputError("A run that wrote no files cannot be compared.")
-        return str(run.folder)
-    if not isinstance(run, str | PathLike):
+    if isinstance(run, str | PathLike):
+        return str(fspath(run))
+    # The commands give only paths, and need not wait for all that a run imports.
+    from evals.scripting.running import RunResult
+
+    if not isinstance(run, RunResult):
         raise InputError(f"evals.compare takes results or paths, not a {type(run).__name__}.")
-    return str(fspath(run))
+    if run.folder is None:
+        raise InputError("A run that wrote no files cannot be compared.")
+    return str(run.folder)

@@ -1,4 +1,4 @@
-"""Turning what Python passes, such as functions and rows, into what a config can hold."""
+"""Turning what Python passes, such as functions, rows and a line of overrides, into a config."""
 
 import functools
 import inspect
@@ -14,6 +14,13 @@ from evals.util import jsonio
 from evals.util.user_code import IMPORT_PATH
 
 _Function = Callable[..., object]
+
+#: A quote inside a word, as in O'Brien, is part of it. A backslash is never an escape.
+_QUOTED = r"""(?<![\w/\\])(?:'([^']*)'|"([^"]*)")"""
+_WORD = re.compile(rf"(\s*)((?:{_QUOTED}|\S)+)")
+_STARTS_AN_OVERRIDE = re.compile(r"\+*[A-Za-z_][\w.@/]*=|~[A-Za-z_][\w.@/]*(=|$)|--?[a-z][a-z-]*$")
+#: Any text would pass for a model's id.
+_TAKES_SPACES = re.compile(r"(?!(model|judge)=)[^=]+=")
 
 
 class FunctionNames:
@@ -105,10 +112,25 @@ def _plain(value: object, where: str, key: object = None, depth: int = 0) -> Any
         if key != "regex":
             raise InputError(f"{where}: {key} takes no pattern; regex does.")
         flags = "".join(letter for letter in "aimsx" if value.flags & getattr(re, letter.upper()))
-        return f"(?{flags})" * bool(flags) + str(value.pattern)
+        return f"(?{flags}){value.pattern}" if flags else str(value.pattern)
     if callable(value):
         raise InputError(
             f"{where}: data is saved with the run, so it cannot hold a function. Pass a check as "
             "evals.run(checks=[function]); with a parameter `row`, it can tell the rows apart."
         )
     return jsonio.plain(value)
+
+
+def split_overrides(text: str) -> list[str]:
+    """A word that is no override of its own goes on with the value before it."""
+    overrides: list[str] = []
+    is_closed = False
+    for found in _WORD.finditer(text):
+        word = re.sub(_QUOTED, lambda quoted: quoted[1] or quoted[2] or "", found[2])
+        is_own = _STARTS_AN_OVERRIDE.match(word)
+        if overrides and not (is_own or is_closed) and _TAKES_SPACES.match(overrides[-1]):
+            overrides[-1] += found[1] + word
+        else:
+            overrides.append(word)
+        is_closed = found[2][-1] in "'\"" and word != found[2]
+    return overrides

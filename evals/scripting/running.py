@@ -10,10 +10,11 @@ from evals.analysis import export
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.results import Results, with_baselines
-from evals.cli.show import wrong_lines
-from evals.cli.summary import how_to_finish, report_blocks
-from evals.cli.terminal import Block
+from evals.analysis.formats import findings
+from evals.analysis.formats.blocks import Block, as_text
+from evals.analysis.formats.run_report import how_to_finish, report_blocks
+from evals.analysis.formats.wrong_answers import wrong_lines
+from evals.analysis.results import Results
 from evals.config.invocation import MODES, Invocation
 from evals.config.overrides import assignment
 from evals.config.source import escaped
@@ -22,9 +23,8 @@ from evals.core.spec import PASSED_ROWS
 from evals.runner.ending import short_of_perfect
 from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
-from evals.scripting.passed import FunctionNames, check_entries, saved_rows
-from evals.scripting.shown import Shown, as_text, without_our_frames
-from evals.scripting.words import split_overrides
+from evals.scripting.passed import FunctionNames, check_entries, saved_rows, split_overrides
+from evals.scripting.shown import Shown, without_our_frames
 from evals.util import jsonio
 from evals.util.terminal_text import printable
 
@@ -65,11 +65,10 @@ class RunResult(Shown):
             return f"The run is incomplete. {self['stopped'] or 'Some samples ended in an error.'}"
         if job.has_floor:
             return job.problem if job.exit_code == GATE_FAILED else None
-        if self.folder and (run := Results(self.folder)) and (run.is_versus or run.baseline()):
-            comparisons = ComparisonSet(with_baselines([run]), Criteria(), by_eval=False)
-            return (
-                " ".join(f"Gate failed: {o.reason}" for o in Gate().objections(comparisons)) or None
-            )
+        if self.folder and (runs := Results(self.folder).own_comparison()):
+            comparisons = ComparisonSet(runs, Criteria(), by_eval=False)
+            reasons = findings.failures(comparisons, Gate().decide(comparisons))
+            return " ".join(f"Gate failed: {reason}" for reason in reasons) or None
         return short_of_perfect(job.report)
 
     def _blocks(self, limit: int = _ROWS_PRINTED) -> Iterator[Block]:

@@ -1,15 +1,13 @@
 """A result that is a dict to a program, and reads as the command's output to a person."""
 
 import functools
-import html
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 import yaml.representer
 
-from evals.cli.terminal import Block, Table, laid_out
+from evals.analysis.formats.blocks import Block, as_html, as_text
 from evals.core import InputError
-from evals.util.terminal_text import printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +29,7 @@ class Shown(dict[str, Any]):
 
     def _repr_html_(self) -> str:
         # These classes keep a notebook from reading what lies between two dollar signs as TeX.
-        parts = "".join(map(_as_html, self._blocks()))
+        parts = "".join(map(as_html, self._blocks()))
         return f'<div class="tex2jax_ignore mathjax_ignore">{parts}</div>'
 
 
@@ -47,31 +45,3 @@ def without_our_frames(function: Callable[P, T]) -> Callable[P, T]:
             raise error.with_traceback(None) from error.__cause__
 
     return call
-
-
-def as_text(blocks: Iterable[Block]) -> str:
-    return "\n".join(
-        printable(block)
-        if isinstance(block, str)
-        else laid_out(block, width=100, color_system=None, force_jupyter=False)
-        for block in blocks
-    )
-
-
-def _as_html(block: Block) -> str:
-    def escaped(text: str) -> str:
-        return html.escape(printable(text))
-
-    if not isinstance(block, Table):
-        return f'<pre style="margin:0;white-space:pre-wrap">\n{escaped(block)}</pre>'
-    lines = [("th", block.header), *(("td", row) for row in block.rows)]
-    rows = (
-        "".join(
-            f'<{tag} style="text-align:left;padding-right:1.5em">{escaped(cell)}</{tag}>'
-            for cell in cells
-        )
-        for tag, cells in lines
-    )
-    return (
-        '<table style="margin:0.5em 0">' + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
-    )

@@ -1,88 +1,27 @@
 """Did one metric get better or worse?"""
 
 import math
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from evals.analysis.comparing import versus
+from evals.analysis.comparing.change import Change
+from evals.analysis.comparing.corrected import Corrected, LabelReview, agreement
 from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
-from evals.analysis.comparing.worst_case import RowScores, at_worst
+from evals.analysis.comparing.worst_case import RowScores, at_worst, preference_at_worst
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
-from evals.analysis.stats.within_rows import LEVEL, LossTest, Tries, rows_to_show_a_collapse
+from evals.analysis.stats.within_rows import rows_to_show_a_collapse
 from evals.store.tally import CHECK_PREFIX
 from evals.store.usage import Usage
 
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
-
-
-class Change:
-    """B minus A over some pairs, tested."""
-
-    def __init__(
-        self,
-        method: Method,
-        metric: Metric,
-        rows: Iterable[tuple[int, float, float]],
-        repeats: Callable[[], Iterable[RowScores]] = tuple,
-    ) -> None:
-        """Each row has a pair's place, A's value and B's. There must be one at least.
-
-        `repeats` gives the scores behind those values, where each is a draw of its own.
-        """
-        self._metric, self._repeats = metric, repeats
-        self.places, self.before, self.after = array("i"), array("d"), array("d")
-        for place, x, y in rows:
-            self.places.append(place)
-            self.before.append(x)
-            self.after.append(y)
-        self.difference = method.test(self.places, self.before, self.after, metric.bounds)
-        #: A comparison set corrects it for the other tests.
-        self.p_value = min(1.0, method.family * self.difference.p_value)
-        #: That of a loss on these very rows. It depends on the other tests, so a set fills it in.
-        self.p_within_rows = 1.0
-
-    @property
-    def is_loss(self) -> bool:
-        return self._metric.sign * self.difference.mean < -1e-12
-
-    @property
-    def is_worse_on_these_rows(self) -> bool:
-        return self.p_within_rows <= LEVEL
-
-    @cached_property
-    def loss_test(self) -> LossTest:
-        return LossTest(Counter(_tries(self._metric, a, b) for _, a, b in self._repeats()))
-
-    @property
-    def means(self) -> tuple[float, float]:
-        return math.fsum(self.before) / len(self.places), math.fsum(self.after) / len(self.places)
-
-    def shares(self, units: Sequence[int]) -> dict[int, float]:
-        """The sum of each unit's differences, if it has any."""
-        sums: dict[int, float] = defaultdict(float)
-        for place, x, y in zip(self.places, self.before, self.after, strict=True):
-            if x != y:
-                sums[units[place]] += y - x
-        return sums
-
-
-def _tries(metric: Metric, a: list[float], b: list[float]) -> Tries:
-    """Repeats that lie far apart in one half of the range are split at their own middle."""
-    passes = metric.passes
-    if a[1:] and b[1:] and len({*map(passes, a + b)}) == 1:
-        low, high = min(a + b), max(a + b)
-        if high - low >= metric.span / 4:
-            above = [sum(metric.sign * (2 * x - low - high) > 0 for x in side) for side in (a, b)]
-            return Tries(above[0], len(a), above[1], len(b))
-    return Tries(sum(map(passes, a)), len(a), sum(map(passes, b)), len(b))
+#: A loss that is shown for the rows that were asked, and not for others like them.
+WORSE_HERE = "worse on these rows"
 
 
 class Unread(NamedTuple):
@@ -139,7 +78,7 @@ class Comparison:
     @property
     def _has_draws(self) -> bool:
         """A preference is one draw for both sides, and labels stand for other samples too."""
-        return self.method.trusts_judge and not (self.metric.is_usage or self.pairing.is_versus)
+        return self.method.trusts_judge and not (self.metric.is_usage or self.metric.is_preference)
 
     @property
     def verdict(self) -> str:
@@ -152,6 +91,15 @@ class Comparison:
 
     def fell_in(self, change: Change) -> bool:
         return change.is_worse_on_these_rows or self.verdict_on(change) == WORSE
+
+    @property
+    def outcome(self) -> str:
+        return self.outcome_of(self.change)
+
+    def outcome_of(self, change: Change) -> str:
+        """The verdict, or WORSE_HERE if that does not tell of a loss on these rows."""
+        verdict = self.verdict_on(change)
+        return WORSE_HERE if change.is_worse_on_these_rows and verdict != WORSE else verdict
 
     def verdict_on(self, change: Change, *, corrected: bool = True) -> str:
         difference, margin = change.difference, self.metric.margin
@@ -181,18 +129,12 @@ class Comparison:
     def all_fail(self) -> bool:
         """Both runs have the worst score everywhere, so the fault is likely the test's."""
         metric, change = self.metric, self.change
-        is_scored = metric.is_bounded and not self.pairing.is_versus
+        is_scored = metric.is_bounded and not metric.is_preference
         return is_scored and all(x == metric.worst for x in chain(change.before, change.after))
 
     @property
     def has_erratic_judge(self) -> bool:
-        """Its ties say that it cannot tell the replies apart, and not that they are alike."""
-        pairing = self.pairing
-        return (
-            pairing.is_versus
-            and self.method.trusts_judge
-            and versus.is_erratic(pairing.runs[1].tally)
-        )
+        return self.pairing.has_erratic_judge and self.method.trusts_judge
 
     @cached_property
     def fixed(self) -> list[int]:
@@ -214,8 +156,8 @@ class Comparison:
         (a, b), added, removed = pairing.runs, len(pairing.added), pairing.removed
         counts = {"added": max(0, added - a.not_asked), "removed": max(0, removed - b.not_asked)}
         counts["edited"] = len(pairing.edited)
-        if pairing.is_versus and (sides := b.sides) and sides.unpaired:
-            counts["unpaired"] = math.ceil(sides.unpaired * len(pairing.a) / sides.pairs)
+        if pairing.unpaired:
+            counts["unpaired"] = pairing.unpaired
         counts = {} if self.is_part else counts
         counts |= {"errored": 0, "invalid": 0, "unscored": 0}
         for place in self.places:
@@ -231,12 +173,12 @@ class Comparison:
         explained = [each.errored or each.invalid(metric.source) for each in lacking]
         if metric.name.startswith(CHECK_PREFIX) and len(lacking) == 2 and not all(explained):
             return None
-        if any(each.errored or versus.b_failed(each) for each in lacking):
+        if any(each.errored or each.lacks_reply for each in lacking):
             return "errored"
         if metric.is_usage:
             is_cached = any(Usage.unpacked(each.first.usage).cached for each in lacking)
             return "cached" if is_cached else "unmeasured"
-        return "invalid" if any(explained) and not self.pairing.is_versus else "unscored"
+        return "invalid" if any(explained) and not metric.is_preference else "unscored"
 
     @cached_property
     def too_many_unpaired(self) -> float | None:
@@ -261,7 +203,7 @@ class Comparison:
                 seen += 1
             elif math.isnan(metric.a[place]):  # The metric may be none of this row's.
                 is_lost = sample.errored or sample.invalid(metric.source)
-                unseen += bool(is_lost or versus.b_failed(sample))
+                unseen += bool(is_lost or sample.lacks_reply)
             else:
                 unseen += self._why_left_out(place) != "cached"
         return unseen / (seen + unseen)
@@ -270,8 +212,8 @@ class Comparison:
     def worst_case(self) -> Change | None:
         """With what is missing counted against B, if anything does count."""
         metric, padded = self.metric, self.pairing.padded
-        if self.pairing.is_versus:
-            shares = versus.at_worst(metric, padded.b, self.places)
+        if metric.is_preference:
+            shares = preference_at_worst(metric, padded.b, self.places)
             return Change(self.method, metric, shares) if shares else None
         is_whole = not self.own_places and not any(
             padded.b[n].errored or padded.b[n].invalid(metric.source) or not metric.is_known(n)
@@ -304,6 +246,35 @@ class Comparison:
         is_much = abs(theirs) > 1e-6 and theirs * total >= total**2 / 2 - 1e-6
         verdicts = {self.verdict_on(each, corrected=False) for each in (rest, whole)}
         return Unread(a, b, is_much or len(verdicts) > 1)
+
+    @cached_property
+    def labels(self) -> LabelReview | None:
+        """None if it goes by no labels."""
+        if not isinstance(method := self.method, Corrected):
+            return None
+        metric, change = self.metric, self.change
+        found = method.correct(change.places, change.before, change.after, metric.bounds)
+        both = [
+            each
+            for place, labels in method.labels.items()
+            if metric.is_known(place)
+            for each in zip((metric.a[place], metric.b[place]), labels, strict=True)
+        ]
+        more = found.more_labels(metric.margin) if self.verdict == UNDECIDED else 0
+        return LabelReview(found, agreement(both, metric.bounds), method.one_sided, more)
+
+    @property
+    def whole_score(self) -> tuple[float, int] | None:
+        """What B's run reported, and of how many samples, whether or not they pair."""
+        report, name = self.pairing.runs[1].report, self.metric.name
+        if self.metric.is_preference or (score := report["metrics"].get(name)) is None:
+            return None
+        return float(score), report["n"].get(name, report["samples"]["scored"])
+
+    @property
+    def worst_first(self) -> tuple[bool, float]:
+        """A sort key. Metrics are put on one scale by their ranges."""
+        return not self.fell, -self.change.loss / (self.metric.span or 1)
 
     @property
     def samples_needed(self) -> int | None:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from evals.analysis.comparing import naming
-from evals.analysis.comparing.comparison import UNDECIDED, WORSE, Change, Comparison
+from evals.analysis.comparing.change import Change
+from evals.analysis.comparing.comparison import UNDECIDED, WORSE, WORSE_HERE, Comparison
 from evals.analysis.comparing.criteria import Criteria
-from evals.analysis.comparing.groups import logged_fields
-from evals.analysis.comparing.lineup import Candidate, line_up
+from evals.analysis.comparing.lineup import Candidate, line_up, system_names, task_names
 from evals.analysis.comparing.mean_of_evals import MeanOfEvals
+from evals.analysis.comparing.pairing import logged_fields
 from evals.analysis.comparing.run_pair import RunPair, joint_verdict
 from evals.analysis.results import Results
 from evals.analysis.stats.family import PairedTest, corrected
@@ -39,7 +39,7 @@ class SystemPair:
     @functools.cached_property
     def mean_of_evals(self) -> MeanOfEvals | None:
         """On each eval's first metric, where that has a range."""
-        bounded = [m.overall[0] for m in self.run_pairs if m.overall[0].metric.is_bounded]
+        bounded = [pair.overall[0] for pair in self.run_pairs if pair.overall[0].metric.is_bounded]
         return MeanOfEvals(bounded, self._numbers) if bounded[1:] and self.is_plain else None
 
     @property
@@ -51,8 +51,20 @@ class SystemPair:
         verdicts = [pair.verdict for pair in self.run_pairs]
         if self.mean_of_evals and self.mean_of_evals.verdict != UNDECIDED:
             verdicts.append(self.mean_of_evals.verdict)
-        has_fallen = any(c.fell for pair in self.run_pairs for c in pair.compared)
-        return UNDECIDED if has_fallen and WORSE not in verdicts else joint_verdict(verdicts)
+        return UNDECIDED if self._has_fallen and WORSE not in verdicts else joint_verdict(verdicts)
+
+    @property
+    def outcome(self) -> str:
+        """The verdict, or WORSE_HERE if that does not tell of a loss on these rows."""
+        return WORSE_HERE if self._has_fallen and self.verdict != WORSE else self.verdict
+
+    @property
+    def _has_fallen(self) -> bool:
+        return any(pair.has_fallen for pair in self.run_pairs)
+
+    @property
+    def overall(self) -> list[Comparison]:
+        return [c for pair in self.run_pairs for c in pair.overall]
 
     def members(self, changes_of: Callable[[RunPair], Iterable[Change | None]]) -> list[_Member]:
         @functools.cache
@@ -62,11 +74,11 @@ class SystemPair:
         def test(pair: RunPair, change: Change) -> PairedTest:
             return PairedTest(change.difference.p_value, lambda: change.shares(units(pair)))
 
-        return [(c, test(m, c)) for m in self.run_pairs for c in changes_of(m) if c]
+        return [(c, test(pair, c)) for pair in self.run_pairs for c in changes_of(pair) if c]
 
 
 class Location(NamedTuple):
-    """Something that got better or worse. With no run pair, it is a system pair's overall score."""
+    """What a finding is about. With no run pair, that is the mean of the systems' evals."""
 
     systems: SystemPair
     pair: RunPair | None = None
@@ -74,7 +86,7 @@ class Location(NamedTuple):
 
     @property
     def is_only_on_these_rows(self) -> bool:
-        return bool(self.comparison and self.comparison.fell and self.comparison.verdict != WORSE)
+        return bool(self.comparison and self.comparison.outcome == WORSE_HERE)
 
     @property
     def p_value(self) -> float:
@@ -101,10 +113,12 @@ class ComparisonSet:
         tasks = line_up(runs, criteria, by_eval=by_eval)
         self.candidates = [candidate for task in tasks for candidate in task]
         self.run_pairs = [each.pair for each in self.candidates if each.pair]
+        #: Each pair of runs on each metric, over all its samples.
+        self.overall = [c for pair in self.run_pairs for c in pair.overall]
         columns = [[candidate.run for candidate in task] for task in tasks]
-        named = zip(naming.task_names(columns), columns, strict=True)
+        named = zip(task_names(columns), columns, strict=True)
         self.task_of = {run: name for name, column in named for run in column}
-        self.system_of = naming.system_names(columns)
+        self.system_of = system_names(columns)
         system_pairs: dict[tuple[str, str], SystemPair] = {}
         for pair in self.run_pairs:
             sides = self.names_in(pair)
@@ -117,30 +131,29 @@ class ComparisonSet:
 
     def names_in(self, pair: RunPair) -> tuple[str, str]:
         """A's and B's."""
-        if pair.pairing.is_versus:
-            (a, b), own = pair.sides, pair.b.job or pair.b.label
-            return a.name, b.name + f" ({own})" * bool(own)
+        if sides := pair.pairing.sides:
+            judging = pair.b.job or pair.b.label
+            return sides[0].name, f"{sides[1].name} ({judging})" if judging else sides[1].name
         return self.system_of[pair.a], self.system_of[pair.b]
 
     def _refuse_unknown_field(self) -> None:
-        if (
-            (by := self.criteria.by)
-            and self.run_pairs
-            and not any(m.groups for m in self.run_pairs)
-        ):
-            known = sorted({n for run in self.runs for _, row in logged_fields(run) for n in row})
+        by = self.criteria.by
+        if not (by and self.run_pairs) or any(pair.groups for pair in self.run_pairs):
+            return
+        hint = " The runs logged no fields."
+        if known := sorted({n for run in self.runs for _, row in logged_fields(run) for n in row}):
             hint = closest(by, known) or f" The fields to group by are {', '.join(known[:30])}."
-            older = " The runs logged no fields."
-            older += " For an older run, rescore= logs them." * any(not r.tool for r in self.runs)
-            raise InputError(f"No row has the field {by}.{hint if known else older}")
+        elif any(not run.tool for run in self.runs):
+            hint += " For an older run, rescore= logs them."
+        raise InputError(f"No row has the field {by}.{hint}")
 
     def _correct(self, pick: _Pick, with_mean: bool = False) -> int:
         """Weighted Holm over the totals and the parts, which inherit the totals' share."""
-        overall = self._corrected(lambda m: map(pick, m.overall), with_mean)
-        parts = self._corrected(lambda m: map(pick, m.parts))
-        changes = [c for m in self.run_pairs for c in map(pick, m.overall + m.parts) if c]
+        overall = self._corrected(lambda pair: map(pick, pair.overall), with_mean)
+        parts = self._corrected(lambda pair: map(pick, pair.parts))
+        changes = [c for pair in self.run_pairs for c in map(pick, pair.overall + pair.parts) if c]
         _test_within_rows(changes)
-        stops = [c for pair in self.run_pairs for c in pair.overall if c.decided_a_stop]
+        stops = [c for c in self.overall if c.decided_a_stop]
         standing = {change for c in stops for change in (c.change, c.worst_case)}
         is_shared = any(_can_decide(change) for change in changes if change in parts)
         for holder, p_value in overall.items():
@@ -177,8 +190,21 @@ class ComparisonSet:
     @property
     def only(self) -> Comparison | None:
         """The comparison, if there is no other but its own checks and groups."""
-        overall = [whole for pair in self.run_pairs for whole in pair.overall]
-        return overall[0] if len(overall) == 1 else None
+        return self.overall[0] if len(self.overall) == 1 else None
+
+    @property
+    def falls_at_worst(self) -> bool:
+        """True if B is worse somewhere, once what is missing is counted against it."""
+        everything = (c for pair in self.run_pairs for c in pair.overall + pair.parts)
+        return any(c.worst_case and c.fell_in(c.worst_case) for c in everything)
+
+    @property
+    def obstacle(self) -> str | None:
+        """A sweep may have runs that pair with nothing. Runs that were named one by one may not."""
+        first = next((each.obstacle for each in self.candidates if each.obstacle), None)
+        if self.run_pairs and (self.by_eval or not first):
+            return None
+        return first or "A comparison needs two runs of one eval."
 
     @functools.cached_property
     def by_the_judge(self) -> "ComparisonSet":
@@ -193,16 +219,13 @@ class ComparisonSet:
     def alone(self) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.is_alone]
 
-    def findings(self, verdict: str) -> list[Location]:
-        """Means of evals, then evals, then their parts; within each, the surest first.
+    def where(self, verdict: str) -> list[Location]:
+        """Where it has that verdict: means of evals, then evals, then parts; the surest first.
 
         The losses include those that are shown only for these rows.
         """
-        means = [
-            Location(c)
-            for c in self.system_pairs
-            if c.mean_of_evals and c.mean_of_evals.verdict == verdict
-        ]
+        of_means = ((each, each.mean_of_evals) for each in self.system_pairs)
+        means = [Location(each) for each, mean in of_means if mean and mean.verdict == verdict]
         found = [
             (systems, pair, comparison)
             for systems in self.system_pairs

@@ -11,9 +11,8 @@ from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.stats.intervals import Estimate, estimate
 from evals.analysis.stats.paired import Difference
-from evals.analysis.stats.ppi import PPI, PpiEstimate, ppi_mean
+from evals.analysis.stats.ppi import PpiEstimate, ppi_mean
 from evals.core import InputError, Interval
-from evals.store.tally import CONTRADICTION
 
 #: From so many labels up, the interval has been seen to hold.
 FEWEST_TO_TRUST = 30
@@ -41,6 +40,18 @@ class CorrectedMean:
         if needed > self.open_to_labels or ppi.labels >= self.open_to_labels:
             return None
         return int(min(self.open_to_labels, max(needed, ppi.labels + 10))) - ppi.labels
+
+
+@dataclass
+class LabelReview:
+    """What people's labels say of a judge's figure."""
+
+    corrected: CorrectedMean
+    agreement: float
+    #: How many labels have no counterpart in the other run.
+    one_sided: int = 0
+    #: How many more would settle the verdict. None if there are not so many samples.
+    more_needed: int | None = 0
 
 
 def correction(
@@ -77,6 +88,8 @@ class Corrected(Method):
     labels: Mapping[int, tuple[float, float]]
     #: How many labels have no counterpart in the other run.
     one_sided: int
+    #: The places whose scores no judge had a part in, such as the worst score of an error.
+    certain: Collection[int]
     trusts_judge = False
 
     @classmethod
@@ -85,33 +98,28 @@ class Corrected(Method):
         for place, (x, y) in enumerate(zip(pairing.a, pairing.b, strict=True)):
             a, b = labels.get((first.run_id, x.key)), labels.get((second.run_id, y.key))
             if a is not None and b is not None:
-                found[place] = ((1 - b) / 2, (1 + b) / 2) if pairing.is_versus else (a, b)
+                found[place] = a, b
         if not found:
             raise InputError(
                 "No sample has a label for both runs. `evals label A B` makes a sheet for two."
             )
-        return cls(pairing, found, len(labels) - len(found) * len({first, second}))
+        errors = {place for place, sample in enumerate(pairing.padded.b) if sample.errored == 1}
+        return cls(pairing, found, len(labels) - len(found) * len({first, second}), errors)
 
     def correct(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
     ) -> CorrectedMean:
         span = bounds[1] - bounds[0]
         changes = [after - before for before, after in zip(a, b, strict=True)]
-        certain = {n for n, place in enumerate(places) if self._is_certain(place)}
+        certain = {n for n, place in enumerate(places) if place in self.certain}
         labelled = ((n, self.labels.get(place)) for n, place in enumerate(places))
         said = {n: both[1] - both[0] for n, both in labelled if both and n not in certain}
         return correction(changes, said, self.pairing.clusters(places), (-span, span), certain)
-
-    def _is_certain(self, place: int) -> bool:
-        """No judge had a part in the worst score of an error, or in the tie of equal replies."""
-        sample = self.pairing.b[place]
-        if self.pairing.is_versus:
-            return all(CONTRADICTION not in each.scores for each in sample.repeats)
-        return sample.errored == 1
 
     def test(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
     ) -> Difference:
         found = self.correct(places, a, b, bounds).ppi
         variance = len(places) * (found.floor + found.reducible)
-        return Difference(found.mean, found.interval, found.p_value, PPI, variance, len(places))
+        figures = found.mean, found.interval, found.p_value
+        return Difference(*figures, "PPI++", variance, len(places), allows_for_rare=True)

@@ -1,10 +1,11 @@
 """What the user may choose of a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from evals.core import SampleKey
+from evals.core import InputError, SampleKey
+from evals.core.spec import amount_in
 
 Labels = Mapping[tuple[str, SampleKey], float]
 
@@ -18,6 +19,10 @@ class Margin(NamedTuple):
     value: float
     #: A share of the metric's range, rather than a number in its units.
     is_share: bool
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(amount_in(text), text.endswith("%"))
 
 
 DEFAULT_MARGIN = Margin(0.02, is_share=True)
@@ -37,3 +42,41 @@ class Criteria:
     by: str | None = None
     #: What people said of some samples: by run id and sample, a score or a preference.
     labels: Labels | None = None
+
+
+@dataclass
+class Choices:
+    """The same, as the options of a command or the arguments of `evals.compare` give it."""
+
+    metric: Sequence[str] | None = None
+    better: Sequence[tuple[str | None, bool]] | None = None
+    margin: Sequence[tuple[str | None, Margin]] | None = None
+    max_unpaired: float | None = None
+    by: str | None = None
+    #: The path of a sheet that people have filled in.
+    labels: str | None = None
+
+    def criteria(self) -> Criteria:
+        """Without the labels, which can be read only beside their runs."""
+        metrics = tuple(dict.fromkeys(self.metric or [PRIMARY]))
+        margins, directions = dict(self.margin or ()), dict(self.better or ())
+        for name in (margins.keys() | directions.keys()) - {None, *metrics}:
+            raise InputError(
+                f"{name} has a margin or a direction, but is not compared. Add --metric {name}."
+            )
+        limit = Criteria.max_unpaired if self.max_unpaired is None else self.max_unpaired
+        return Criteria(metrics, directions, margins, limit, self.by)
+
+
+def margin(text: str) -> tuple[str | None, Margin]:
+    """Reads `[METRIC=]AMOUNT`. Raises ValueError."""
+    name, _, amount = text.rpartition("=")
+    return name or None, Margin.parse(amount)
+
+
+def direction(text: str) -> tuple[str | None, bool]:
+    """Reads `[METRIC=]higher|lower`, as True for higher. Raises ValueError."""
+    name, _, way = text.rpartition("=")
+    if way not in ("higher", "lower"):
+        raise ValueError(f"give higher or lower, not {way!r}")
+    return name or None, way == "higher"

@@ -1,13 +1,16 @@
-"""Which of several runs is compared with which."""
+"""Which of several runs is compared with which, and the names of their tasks and systems."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from evals.analysis.comparing.criteria import Criteria
-from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.comparing.run_pair import RunPair, changed_settings
 from evals.analysis.results import Results
-from evals.core import InputError
-from evals.store.folder import job_words
+from evals.core import InputError, excerpt
+from evals.store.folder import job_words, key_in
+
+_Task = Sequence[Results]
 
 
 @dataclass
@@ -77,3 +80,74 @@ def _is_counterpart(earlier: Results, later: Results) -> bool:
         return True
     in_two_sweeps = bool(earlier.sweep and later.sweep) and earlier.sweep != later.sweep
     return in_two_sweeps and set(job_words(earlier.job)) == set(job_words(later.job))
+
+
+def task_names(tasks: Sequence[_Task]) -> list[str]:
+    """Each one's eval and, where that is not enough, its judge, its data or its number."""
+    names = [str(task[0].report["eval"]) for task in tasks]
+    files = [excerpt(task[0].eval_arg("samples_jsonl") or "", 60) for task in tasks]
+    judges = [task[0].job if task[0].is_versus else "" for task in tasks]
+    for additions in judges, files, [f"#{number + 1}" for number in range(len(tasks))]:
+        counts = Counter(names)
+        names = [
+            f"{name} {more}".strip() if counts[name] > 1 else name
+            for name, more in zip(names, additions, strict=True)
+        ]
+    return names
+
+
+def system_names(tasks: Sequence[_Task]) -> dict[Results, str]:
+    """The shortest names that tell the runs of each task apart. Runs of one system get one name."""
+    varied = _keys_that_vary(tasks)
+    names = {run: _plain_name(run, varied[run.sweep]) for task in tasks for run in task}
+    for tell_apart in _by_sweep, _by_settings, _by_order:
+        alike: dict[str, list[list[Results]]] = defaultdict(list)
+        for task in tasks:
+            for name in dict.fromkeys(names[run] for run in task):
+                alike[name].append([run for run in task if names[run] == name])
+        for name, sets in alike.items():
+            if any(runs[1:] for runs in sets):
+                addition = tell_apart(sets)
+                names |= {run: f"{name} {addition(run)}".strip() for runs in sets for run in runs}
+    return names
+
+
+def _keys_that_vary(tasks: Sequence[_Task]) -> dict[str | None, set[str]]:
+    """For each sweep, the keys that differ within a task. The others only choose the task."""
+    varied: dict[str | None, set[str]] = defaultdict(set)
+    for task in tasks:
+        for sweep in {run.sweep for run in task}:
+            words = [set(job_words(run.job)) for run in task if run.sweep == sweep]
+            varied[sweep] |= {key_in(word) for word in set.union(*words) - set.intersection(*words)}
+    return varied
+
+
+def _plain_name(run: Results, varied: set[str]) -> str:
+    if "label" in varied and run.label:
+        varied = varied - {"label"}
+    varied = varied if run.label else varied - {"model", "solver"}
+    words = (excerpt(word, 60) for word in job_words(run.job) if key_in(word) in varied)
+    return " ".join([run.label or str(run.report["model"]), *words])
+
+
+def _by_sweep(sets: Sequence[_Task]) -> Callable[[Results], str]:
+    differ = any(len({run.sweep for run in runs}) > 1 for runs in sets)
+    return lambda run: f"({run.sweep})" if differ and run.sweep else ""
+
+
+def _by_settings(sets: Sequence[_Task]) -> Callable[[Results], str]:
+    values: dict[Results, dict[str, object]] = defaultdict(dict)
+    for first, *others in sets:
+        for run in others:
+            for key, (theirs, own) in changed_settings(first, run).items():
+                values[first][key], values[run][key] = theirs, own
+    return lambda run: " ".join(
+        f"{key.rpartition('.')[2]}={excerpt(value, 30)}"
+        for key, value in list(values[run].items())[:2]
+        if value is not None
+    )
+
+
+def _by_order(sets: Sequence[_Task]) -> Callable[[Results], str]:
+    numbers = {run: number for runs in sets for number, run in enumerate(runs, 1)}
+    return lambda run: f"#{numbers[run]}"

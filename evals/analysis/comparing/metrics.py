@@ -12,7 +12,7 @@ from evals.analysis.results import Results
 from evals.analysis.stats.intervals import pass_at
 from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
 from evals.core import InputError, Interval, closest
-from evals.core.spec import REPLIES_CLASS, amount_in
+from evals.core.spec import REPLIES_CLASS
 from evals.store.tally import CHECK_PREFIX, PASSED, PREFERENCE
 from evals.store.usage import Usage
 
@@ -37,6 +37,8 @@ class Metric:
     margin: float
     #: The k of pass@k. None for a mean.
     tries: int | None = None
+    #: True if the values are each side's share of one vote, so that only their difference tells.
+    is_preference: bool = False
 
     def of_repeats(self, scores: Sequence[float]) -> float:
         """NaN if there are too few."""
@@ -80,10 +82,10 @@ def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
         None if is_usage else bounds_of(name, r.tally, r.report["ranges"]) for r in pairing.runs
     ]
     bounds = _bounds(known, (v for both in zip(a, b, strict=True) if _has(*both) for v in both))
-    keys = [asked, name]
+    keys: list[str | None] = [asked, name]
     # Where scores are named too, a direction with no name is theirs.
     is_beside_scores = is_usage and not all(_is_usage(each, pairing) for each in criteria.metrics)
-    directions = (criteria.directions.get(key) for key in [*keys, *[None] * (not is_beside_scores)])
+    directions = map(criteria.directions.get, keys if is_beside_scores else [*keys, None])
     higher = next((each for each in directions if each is not None), None)
     if higher is None:
         higher = not is_usage and declared_direction(first, name)
@@ -102,7 +104,7 @@ def _saved_margin(run: Results, metric: str) -> Margin:
     """A run's `margin` is for its primary metric."""
     text = run.config.get("margin")
     if text and metric == shown_metric(run.report["primary_metric"], run.tally):
-        return Margin(amount_in(text), text.endswith("%"))
+        return Margin.parse(text)
     return DEFAULT_MARGIN
 
 
@@ -203,15 +205,13 @@ def score_name(a: Results, b: Results, asked: str) -> str:
     has = " and ".join(
         f"{run.run_id} has {', '.join(run.tally.score_counts) or 'none'}" for run in (a, b)
     )
-    cure = " If a rubric lacks choice_scores, add them with rescore=."
-    raise InputError(
-        f"The runs share no score for each sample: {has}.{cure * (not (a.tool or b.tool))}"
-    )
+    cure = "" if a.tool or b.tool else " If a rubric lacks choice_scores, add them with rescore=."
+    raise InputError(f"The runs share no score for each sample: {has}.{cure}")
 
 
 def _require_the_primary(a: Results, b: Results, shared: Sequence[str]) -> None:
     """No other score stands in for another tool's own, since it may be better when lower."""
-    cure = f" --metric takes {', '.join(shared)}." * bool(shared)
+    cure = f" --metric takes {', '.join(shared)}." if shared else ""
     for run in a, b:
         if (own := run.report["primary_metric"]) and not per_sample_metric(own, run.tally):
             raise InputError(

@@ -1,17 +1,22 @@
-"""Which sample of one run is which sample of another."""
+"""Which sample of one run is which sample of another, and which group each pair is in."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 from evals.analysis.results import Results
+from evals.analysis.transcripts import Transcript
 from evals.core import InputError, SampleKey
+from evals.core.spec import Side
 from evals.interop.log import INSPECT, LM_EVAL, OPENAI_EVALS
-from evals.store.tally import CHECKS_HASH, Outcome, by_sample
+from evals.store.events import is_outcome, key_of
+from evals.store.tally import B_FAILED, CHECKS_HASH, Outcome, by_sample
 
 Key = Callable[[Outcome], Hashable]
 
+NO_GROUP = "(none)"
 _ABSENT = "absent"
 
 
@@ -36,6 +41,11 @@ class ScoredSample:
     def errored(self) -> float:
         """The share of its repeats that ended in an error."""
         return sum(each.error is not None for each in self.repeats) / (len(self.others) + 1)
+
+    @property
+    def lacks_reply(self) -> bool:
+        """True if B's reply was to come from an earlier run, which has an error in its place."""
+        return self.first.facts.get("unscored") == B_FAILED
 
     def invalid(self, metric: str) -> float:
         """The share that lack the score because a judge, or a check, gave no verdict."""
@@ -68,6 +78,13 @@ class Pairing:
     #: B's samples that are in no pair.
     added: list[ScoredSample] = field(default_factory=list)
     edited: list[ScoredSample] = field(default_factory=list)
+    #: The runs that gave the replies, if `runs` only had them judged.
+    sides: tuple[Side, Side] | None = None
+    #: How many of those runs' samples had no pair, and so never came before the judge.
+    unpaired: int = 0
+    #: Its ties say that it cannot tell the replies apart, and not that they are alike.
+    has_erratic_judge: bool = False
+    reply_of_a: Callable[[Transcript], str | None] = attrgetter("reply")
 
     @cached_property
     def padded(self) -> "Pairing":
@@ -87,11 +104,6 @@ class Pairing:
     def dropped(self) -> int:
         """How many of A's rows B lacks, other than by a limit on its samples."""
         return 0 if self.runs[1].is_limited else self.removed
-
-    @property
-    def is_versus(self) -> bool:
-        """True if both sides are in one run."""
-        return self.runs[0] is self.runs[1] and self.runs[1].is_versus
 
     def clusters(self, places: Sequence[int]) -> list[Hashable] | None:
         for side in self.a, self.b:
@@ -295,3 +307,38 @@ def _were_asked_the_same_rows(a: Results, b: Results) -> bool:
     """Then a field that looks like a reply is a part of the question."""
     rows = (Counter(o.row_hash for o in run.tally.outcomes if not o.repeat) for run in (a, b))
     return _asked_its_model(a) and _asked_its_model(b) and next(rows) == next(rows)
+
+
+def own_field(pairing: Pairing) -> str | None:
+    """The field that the runs were grouped by when they were made."""
+    fields = (run.eval_arg("group_by") for run in reversed(pairing.runs))
+    return next((str(field) for field in fields if field), None)
+
+
+def groups_by(field: str, pairing: Pairing) -> dict[str, list[int]]:
+    """Each group's places, as B's rows have the field, or else A's. Empty if neither do."""
+    for run, samples in (pairing.runs[1], pairing.b), (pairing.runs[0], pairing.a):
+        if any(names := _values(field, run, samples)):
+            groups: dict[str, list[int]] = {}
+            for place, name in enumerate(names):
+                groups.setdefault(name or NO_GROUP, []).append(place)
+            return dict(sorted(groups.items()))
+    return {}
+
+
+def _values(field: str, run: Results, samples: list[ScoredSample]) -> list[str | None]:
+    if str(run.eval_arg("group_by") or "").casefold() == field.casefold():
+        return [sample.first.facts.get("group") for sample in samples]
+    found: dict[SampleKey, str] = {}
+    for key, fields in logged_fields(run):
+        alike = (name for name in fields if name.casefold() == field.casefold())
+        if (name := field if field in fields else next(alike, None)) is not None:
+            found[key] = str(fields[name])
+    return [found.get(sample.key) for sample in samples]
+
+
+def logged_fields(run: Results) -> Iterator[tuple[SampleKey, dict[str, object]]]:
+    """Read from the log again, since holding every row's fields would take much memory."""
+    for line in filter(is_outcome, run.lines()):
+        if isinstance(fields := line["data"].get("fields"), dict):
+            yield key_of(line).sample, fields

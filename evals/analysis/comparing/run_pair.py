@@ -4,23 +4,22 @@ import itertools
 import math
 from array import array
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from evals.analysis.comparing import groups, versus
+from evals.analysis.comparing import versus
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.corrected import Corrected
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.methods import Method, Sequential
-from evals.analysis.comparing.metrics import measure, score_values, usage_values
-from evals.analysis.comparing.pairing import Pairing, pair_samples
+from evals.analysis.comparing.metrics import Metric, measure, score_values, usage_values
+from evals.analysis.comparing.pairing import Pairing, groups_by, own_field, pair_samples
 from evals.analysis.formats.how_to_pair import how_to_pair
-from evals.analysis.must_pass import NOT_RUN, shortfall
 from evals.analysis.results import Results
 from evals.analysis.stats.paired import paired_ratio
-from evals.analysis.summary import best_score
+from evals.analysis.summary import best_score, shortfall
 from evals.core import InputError, Interval, JsonObject
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.spec import CodeVersion, Side, validated
@@ -31,12 +30,12 @@ class RunPair:
     """B against A."""
 
     def __init__(self, a: Results, b: Results, criteria: Criteria) -> None:
-        self.a, self.b, self.pairing = a, b, pair_samples(a, b)
-        self._by = criteria.by
-        metrics = (measure(self.pairing, asked, criteria) for asked in criteria.metrics)
-        if self.pairing.is_versus:
-            metrics = (versus.as_shares(metric) for metric in metrics)
-        self.method = method = _method(self.pairing, criteria)
+        self.a, self.b, self._by = a, b, criteria.by
+        method = _method(pairing := pair_samples(a, b), criteria)
+        metrics: Iterable[Metric] = (measure(pairing, name, criteria) for name in criteria.metrics)
+        if a is b and a.is_versus:
+            method, metrics = versus.two_sides(method, metrics)
+        self.method, self.pairing = method, method.pairing
         own = range(len(self.pairing.b), len(self.pairing.padded.b))
         #: One for each metric, over all the pairs.
         self.overall = [
@@ -49,22 +48,23 @@ class RunPair:
                 what = f"sample with a {whole.metric.name}" if whole.metric.is_usage else None
                 raise InputError(
                     f"{a.run_id} and {b.run_id} have no {what or 'scored sample'} in common "
-                    f"({counts or 'none has it'}). {how_to_pair(self.pairing) or ''}".strip()
+                    f"({counts or 'none has it'}). {how_to_pair(pairing) or ''}".strip()
                 )
 
     @property
     def sides(self) -> tuple[Side, Side]:
         """The runs that gave the replies."""
         a, b = (Side(run_id=run.run_id, name=run.name) for run in (self.a, self.b))
-        if not self.pairing.is_versus:
-            return a, b
-        if sides := self.b.sides:
-            return sides.a, sides.b
-        return Side(run_id=a.run_id, name="reply_a"), Side(run_id=b.run_id, name="reply_b")
+        return self.pairing.sides or (a, b)
+
+    @property
+    def runs(self) -> list[Results]:
+        """A's and B's, or the one that holds both."""
+        return [self.b] if self.a is self.b else [self.a, self.b]
 
     @cached_property
     def group_field(self) -> str | None:
-        return self._by or groups.own_field(self.pairing)
+        return self._by or own_field(self.pairing)
 
     @cached_property
     def parts(self) -> list[Comparison]:
@@ -84,7 +84,7 @@ class RunPair:
                 yield replace(rows, metric=metric, is_part=True)
 
     def _of_groups(self) -> Iterator[Comparison]:
-        found = groups.groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
+        found = groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
         pairs = len(self.pairing.a)
         unfair = set(range(pairs)).difference(self.method.places()) if found else set()
         for whole, (name, places) in itertools.product(self.overall, found.items()):
@@ -112,28 +112,28 @@ class RunPair:
     def groups_cut_short(self) -> list[str]:
         """Those of which an early stop left too few rows to show a collapse."""
         field, a = self.group_field, self.a
-        if (
-            not (field and self.b.not_asked)
-            or self.pairing.is_versus
-            or not self.method.trusts_judge
-        ):
+        if not (field and self.b.not_asked and self.method.trusts_judge) or a is self.b:
             return []
-        if a.not_asked and field == groups.own_field(self.pairing):
+        if a.not_asked and field == own_field(self.pairing):
             return []  # The race saw to these, and neither log has all their rows.
         asked = {c.group: c for c in reversed(self.groups)}
         return [
             name
-            for name, places in groups.groups_by(field, pair_samples(a, a)).items()
+            for name, places in groups_by(field, pair_samples(a, a)).items()
             if name not in asked
             or not asked[name].could_show_a_collapse(math.inf if a.not_asked else len(places), 1)
         ]
+
+    @property
+    def has_fallen(self) -> bool:
+        return any(c.fell for c in self.compared)
 
     @property
     def verdict(self) -> str:
         """A part can only speak against B, and so can a loss on these rows."""
         if any(c.verdict == WORSE for c in self.compared):
             return WORSE
-        if any(c.fell for c in self.compared):
+        if self.has_fallen:
             return UNDECIDED
         return joint_verdict([whole.verdict for whole in self.overall])
 
@@ -158,7 +158,7 @@ class RunPair:
         for row in ours.values():
             marked[name := row.get("id") or row["input"]] -= 1
             if marked[name] < 0:
-                failed.append(row | {"why": NOT_RUN})
+                failed.append(row | {"why": "was not run"})
         return failed
 
     @property
@@ -176,8 +176,7 @@ class RunPair:
         if self.a.tool == self.b.tool:
             changed = changed_settings(self.a, self.b)
         for section in "judge", "solver", "modelgraded":
-            if f"{section}.name" in changed and None in changed[f"{section}.name"]:
-                own = f"{section}.name"
+            if None in changed.get(own := f"{section}.name", ()):
                 changed = {
                     k: v for k, v in changed.items() if k == own or not k.startswith(section)
                 }

@@ -5,10 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from evals.analysis.comparing import naming
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
-from evals.analysis.comparing.lineup import line_up
+from evals.analysis.comparing.lineup import line_up, system_names, task_names
 from evals.analysis.comparing.mean_of_evals import MeanOfEvals, scaled
 from evals.analysis.comparing.metrics import Metric, measure, usage_values
 from evals.analysis.comparing.pairing import ScoredSample, pair_samples
@@ -69,10 +68,10 @@ def standings(
     measured = _measured(runs, criteria, warn)
     lined_up = line_up(list(measured), criteria, by_eval=True)
     tasks = [[candidate.run for candidate in task] for task in lined_up]
-    system_of, columns = naming.system_names(tasks), []
+    system_of, columns = system_names(tasks), []
     stopped = {system_of[run] for run in measured if run.not_asked}
-    system_of = {run: name + " (early stop)" * (name in stopped) for run, name in system_of.items()}
-    for name, task in zip(naming.task_names(tasks), tasks, strict=True):
+    system_of |= {run: f"{name} (early stop)" for run, name in system_of.items() if name in stopped}
+    for name, task in zip(task_names(tasks), tasks, strict=True):
         metric = measured[task[0]][0]
         cells = {system_of[run]: measured[run][1] for run in task}
         columns.append(Column(name, metric, cells, {system_of[run]: run for run in task}))
@@ -110,7 +109,8 @@ def _measured(
 
 def _score(run: Results, criteria: Criteria) -> tuple[Metric, ScoreCell]:
     if not run.is_complete:
-        raise InputError(f"It is incomplete{'; finish it with resume=' * (not run.tool)}.")
+        cure = "" if run.tool else "; finish it with resume="
+        raise InputError(f"It is incomplete{cure}.")
     pairing = pair_samples(run, run)
     metric = measure(pairing, criteria.metrics[0], criteria)
     if not (places := [n for n in range(len(pairing.a)) if metric.is_known(n)]):

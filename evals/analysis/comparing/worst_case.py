@@ -1,7 +1,7 @@
 """The scores that a gate also tests, with what is missing filled in against B."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from evals.analysis.comparing.metrics import Metric
@@ -47,6 +47,17 @@ def at_worst(metric: Metric, pairing: Pairing, places: Iterable[int]) -> list[Ro
             worst, best = [metric.worst] * len(a), [metric.best] * len(b)
             rows[number] = RowScores(place, worst, b) if passed else RowScores(place, a, best)
     return rows if is_needed else None
+
+
+def preference_at_worst(
+    metric: Metric, samples: Sequence[ScoredSample], places: Sequence[int]
+) -> list[tuple[int, float, float]]:
+    """The shares with each reply that B lacks as a loss; none if it lacks none.
+
+    A failure of the judge says nothing of either side, and stays out.
+    """
+    lost = [(place, 1.0, 0.0) for place in places if samples[place].lacks_reply]
+    return lost and lost + [(n, metric.a[n], metric.b[n]) for n in places if metric.is_known(n)]
 
 
 def _filled(metric: Metric, place: int, x: ScoredSample, y: ScoredSample) -> RowScores | None:

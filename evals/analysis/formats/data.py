@@ -1,70 +1,67 @@
 """A comparison set as JSON. docs/compare.md lists the fields."""
 
-from typing import Final
-
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
-from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.corrected import LabelReview
+from evals.analysis.comparing.gate import GateResult
+from evals.analysis.comparing.replies import fixed_and_broken
 from evals.analysis.comparing.run_pair import RunPair, usage_ratio
-from evals.analysis.formats import labelled, sentences
-from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.formats import findings, sentences
 from evals.analysis.formats.how_to_pair import how_to_pair
+from evals.analysis.stats.intervals import Estimate
 from evals.core import JsonObject
 
-_OF_VERSUS: Final = "wins", "ties", "losses"
+_FROM_THE_REPORT = ("early_stop", "wins", "ties", "losses")
 
 
-def as_data(comparisons: ComparisonSet, gate: Gate) -> list[JsonObject]:
+def as_data(comparisons: ComparisonSet, gate: GateResult) -> list[JsonObject]:
     """An object for each run pair."""
-    whole = of_suite(comparisons, gate)
+    whole = of_set(comparisons, gate)
     return [_of_pair(comparisons, pair) | {"suite": whole} for pair in comparisons.run_pairs]
 
 
-def of_suite(comparisons: ComparisonSet, gate: Gate) -> JsonObject:
-    objections = gate.objections(comparisons)
+def of_set(comparisons: ComparisonSet, gate: GateResult) -> JsonObject:
     return {
         "verdict": comparisons.verdict,
         "tests": comparisons.tests,
         **{
-            each: [_finding(comparisons, f) for f in comparisons.findings(each)]
+            each: [_location(comparisons, f) for f in comparisons.where(each)]
             for each in (WORSE, BETTER)
         },
         "systems": [_of_systems(systems) for systems in comparisons.system_pairs],
         "gate": {
             "kind": gate.kind,
-            "passed": not objections,
-            "reasons": [objection.reason for objection in objections],
-            "caveat": None if objections else gate.assurance(comparisons),
-            "samples_needed": max(
-                filter(None, (o.samples_needed for o in objections)), default=None
-            ),
+            "passed": not gate.failures,
+            "reasons": findings.failures(comparisons, gate),
+            "caveat": findings.caveat(comparisons, gate),
+            "samples_needed": gate.samples_needed,
         },
     }
 
 
-def _finding(comparisons: ComparisonSet, place: Location) -> JsonObject:
-    systems, pair, c = place
+def _location(comparisons: ComparisonSet, location: Location) -> JsonObject:
+    systems, pair, c = location
     return {
         "b": systems.b,
         "eval": pair and comparisons.task_of[pair.b],
         "metric": c.metric.name if c else "overall",
         "group": c and c.group,
-        "only_on_these_rows": place.is_only_on_these_rows,
+        "only_on_these_rows": location.is_only_on_these_rows,
     }
 
 
 def _of_systems(systems: SystemPair) -> JsonObject:
-    overall = systems.mean_of_evals
+    mean = systems.mean_of_evals
     return {
         "a": systems.a,
         "b": systems.b,
         "verdict": systems.verdict,
-        "overall": overall
+        "overall": mean
         and {
-            **overall.by_eval._asdict(),
-            "p_value": overall.p_value,
-            "evals": len(overall.comparisons),
-            "by_samples": overall.by_sample._asdict(),
+            **mean.by_eval._asdict(),
+            "p_value": mean.p_value,
+            "evals": len(mean.comparisons),
+            "by_samples": mean.by_sample._asdict(),
         },
         "ratios": _ratios(systems.run_pairs),
     }
@@ -78,7 +75,7 @@ def _ratios(run_pairs: list[RunPair]) -> JsonObject:
 
 
 def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
-    first = pair.overall[0]
+    first, report = pair.overall[0], dict(pair.b.report)
     fixed, broken = fixed_and_broken(pair, first)
     figures = _of_comparison(first)
     return figures | {
@@ -90,9 +87,8 @@ def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
             for letter, side, run in zip("ab", pair.sides, pair.pairing.runs, strict=True)
         },
         "changes": pair.changes(),
-        **({"labels": labels} if (labels := labelled.of_comparison(first)) else {}),
-        **({"early_stop": stop} if (stop := pair.b.report.get("early_stop")) else {}),
-        **({name: pair.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}),
+        **({"labels": _of_paired_labels(first.labels)} if first.labels else {}),
+        **{name: report[name] for name in _FROM_THE_REPORT if report.get(name) is not None},
         "metrics": {whole.metric.name: _of_comparison(whole) for whole in pair.overall},
         "checks": {c.metric.name: _of_comparison(c) for c in pair.checks},
         "by": pair.group_field,
@@ -107,7 +103,7 @@ def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
 
 def _of_comparison(c: Comparison) -> JsonObject:
     difference, worst = c.change.difference, c.worst_case
-    whole = sentences.whole_score(c) if c.group is None else None
+    whole = c.whole_score if c.group is None else None
     return {
         "verdict": c.verdict,
         "metric": c.metric.name,
@@ -132,3 +128,22 @@ def _of_comparison(c: Comparison) -> JsonObject:
         "a": {"mean": c.change.means[0]},
         "b": {"mean": c.change.means[1], "whole": whole and whole[0]},
     }
+
+
+def of_labels(review: LabelReview) -> JsonObject:
+    def figure(estimate: Estimate | None) -> JsonObject | None:
+        return {"mean": estimate.mean, "interval": estimate.interval} if estimate else None
+
+    found = review.corrected
+    return {
+        "n": found.ppi.labels,
+        "judge": figure(found.judge),
+        "labels_alone": figure(found.people),
+        "agreement": review.agreement,
+        "judge_weight": found.ppi.weight,
+    }
+
+
+def _of_paired_labels(review: LabelReview) -> JsonObject:
+    counts = {"one_sided": review.one_sided, "more_labels_needed": review.more_needed}
+    return of_labels(review) | counts

@@ -20,7 +20,7 @@ def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
         return (
             None if pairing.a else "Samples pair only where the question and target are the same."
         )
-    if a.foreign or b.foreign or pairing.is_versus:
+    if a.foreign or b.foreign or a is b:
         return None
     if pairing.padded is pairing and not pairing.dropped:
         if not a.tally.errors:

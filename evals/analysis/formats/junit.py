@@ -8,46 +8,45 @@ from xml.etree.ElementTree import Element
 
 from evals import wording
 from evals.analysis.comparing.comparison_set import ComparisonSet
-from evals.analysis.comparing.gate import INCOMPLETE, Gate, Objection
+from evals.analysis.comparing.findings import Unfinished
+from evals.analysis.comparing.gate import GateResult
 from evals.analysis.comparing.pairing import samples_of
+from evals.analysis.comparing.replies import flips
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import overview
-from evals.analysis.formats.flips import flips
+from evals.analysis.formats import findings, overview
 from evals.core import JsonObject, excerpt
 from evals.util.terminal_text import printable
 
 _MOST_BROKEN_IN_A_VERDICT = 50
 
 
-def junit(comparisons: ComparisonSet, gate: Gate) -> str:
-    root, objections = Element("testsuites"), gate.objections(comparisons)
-    assurance = None if objections else gate.assurance(comparisons)
-    verdicts, of_rows = [], []
+def junit(comparisons: ComparisonSet, gate: GateResult) -> str:
+    root, verdicts, of_rows = Element("testsuites"), [], []
     for pair in comparisons.run_pairs:
-        own = [objection for objection in objections if objection.pair is pair]
         c = pair.with_flips
         broken = dict(zip(c.broken, flips(c, c.broken), strict=True))
-        verdicts.append(_verdict(comparisons, pair, own, list(broken.values()), assurance))
+        verdicts.append(_verdict(comparisons, pair, gate, list(broken.values())))
         name = f"{comparisons.task_of[pair.b]}: {comparisons.system_of[pair.b]}"
-        of_rows.append(_suite(name, _rows(pair, broken, fails=bool(own))))
-    # A run pair's own case reports its incomplete run.
+        of_rows.append(_suite(name, _rows(pair, broken, fails=bool(gate.failures_of(pair)))))
+    # A pair's own case reports its incomplete run.
     all_told = not comparisons.not_run and all(each.run.is_complete for each in comparisons.alone)
-    for objection in objections:
-        if objection.pair is None and not (objection.exit_code == INCOMPLETE and all_told):
-            tag = "error" if objection.exit_code == INCOMPLETE else "failure"
-            verdicts.append(_case("evals", excerpt(objection.reason, 80), tag, objection.reason))
+    for failure in gate.failures_of(None):
+        tag = "error" if isinstance(failure.reason, Unfinished) else "failure"
+        if tag == "failure" or not all_told:
+            reason = findings.failure(comparisons, failure)
+            verdicts.append(_case("evals", excerpt(reason, 80), tag, reason))
     root.extend([_suite("evals", verdicts), *of_rows])
     document: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return document.decode() + "\n"
 
 
 def _suite(name: str, cases: Iterable[Element]) -> Element:
-    comparisons = Element("testsuite", name=printable(name))
-    comparisons.extend(cases)
-    comparisons.set("tests", str(len(comparisons)))
+    suite = Element("testsuite", name=printable(name))
+    suite.extend(cases)
+    suite.set("tests", str(len(suite)))
     for attribute, tag in ("failures", "failure"), ("errors", "error"), ("skipped", "skipped"):
-        comparisons.set(attribute, str(len(comparisons.findall(f"testcase/{tag}"))))
-    return comparisons
+        suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    return suite
 
 
 def _case(group: str, name: str, tag: str | None, message: str = "", text: str = "") -> Element:
@@ -58,11 +57,7 @@ def _case(group: str, name: str, tag: str | None, message: str = "", text: str =
 
 
 def _verdict(
-    comparisons: ComparisonSet,
-    pair: RunPair,
-    objections: Sequence[Objection],
-    broken: Sequence[JsonObject],
-    assurance: str | None,
+    comparisons: ComparisonSet, pair: RunPair, gate: GateResult, broken: Sequence[JsonObject]
 ) -> Element:
     lines = (
         []
@@ -73,8 +68,9 @@ def _verdict(
     lines += [
         f"broken {wording.row_name(r)}: {_replies(r)}" for r in broken[:_MOST_BROKEN_IN_A_VERDICT]
     ]
-    lines += filter(None, [assurance])
-    reasons, text = [objection.reason for objection in objections], "\n".join(lines)
+    lines += filter(None, [findings.caveat(comparisons, gate)])
+    reasons = [findings.failure(comparisons, each) for each in gate.failures_of(pair)]
+    text = "\n".join(lines)
     unfinished = [f"{r.run_id} is incomplete." for r in (pair.a, pair.b) if not r.is_complete]
     tag = "error" if unfinished else "failure" if reasons else None
     name = " against ".join(side.name for side in reversed(pair.sides))
@@ -101,7 +97,8 @@ def _rows(pair: RunPair, broken: dict[int, JsonObject], fails: bool) -> Iterable
     for sample in samples:
         first, place = sample.first, places.get(sample.key)
         name = first.row_id or first.sample_id
-        name += f" ({first.sample_id})" * bool(first.row_id and uses[first.row_id] > 1)
+        if first.row_id and uses[first.row_id] > 1:
+            name += f" ({first.sample_id})"
         text = _replies(broken[place]) if place in broken else ""
         errors = [each.error for each in sample.repeats if each.error]
         marked = unmet.pop(first.sample_id, None)

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from evals import wording
 from evals.analysis.comparing.comparison_set import ComparisonSet
-from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.gate import GateResult
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import overview
-from evals.analysis.formats.flips import titled_flips
+from evals.analysis.formats import findings, overview
+from evals.analysis.formats.blocks import Table
 from evals.core import excerpt
 from evals.util.terminal_text import printable
 
 #: GitHub drops a job's summary that is over 1 MiB.
 _MOST_BYTES = 1_000_000
-_MOST_OBJECTIONS, _MOST_GROUPS = 20, 200
+_MOST_FAILURES, _MOST_GROUPS = 20, 200
 _FLIP_COLUMNS = {
     "id": "Id",
     "input": "Input",
@@ -30,7 +30,7 @@ def code(text: object) -> str:
     """In a code span, text makes no link, mention, image or HTML. A command is not cut short."""
     shown = printable(excerpt(text, 2000 if str(text).startswith("evals ") else 200))
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
-    pad = " " * ("`" in shown)
+    pad = " " if "`" in shown else ""
     return f"{fence}{pad}{shown}{pad}{fence}" if shown else ""
 
 
@@ -41,20 +41,22 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]
     yield ""
 
 
-def _grid(grid: overview.Grid | None) -> Iterator[str]:
+def _grid(grid: Table | None) -> Iterator[str]:
     if grid:
         header, *rows = (
-            [*map(code, row[: grid.names]), *row[grid.names :]] for row in (grid.header, *grid.rows)
+            [*map(code, row[: grid.wrapping]), *row[grid.wrapping :]]
+            for row in (grid.header, *grid.rows)
         )
         yield from table(header, rows)
 
 
-def markdown(comparisons: ComparisonSet, gate: Gate | None, limit: int) -> str:
+def markdown(comparisons: ComparisonSet, gate: GateResult | None, limit: int) -> str:
     kept: list[str] = []
     room, is_folded = _MOST_BYTES - 200, False
     for line in _lines(comparisons, gate, limit):
         if (room := room - len(line.encode()) - 1) < 0:
-            kept += ["", "</details>"] * is_folded
+            if is_folded:
+                kept += ["", "</details>"]
             kept += ["", "The rest is left out, to stay within GitHub's limit of 1 MiB.", ""]
             break
         is_folded = line.startswith("<details>") or (is_folded and line != "</details>")
@@ -62,17 +64,17 @@ def markdown(comparisons: ComparisonSet, gate: Gate | None, limit: int) -> str:
     return "\n".join(kept)
 
 
-def _lines(comparisons: ComparisonSet, gate: Gate | None, limit: int) -> Iterator[str]:
+def _lines(comparisons: ComparisonSet, gate: GateResult | None, limit: int) -> Iterator[str]:
     yield from (f"### {overview.headline(comparisons)}", "")
     yield from (f"- {line}" for line in overview.first_lines(comparisons, code))
     if gate:
-        reasons = [objection.reason for objection in gate.objections(comparisons, code)]
-        yield from (f"- **Gate failed:** {reason}" for reason in reasons[:_MOST_OBJECTIONS])
-        if reasons[_MOST_OBJECTIONS:]:
-            yield f"- The gate has {len(reasons) - _MOST_OBJECTIONS:,} more reasons."
+        reasons = findings.failures(comparisons, gate, code)
+        yield from (f"- **Gate failed:** {reason}" for reason in reasons[:_MOST_FAILURES])
+        if reasons[_MOST_FAILURES:]:
+            yield f"- The gate has {len(reasons) - _MOST_FAILURES:,} more reasons."
         if not reasons:
-            yield f"- Gate passed. {gate.assurance(comparisons, code) or ''}".rstrip()
-    if grid := overview.overview(comparisons):
+            yield f"- {findings.passed(comparisons, gate, code)}"
+    if grid := overview.summary_table(comparisons):
         yield from ("", *_grid(grid))
     for pair in overview.worth_details(comparisons):
         if grid:
@@ -91,7 +93,7 @@ def _pair(comparisons: ComparisonSet, pair: RunPair, limit: int) -> Iterator[str
             for key, (a, b) in changes.items()
         ]
         yield from table(["Changed", "A", "B"], rows)
-    for title, shown, total in titled_flips(pair, limit):
+    for title, shown, total in overview.titled_flips(pair, limit):
         if shown:
             keys = [key for key in _FLIP_COLUMNS if any(key in row for row in shown)]
             cells = [[code(row.get(key, "")) for key in keys] for row in shown]

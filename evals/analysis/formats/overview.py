@@ -2,15 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from evals import wording
-from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing import cautions
+from evals.analysis.comparing.comparison import (
+    BETTER,
+    EQUIVALENT,
+    UNDECIDED,
+    WORSE,
+    WORSE_HERE,
+    Comparison,
+)
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
+from evals.analysis.comparing.findings import GateFailure, MustPassFailed
 from evals.analysis.comparing.mean_of_evals import Mean
+from evals.analysis.comparing.replies import fixed_and_broken
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import sentences
+from evals.analysis.formats import findings, sentences
+from evals.analysis.formats.blocks import Table
 from evals.analysis.formats.how_to_pair import how_to_pair
+from evals.core import JsonObject
 from evals.wording import Quote, counted, number
 
 _MOST_FINDINGS = 20
@@ -18,35 +29,28 @@ _MOST_DETAILS = 5
 _FIGURES = ("A", "B", "change", "95% interval", "n", "verdict")
 
 
-class Grid(NamedTuple):
-    """A table whose first `names` columns hold the user's text."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    names: int
-
-
 def headline(comparisons: ComparisonSet) -> str:
-    only, fallen = comparisons.only, comparisons.findings(WORSE)
+    only, fallen = comparisons.only, comparisons.where(WORSE)
     parts = sentences.fallen_parts([f.comparison for f in fallen if f.comparison])
     buts = [f"{parts} got worse"] if parts and only and only.verdict == WORSE else []
-    everything = (c for pair in comparisons.run_pairs for c in pair.overall + pair.parts)
-    if not fallen and any(c.worst_case and c.fell_in(c.worst_case) for c in everything):
+    if not fallen and comparisons.falls_at_worst:
         buts.append(f"{sentences.AT_WORST}, B is worse")
     if failed := sum(len(pair.must_pass_failures) for pair in comparisons.run_pairs):
         buts.append(wording.must_pass_count(failed))
     if comparisons.unfinished and not (only and not comparisons.not_run):
         buts.append(f"{counted(len(comparisons.unfinished), 'run')} did not finish")
+    joint = "And" if fallen else "But"
     if only and not (parts and not only.fell):
         said = sentences.headline(only)
+        joint = "And" if sentences.is_qualified(only) else joint
     else:
         said = _on_parts(only, parts) if only else _verdict(comparisons)
-        overall = [whole for pair in comparisons.run_pairs for whole in pair.overall]
-        if any(whole.too_many_unpaired for whole in overall):
+        if any(c.too_many_unpaired for c in comparisons.overall):
             buts.append("many samples were left out")
-        if any(c.verdict in (BETTER, WORSE) and c.unread.could_explain for c in overall):
+        if any(
+            c.verdict in (BETTER, WORSE) and c.unread.could_explain for c in comparisons.overall
+        ):
             buts.append("unread replies could explain a change")
-    joint = "And" if fallen or " But " in said else "But"
     return f"{said} {joint} {', and '.join(buts)}." if buts else said
 
 
@@ -59,8 +63,8 @@ def _verdict(comparisons: ComparisonSet) -> str:
     if not comparisons.system_pairs:
         return "Nothing could be compared."
     if comparisons.system_pairs[1:]:
-        return against_the_baseline(Counter(map(_standing, comparisons.system_pairs)))
-    worse, better = (len(comparisons.findings(verdict)) for verdict in (WORSE, BETTER))
+        return against_the_baseline(Counter(each.outcome for each in comparisons.system_pairs))
+    worse, better = (len(comparisons.where(verdict)) for verdict in (WORSE, BETTER))
     of_all = f"of {comparisons.tests:,} comparisons"
     if worse:
         rows = "" if comparisons.verdict == WORSE else " on these rows"
@@ -75,62 +79,55 @@ def _verdict(comparisons: ComparisonSet) -> str:
     }[comparisons.verdict]
 
 
-def _standing(systems: SystemPair) -> str:
-    has_fallen = any(c.fell for pair in systems.run_pairs for c in pair.compared)
-    return sentences.WORSE_HERE if has_fallen and systems.verdict != WORSE else systems.verdict
-
-
 def against_the_baseline(tally: Counter[str]) -> str:
-    order = BETTER, WORSE, sentences.WORSE_HERE, EQUIVALENT, UNDECIDED, "not comparable"
+    order = BETTER, WORSE, WORSE_HERE, EQUIVALENT, UNDECIDED, "not comparable"
     return f"Against the baseline: {', '.join(f'{tally[v]} {v}' for v in order if tally[v])}."
 
 
 def first_lines(comparisons: ComparisonSet, quote: Quote = str) -> Iterator[str]:
     """Those that follow the headline."""
-    yield from _findings(comparisons, WORSE, quote)
+    yield from _changes(comparisons, WORSE, quote)
     for systems in comparisons.system_pairs:
         for pair in systems.run_pairs:
             if failed := pair.must_pass_failures:
-                where = sentences.place(comparisons, Location(systems, pair), quote)
-                yield f"{where}: " * bool(where) + wording.must_pass_failures(failed, quote)
-    yield from _findings(comparisons, BETTER, quote)
+                found = GateFailure(MustPassFailed(failed), Location(systems, pair))
+                yield findings.failure(comparisons, found, quote)
+    yield from _changes(comparisons, BETTER, quote)
     for systems in () if comparisons.only else comparisons.system_pairs:
         yield from of_systems(systems, quote)
     if comparisons.tests > 1 and not comparisons.only:
-        stopped = any(c.decided_a_stop for pair in comparisons.run_pairs for c in pair.overall)
-        which = "Each p-value" + ", except one that stopped a run," * stopped
+        which = "Each p-value"
+        if any(c.decided_a_stop for c in comparisons.overall):
+            which += ", except one that stopped a run,"
         yield f"{which} is {sentences.correction(comparisons)}; the intervals are not."
 
 
-def _findings(comparisons: ComparisonSet, verdict: str, quote: Quote) -> Iterator[str]:
-    found = [
-        f
-        for f in comparisons.findings(verdict)
-        if not comparisons.only or f.comparison is not comparisons.only
-    ]
-    for place in found[:_MOST_FINDINGS]:
-        where, c = sentences.place(comparisons, place, quote), place.comparison
-        if c:
-            before, after, change, ends = figures(c)[:4]
-            name = "" if sentences.names_its_metric(place) else quote(c.metric.name)
+def _changes(comparisons: ComparisonSet, verdict: str, quote: Quote) -> Iterator[str]:
+    only = comparisons.only
+    found = [each for each in comparisons.where(verdict) if not only or each.comparison is not only]
+    for location in found[:_MOST_FINDINGS]:
+        where = sentences.place(comparisons, location, quote)
+        if c := location.comparison:
+            name = "" if sentences.names_its_metric(location) else quote(c.metric.name)
             where = ", ".join(filter(None, [where, name]))
-            said = f"{before} -> {after}, " * (not c.pairing.is_versus)
-            said += f"{change} {ends}"
-        elif overall := place.systems.mean_of_evals:
-            said = _mean(overall.by_eval)
-        lead = sentences.WORSE_HERE if place.is_only_on_these_rows else verdict
-        yield f"{lead.capitalize()}: {where}: {said}, {wording.p_value(place.p_value)}."
+            said = " ".join(figures(c)[2:4])
+            if means := sentences.levels(c):
+                said = f"{' -> '.join(means)}, {said}"
+        elif mean := location.systems.mean_of_evals:
+            said = _mean(mean.by_eval)
+        lead = WORSE_HERE if location.is_only_on_these_rows else verdict
+        yield f"{lead.capitalize()}: {where}: {said}, {wording.p_value(location.p_value)}."
     if found[_MOST_FINDINGS:]:
         yield f"{verdict.capitalize()}: {len(found) - _MOST_FINDINGS:,} more."
 
 
 def of_systems(systems: SystemPair, quote: Quote = str) -> Iterator[str]:
     yield f"A is {quote(systems.a)}, and B is {quote(systems.b)}."
-    if overall := systems.mean_of_evals:
-        count, total = len(overall.comparisons), len(systems.run_pairs)
+    if mean := systems.mean_of_evals:
+        count, total = len(mean.comparisons), len(systems.run_pairs)
         which = f"{count} evals" if count == total else f"the {count} evals that have a range"
-        yield f"Overall, the mean of {which}: {_mean(overall.by_eval)}."
-        yield f"Weighted by samples: {_mean(overall.by_sample)}."
+        yield f"Overall, the mean of {which}: {_mean(mean.by_eval)}."
+        yield f"Weighted by samples: {_mean(mean.by_sample)}."
     yield from sentences.ratios(systems.run_pairs)
 
 
@@ -144,15 +141,15 @@ def _mean(mean: Mean) -> str:
 def figures(c: Comparison) -> list[str]:
     metric, difference = c.metric, c.change.difference
     return [
-        *("-" if c.pairing.is_versus else sentences.value(metric, mean) for mean in c.change.means),
+        *(sentences.levels(c) or ["-", "-"]),
         sentences.value(metric, difference.mean, signed=True),
         sentences.interval(metric, difference.interval),
         f"{c.paired:,}",
-        sentences.verdict_word(c),
+        c.outcome,
     ]
 
 
-def overview(comparisons: ComparisonSet) -> Grid | None:
+def summary_table(comparisons: ComparisonSet) -> Table | None:
     """A row for each eval and metric, if there are several run pairs."""
     if not comparisons.run_pairs[1:]:
         return None
@@ -165,31 +162,27 @@ def overview(comparisons: ComparisonSet) -> Grid | None:
     return _without_constants(["system", "eval", "metric"], rows)
 
 
-def worst_first(c: Comparison) -> tuple[bool, float]:
-    """A sort key. Metrics are put on one scale by their ranges."""
-    return not c.fell, c.metric.sign * c.change.difference.mean / (c.metric.span or 1)
-
-
 def shown_groups(pair: RunPair, limit: int) -> list[Comparison]:
     """Of more than `limit` groups, those with the strongest evidence of a change."""
 
     def surest_first(c: Comparison) -> tuple[float, bool, tuple[bool, float]]:
         # Small groups share a p-value of 1.
-        return c.change.difference.p_value, not c.change.difference.mean, worst_first(c)
+        return c.change.difference.p_value, not c.change.difference.mean, c.worst_first
 
-    return sorted(sorted(pair.groups, key=surest_first)[:limit], key=worst_first)
+    return sorted(sorted(pair.groups, key=surest_first)[:limit], key=lambda c: c.worst_first)
 
 
-def group_table(pair: RunPair, limit: int) -> Grid | None:
+def group_table(pair: RunPair, limit: int) -> Table | None:
     rows = [[str(c.group), c.metric.name, *figures(c)] for c in shown_groups(pair, limit)]
     title = str(pair.group_field)
-    title += f" ({len(rows)} of {len(pair.groups):,})" * (len(rows) < len(pair.groups))
+    if len(rows) < len(pair.groups):
+        title += f" ({len(rows)} of {len(pair.groups):,})"
     return _without_constants([title, "metric"], rows) if rows else None
 
 
-def _without_constants(names: Sequence[str], rows: Sequence[Sequence[str]]) -> Grid:
+def _without_constants(names: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     kept = [n for n in range(len(names)) if len({row[n] for row in rows}) > 1] or [0]
-    return Grid(
+    return Table(
         [*(names[n] for n in kept), *_FIGURES],
         [[*(row[n] for n in kept), *row[len(names) :]] for row in rows],
         len(kept),
@@ -201,7 +194,7 @@ def worth_details(comparisons: ComparisonSet) -> list[RunPair]:
     if not comparisons.run_pairs[_MOST_DETAILS:]:
         return comparisons.run_pairs
     failing = [pair for pair in comparisons.run_pairs if pair.must_pass_failures]
-    decided = (place.pair for each in (WORSE, BETTER) for place in comparisons.findings(each))
+    decided = (found.pair for each in (WORSE, BETTER) for found in comparisons.where(each))
     return [pair for pair in dict.fromkeys([*failing, *decided]) if pair]
 
 
@@ -214,11 +207,19 @@ def details(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> It
     """The sentences about one run pair that the first lines have not said."""
     for whole in pair.overall:
         if pair.overall[1:] or comparisons.run_pairs[1:]:
-            lead = f"On {quote(whole.metric.name)}: " * bool(pair.overall[1:])
+            lead = f"On {quote(whole.metric.name)}: " if pair.overall[1:] else ""
             yield lead + sentences.headline(whole)
         yield from sentences.evidence(comparisons, whole, quote)
     if any(any(whole.left_out.values()) for whole in pair.overall):
         yield from filter(None, [how_to_pair(pair.pairing, quote)])
     if comparisons.only or comparisons.run_pairs[1:]:
         yield from sentences.ratios([pair])
-    yield from sentences.cautions(pair, quote)
+    yield from (findings.caution(comparisons, each, quote) for each in cautions.on_method(pair))
+    yield from sentences.on_runs(pair, quote)
+
+
+def titled_flips(pair: RunPair, limit: int) -> list[tuple[str, list[JsonObject], int]]:
+    """The losses and then the gains, each with a title and with how many there are in all."""
+    c = pair.with_flips
+    (fixed, broken), (lost, won) = fixed_and_broken(pair, c, limit), sentences.flip_titles(c)
+    return [(lost, broken, len(c.broken)), (won, fixed, len(c.fixed))]

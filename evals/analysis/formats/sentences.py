@@ -1,19 +1,24 @@
 """What is said of one comparison, in every format."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evals import wording
-from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.comparison import (
+    BETTER,
+    EQUIVALENT,
+    UNDECIDED,
+    WORSE,
+    WORSE_HERE,
+    Comparison,
+)
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location
+from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, LabelReview
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.run_pair import RunPair, usage_ratio
-from evals.analysis.formats import labelled
-from evals.analysis.summary import release_of
 from evals.wording import Quote, number, p_value
 
 RATIOS = ("cost", "latency")
-WORSE_HERE = "worse on these rows"
 AT_WORST = "with what is missing counted against B"
 ALL_FAIL = (
     "Every sample has the worst score in both runs. Check that the data and the grading are the "
@@ -34,8 +39,14 @@ def interval(metric: Metric, ends: Sequence[float]) -> str:
     return f"[{', '.join(value(metric, end, signed=True) for end in ends)}]"
 
 
-def verdict_word(c: Comparison) -> str:
-    return WORSE_HERE if c.fell and c.verdict != WORSE else c.verdict
+def levels(c: Comparison) -> list[str]:
+    """A's mean and B's, unless only their difference tells anything."""
+    return [] if c.metric.is_preference else [value(c.metric, mean) for mean in c.change.means]
+
+
+def flip_titles(c: Comparison) -> tuple[str, str]:
+    """For the samples that B lost, and for those that it won."""
+    return ("Judged for A", "Judged for B") if c.metric.is_preference else ("Broken", "Fixed")
 
 
 def fallen_parts(fallen: Sequence[Comparison]) -> str:
@@ -52,6 +63,11 @@ def headline(c: Comparison) -> str:
     return f"{_verdict(c)} But unread replies could explain that: {a} in A, and {b} in B."
 
 
+def is_qualified(c: Comparison) -> bool:
+    """True if its headline goes on with a "But"."""
+    return c.unread.could_explain or bool(c.too_many_unpaired and c.outcome != UNDECIDED)
+
+
 def _verdict(c: Comparison) -> str:
     said = {
         BETTER: "B is better than A.",
@@ -59,7 +75,7 @@ def _verdict(c: Comparison) -> str:
         EQUIVALENT: f"B and A are equivalent, within {c.metric.margin:.3g}.",
         UNDECIDED: "Undecided: the difference could be chance.",
         WORSE_HERE: "B is worse than A on these rows. Whether it is on others is not shown.",
-    }[verdict := verdict_word(c)]
+    }[verdict := c.outcome]
     if c.verdict == UNDECIDED and c.has_erratic_judge:
         said = "Undecided: the judge often contradicts itself when the replies change places."
     if not (share := c.too_many_unpaired):
@@ -82,32 +98,31 @@ def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> l
     metric, change = c.metric, c.change
     title = quote(metric.name) + (_UNITS.get(metric.name, "") if metric.is_usage else "")
     title += "" if metric.higher_is_better else " (lower is better)"
-    before, after = (value(metric, mean) for mean in change.means)
     test = change.difference.test
     if comparisons.tests > 1 and not c.decided_a_stop:
         test += f", {correction(comparisons)}"
     elif c.method.family > 1:
         test += f", corrected for the {c.method.family:,} runs of its sweep"
-    amount, labels = value(metric, change.difference.mean, signed=True), labelled.of_comparison(c)
+    amount, labels = value(metric, change.difference.mean, signed=True), c.labels
     won, lost = len(c.fixed), len(c.broken)
-    said, counts = f"{before} -> {after}, a change of {amount}", f"{c.paired:,} paired samples"
-    if c.pairing.is_versus:
+    said, counts = f"a change of {amount}", f"{c.paired:,} paired samples"
+    if metric.is_preference:
         said = f"{amount} (-1 if A always wins, +1 if B does)"
-    elif labels:
-        said = f"a change of {amount}"
+    elif not labels:
+        said = f"{' -> '.join(levels(c))}, {said}"
     if labels:
         title += ", corrected by people's labels"
-        counts = f"{labels['n']:,} of {counts} are labelled"
-    elif c.pairing.is_versus:
+        counts = f"{labels.corrected.ppi.labels:,} of {counts} are labelled"
+    elif metric.is_preference:
         counts += f": B wins {won:,}, ties {c.paired - won - lost:,} and loses {lost:,}"
     elif not metric.is_usage:
         counts += f": {won:,} fixed, {lost:,} broken"
     lines = [
         f"{title}: {said}, 95% interval {interval(metric, change.difference.interval)}.",
         f"{counts}; {p_value(change.p_value)} ({test}).",
-        *(labelled.lines(labels, signed=True) if labels else ()),
+        *(on_labels(labels, signed=True) if labels else ()),
     ]
-    if verdict_word(c) == WORSE_HERE:
+    if c.outcome == WORSE_HERE:
         lines.append(f"On these rows alone, {p_value(change.p_within_rows)} (exact, one-sided).")
     if metric.is_bounded and metric.margin >= metric.span:
         lines.append(
@@ -119,63 +134,49 @@ def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> l
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
     if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
         lines.append(f"Left out: {left_out}.")
-    if (whole := whole_score(c)) and (left_out or abs(whole[0] - change.means[1]) > 1e-6):
+    if (whole := c.whole_score) and (left_out or abs(whole[0] - change.means[1]) > 1e-6):
         lines.append(f"B's whole score is {number(whole[0])}, over {whole[1]:,} samples.")
     if worst := c.worst_case:
-        verdict = c.verdict_on(worst)
         lines.append(
             f"Worst case, {AT_WORST}: {value(metric, worst.difference.mean, signed=True)} "
-            f"{interval(metric, worst.difference.interval)}, "
-            f"{WORSE_HERE if c.fell_in(worst) and verdict != WORSE else verdict}."
+            f"{interval(metric, worst.difference.interval)}, {c.outcome_of(worst)}."
         )
     return lines
 
 
-def whole_score(c: Comparison) -> tuple[float, int] | None:
-    """What B's run reported, and of how many samples, whether or not they pair."""
-    report, name = c.pairing.runs[1].report, c.metric.name
-    if c.pairing.is_versus or (score := report["metrics"].get(name)) is None:
-        return None
-    return float(score), report["n"].get(name, report["samples"]["scored"])
+def on_labels(review: LabelReview, *, signed: bool) -> Iterator[str]:
+    found = review.corrected
+    for title, alone in (
+        ("The judge alone says", found.judge),
+        ("The labels alone say", found.people),
+    ):
+        if alone:
+            ends = wording.interval(alone.interval, signed=signed)
+            yield f"{title} {number(alone.mean, signed=signed)} {ends}."
+    yield f"The judge agrees with {review.agreement:.0%} of the labels."
+    if found.ppi.labels < FEWEST_TO_TRUST:
+        yield f"With under {FEWEST_TO_TRUST} labelled samples, the interval is only a rough guide."
+    if count := review.one_sided:
+        yield f"Left out: {wording.counted(count, 'label')} for only one of a sample's two replies."
+    if review.more_needed is None:
+        yield "Labels for all of these samples are unlikely to settle it. That takes more samples."
+    elif review.more_needed:
+        yield f"Labels for about {review.more_needed:,} more samples would settle it."
 
 
-def cautions(pair: RunPair, quote: Quote = str) -> list[str]:
-    lines = []
-    if any(map(_looks_decided, (*pair.overall, *pair.groups))):
-        lines.append(
-            "An interval can exclude zero while its verdict is undecided. The verdict is stricter "
-            "with few samples, and allows for the number of tests."
-        )
-    first, second = release_of(pair.a.spec), release_of(pair.b.spec)
-    if first and second and first != second:
-        lines.append(
-            f"Releases {quote(first)} and {quote(second)} graded A and B, and may read replies "
-            "differently. Compare with a rescore= of the older run."
-        )
-    if pair.a.filters[1:] or pair.b.filters[1:]:
-        lines.append(f"Both are scored under lm-eval's filter {quote(pair.a.filters[0])}.")
-    runs = [("A", pair.a), ("B", pair.b)]
-    if pair.pairing.is_versus:
-        runs = [("The judging", pair.b)]
-        lines += wording.judge_habits(pair.b.report)
-    for letter, run in runs:
-        lines += [f"In {letter}, {line}" for line in wording.limits(run.report, quote)]
+def on_runs(pair: RunPair, quote: Quote = str) -> Iterator[str]:
+    """What their own reports say that bears on the verdict."""
+    yield from wording.judge_habits(pair.b.report)
+    for name, run in zip("AB" if pair.runs[1:] else ["The judging"], pair.runs, strict=True):
+        yield from (f"In {name}, {line}" for line in wording.limits(run.report, quote))
         if not run.is_complete:
-            lines.append(f"{letter} is incomplete, so the verdict can still change.")
+            yield f"{name} is incomplete, so the verdict can still change."
         elif stop := run.report.get("early_stop"):
-            lines.append(
-                f"{letter} stopped early, after {stop['samples']:,} of {stop['of']:,} samples."
-            )
-    return lines
-
-
-def _looks_decided(c: Comparison) -> bool:
-    low, high = c.change.difference.interval
-    return verdict_word(c) == UNDECIDED and (low > 0 or high < 0)
+            yield f"{name} stopped early, after {stop['samples']:,} of {stop['of']:,} samples."
 
 
 def ratios(run_pairs: Sequence[RunPair]) -> list[str]:
-    """A run of versus has only its judge's calls."""
+    """A run that holds both sides has only its judge's calls."""
     runs = [run for pair in run_pairs for run in (pair.a, pair.b)]
 
     def said(name: str) -> str:
@@ -185,18 +186,19 @@ def ratios(run_pairs: Sequence[RunPair]) -> list[str]:
         ends = f" [{found.interval[0]:.2f}, {found.interval[1]:.2f}]" if found.interval else ""
         return f"{name} {found.ratio:.2f}x{ends}"
 
-    is_known = not all(pair.pairing.is_versus for pair in run_pairs)
-    return [f"B against A: {', '.join(map(said, RATIOS))}."] * is_known
+    if not any(pair.runs[1:] for pair in run_pairs):
+        return []
+    return [f"B against A: {', '.join(map(said, RATIOS))}."]
 
 
-def place(comparisons: ComparisonSet, place: Location, quote: Quote = str) -> str:
-    """Where in the comparison set it is, in as few words as tell it from the rest."""
-    system = [quote(place.systems.b)] if comparisons.system_pairs[1:] else []
-    return ", ".join(system + place_within(comparisons, place, quote))
+def place(comparisons: ComparisonSet, location: Location, quote: Quote = str) -> str:
+    """Where it is, in as few words as tell it from the rest."""
+    system = [quote(location.systems.b)] if comparisons.system_pairs[1:] else []
+    return ", ".join(system + place_within(comparisons, location, quote))
 
 
-def place_within(comparisons: ComparisonSet, place: Location, quote: Quote = str) -> list[str]:
-    _, pair, c = place
+def place_within(comparisons: ComparisonSet, location: Location, quote: Quote = str) -> list[str]:
+    _, pair, c = location
     if pair is None:
         return ["the overall score"]
     parts = (
@@ -204,10 +206,10 @@ def place_within(comparisons: ComparisonSet, place: Location, quote: Quote = str
     )
     if c:
         parts += [quote(f"{pair.group_field}={c.group}")] if c.group is not None else []
-        parts += [quote(c.metric.name)] if names_its_metric(place) else []
+        parts += [quote(c.metric.name)] if names_its_metric(location) else []
     return parts
 
 
-def names_its_metric(place: Location) -> bool:
-    _, pair, c = place
+def names_its_metric(location: Location) -> bool:
+    _, pair, c = location
     return bool(pair and c and (pair.overall[1:] or c.metric is not pair.overall[0].metric))

@@ -28,8 +28,9 @@ def title(standings: Standings, column: Column, quote: Quote) -> str:
     if not (metric := column.metric):
         return column.name
     notes = [quote(metric.name)] if _metrics(standings)[1:] else []
-    notes += ["lower is better"] * (not metric.higher_is_better)
-    return quote(column.name) + f" ({', '.join(notes)})" * bool(notes)
+    if not metric.higher_is_better:
+        notes.append("lower is better")
+    return wording.with_notes(quote(column.name), notes)
 
 
 def _metrics(standings: Standings) -> list[str]:

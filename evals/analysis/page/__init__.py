@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from functools import partial
 from importlib import resources
 from typing import Any
 from urllib.parse import urlencode
@@ -11,9 +12,9 @@ import jinja2
 from markupsafe import Markup
 
 from evals import wording
+from evals.analysis.comparing.advice import advise
 from evals.analysis.comparing.comparison_set import ComparisonSet
-from evals.analysis.formats import overview, sentences, table
-from evals.analysis.formats.advice import advise
+from evals.analysis.formats import advice, overview, sentences, table
 from evals.analysis.page import cautions, plots, settings
 from evals.analysis.page.rows import browser_data
 from evals.analysis.page.views import arrange, standings_of, summary
@@ -37,13 +38,10 @@ def render_page(comparisons: ComparisonSet) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "plots": plots, "settings": settings}
-    environment.globals |= {
-        "overview": overview,
-        "sentences": sentences,
-        "comparisons": comparisons,
-    }
-    environment.globals |= {"table": table, "link": _link, "tally": tally, "str": str}
+    environment.globals |= {"wording": wording, "plots": plots, "settings": settings, "str": str}
+    environment.globals |= {"overview": overview, "sentences": sentences, "table": table}
+    environment.globals |= {"comparisons": comparisons, "link": _link, "tally": tally}
+    environment.globals["in_words"] = partial(advice.sentence, comparisons)
     return environment.get_template("page.html").render(
         runs=comparisons.runs,
         views=views,

@@ -118,7 +118,7 @@ def _answer(event: Line) -> Iterator[ShownTurn]:
     texts = replies(data)
     for number, text in enumerate(texts, 1):
         if text or not data.get("tool_calls"):
-            title = speaker + f", {number} of {len(texts)}" * (len(texts) > 1)
+            title = f"{speaker}, {number} of {len(texts)}" if texts[1:] else speaker
             yield ShownTurn("reply", title + _remarks(data), text)
     yield from _calls(data.get("tool_calls"))
     if isinstance(extras := data.get("extras"), dict):
@@ -158,7 +158,7 @@ def _thoughts(data: JsonObject, title: str) -> Iterator[ShownTurn]:
 
 
 def _remarks(data: JsonObject) -> str:
-    return " · cut short by the token limit" * (data.get("finish_reason") == "length")
+    return " · cut short by the token limit" if data.get("finish_reason") == "length" else ""
 
 
 def _calls(calls: object) -> Iterator[ShownTurn]:

@@ -8,6 +8,7 @@ from evals import wording
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of
 from evals.analysis.transcripts import Transcript
+from evals.core import JsonObject
 from evals.store.tally import INVALID
 
 
@@ -28,21 +29,20 @@ class GradeScale:
         low, high = bounds_of(self._metric, tally, report["ranges"]) or (min(seen), max(seen))
         self._best, self._worst = (high, low) if higher_is_better else (low, high)
         self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
-        self._is_versus = run.is_versus
 
     def grade(self, repeats: Sequence[Transcript]) -> SampleGrade:
         scores = [each.scores[self._metric] for each in repeats if self._metric in each.scores]
         if not scores:
             return self._without_score(repeats)
+        return self._of_scores(scores, is_repeated=len(repeats) > 1)
+
+    def _of_scores(self, scores: Sequence[float], *, is_repeated: bool) -> SampleGrade:
         mean, right = math.fsum(scores) / len(scores), scores.count(self._best)
-        if self._is_versus:
-            winner = SampleGrade("fixed", "B wins") if mean > 0 else SampleGrade("broken", "A wins")
-            return winner if mean else SampleGrade("tie", "tie")
         is_worst = scores.count(self._worst) == len(scores)
         state = "right" if right == len(scores) else "wrong" if is_worst else "partial"
         if not self._is_pass_or_fail:
             return SampleGrade(state, wording.number(mean))
-        return SampleGrade(state, f"{right} of {len(scores)}" if repeats[1:] else state)
+        return SampleGrade(state, f"{right} of {len(scores)}" if is_repeated else state)
 
     def _without_score(self, repeats: Sequence[Transcript]) -> SampleGrade:
         outcomes = [each.outcome for each in repeats]
@@ -50,8 +50,9 @@ class GradeScale:
             return SampleGrade("error", "error")
         if any(outcome.get("choice") == INVALID for outcome in outcomes):
             return SampleGrade("invalid", "invalid verdict")
-        if self._is_versus:
-            return SampleGrade("invalid", "no verdict")
+        return self._unscored(outcomes)
+
+    def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
         if any(self._metric in outcome.get("unscored_checks", ()) for outcome in outcomes):
             return SampleGrade("invalid", "unscored")
         return SampleGrade("unscored", str(outcomes[0].get("choice", "no score")))
@@ -63,3 +64,15 @@ class GradeScale:
         }
         mean = math.fsum(scores.values()) / (len(scores) or 1)
         return min(scores, key=lambda place: abs(scores[place] - mean), default=0)
+
+
+class PreferenceScale(GradeScale):
+    """For a score that says which of two replies is better."""
+
+    def _of_scores(self, scores: Sequence[float], *, is_repeated: bool) -> SampleGrade:
+        if not (lean := math.fsum(scores)):
+            return SampleGrade("tie", "tie")
+        return SampleGrade("fixed", "B wins") if lean > 0 else SampleGrade("broken", "A wins")
+
+    def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
+        return SampleGrade("invalid", "no verdict")

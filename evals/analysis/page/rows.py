@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.groups import NO_GROUP
+from evals.analysis.comparing.pairing import NO_GROUP
 from evals.analysis.page.samples import Store, Stored
 from evals.analysis.page.views import View
 from evals.core import JsonObject, SampleKey
@@ -26,14 +26,13 @@ def browser_data(views: Sequence[View]) -> JsonObject:
 def _view(view: View, store: Store) -> JsonObject:
     stored = [store.samples_of(run, view) for run in view.runs]
     if view.comparison and view.runs[1:]:
-        kind, lines = "pair", _lined_up(view.comparison, *stored)
+        lines = _lined_up(view.comparison, *stored)
     else:
-        kind = "versus" if view.run.is_versus else "single"
         lines = ((key, [sample], []) for key, sample in stored[0].items())
     groups = _groups(view, stored[-1])
     rows = [_row(sides, tags, groups.get(key), store) for key, sides, tags in lines]
     rows.sort(key=lambda row: min((_RANKS.get(tag, 9) for tag in row["tags"]), default=9))
-    return {"kind": kind, "rows": rows}
+    return {"kind": view.kind, "rows": rows}
 
 
 def _groups(view: View, in_b: dict[SampleKey, Stored]) -> dict[SampleKey | None, str | None]:

@@ -4,21 +4,29 @@ Prompts repeat from sample to sample and from run to run, so a text is held once
 place in `texts`; likewise a turn, in `turns`.
 """
 
+import base64
+import hashlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from evals.analysis.page.conversation import ShownTurn, conversation, grading_turns
-from evals.analysis.page.grades import GradeScale
-from evals.analysis.page.images import Images
+from evals.analysis.page.grades import GradeScale, PreferenceScale
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.core import OVER_LIMIT, JsonObject, SampleKey
+from evals.core import OVER_LIMIT, JsonObject, SampleKey, excerpt
 from evals.store.tally import CHECK_PREFIX, CONTRADICTION
 from evals.util.terminal_text import printable
 
 T = TypeVar("T")
+
+MAX_MEGABYTES = 50
+
+_STORED = re.compile(r"images/([0-9a-f]{64})\.(png|jpeg|gif|webp)")
+_INLINE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[A-Za-z0-9+/]+={0,2}")
 
 
 class Stored(NamedTuple):
@@ -56,7 +64,8 @@ class Store:
     def samples_of(self, run: Results, view: View) -> dict[SampleKey, Stored]:
         """A baseline is read once for all its comparisons."""
         if (run, metric := view.metric) not in self._runs:
-            grading = GradeScale(run, metric, view.higher_is_better)
+            scale = PreferenceScale if view.kind == "versus" else GradeScale
+            grading = scale(run, metric, view.higher_is_better)
             ordered = sorted(transcripts(run), key=lambda each: each.key.place)
             self._runs[run, metric] = {
                 key: self._add(run, grading, list(repeats))
@@ -126,7 +135,7 @@ def _note(sample: Transcript) -> str | None:
     outcome = sample.outcome
     if "error" in outcome:
         return f"{outcome['error']}: {outcome.get('message')}"
-    notes = ["Cut short by the token limit."] * ("truncated" in outcome)
+    notes = ["Cut short by the token limit."] if "truncated" in outcome else []
     if "unread" in outcome:
         notes.append("No answer was found.")
     elif (not sample.expected or OVER_LIMIT in outcome) and sample.reason:
@@ -146,3 +155,34 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
             yield name, outcome[name]
     if outcome.get("loose"):
         yield "match", "loose"
+
+
+class Images:
+    """The images of a page, each held once."""
+
+    def __init__(self) -> None:
+        self.urls: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._room = MAX_MEGABYTES * 2**20
+
+    def add(self, reference: str, folder: Path) -> int | str:
+        """The image's place in `urls`, or a sentence on why the page does not have it."""
+        if reference in self._numbers:
+            return self._numbers[reference]
+        if stored := _STORED.fullmatch(reference):
+            path = folder / reference
+            content = path.read_bytes() if path.is_file() else b""
+            # By its hash, so that a link in someone's folder cannot put another file in the page.
+            if hashlib.sha256(content).hexdigest() != stored[1]:
+                return f"Image missing from the run's folder, or changed: {reference}"
+            url = f"data:image/{stored[2]};base64,{base64.b64encode(content).decode()}"
+        elif _INLINE.fullmatch(reference):
+            url = reference
+        else:
+            return f"Image not loaded: {excerpt(reference, 500)}"
+        if len(url) > self._room:
+            return f"Image left out, past {MAX_MEGABYTES} MB a page: {excerpt(reference, 80)}"
+        self._room -= len(url)
+        self._numbers[reference] = len(self.urls)
+        self.urls.append(url)
+        return self._numbers[reference]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
-from evals.analysis.comparing.groups import NO_GROUP
 from evals.analysis.comparing.metrics import USAGE, declared_direction
+from evals.analysis.comparing.pairing import NO_GROUP
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.comparing.standings import Standings, standings
 from evals.analysis.formats import overview
@@ -45,7 +45,12 @@ class View:
 
     @property
     def runs(self) -> list[Results]:
-        return [self.pair.a, self.run] if self.pair and not self.run.is_versus else [self.run]
+        return self.pair.runs if self.pair else [self.run]
+
+    @property
+    def kind(self) -> str:
+        """How the page's scripts lay out a row."""
+        return "pair" if self.runs[1:] else "versus" if self.run.is_versus else "single"
 
     @property
     def check_metrics(self) -> list[str]:

@@ -18,7 +18,6 @@ from evals.analysis.stats.intervals import (
 from evals.core import Interval
 
 ALPHA = 0.05
-MCNEMAR = "exact McNemar"
 
 _Z_POWER = NormalDist().inv_cdf(0.8)
 _DRAWS = 20_000
@@ -40,6 +39,8 @@ class Difference:
     variance: float
     #: The number of independent samples or clusters.
     units: int
+    #: False for a t interval: many small differences make that short, which hides rare large ones.
+    allows_for_rare: bool = False
 
 
 def paired_difference(
@@ -53,7 +54,8 @@ def paired_difference(
     variance = n * (error or 0) ** 2
     if count == n and bounds == (0, 1) and all(score in (0, 1) for run in (a, b) for score in run):
         up, down = changes.count(1), changes.count(-1)
-        return Difference(mean, tango(up, down, n), mcnemar(up, down), MCNEMAR, variance, n)
+        ends, p_value = tango(up, down, n), mcnemar(up, down)
+        return Difference(mean, ends, p_value, "exact McNemar", variance, n, allows_for_rare=True)
     sums = [total for total in cluster_sums(changes, clusters) if abs(total) > 1e-9]
     low, high = -span, span
     if error is not None:

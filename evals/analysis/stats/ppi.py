@@ -9,8 +9,6 @@ from evals.analysis.stats.intervals import cluster_sums, t_quantile
 from evals.analysis.stats.paired import ALPHA, samples_to_detect
 from evals.core import Interval
 
-PPI = "PPI++"
-
 #: With fewer labelled samples or clusters, no spread is left to measure once the weight is fitted.
 FEWEST_LABELS = 3
 # One more error of this share of the range keeps a few, similar errors from looking certain.
@@ -49,15 +47,8 @@ def ppi_mean(
     total, n = len(judged), len(labels)
     labelled_units = len({clusters[place] for place in labels}) if clusters else n
     if labelled_units < FEWEST_LABELS:
-        return PpiEstimate(
-            fmean(labels.values() or judged),
-            bounds,
-            1.0,
-            0,
-            n,
-            0,
-            (bounds[1] - bounds[0]) ** 2 / 4 / max(1, n),
-        )
+        variance = (bounds[1] - bounds[0]) ** 2 / 4 / max(1, n)
+        return PpiEstimate(fmean(labels.values() or judged), bounds, 1.0, 0, n, 0, variance)
     said, beside = list(labels.values()), [judged[place] for place in labels]
     others = [v for place, v in enumerate(judged) if place not in labels and place not in certain]
     weight, doubtful = _tuned_weight(said, beside, others), n + len(others)

@@ -9,8 +9,6 @@ from evals.analysis.stats.intervals import Z, cluster_sums
 from evals.analysis.stats.paired import ALPHA, Difference, paired_difference
 from evals.core import Interval
 
-BETTING = "betting e-process"
-
 #: The share of ALPHA that all early looks spend together. The rest is for the test at the end.
 EARLY_SHARE = 0.2
 _FINAL_WIDENING = NormalDist().inv_cdf(1 - ALPHA * (1 - EARLY_SHARE) / 2) / Z
@@ -41,7 +39,8 @@ def sequential_difference(
         p_value = 2 / max(against_less(0), against_more(0)) / EARLY_SHARE
         low, high = _edge(against_less, span), -_edge(against_more, span)
     if not is_final:
-        return replace(fixed, interval=(low, high), p_value=min(1.0, p_value), test=BETTING)
+        early = replace(fixed, interval=(low, high), p_value=min(1.0, p_value))
+        return replace(early, test="betting e-process", allows_for_rare=True)
     ends = [fixed.mean + _FINAL_WIDENING * (end - fixed.mean) for end in fixed.interval]
     return replace(
         fixed,

@@ -7,8 +7,7 @@ from evals.interop.converted import ConvertedLog, LoggedSample
 from evals.interop.inspect import files
 from evals.interop.inspect.samples import error_message, logged_sample
 from evals.interop.inspect.scores import scoring
-from evals.interop.log import INSPECT
-from evals.interop.secrets import shown_settings
+from evals.interop.log import INSPECT, shown_settings
 from evals.wording import counted
 
 _NEWEST_VERSION = 2

@@ -27,7 +27,7 @@ class _Figure(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.score}:{self.metric}" + f":{self.reducer}" * bool(self.reducer)
+        return f"{self.score}:{self.metric}" + (f":{self.reducer}" if self.reducer else "")
 
     @property
     def should_be_the_mean(self) -> bool:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from evals.core import InputError, JsonObject
 from evals.interop.converted import ConvertedLog, LoggedSample
-from evals.interop.lm_eval.results import TaskResults, tasks_in
+from evals.interop.lm_eval.results import TaskResults, scoring, tasks_in
 from evals.interop.lm_eval.samples import logged_sample
-from evals.interop.lm_eval.scores import scoring
 from evals.interop.log import LM_EVAL
 
 _TIME = r"(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)"

@@ -1,13 +1,15 @@
-"""What lm-eval's results file says of one task."""
+"""What lm-eval's results file says of one task, and which of its metrics are means."""
 
 import json
 import re
 from pathlib import Path
 
 from evals.core import InputError, JsonObject
-from evals.interop.converted import as_number
-from evals.interop.secrets import shown_settings
+from evals.interop.converted import LoggedSample, Scoring, agrees, as_number, mean_of
+from evals.interop.log import LM_EVAL, shown_settings
+from evals.wording import number
 
+_KNOWN_MEANS = ("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match")
 _OF_THE_RUN = ("limit", "gen_kwargs", "random_seed", "numpy_seed", "torch_seed", "fewshot_seed")
 _OF_THE_PROMPT = ("system_instruction", "chat_template_sha", "fewshot_as_multiturn")
 #: A name starts an argument, so a comma within a value does not.
@@ -72,8 +74,8 @@ class TaskResults:
         for key, value in self._part("results").items():
             name, _, own_filter = key.partition(",")
             is_wanted = own_filter == filter_name and not name.endswith("_stderr")
-            if is_wanted and (number := as_number(value)) is not None:
-                found[name] = number
+            if is_wanted and (figure := as_number(value)) is not None:
+                found[name] = figure
         return found
 
     def is_declared_as_no_mean(self, metric: str) -> bool:
@@ -99,3 +101,30 @@ class TaskResults:
             **{name: self._all.get(name) for name in _OF_THE_PROMPT},
             "lm_eval": self._all.get("lm_eval_version"),
         }
+
+
+def scoring(
+    samples: list[LoggedSample], results: TaskResults, figures: dict[str, float]
+) -> Scoring:
+    """A sample's number may be only a part of a metric, as its log-likelihood is of perplexity."""
+    found, others = Scoring(lower_is_better=results.lower_is_better), []
+    for name in dict.fromkeys(name for sample in samples for name in sample.values):
+        values = {sample.values[name] for sample in samples if name in sample.values}
+        mean = mean_of(name, samples)
+        is_confirmed = name in figures and agrees(mean, figures[name])
+        is_refuted = name in figures and not is_confirmed and None not in values
+        is_evident = mean is not None and (name in _KNOWN_MEANS or values <= {0, 1, None})
+        if is_refuted or results.is_declared_as_no_mean(name) or not (is_confirmed or is_evident):
+            others.append(name)
+            continue
+        found.keep(name, samples)
+        if name in figures and not is_confirmed:
+            found.notes.append(f"lm-eval has {number(figures[name])} for {name}.")
+    found.figures = {name: value for name, value in figures.items() if name not in found.means}
+    found.primary = next(iter([*found.means, *found.figures]), None)
+    found.note_figures(LM_EVAL)
+    if unknown := [name for name in others if name not in figures]:
+        found.notes.append(
+            f"These are not known to be means, so they are left out: {', '.join(unknown)}."
+        )
+    return found

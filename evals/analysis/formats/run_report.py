@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evals import wording
-from evals.cli.terminal import Block, Table
+from evals.analysis.formats.blocks import Block, Table
 from evals.core import Estimates, Report
 from evals.store.folder import SWEEPS
 from evals.util.shell import command_line
@@ -19,12 +19,13 @@ _COUNTED = {
     "matches_disagree": "with matches that disagree",
     "asked_again": "for which the judge was asked again",
 }
+#: These kinds of error always come from a check, which a resume would give the same reply.
+_GRADING_ERRORS = ("missing_field", "bad_check", "slow_pattern")
 
 
 def report_blocks(report: Report, folder: Path | None) -> Iterator[Block]:
-    yield f"{report['eval']} on {report['model']}: {report['status']}" + ", from an early stop" * (
-        "early_stop" in report
-    )
+    early = ", from an early stop" if "early_stop" in report else ""
+    yield f"{report['eval']} on {report['model']}: {report['status']}{early}"
     if metrics := report["metrics"]:
         names = sorted(metrics, key=lambda name: name != report["primary_metric"])
         shown = [name for name in names if name != "loose_passes" or metrics[name]]
@@ -119,9 +120,10 @@ def how_to_finish(folder: Path, reports: Sequence[Report | None]) -> str:
 
 
 def _failed_in_grading(report: Report) -> bool:
-    """The message of such an error offers a rescore as the cure."""
-    examples = [error["example"] for error in report["errors"].values()]
-    return bool(examples) and all("rescore=" in example for example in examples)
+    errors = report["errors"]
+    return bool(errors) and all(
+        kind in _GRADING_ERRORS or error.get("needs_rescore") for kind, error in errors.items()
+    )
 
 
 def _lacks_only_replies(report: Report) -> bool:

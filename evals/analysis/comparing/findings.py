@@ -1,0 +1,154 @@
+"""What a comparison can find, as types with fields. `formats/` has the words for each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evals.analysis.comparing.comparison import Comparison
+from evals.analysis.comparing.comparison_set import Location
+from evals.analysis.comparing.lineup import Candidate
+from evals.analysis.comparing.metrics import Metric
+from evals.core import JsonObject
+
+
+class Unfinished(NamedTuple):
+    """Runs that are incomplete, and jobs that were not run."""
+
+    names: Sequence[str]
+    can_resume: bool
+
+
+class NotCompared(NamedTuple):
+    candidate: Candidate
+
+
+class MustPassFailed(NamedTuple):
+    rows: Sequence[JsonObject]
+
+
+class BadOutcome(NamedTuple):
+    outcome: str
+    #: True if that is only with what is missing counted against B.
+    at_worst: bool = False
+
+
+class LossPastMargin(NamedTuple):
+    metric: Metric
+    loss: float
+    at_worst: bool
+
+
+class LossNotRuledOut(NamedTuple):
+    metric: Metric
+    loss: float
+    largest: float
+    at_worst: bool
+    paired: int
+    #: About how many pairs would rule it out. None if no number would.
+    samples_needed: int | None
+
+
+class TooManyUnpaired(NamedTuple):
+    share: float
+    allowed: float
+
+
+class TooFewScores(NamedTuple):
+    metric: Metric
+    share_lacking: float
+
+
+class AllFail:
+    """Both runs have the worst score everywhere."""
+
+
+class ErraticJudge:
+    """It often contradicts itself when the replies change places."""
+
+
+class DifferentJudges:
+    """A milder judge would pass for a better system."""
+
+
+class JudgeNotOverruled(NamedTuple):
+    """The judge finds a loss, and people's labels are too few or do not refute it."""
+
+    fallen: Comparison
+    labels: int
+    labels_needed: int
+
+
+class GroupCutShort(NamedTuple):
+    """An early stop left it too few rows to show a loss."""
+
+    field: str
+    group: str
+
+
+Reason = (
+    Unfinished
+    | NotCompared
+    | MustPassFailed
+    | BadOutcome
+    | LossPastMargin
+    | LossNotRuledOut
+    | TooManyUnpaired
+    | TooFewScores
+    | AllFail
+    | ErraticJudge
+    | DifferentJudges
+    | JudgeNotOverruled
+    | GroupCutShort
+)
+
+
+class GateFailure(NamedTuple):
+    reason: Reason
+    #: None if it is about all the runs.
+    location: Location | None = None
+
+
+class PossibleLoss(NamedTuple):
+    """The largest that a gate which passes may have missed."""
+
+    location: Location
+    metric: Metric
+    loss: float
+
+
+class MoreBrokenThanFixed(NamedTuple):
+    """The verdict is undecided all the same."""
+
+    broken: int
+    fixed: int
+
+
+class RegressedGroup(NamedTuple):
+    """The total hides its loss. Unless the comparison `fell`, that could be chance."""
+
+    field: str
+    comparison: Comparison
+
+
+class IntervalExcludesZero:
+    """Its verdict is undecided all the same."""
+
+
+class DifferentReleases(NamedTuple):
+    a: str
+    b: str
+
+
+class OneOfSeveralFilters(NamedTuple):
+    """The logs are lm-eval's."""
+
+    name: str
+
+
+Caution = (
+    PossibleLoss
+    | MoreBrokenThanFixed
+    | RegressedGroup
+    | IntervalExcludesZero
+    | DifferentReleases
+    | OneOfSeveralFilters
+)
