@@ -12,6 +12,10 @@ Quote = Callable[[str], str]
 UNREAD_WARNING = "No answer could be read"
 
 
+class Command(str):
+    """A line to be copied and run, which no format may cut short."""
+
+
 def number(value: float | None, *, signed: bool = False) -> str:
     if value is None:
         return "-"

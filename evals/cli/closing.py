@@ -106,8 +106,8 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
             verdicts[folder] = f"{pair.verdict} ({change})"
             if parts := fallen_parts([c for c in pair.compared if c.fell]):
                 verdicts[folder] = f"worse on {parts} ({change} overall)"
-            if (whole := pair.overall[0]).fell:
-                verdicts[folder] = f"{whole.outcome} ({change})"
+            if (total := pair.overall[0]).fell:
+                verdicts[folder] = f"{total.outcome} ({change})"
         elif candidate.is_baseline or candidate.obstacle:
             verdicts[folder] = "baseline" if candidate.is_baseline else "not comparable"
     return verdicts

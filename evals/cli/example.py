@@ -12,7 +12,7 @@ from evals.analysis.comparing.criteria import Choices
 from evals.analysis.formats import advice
 from evals.analysis.formats.blocks import Table
 from evals.analysis.lookup import open_runs
-from evals.cli import compare, files, running, terminal
+from evals.cli import compare, running, saved_runs, terminal
 from evals.cli.arguments import Parser
 from evals.core import InputError
 from evals.core.installation import DISTRIBUTION, git_source
@@ -96,7 +96,7 @@ def demo(argv: list[str]) -> int:
     with contextlib.chdir(folder):
         _quietly(running.main, _RUN_BOTH_PROMPTS)
         (sweep,) = map(str, Path("outputs", SWEEPS).iterdir())
-        _quietly(files.report, reporting := [sweep, "-o", "report.html"])
+        _quietly(saved_runs.report, reporting := [sweep, "-o", "report.html"])
         compare.main(comparing := [sweep, "--limit", "1"])
         comparisons = comparison_set(open_runs([sweep], "outputs", None), Choices())
         terminal.out(f"\n{advice.sentence(comparisons, advise(comparisons))}")

@@ -24,7 +24,7 @@ PRELOADED = """
     rich.console filelock httpcore2 anyio._backends._asyncio tenacity sacrebleu regex
     evals.elsuite.basic.numeric evals.elsuite.modelgraded.classify evals.elsuite.multiple_choice
     evals.models.batches.service openai.resources.batches openai.resources.files
-    evals.analysis.page evals.cli.compare evals.cli.files evals.cli.running evals.cli.show
+    evals.analysis.page evals.cli.compare evals.cli.running evals.cli.saved_runs
     evals.cli.validate evals.elsuite.checks evals.elsuite.versus evals.runner.entry
     evals.completion_fns.openai evals.completion_fns.recorded evals.cli.example
     evals.models.applications.function evals.models.applications.url

@@ -42,10 +42,10 @@ class RunPair:
             Comparison(method, metric, method.places(), own, criteria.max_unpaired)
             for metric in {metric.name: metric for metric in metrics}.values()
         ]
-        for whole in self.overall:
-            if not whole.paired:
-                counts = ", ".join(f"{n} {why}" for why, n in whole.left_out.items() if n)
-                what = f"sample with a {whole.metric.name}" if whole.metric.is_usage else None
+        for total in self.overall:
+            if not total.paired:
+                counts = ", ".join(f"{n} {why}" for why, n in total.left_out.items() if n)
+                what = f"sample with a {total.metric.name}" if total.metric.is_usage else None
                 raise InputError(
                     f"{a.run_id} and {b.run_id} have no {what or 'scored sample'} in common "
                     f"({counts or 'none has it'}). {how_to_pair(pairing) or ''}".strip()
@@ -72,7 +72,7 @@ class RunPair:
         return [*self._of_checks(), *self._of_groups()] if self.method.trusts_judge else []
 
     def _of_checks(self) -> Iterator[Comparison]:
-        compared = {whole.metric.name: whole for whole in self.overall}
+        compared = {total.metric.name: total for total in self.overall}
         if not (rows := compared.get(PASSED)):
             return
         scored = self.a.tally.score_counts.keys() | self.b.tally.score_counts.keys()
@@ -87,10 +87,10 @@ class RunPair:
         found = groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
         pairs = len(self.pairing.a)
         unfair = set(range(pairs)).difference(self.method.places()) if found else set()
-        for whole, (name, places) in itertools.product(self.overall, found.items()):
+        for total, (name, places) in itertools.product(self.overall, found.items()):
             paired = [place for place in places if place < pairs and place not in unfair]
             own = [place for place in places if place >= pairs]
-            yield replace(whole, places=paired, own_places=own, group=name, is_part=True)
+            yield replace(total, places=paired, own_places=own, group=name, is_part=True)
 
     @property
     def groups(self) -> list[Comparison]:
@@ -135,12 +135,12 @@ class RunPair:
             return WORSE
         if self.has_fallen:
             return UNDECIDED
-        return joint_verdict([whole.verdict for whole in self.overall])
+        return joint_verdict([total.verdict for total in self.overall])
 
     @property
     def with_flips(self) -> Comparison:
         """The comparison whose fixed and broken samples are shown."""
-        scores = [whole for whole in self.overall if not whole.metric.is_usage] or self.overall
+        scores = [total for total in self.overall if not total.metric.is_usage] or self.overall
         worse = {c.metric.name for c in self.compared if c.fell}
         return next((c for c in (*scores, *self.checks) if c.metric.name in worse), scores[0])
 

@@ -16,8 +16,8 @@ _FROM_THE_REPORT = ("early_stop", "wins", "ties", "losses")
 
 def as_data(comparisons: ComparisonSet, gate: GateResult) -> list[JsonObject]:
     """An object for each run pair."""
-    whole = of_set(comparisons, gate)
-    return [_of_pair(comparisons, pair) | {"suite": whole} for pair in comparisons.run_pairs]
+    summary = of_set(comparisons, gate)
+    return [_of_pair(comparisons, pair) | {"suite": summary} for pair in comparisons.run_pairs]
 
 
 def of_set(comparisons: ComparisonSet, gate: GateResult) -> JsonObject:
@@ -89,7 +89,7 @@ def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
         "changes": pair.changes(),
         **({"labels": _of_paired_labels(first.labels)} if first.labels else {}),
         **{name: report[name] for name in _FROM_THE_REPORT if report.get(name) is not None},
-        "metrics": {whole.metric.name: _of_comparison(whole) for whole in pair.overall},
+        "metrics": {total.metric.name: _of_comparison(total) for total in pair.overall},
         "checks": {c.metric.name: _of_comparison(c) for c in pair.checks},
         "by": pair.group_field,
         "groups": [{"group": c.group, **_of_comparison(c)} for c in pair.groups],

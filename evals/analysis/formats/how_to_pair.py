@@ -10,7 +10,7 @@ from evals.store.events import is_paid
 from evals.store.folder import ROWS_FILE
 from evals.util import jsonio
 from evals.util.shell import command_line
-from evals.wording import Quote
+from evals.wording import Command, Quote
 
 
 def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
@@ -25,7 +25,8 @@ def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
     if pairing.padded is pairing and not pairing.dropped:
         if not a.tally.errors:
             return None
-        return f"To ask A's failed samples again: {quote(command_line([f'resume={a.log.parent}']))}"
+        resume = Command(command_line([f"resume={a.log.parent}"]))
+        return f"To ask A's failed samples again: {quote(resume)}"
     # A rescore costs nothing, but has replies only to the questions that A was asked.
     is_free = _questions(b) <= _questions(a)
     words = [f"{'rescore' if is_free else 'rerun'}={a.log.parent}", "allow_changed_data=true"]
@@ -40,7 +41,7 @@ def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
         words.append(f"max_samples={most or 'null'}")
     is_code = not is_free and a.config["model"]["api"] in ("python", "http")
     how = "make a new A" + (" from A's version of the application" if is_code else "")
-    return f"To pair every row, {how}: {quote(command_line(words))}"
+    return f"To pair every row, {how}: {quote(Command(command_line(words)))}"
 
 
 def _questions(run: Results) -> set[str]:

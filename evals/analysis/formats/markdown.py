@@ -28,7 +28,7 @@ _FLIP_COLUMNS = {
 
 def code(text: object) -> str:
     """In a code span, text makes no link, mention, image or HTML. A command is not cut short."""
-    shown = printable(excerpt(text, 2000 if str(text).startswith("evals ") else 200))
+    shown = printable(excerpt(text, 2000 if isinstance(text, wording.Command) else 200))
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
     pad = " " if "`" in shown else ""
     return f"{fence}{pad}{shown}{pad}{fence}" if shown else ""

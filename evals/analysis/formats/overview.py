@@ -54,8 +54,8 @@ def headline(comparisons: ComparisonSet) -> str:
     return f"{said} {joint} {', and '.join(buts)}." if buts else said
 
 
-def _on_parts(whole: Comparison, parts: str) -> str:
-    though = ", though better overall" if whole.verdict == BETTER else ""
+def _on_parts(total: Comparison, parts: str) -> str:
+    though = ", though better overall" if total.verdict == BETTER else ""
     return f"B is worse than A on {parts}{though}."
 
 
@@ -154,10 +154,10 @@ def summary_table(comparisons: ComparisonSet) -> Table | None:
     if not comparisons.run_pairs[1:]:
         return None
     rows = [
-        [systems.b, comparisons.task_of[pair.b], whole.metric.name, *figures(whole)]
+        [systems.b, comparisons.task_of[pair.b], total.metric.name, *figures(total)]
         for systems in comparisons.system_pairs
         for pair in systems.run_pairs
-        for whole in pair.overall
+        for total in pair.overall
     ]
     return _without_constants(["system", "eval", "metric"], rows)
 
@@ -205,12 +205,12 @@ def title(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> str:
 
 def details(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> Iterator[str]:
     """The sentences about one run pair that the first lines have not said."""
-    for whole in pair.overall:
+    for total in pair.overall:
         if pair.overall[1:] or comparisons.run_pairs[1:]:
-            lead = f"On {quote(whole.metric.name)}: " if pair.overall[1:] else ""
-            yield lead + sentences.headline(whole)
-        yield from sentences.evidence(comparisons, whole, quote)
-    if any(any(whole.left_out.values()) for whole in pair.overall):
+            lead = f"On {quote(total.metric.name)}: " if pair.overall[1:] else ""
+            yield lead + sentences.headline(total)
+        yield from sentences.evidence(comparisons, total, quote)
+    if any(any(total.left_out.values()) for total in pair.overall):
         yield from filter(None, [how_to_pair(pair.pairing, quote)])
     if comparisons.only or comparisons.run_pairs[1:]:
         yield from sentences.ratios([pair])

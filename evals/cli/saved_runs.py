@@ -1,15 +1,21 @@
-"""`evals report`, `evals table` and `evals export`: runs as files to pass on."""
+"""`evals report`, `table`, `export`, `label` and `show`: saved runs, in forms for people."""
 
+import csv
 import io
 import sys
 from pathlib import Path
 
+from evals import wording
 from evals.analysis.export import EXCEL_MARK, write_csv, write_jsonl
-from evals.analysis.lookup import output_path
+from evals.analysis.formats.run_report import how_to_finish, report_blocks
+from evals.analysis.formats.wrong_answers import wrong_lines, wrong_rows
+from evals.analysis.lookup import open_runs, output_path
+from evals.analysis.results import Results
 from evals.cli import terminal
 from evals.cli.arguments import Parser, choices, named_runs
 from evals.core import InputError
 from evals.util.paths import replacing, write_text
+from evals.util.shell import command_line
 
 
 def report(argv: list[str]) -> int:
@@ -81,7 +87,7 @@ def export(argv: list[str]) -> int:
         raise InputError(f"{options.output} should end in .csv or .jsonl; or give --format.")
     as_csv = (options.format or ending[1:]) == "csv"
     for run in runs:
-        if run.report["status"] != "complete":
+        if not run.is_complete:
             terminal.warn(f"{run.run_id} is incomplete: samples that never finished have no row.")
     if not options.output:
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
@@ -98,3 +104,63 @@ def export(argv: list[str]) -> int:
         stream.detach()
     terminal.out(options.output)
     return 0
+
+
+def label(argv: list[str]) -> int:
+    from evals.analysis.sheet import sheet_for
+
+    parser = Parser("evals label", "Write a random, blind sample of replies for people to label.")
+    parser.add_runs()
+    parser.add_argument("-n", type=int, default=80, help="how many samples (default: 80)")
+    parser.add_argument(
+        "-o", "--output", default="labels.csv", metavar="FILE", help="default: labels.csv"
+    )
+    options = parser.parse_intermixed_args(argv)
+    if options.n < 1:
+        raise InputError("-n takes a number of samples, from 1 up.")
+    if Path(options.output).suffix.lower() != ".csv":
+        raise InputError(f"{options.output} should end in .csv.")
+    if Path(options.output).exists():
+        raise InputError(
+            f"{options.output} exists, and may hold labels. Give another name with -o."
+        )
+    sheet = sheet_for(runs := named_runs(options).runs)
+    rows, text = list(sheet.rows(options.n)), io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    write_text(output_path(options.output, runs), EXCEL_MARK + text.getvalue())
+    terminal.out(options.output)
+    if (count := (len(rows) - 1) // len(runs)) < options.n:
+        terminal.note(f"Only {wording.counted(count, 'sample')} can be labelled.")
+    command = command_line(["compare", *options.runs, "--labels", options.output])
+    terminal.note(f"Fill in the column `{sheet.column}`, from the top. Then:\n  {command}")
+    return 0
+
+
+def show(argv: list[str]) -> int:
+    parser = Parser("evals show", "Print a run's report, its wrong answers and its errors.")
+    parser.add_runs(1)
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="how many samples (default 10; JSON: all)"
+    )
+    parser.add_json()
+    options = parser.parse_args(argv)
+    runs = open_runs(options.runs, options.output_dir, options.filter).runs
+    if options.json:
+        reports = [{**run.report, "wrong": wrong_rows(run, options.limit)[1]} for run in runs]
+        terminal.out_json(reports[0] if len(runs) == 1 else reports)
+        return 0
+    for run in runs:
+        _show(run, 10 if options.limit is None else options.limit)
+    return 0
+
+
+def _show(run: Results, limit: int) -> None:
+    terminal.show(report_blocks(run.report, run.log if run.foreign else run.log.parent))
+    for warning in run.report["warnings"]:
+        terminal.warn(warning)
+    terminal.show(wrong_lines(run, limit, "--limit N for more"))
+    if run.report["stopped"]:
+        terminal.note(f"Stopped: {run.report['stopped']}")
+    if not run.is_complete and not run.foreign:
+        terminal.note(how_to_finish(run.log.parent, [run.report]))
+    terminal.out()
