@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.simulated_runs import SimulatedRun
+from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Criteria, Margin
 from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.suite import Suite
 
 METRICS = ("passed", "rating", "tokens")
 MARGIN = 0.03
@@ -103,20 +103,22 @@ def suite_of(generator, design, fall=0.0):
         runs.append(draw(generator, design, "a", f"e{number}", hardness))
         runs.append(draw(generator, design, "b", f"e{number}", hardness, 0 if number else fall))
     margins = {None: Margin(MARGIN, is_share=False)}
-    return Suite(runs, Criteria(METRICS[: design.metrics], {}, margins), by_eval=True)
+    return ComparisonSet(runs, Criteria(METRICS[: design.metrics], {}, margins), by_eval=True)
 
 
 def false_verdicts(design, trials, seed=0):
     """For equal systems, the shares of failed gates, and of suites with any finding at all."""
     generator = np.random.default_rng([seed, *design])
     suites = (suite_of(generator, design) for _ in range(trials))
-    found = [(bool(Gate().objections(s)), s.verdict in ("better", "worse")) for s in suites]
+    found = [(bool(Gate().decide(s).failures), s.verdict in ("better", "worse")) for s in suites]
     return np.mean(found, axis=0).tolist()
 
 
 def failures(design, gate, fall, trials, seed=0):
     generator = np.random.default_rng([seed, *design, 1])
-    failed = (bool(Gate(gate).objections(suite_of(generator, design, fall))) for _ in range(trials))
+    failed = (
+        bool(Gate(gate).decide(suite_of(generator, design, fall)).failures) for _ in range(trials)
+    )
     return sum(failed) / trials
 
 

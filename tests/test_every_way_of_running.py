@@ -213,9 +213,8 @@ def assert_every_way_agrees(evals, server, kind, template):
     assert len(killed.outcomes) == KILL_AT - 1
     evals(f"resume={killed}")
     assert scores(killed) == wanted
-    # A solver is asked again for a sample that had not finished, so that it remembers its turns.
-    assert live_calls(killed) == ROWS * turns + (kind == "solver")
-    assert len(server.requests) == 3 * paid + (kind == "solver")
+    assert live_calls(killed) == ROWS * turns
+    assert len(server.requests) == 3 * paid
 
     # Recorded replies use no tokens, so only a judge can spend their budget.
     tokens = live.report["usage"]["total_tokens"]

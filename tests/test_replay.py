@@ -102,15 +102,40 @@ def test_a_later_loop_is_done_again_when_an_earlier_error_is_mended(evals, serve
     assert said(run) == ["then w0.", "then w1.", "then w2."]
 
 
-def test_a_solvers_answer_that_was_judged_is_the_one_replayed(evals, server):
+def test_a_solver_whose_episode_had_ended_is_not_paid_again(evals, server):
     evals.write("mine.py", UNSEEDED_SOLVER)
     evals.write("conf/solver/mine.yaml", {"name": "mine", "class": "mine:Mine"})
     line = f"--config-dir conf {evals.samples(1, 'classify')} modelgraded=fact judge=j solver=mine"
     server.answer(failure(400))
-    run = evals(line.replace("model=m ", ""), 1, env={"SAID": "abandoned"}).run
+    run = evals(line.replace("model=m ", ""), 1, env={"SAID": "first"}).run
     server.answer("C")
-    evals(f"resume={run}", env={"SAID": "judged"})
-    assert evals(f"rescore={run}").run.data("judged")[0]["sampled"] == "judged"
+    evals(f"resume={run}", env={"SAID": "second"})
+    for each in run, evals(f"rescore={run}").run:
+        assert each.data("judged")[0]["sampled"] == "first"
+
+
+COUNTING_SOLVER = """
+import os
+from evals.solvers.solver import Solver, SolverResult
+
+class Mine(Solver):
+    turns = 0
+
+    def _solve(self, task_state, **kwargs):
+        self.turns += 1
+        assert self.turns < int(os.environ["FAILS_AT"])
+        return SolverResult(f"{os.environ['SAID']} {self.turns}")
+"""
+
+
+def test_a_solver_that_was_stopped_half_way_is_asked_every_turn_again(evals):
+    evals.write("mine.py", COUNTING_SOLVER)
+    turns = [{"input": "a", "checks": [{"equals": "new 1"}]}, "b"]
+    line = evals.samples([{"turns": turns, "equals": "new 2"}], "checks")
+    line = line.replace("model=m", "model.class=mine:Mine")
+    run = evals(line, 1, env={"SAID": "old", "FAILS_AT": "2"}).run
+    evals(f"resume={run}", env={"SAID": "new", "FAILS_AT": "9"})
+    assert run.metrics["passed"] == evals(f"rescore={run}").run.metrics["passed"] == 1
 
 
 def test_rows_with_one_prompt_keep_their_own_replies(evals, server):

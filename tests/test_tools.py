@@ -138,13 +138,14 @@ def test_an_eval_that_swallows_a_tools_timeout_does_not_score_the_sample(evals, 
         "lenient.py",
         """
 from evals.elsuite.basic.match import Match
+from evals.record import record_match
 
 class Lenient(Match):
-    def ask(self, prompt, fn=None):
+    def eval_sample(self, sample, rng):
         try:
-            return super().ask(prompt, fn)
+            super().eval_sample(sample, rng)
         except Exception:
-            return ""
+            record_match(True)
 """,
     )
     extra = " eval.class=lenient:Lenient solver.args.timeout=0.1"

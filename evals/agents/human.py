@@ -9,7 +9,7 @@ from evals.engine.perform import perform
 from evals.engine.scope import current_scope
 from evals.prompt.base import as_chat, content_text
 from evals.util.event_loop import in_thread
-from evals.util.terminal_text import printable
+from evals.util.quoting import printable
 
 _terminal = threading.Lock()
 

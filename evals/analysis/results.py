@@ -5,18 +5,19 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evals.analysis.foreign.log import SIGNS_OF_DAMAGE, ForeignLog
-from evals.analysis.foreign.openai_evals import OpenAIEvalsLog
-from evals.analysis.summary import Ending, build_report
+from evals.analysis.summary import RunEnding, build_report
 from evals.core import InputError, JsonObject, Report
 from evals.core.provenance import Race, Sides
 from evals.core.settings import validated
 from evals.core.spec import VERSUS_CLASS
+from evals.interop.log import SIGNS_OF_DAMAGE, ForeignLog
+from evals.interop.openai_evals import OpenAIEvalsLog
 from evals.store.events import Line, read_log
 from evals.store.folder import LOG_FILE, baseline_folder, read_report
 from evals.store.prompts import with_whole_prompts
 from evals.store.tally import Tally
-from evals.util.shell import command_line
+from evals.store.upgrade import upgrade_config
+from evals.util.quoting import command_line
 
 
 class Results:
@@ -39,6 +40,8 @@ class Results:
             self.foreign = OpenAIEvalsLog(self.log, self.spec)
         self.run_id = str(self.spec.get("run_id"))
         self.config: JsonObject = self.spec.get("run_config") or {}
+        if "provenance" in self.config:
+            upgrade_config(self.config)
         try:
             files = (self.config.get("provenance") or {}).get("data") or []
             self.data_hashes = [str(file["sha256"]) for file in files]
@@ -93,6 +96,12 @@ class Results:
         """The run that it raced, as that stands on disk."""
         return Results(found) if (found := baseline_folder(self.race, self.log.parent)) else None
 
+    def own_comparison(self) -> "list[Results]":
+        """The runs that its own verdict is on, A first. Empty if it has no verdict."""
+        if baseline := self.baseline():
+            return [baseline, self]
+        return [self] if self.is_versus else []
+
     @property
     def not_asked(self) -> int:
         """How many samples such a run has not come to."""
@@ -124,7 +133,8 @@ class Results:
         if self.foreign and not self.is_complete:
             raise InputError(f"{purpose} needs all the samples of {self.log}, which is incomplete.")
         if not self.is_complete or self.not_asked:
-            finish = command_line([f"resume={self.log.parent}", *["until=null"] * bool(self.race)])
+            resume = f"resume={self.log.parent}"
+            finish = command_line([resume, "until=null"] if self.race else [resume])
             state = "stopped early" if self.is_complete else "is incomplete"
             raise InputError(
                 f"{purpose} needs all the samples of {self.run_id}, which {state}. "
@@ -183,9 +193,9 @@ class Results:
             if not k.startswith("usage_")
         }
         if closing and "ending" in closing:
-            return build_report(self.spec, tally, metrics, Ending(**closing["ending"]))
+            return build_report(self.spec, tally, metrics, RunEnding(**closing["ending"]))
         unclosed = "The log ends without a report: it was killed, or still runs."
-        ending = Ending(
+        ending = RunEnding(
             status="complete" if closing else "incomplete",
             stopped=None if closing else unclosed,
             planned=self.spec.get("planned") or len(tally.outcomes),
@@ -205,7 +215,7 @@ def _first_line(log: Path) -> JsonObject:
 def _converted(log: Path, filter_name: str | None) -> ForeignLog | None:
     if log.name == LOG_FILE:
         return None
-    from evals.analysis.foreign.finding import converted
+    from evals.interop.detection import converted
 
     return converted(log, filter_name)
 

@@ -1,5 +1,6 @@
 """report.json, from a log's tally and the metrics that the eval returned."""
 
+import itertools
 import math
 import statistics
 from collections import Counter
@@ -8,7 +9,6 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
-from evals.analysis.must_pass import unmet_rows
 from evals.analysis.stats.intervals import Estimate, estimate, pass_at
 from evals.core import OVER_LIMIT, REPORT_FORMAT, Interval, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS
@@ -20,7 +20,7 @@ _USUAL_PRIMARIES = ("accuracy", "metascore", "score")
 _TOKEN_TOTALS = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 
-class Ending(BaseModel, defer_build=True):
+class RunEnding(BaseModel, defer_build=True):
     """What a log's events cannot tell. Its last line holds this."""
 
     status: str = "incomplete"
@@ -68,7 +68,7 @@ def best_score(report: Report, tally: Tally) -> tuple[str, float | None]:
 
 
 def build_report(
-    spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: Ending
+    spec: JsonObject, tally: Tally, returned: Mapping[str, object], ending: RunEnding
 ) -> Report:
     """`spec` is the log's first line."""
     config = spec.get("run_config") or {}
@@ -118,9 +118,7 @@ def build_report(
             "truncated": tally.count("truncated"),
             **doubts,
         },
-        "errors": {
-            k: {"count": n, "example": tally.first_errors[k]} for k, n in tally.errors.most_common()
-        },
+        "errors": _errors(tally),
         "usage": _usage(spends),
         "cost_usd": None if None in costs or not costs else round(sum(filter(None, costs)), 10),
         "cache_hits": sum(spend.cache_hits for spend in spends),
@@ -158,6 +156,15 @@ def wins_and_losses(preferences: Iterable[float]) -> dict[str, int]:
     """B's."""
     signs = Counter((value > 1e-9) - (value < -1e-9) for value in preferences)
     return {"wins": signs[1], "ties": signs[0], "losses": signs[-1]}
+
+
+def _errors(tally: Tally) -> dict[str, JsonObject]:
+    found = {
+        k: {"count": n, "example": tally.first_errors[k]} for k, n in tally.errors.most_common()
+    }
+    for outcome in (each for each in tally.outcomes if "needs_rescore" in each.facts):
+        found[str(outcome.error)]["needs_rescore"] = True
+    return found
 
 
 def _early_stop(spec: JsonObject, tally: Tally, asked: int, cost: Any) -> JsonObject | None:
@@ -290,3 +297,25 @@ def _role(spend: Spend) -> dict[str, object]:
         "served_by": sorted(spend.served),
         **{name: value for name, value in if_any.items() if value},
     }
+
+
+def unmet_rows(tally: Tally, metric: str, best: float | None) -> list[JsonObject]:
+    """Each `must_pass` row that lacks the `best` score in any of its repeats, and `why`."""
+    asked = itertools.chain(tally.outcomes, tally.out_of_turn)
+    marked = (o for o in asked if tally.must_pass and o.key.sample in tally.must_pass)
+    return [
+        tally.must_pass[repeats[0].key.sample] | {"why": why}
+        for repeats in by_sample(marked)
+        if (why := shortfall(repeats, metric, best))
+    ]
+
+
+def shortfall(repeats: Sequence[Outcome], metric: str, best: float | None) -> str | None:
+    scores = [outcome.scores[metric] for outcome in repeats if metric in outcome.scores]
+    if best is not None and (failed := sum(abs(score - best) > 1e-9 for score in scores)):
+        return f"failed in {failed} of {len(repeats)} repeats" if repeats[1:] else "failed"
+    if any(outcome.error for outcome in repeats):
+        return "ended in an error"
+    if best is None or len(scores) < len(repeats):
+        return "has no score that says whether it passed"
+    return None

@@ -104,6 +104,7 @@ class Judged(Check):
                 "truncated",
                 "The judge hit its token limit before it gave a verdict. Judge again with "
                 "rescore= and a higher judge.params.max_tokens.",
+                needs_rescore=True,
             )
         return choice
 

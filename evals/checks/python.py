@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable
 
 from evals.checks.base import Check, pass_or_fail, unscored
-from evals.checks.offered import offered
+from evals.checks.values import offered
 from evals.core import InputError, SampleError, Score, Trajectory, closest, excerpt
 from evals.data.samples import Row
 from evals.store.masking import refuse_if_masked

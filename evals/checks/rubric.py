@@ -2,8 +2,7 @@ from dataclasses import replace
 
 from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.classify import Judge, Judged
-from evals.checks.offered import offered
-from evals.checks.values import Text
+from evals.checks.values import Text, offered
 from evals.core import Chat, Reply, SampleError, Score, Trajectory, closest, excerpt, excerpt_of_end
 from evals.core.spec import Rubric
 from evals.data.fields import Row, fields_at

@@ -1,11 +1,13 @@
-"""The values that a row gives its checks. Each may be one, or a list of them."""
+"""The values that a check is given: its own from a row, and those that it can name."""
 
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from evals.core import excerpt
-from evals.data.samples import written
+from evals.checks.reading.tool_calls import read_calls
+from evals.core import JsonObject, Trajectory, excerpt
+from evals.data.samples import Row, is_blank, written
+from evals.data.tables import column_key
 
 
 def one_or_more(value: object) -> list[object]:
@@ -30,3 +32,22 @@ Texts = Annotated[list[Text], BeforeValidator(one_or_more)]
 
 def quoted(texts: list[str]) -> str:
     return ", ".join(f'"{excerpt(text, 60) or text}"' for text in texts)
+
+
+def offered(sample: Row, trajectory: Trajectory) -> JsonObject:
+    """What a rubric's placeholders and a function's parameters can name.
+
+    The row's own fields beat the rest, so that an application cannot set its own standard.
+    """
+    calls = trajectory.tool_calls or []
+    of_reply = {
+        "reply": trajectory.text,
+        "messages": list(trajectory.prompt),
+        "tool_calls": read_calls(calls) or calls,
+        "usage": trajectory.reply.usage,
+        "seconds": trajectory.seconds,
+        "cost_usd": trajectory.cost_usd,
+    }
+    fields = {column_key(name): value for name, value in sample.items()} | dict(sample)
+    filled = {name: value for name, value in fields.items() if not is_blank(value)}
+    return fields | trajectory.extras | of_reply | filled

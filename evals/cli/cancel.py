@@ -12,7 +12,7 @@ from evals.models.keys import has_moved
 from evals.store.batches import BatchRecord, running_in
 from evals.store.folder import SWEEP_FILE, job_folders, locate, read_spec
 from evals.util.event_loop import wait
-from evals.util.shell import command_line
+from evals.util.quoting import command_line
 
 
 def main(argv: list[str]) -> int:

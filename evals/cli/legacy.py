@@ -12,7 +12,7 @@ from evals.config.overrides import assignment
 from evals.core import InputError
 from evals.registry.folder import Entry
 from evals.registry.library import Library
-from evals.util.shell import command_line
+from evals.util.quoting import command_line
 
 _LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|(?i:true|false|null)")
 _MODEL_SETTINGS = {"api_base": "base_url", "n_ctx": "context_window"}
@@ -55,7 +55,7 @@ def _parser(is_set: bool) -> Parser:
     parser.add_argument("--http-fail-percent-threshold", type=float)
     parser.add_argument("--registry_path", action="append")
     switches = ["debug", "http-run", "local-run", "cache", "visible"]
-    for name in switches + ["resume", "exit-on-error"] * is_set:
+    for name in [*switches, "resume", "exit-on-error"] if is_set else switches:
         parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction)
     parser.add_argument("--dry-run", "--dry_run", action=argparse.BooleanOptionalAction)
     return parser
@@ -97,11 +97,11 @@ def translate(argv: list[str], *, is_set: bool) -> list[str]:
         terminal.warn("--no-visible hides nothing here: a resume needs the whole log.")
     if is_set and options.resume is not False and (sweep := _unfinished_sweep(arguments)):
         arguments = [f"resume={sweep}"]
-    return (
-        arguments
-        + ["--debug"] * bool(options.debug)
-        + [f"--log-file={options.log_to_file}"] * bool(options.log_to_file)
-    )
+    if options.debug:
+        arguments.append("--debug")
+    if options.log_to_file:
+        arguments.append(f"--log-file={options.log_to_file}")
+    return arguments
 
 
 def _recorder(options: argparse.Namespace) -> dict[str, object]:

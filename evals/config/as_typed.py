@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from evals.config.overrides import parse
 from evals.core import InputError
-from evals.util.shell import command_line
+from evals.util.quoting import command_line
 from evals.util.yamlio import read_config, read_yaml_as_typed
 
 #: The keys whose values are used as text, with all that is under them.

@@ -18,8 +18,8 @@ from evals.registry.library import Library, existing_registries
 from evals.store.events import now
 from evals.store.folder import SWEEP_FILE, locate
 from evals.util.git import version_in
+from evals.util.quoting import command_line
 from evals.util.redaction import conceal_override
-from evals.util.shell import command_line
 from evals.util.user_code import Functions
 from evals.version import __version__
 

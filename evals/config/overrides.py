@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 
 from evals.core import InputError, closest
 from evals.core.subcommands import SUBCOMMANDS
-from evals.util.shell import command_line
+from evals.util.quoting import command_line
 
 
 def assignment(key: str, value: Any) -> str:

@@ -34,9 +34,10 @@ class UnknownName(InputError):
 class SampleError(Exception):
     """This sample has no answer to score. The run goes on."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: str, message: str, *, needs_rescore: bool = False) -> None:
+        """With `needs_rescore`, a resume would only end in the same way."""
         super().__init__(message)
-        self.kind = kind
+        self.kind, self.needs_rescore = kind, needs_rescore
 
 
 class Restart(SampleError):

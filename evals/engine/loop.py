@@ -20,7 +20,6 @@ from evals.core import (
 )
 from evals.engine import outcome
 from evals.engine.order import in_batches, left_out_must_pass, own_indices
-from evals.engine.over_limit import as_wrong
 from evals.engine.run_state import RunState
 from evals.engine.scope import Scope, in_run, set_scope, standing_aside
 from evals.engine.trial import Trial
@@ -230,7 +229,7 @@ class SampleLoop:
         try:
             result = await self._work.evaluate(trial.sample, rng)
             if trial.over_limit:
-                result = as_wrong(trial, result)
+                result = outcome.as_wrong(trial, result)
         except (Exception, SystemExit) as raised:
             error = raised
         failures = list(trial.failures.values())

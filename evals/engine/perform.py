@@ -183,13 +183,13 @@ async def _live(
     call: Call, backend: Backend, tariff: Tariff | None, run: RunState
 ) -> tuple[Reply, JsonObject]:
     run.raise_if_halted()
-    in_flight = 0 if call.request.kind.startswith(_TO_CODE) else 1
-    run.rounds.in_flight += in_flight
+    if not call.request.kind.startswith(_TO_CODE):
+        run.rounds.in_flight.add(call)
     token = set_scope(current_scope()._replace(call=call))
     try:
         reply = await backend.send(call.request)
     finally:
-        run.rounds.in_flight -= in_flight
+        run.rounds.in_flight.discard(call)
         reset_scope(token)
         _log_charges(call, tariff, run)
     return reply, _settle(call, reply, tariff, run)

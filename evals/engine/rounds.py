@@ -14,7 +14,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 from evals.core import Batches, Halt
-from evals.engine.trial import Trial
+from evals.engine.trial import Call, Trial
 from evals.util.event_loop import spawn
 
 if TYPE_CHECKING:
@@ -81,8 +81,8 @@ class Rounds:
         self.queues: dict[object, Batches] = {}
         #: What the batches are doing, while the run waits for them.
         self.status: str | None = None
-        #: How many live requests are on their way, besides those to a user's code.
-        self.in_flight = 0
+        #: The live requests that are on their way, besides those to a user's code.
+        self.in_flight: set[Call] = set()
         self.threads = asyncio.Semaphore(MOST_THREADS)
         self._ended: asyncio.Event | None = None
 
@@ -134,7 +134,7 @@ class Rounds:
         places, seen, since = self._run.places, -1, 0.0
         while True:
             await self._sleep(0.02)
-            if places.moves != seen or self.in_flight:
+            if places.moves != seen or any(not call.trial.is_aside for call in self.in_flight):
                 seen, since = places.moves, time.monotonic()
             elif not places.taken or time.monotonic() > since + _STALLED_SECONDS:
                 return

@@ -1,14 +1,16 @@
-"""From a RunSpec to an eval with its models."""
+"""From a RunSpec to an eval with its models, its data and any replies that it is to rescore."""
 
 from pathlib import Path
 
 from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path, load_eval, own_args
 from evals.core import InputError
+from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.model_spec import ModelSpec, section_of
 from evals.core.settings import validated
 from evals.core.spec import CommonArgs, Rubric, RunSpec
 from evals.data.files import DataFiles, hash_file
+from evals.engine.replay import TEMPLATE_DEFAULTS, SavedReplies
 from evals.engine.run_state import Participant, RunState
 from evals.engine.scope import current_scope, entering
 from evals.eval import Eval
@@ -21,6 +23,7 @@ from evals.registry.library import Library
 from evals.solvers.adapters import as_agent, as_completion_fn
 from evals.solvers.building import build, make_model
 from evals.solvers.solver import Solver
+from evals.store.folder import LOG_FILE, is_run, read_spec
 from evals.tasks.args import Setup
 from evals.tasks.task import Task
 from evals.util import redaction
@@ -181,3 +184,21 @@ def _require_prices(role: str, spec: ModelSpec, inside: list[Participant]) -> No
                 f"{section}.prices.input=USD {section}.prices.output=USD (for a million tokens), "
                 "or use budget.tokens."
             )
+
+
+def saved_replies(spec: RunSpec) -> SavedReplies | None:
+    if spec.provenance.rescore_of is None:
+        return None
+    folder = Path(spec.provenance.rescore_of)
+    if not is_run(folder, spec.provenance.rescore_of_id):
+        raise InputError(f"The run to rescore is not in {folder}, or has no {LOG_FILE}.")
+    source = read_spec(folder)
+    judges = (
+        {"judge": (s.judge or s.model).model_dump(), "asked": s.eval.args.get("eval_kwargs") or {}}
+        for s in (source, spec)
+    )
+    same_judge = all(map(HOW_IT_RAN.fullmatch, differences(*judges)))
+    # Another template would have asked with other defaults, and may lack `sample_kwargs`.
+    own_way = TEMPLATE_DEFAULTS.union(source.eval.args.get("sample_kwargs") or ())
+    overlooked = own_way if source.eval.class_ != spec.eval.class_ else set()
+    return SavedReplies(folder / LOG_FILE, with_judge=same_judge, overlooked=overlooked)

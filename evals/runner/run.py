@@ -20,8 +20,8 @@ from evals.models.applications.function import PythonApplication
 from evals.models.model import Model
 from evals.record import DummyRecorder, LocalRecorder, RecorderBase
 from evals.runner import build, delivery, verdict
+from evals.runner.build import saved_replies
 from evals.runner.ending import below_floor, ending_of, exit_code
-from evals.runner.rescore import saved_replies
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
 from evals.store.batches import BATCHES, running_in
 from evals.store.cache import Cache
@@ -41,7 +41,7 @@ from evals.store.prompts import Prompts
 from evals.util import jsonio, redaction
 from evals.util.open_files import spare_files
 from evals.util.paths import default_cache, write_text
-from evals.util.shell import command_line
+from evals.util.quoting import command_line
 from evals.util.user_code import Functions
 
 

@@ -4,20 +4,25 @@ import copy
 from collections.abc import Iterator
 from pathlib import Path
 
-from evals.analysis.comparing.pairing import Sample, pair
+from evals.analysis.comparing.pairing import ScoredSample, pair_samples
 from evals.analysis.comparing.replies import asked_of_both, first_repeats
 from evals.analysis.results import Results
 from evals.config import overrides as grammar
 from evals.config.invocation import Invocation
 from evals.core import InputError, JsonObject
 from evals.core.provenance import Side, Sides
-from evals.core.spec import PASSED_ROWS
+from evals.core.spec import PASSED_ROWS, VERSUS_CLASS, RunSpec
 from evals.data.files import passed_rows
 from evals.data.tables import marks_must_pass
 from evals.store.masking import lost_secret
 from evals.store.tally import B_FAILED
 
 _FROM_THE_RUNS = ("model", "solver", "eval", "eval_set", "eval.args.samples_jsonl")
+
+
+def needs_baseline(spec: RunSpec) -> bool:
+    """For a verdict of its own, any run does but one that holds both sides."""
+    return spec.eval.class_ != VERSUS_CLASS
 
 
 def with_pairs(invocation: Invocation) -> Invocation:
@@ -28,7 +33,7 @@ def with_pairs(invocation: Invocation) -> Invocation:
     if not any(key.partition(".")[0] == "judge" for key in invocation.keys):
         raise InputError("versus needs a judge: add judge=MODEL.")
     a, b = map(_finished, invocation.versus)
-    pairing = pair(a, b, by_grades=False)
+    pairing = pair_samples(a, b, by_grades=False)
     answered = [(x, y) for x, y in zip(pairing.a, pairing.b, strict=True) if x.errored < 1]
     if all(y.errored == 1 for _, y in answered):
         raise InputError(f"{a.run_id} and {b.run_id} have answered no sample in common.")
@@ -60,7 +65,9 @@ def _name(run: Results, a: Results, b: Results) -> str:
     return f"{run.name} ({run.run_id})" if a.name == b.name else run.name
 
 
-def _rows(a: Results, b: Results, pairs: list[tuple[Sample, Sample]]) -> Iterator[JsonObject]:
+def _rows(
+    a: Results, b: Results, pairs: list[tuple[ScoredSample, ScoredSample]]
+) -> Iterator[JsonObject]:
     ours = first_repeats(a, [x for x, _ in pairs], lambda outcome: not outcome.error)
     replied = [y for _, y in pairs if y.errored < 1]
     theirs = iter(first_repeats(b, replied, lambda outcome: not outcome.error))

@@ -11,19 +11,18 @@ from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.pairing import Pairing
 from evals.analysis.stats.intervals import Estimate, estimate
 from evals.analysis.stats.paired import Difference
-from evals.analysis.stats.powered import POWERED, Powered, powered_mean
+from evals.analysis.stats.ppi import PpiEstimate, ppi_mean
 from evals.core import InputError, Interval
-from evals.store.tally import CONTRADICTION
 
 #: From so many labels up, the interval has been seen to hold.
 FEWEST_TO_TRUST = 30
 
 
 @dataclass
-class Correction:
+class CorrectedMean:
     """The corrected figure, beside the two that it is made from."""
 
-    powered: Powered
+    ppi: PpiEstimate
     judge: Estimate
     people: Estimate | None
     #: How many samples could be labelled.
@@ -34,13 +33,25 @@ class Correction:
 
         None if there are not so many samples.
         """
-        powered = self.powered
-        needed = powered.labels_to_detect(max(abs(powered.mean), margin)) or math.inf
-        if powered.labels < FEWEST_TO_TRUST and needed > self.open_to_labels:
+        ppi = self.ppi
+        needed = ppi.labels_to_detect(max(abs(ppi.mean), margin)) or math.inf
+        if ppi.labels < FEWEST_TO_TRUST and needed > self.open_to_labels:
             needed = min(FEWEST_TO_TRUST, self.open_to_labels)
-        if needed > self.open_to_labels or powered.labels >= self.open_to_labels:
+        if needed > self.open_to_labels or ppi.labels >= self.open_to_labels:
             return None
-        return int(min(self.open_to_labels, max(needed, powered.labels + 10))) - powered.labels
+        return int(min(self.open_to_labels, max(needed, ppi.labels + 10))) - ppi.labels
+
+
+@dataclass
+class LabelReview:
+    """What people's labels say of a judge's figure."""
+
+    corrected: CorrectedMean
+    agreement: float
+    #: How many labels have no counterpart in the other run.
+    one_sided: int = 0
+    #: How many more would settle the verdict. None if there are not so many samples.
+    more_needed: int | None = 0
 
 
 def correction(
@@ -49,11 +60,11 @@ def correction(
     clusters: Sequence[Hashable] | None,
     bounds: Interval,
     certain: Collection[int] = (),
-) -> Correction:
-    """The arguments are those of `powered_mean`."""
+) -> CorrectedMean:
+    """The arguments are those of `ppi_mean`."""
     theirs = [clusters[place] for place in labels] if clusters else None
-    return Correction(
-        powered_mean(judged, labels, clusters, bounds, certain),
+    return CorrectedMean(
+        ppi_mean(judged, labels, clusters, bounds, certain),
         estimate(judged, clusters, bounds),
         estimate(list(labels.values()), theirs, bounds) if labels else None,
         len(judged) - len(certain),
@@ -77,6 +88,8 @@ class Corrected(Method):
     labels: Mapping[int, tuple[float, float]]
     #: How many labels have no counterpart in the other run.
     one_sided: int
+    #: The places whose scores no judge had a part in, such as the worst score of an error.
+    certain: Collection[int]
     trusts_judge = False
 
     @classmethod
@@ -85,33 +98,28 @@ class Corrected(Method):
         for place, (x, y) in enumerate(zip(pairing.a, pairing.b, strict=True)):
             a, b = labels.get((first.run_id, x.key)), labels.get((second.run_id, y.key))
             if a is not None and b is not None:
-                found[place] = ((1 - b) / 2, (1 + b) / 2) if pairing.is_versus else (a, b)
+                found[place] = a, b
         if not found:
             raise InputError(
                 "No sample has a label for both runs. `evals label A B` makes a sheet for two."
             )
-        return cls(pairing, found, len(labels) - len(found) * len({first, second}))
+        errors = {place for place, sample in enumerate(pairing.padded.b) if sample.errored == 1}
+        return cls(pairing, found, len(labels) - len(found) * len({first, second}), errors)
 
     def correct(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
-    ) -> Correction:
+    ) -> CorrectedMean:
         span = bounds[1] - bounds[0]
         changes = [after - before for before, after in zip(a, b, strict=True)]
-        certain = {n for n, place in enumerate(places) if self._is_certain(place)}
+        certain = {n for n, place in enumerate(places) if place in self.certain}
         labelled = ((n, self.labels.get(place)) for n, place in enumerate(places))
         said = {n: both[1] - both[0] for n, both in labelled if both and n not in certain}
         return correction(changes, said, self.pairing.clusters(places), (-span, span), certain)
 
-    def _is_certain(self, place: int) -> bool:
-        """No judge had a part in the worst score of an error, or in the tie of equal replies."""
-        sample = self.pairing.b[place]
-        if self.pairing.is_versus:
-            return all(CONTRADICTION not in each.scores for each in sample.repeats)
-        return sample.errored == 1
-
     def test(
         self, places: Sequence[int], a: Sequence[float], b: Sequence[float], bounds: Interval
     ) -> Difference:
-        found = self.correct(places, a, b, bounds).powered
+        found = self.correct(places, a, b, bounds).ppi
         variance = len(places) * (found.floor + found.reducible)
-        return Difference(found.mean, found.interval, found.p_value, POWERED, variance, len(places))
+        figures = found.mean, found.interval, found.p_value
+        return Difference(*figures, "PPI++", variance, len(places), allows_for_rare=True)

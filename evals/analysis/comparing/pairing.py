@@ -1,22 +1,27 @@
-"""Which sample of one run is which sample of another."""
+"""Which sample of one run is which sample of another, and which group each pair is in."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
-from evals.analysis.foreign.log import INSPECT, LM_EVAL, OPENAI_EVALS
 from evals.analysis.results import Results
+from evals.analysis.transcripts import Transcript
 from evals.core import InputError, SampleKey
-from evals.store.tally import CHECKS_HASH, Outcome, by_sample
+from evals.core.provenance import Side
+from evals.interop.log import INSPECT, LM_EVAL, OPENAI_EVALS
+from evals.store.events import is_outcome, key_of
+from evals.store.tally import B_FAILED, CHECKS_HASH, Outcome, by_sample
 
 Key = Callable[[Outcome], Hashable]
 
+NO_GROUP = "(none)"
 _ABSENT = "absent"
 
 
 @dataclass(slots=True)
-class Sample:
+class ScoredSample:
     """The repeats of one row in one run."""
 
     first: Outcome
@@ -36,6 +41,11 @@ class Sample:
     def errored(self) -> float:
         """The share of its repeats that ended in an error."""
         return sum(each.error is not None for each in self.repeats) / (len(self.others) + 1)
+
+    @property
+    def lacks_reply(self) -> bool:
+        """True if B's reply was to come from an earlier run, which has an error in its place."""
+        return self.first.facts.get("unscored") == B_FAILED
 
     def invalid(self, metric: str) -> float:
         """The share that lack the score because a judge, or a check, gave no verdict."""
@@ -62,12 +72,19 @@ class Pairing:
 
     runs: tuple[Results, Results]
     #: a[i] and b[i] are one sample, and i is its place.
-    a: list[Sample] = field(default_factory=list)
-    b: list[Sample] = field(default_factory=list)
+    a: list[ScoredSample] = field(default_factory=list)
+    b: list[ScoredSample] = field(default_factory=list)
     removed: int = 0
     #: B's samples that are in no pair.
-    added: list[Sample] = field(default_factory=list)
-    edited: list[Sample] = field(default_factory=list)
+    added: list[ScoredSample] = field(default_factory=list)
+    edited: list[ScoredSample] = field(default_factory=list)
+    #: The runs that gave the replies, if `runs` only had them judged.
+    sides: tuple[Side, Side] | None = None
+    #: How many of those runs' samples had no pair, and so never came before the judge.
+    unpaired: int = 0
+    #: Its ties say that it cannot tell the replies apart, and not that they are alike.
+    has_erratic_judge: bool = False
+    reply_of_a: Callable[[Transcript], str | None] = attrgetter("reply")
 
     @cached_property
     def padded(self) -> "Pairing":
@@ -87,11 +104,6 @@ class Pairing:
     def dropped(self) -> int:
         """How many of A's rows B lacks, other than by a limit on its samples."""
         return 0 if self.runs[1].is_limited else self.removed
-
-    @property
-    def is_versus(self) -> bool:
-        """True if both sides are in one run."""
-        return self.runs[0] is self.runs[1] and self.runs[1].is_versus
 
     def clusters(self, places: Sequence[int]) -> list[Hashable] | None:
         for side in self.a, self.b:
@@ -117,13 +129,15 @@ class Pairing:
         return units
 
 
-def _absent(sample: Sample) -> Sample:
+def _absent(sample: ScoredSample) -> ScoredSample:
     facts = {name: value for name, value in sample.first.facts.items() if name == "cluster"}
-    return Sample(replace(sample.first, scores={}, facts=facts | {_ABSENT: True}, usage=None), ())
+    return ScoredSample(
+        replace(sample.first, scores={}, facts=facts | {_ABSENT: True}, usage=None), ()
+    )
 
 
-def samples_of(run: Results) -> list[Sample]:
-    return [Sample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
+def samples_of(run: Results) -> list[ScoredSample]:
+    return [ScoredSample(first, tuple(others)) for first, *others in by_sample(run.tally.outcomes)]
 
 
 def goes_by_question(a: Results, b: Results) -> bool:
@@ -147,12 +161,14 @@ def _refuse_unlike(a: Results, b: Results) -> None:
         )
 
 
-def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
+def pair_samples(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
     """Unless `by_grades`, only the replies matter, and not the checks that every row got."""
     _refuse_unlike(a, b)
     left, right, pairing = samples_of(a), samples_of(b), Pairing((a, b))
 
-    def match(key: Key, same: Callable[[list[Sample], list[Sample]], bool | None]) -> None:
+    def match(
+        key: Key, same: Callable[[list[ScoredSample], list[ScoredSample]], bool | None]
+    ) -> None:
         """Pair by occurrence those that share a key. If not `same`, they were edited; if None,
         it cannot be told."""
         nonlocal left, right
@@ -167,16 +183,16 @@ def pair(a: Results, b: Results, *, by_grades: bool = True) -> Pairing:
                         pairing.edited.append(y)
         left, right = ([s for s in side if not s.is_matched] for side in (left, right))
 
-    def is_regraded(x: Sample, y: Sample) -> bool:
+    def is_regraded(x: ScoredSample, y: ScoredSample) -> bool:
         """Where only one log says what the functions of its checks were, they may differ."""
         return has_other_checks or x.first.facts.get(CHECKS_HASH) != y.first.facts.get(CHECKS_HASH)
 
-    def are_repeats(ours: list[Sample], theirs: list[Sample]) -> bool | None:
+    def are_repeats(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool | None:
         """Different rows that end in one question, as "Is that so?", cannot be told apart."""
         alike = all(len({s.first.row_hash for s in side}) == 1 for side in (ours, theirs))
         return True if alike or (holds_replies and len(ours) == len(theirs)) else None
 
-    def always(ours: list[Sample], theirs: list[Sample]) -> bool:
+    def always(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool:
         return True
 
     holds_replies = _holds_replies(a) or _holds_replies(b)
@@ -209,7 +225,7 @@ def _id_of(outcome: Outcome) -> Hashable:
     return outcome.row_id or str(outcome.key.row)
 
 
-def _keys_by_question(left: list[Sample], right: list[Sample]) -> Iterator[Key]:
+def _keys_by_question(left: list[ScoredSample], right: list[ScoredSample]) -> Iterator[Key]:
     """The whole input and then its last message; each with the id, and alone if it is unique."""
 
     def keys(question: Key) -> tuple[Key, Key]:
@@ -225,8 +241,8 @@ def _keys_by_question(left: list[Sample], right: list[Sample]) -> Iterator[Key]:
 
 
 def _shared_groups(
-    left: list[Sample], right: list[Sample], key: Key
-) -> Iterator[tuple[list[Sample], list[Sample]]]:
+    left: list[ScoredSample], right: list[ScoredSample], key: Key
+) -> Iterator[tuple[list[ScoredSample], list[ScoredSample]]]:
     """For each key that both sides have, the samples of each that have it."""
     (ours, our_later), (theirs, their_later) = _grouped(left, key), _grouped(right, key)
     for name, first in ours.items():
@@ -235,11 +251,11 @@ def _shared_groups(
 
 
 def _grouped(
-    samples: list[Sample], key: Key
-) -> tuple[dict[Hashable, Sample], dict[Hashable, list[Sample]]]:
+    samples: list[ScoredSample], key: Key
+) -> tuple[dict[Hashable, ScoredSample], dict[Hashable, list[ScoredSample]]]:
     """Each key's first sample, and its later ones: a list for every key takes too much memory."""
-    first: dict[Hashable, Sample] = {}
-    later: dict[Hashable, list[Sample]] = {}
+    first: dict[Hashable, ScoredSample] = {}
+    later: dict[Hashable, list[ScoredSample]] = {}
     for sample in samples:
         if (name := key(sample.first)) is not None:
             name = (loop, name) if (loop := sample.first.loop) else name
@@ -248,7 +264,9 @@ def _grouped(
     return first, later
 
 
-def _by_occurrence(ours: list[Sample], theirs: list[Sample]) -> Iterator[tuple[Sample, Sample]]:
+def _by_occurrence(
+    ours: list[ScoredSample], theirs: list[ScoredSample]
+) -> Iterator[tuple[ScoredSample, ScoredSample]]:
     """In order. Where a side has fewer, as under `max_samples`, each takes the nearest row."""
     if len(ours) > len(theirs):
         yield from ((x, y) for y, x in _by_occurrence(theirs, ours))
@@ -263,7 +281,7 @@ def _by_occurrence(ours: list[Sample], theirs: list[Sample]) -> Iterator[tuple[S
         yield sample, theirs[number + skipped]
 
 
-def _same_question(ours: list[Sample], theirs: list[Sample]) -> bool | None:
+def _same_question(ours: list[ScoredSample], theirs: list[ScoredSample]) -> bool | None:
     """For an id. One that several rows have says nothing."""
     if len(ours) + len(theirs) > 2:
         return None
@@ -289,3 +307,38 @@ def _were_asked_the_same_rows(a: Results, b: Results) -> bool:
     """Then a field that looks like a reply is a part of the question."""
     rows = (Counter(o.row_hash for o in run.tally.outcomes if not o.repeat) for run in (a, b))
     return _asked_its_model(a) and _asked_its_model(b) and next(rows) == next(rows)
+
+
+def own_field(pairing: Pairing) -> str | None:
+    """The field that the runs were grouped by when they were made."""
+    fields = (run.eval_arg("group_by") for run in reversed(pairing.runs))
+    return next((str(field) for field in fields if field), None)
+
+
+def groups_by(field: str, pairing: Pairing) -> dict[str, list[int]]:
+    """Each group's places, as B's rows have the field, or else A's. Empty if neither do."""
+    for run, samples in (pairing.runs[1], pairing.b), (pairing.runs[0], pairing.a):
+        if any(names := _values(field, run, samples)):
+            groups: dict[str, list[int]] = {}
+            for place, name in enumerate(names):
+                groups.setdefault(name or NO_GROUP, []).append(place)
+            return dict(sorted(groups.items()))
+    return {}
+
+
+def _values(field: str, run: Results, samples: list[ScoredSample]) -> list[str | None]:
+    if str(run.eval_arg("group_by") or "").casefold() == field.casefold():
+        return [sample.first.facts.get("group") for sample in samples]
+    found: dict[SampleKey, str] = {}
+    for key, fields in logged_fields(run):
+        alike = (name for name in fields if name.casefold() == field.casefold())
+        if (name := field if field in fields else next(alike, None)) is not None:
+            found[key] = str(fields[name])
+    return [found.get(sample.key) for sample in samples]
+
+
+def logged_fields(run: Results) -> Iterator[tuple[SampleKey, dict[str, object]]]:
+    """Read from the log again, since holding every row's fields would take much memory."""
+    for line in filter(is_outcome, run.lines()):
+        if isinstance(fields := line["data"].get("fields"), dict):
+            yield key_of(line).sample, fields

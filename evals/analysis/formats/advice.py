@@ -1,168 +1,78 @@
-"""One plain sentence on what to do, and how sure that is."""
+"""The advice as one plain sentence on what to do, and how sure that is."""
 
 from collections.abc import Sequence
-from statistics import fmean
-from typing import NamedTuple
 
-from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE
+from evals.analysis.comparing.advice import Advice, Ground
+from evals.analysis.comparing.comparison import BETTER
+from evals.analysis.comparing.comparison_set import ComparisonSet, Location
 from evals.analysis.comparing.criteria import PRIMARY
-from evals.analysis.comparing.gate import Gate, losses, may_lose
-from evals.analysis.comparing.suite import Contest, Finding, Suite
-from evals.analysis.formats import sentences
-from evals.analysis.wording import counted
+from evals.analysis.formats import findings, sentences
+from evals.wording import counted
 
 _MOST_NAMES = 3
+_NOT_YET = "Do not decide yet:"
+_SENTENCES = {
+    Ground.UNFINISHED: _NOT_YET + " {unfinished} incomplete, so these figures can still change.",
+    Ground.SAME_RUN: "There is nothing to decide: A and B are the same run.",
+    Ground.MUST_PASS_FAILED: "Keep {a}: {b} did not pass {rows} that must pass.",
+    Ground.ALL_FAIL: "Check the test before you decide: every sample fails in both runs.",
+    Ground.UNREAD_REPLIES: "Read the replies before you decide: in some of them no answer could "
+    "be found, which may explain the result.",
+    Ground.LOSS: "Keep {a}: {b} is {worse}{where}, and that is {sure}.",
+    Ground.MISSING_SCORES: _NOT_YET + " some samples of {b} have no score or no pair, and could "
+    "change the verdict.",
+    Ground.TOO_MANY_UNPAIRED: _NOT_YET + " {unpaired:.3g}% of the samples could not be compared.",
+    Ground.NOT_COMPARED: _NOT_YET + " {alone} could not be compared.",
+    Ground.GATE_FAILS: _NOT_YET + " {failure}",
+    Ground.ONLY_USAGE: "Compare the scores too before you switch: add --metric primary.",
+    Ground.GAIN_WITH_RISK: "Test more samples before you switch: {b} is better{where}, but its "
+    "{metric} may be worse by up to {loss}.",
+    Ground.GAIN: "Switch to {b}: it is better{where}, and that is {sure}.",
+    Ground.WITHIN_MARGIN: "Use either: with 95% confidence, they differ by no more than {margin}.",
+    Ground.ERRATIC_JUDGE: "Try another judge before you decide: this one often contradicts itself.",
+    Ground.TOO_FEW_SAMPLES: "Test more samples before you decide: so far, any difference could be "
+    "chance.",
+    Ground.TOO_FEW_LABELS: "Label more samples before you decide: so far, any difference could be "
+    "chance.",
+    Ground.LARGEST_GAIN: "Switch to {b}: it scores best of the {count:,} that are better than "
+    "{baseline}, and its gain is {sure}.",
+    Ground.SEVERAL_GAINS: "Switch to {any}: each is better than {baseline}, and that is {sure}.",
+    Ground.ALL_LOSE: "Keep {baseline}: the others are worse{on_some}, and that is unlikely to be "
+    "chance.",
+    Ground.ALL_WITHIN_MARGIN: "Use any of them: with 95% confidence, each is within the margin of "
+    "{baseline}.",
+    Ground.NO_GAIN: "Keep {baseline} for now: none of the others is shown to be better.",
+}
 
 
-class Advice(NamedTuple):
-    """What to do. It says to switch only to a system that a plain gate would pass."""
-
-    sentence: str
-    #: The verdict that it acts on; UNDECIDED if it says to look further first.
-    acts_on: str = UNDECIDED
-
-
-def advise(suite: Suite) -> Advice:
-    """The suite must have a contest."""
-    if unfinished := suite.unfinished:
-        return Advice(
-            f"Do not decide yet: {counted(len(unfinished), 'run')} "
-            f"{'are' if unfinished[1:] else 'is'} incomplete, so these figures can still change."
-        )
-    if not suite.contests[1:]:
-        return _on_contest(suite, suite.contests[0], "A", "B")
-    advice = {each: _on_contest(suite, each, each.a, each.b) for each in suite.contests}
-    first, *others = {each.a for each in suite.contests}
-    if not others:
-        return _on_candidates(suite, advice, first)
-    # Each has a baseline of its own, as when one change is tried on several models.
-    harmed = [each for each, said in advice.items() if said.acts_on == WORSE]
-    if harmed := harmed or [finding.contest for finding in suite.findings(WORSE)]:
-        return advice[harmed[0]]
-    return _on_candidates(suite, advice, "the baselines")
-
-
-def _on_candidates(suite: Suite, advice: dict[Contest, Advice], baseline: str) -> Advice:
-    if (winners := [each for each, said in advice.items() if said.acts_on == BETTER])[1:]:
-        return _on_winners(suite, winners, baseline)
-    if hopeful := winners or [each for each in advice if each.verdict == BETTER]:
-        return advice[hopeful[0]]
-    actions = {said.acts_on for said in advice.values()}
-    if actions == {WORSE}:
-        where = " on some metric" * bool(suite.criteria.metrics[1:])
-        return Advice(
-            f"Keep {baseline}: the others are worse{where}, and that is unlikely to be chance.",
-            WORSE,
-        )
-    if actions == {EQUIVALENT}:
-        return Advice(
-            f"Use any of them: with 95% confidence, each is within the margin of {baseline}.",
-            EQUIVALENT,
-        )
-    return Advice(f"Keep {baseline} for now: none of the others is shown to be better.")
-
-
-def _on_winners(suite: Suite, winners: Sequence[Contest], baseline: str) -> Advice:
-    sure = _sureness(max(_found(suite, each, BETTER)[0].p_value for each in winners))
-    # Gains can be ranked only on one metric, from one baseline.
-    can_rank = not suite.criteria.metrics[1:] and len({each.a for each in winners}) == 1
-    best, *rest = sorted(winners, key=_gain, reverse=True) if can_rank else winners
-    if can_rank and _gain(best) > _gain(rest[0]) + 1e-9:
-        return Advice(
-            f"Switch to {best.b}: it scores best of the {len(winners):,} that are better than "
-            f"{baseline}, and its gain is {_sureness(_found(suite, best, BETTER)[0].p_value)}.",
-            BETTER,
-        )
-    names = _listed([each.b for each in (best, *rest)], "or")
-    return Advice(f"Switch to {names}: each is better than {baseline}, and that is {sure}.", BETTER)
-
-
-def _gain(contest: Contest) -> float:
-    if contest.overall:
-        return contest.overall.by_eval.difference
-    firsts = [matchup.wholes[0] for matchup in contest.matchups]
-    return fmean(c.metric.sign * c.change.difference.mean for c in firsts)
-
-
-def _on_contest(suite: Suite, contest: Contest, a: str, b: str) -> Advice:
-    verdict, wholes = contest.verdict, [c for matchup in contest.matchups for c in matchup.wholes]
-    if all(m.a.log == m.b.log and not m.pairing.is_versus for m in contest.matchups):
-        return Advice("There is nothing to decide: A and B are the same run.")
-    if failed := sum(len(matchup.must_pass_failures) for matchup in contest.matchups):
-        return Advice(f"Keep {a}: {b} did not pass {counted(failed, 'row')} that must pass.", WORSE)
-    fallen = _found(suite, contest, WORSE)
-    if not fallen and all(matchup.with_flips.all_fail for matchup in contest.matchups):
-        return Advice("Check the test before you decide: every sample fails in both runs.")
-    deciding = [f.comparison for f in fallen if f.comparison] or wholes
-    if any(c.verdict == verdict and c.unread.could_explain for c in deciding if not c.is_part):
-        return Advice(
-            "Read the replies before you decide: in some of them no answer could be found, "
-            "which may explain the result."
-        )
-    if fallen:
-        is_better = bool(suite.only and suite.only.verdict == BETTER)
-        state = "better overall but worse" if is_better else "worse"
-        return Advice(f"Keep {a}: {b} is {state}{_where_and_how_sure(suite, fallen)}.", WORSE)
-    if doubt := _missing_results(suite, contest, b):
-        return Advice(f"Do not decide yet: {doubt}.")
-    if verdict != UNDECIDED and all(c.metric.is_usage for c in wholes):
-        return Advice("Compare the scores too before you switch: add --metric primary.")
-    if verdict == BETTER:
-        return _on_a_gain(suite, contest, b)
-    if verdict == EQUIVALENT:
-        margin = "the margin" if wholes[1:] else f"{wholes[0].metric.margin:.3g}"
-        return Advice(
-            f"Use either: with 95% confidence, they differ by no more than {margin}.", EQUIVALENT
-        )
-    if any(c.has_erratic_judge for c in wholes):
-        return Advice("Try another judge before you decide: this one often contradicts itself.")
-    more = "Test" if all(c.method.trusts_judge for c in wholes) else "Label"
-    return Advice(f"{more} more samples before you decide: so far, any difference could be chance.")
-
-
-def _on_a_gain(suite: Suite, contest: Contest, b: str) -> Advice:
-    """A gain on one metric, such as cost, does not show that the scores have held."""
-    found = _found(suite, contest, BETTER)
-    gained = {f.comparison.metric.name for f in found if f.comparison}
-    if contest.overall and contest.overall.verdict == BETTER:
-        gained |= {c.metric.name for c in contest.overall.comparisons}
-    for c in (c for matchup in contest.matchups if matchup.wholes[1:] for c in matchup.wholes):
-        metric = c.metric
-        if not (metric.is_usage or metric.name in gained) and may_lose(metric, c.change):
-            return Advice(
-                f"Test more samples before you switch: {b} is better{_where(suite, found)}, but "
-                f"its {metric.name} may be worse by up to "
-                f"{sentences.value(metric, losses(metric, c.change)[1])}."
-            )
-    return Advice(f"Switch to {b}: it is better{_where_and_how_sure(suite, found)}.", BETTER)
-
-
-def _missing_results(suite: Suite, contest: Contest, b: str) -> str | None:
-    for c in (c for matchup in contest.matchups for c in matchup.wholes + matchup.parts):
-        worst = c.worst_case
-        is_undone = worst and not c.is_part and c.verdict_on(worst) != c.verdict == BETTER
-        if worst and (is_undone or c.fell_in(worst)):
-            return f"some samples of {b} have no score or no pair, and could change the verdict"
-        if not c.is_part and (share := c.too_many_unpaired):
-            return f"{100 * share:.3g}% of the samples could not be compared"
-    if suite.alone:
-        return f"{counted(len(suite.alone), 'run')} could not be compared"
-    objections = (each for each in Gate().objections(suite) if each.matchup in contest.matchups)
-    return next((each.reason.removesuffix(".") for each in objections), None)
-
-
-def _found(suite: Suite, contest: Contest, verdict: str) -> list[Finding]:
-    """The findings that the contest's verdict rests on. A gain in a part decides nothing."""
-    own = (f for f in suite.findings(verdict) if f.contest is contest)
-    return [f for f in own if verdict == WORSE or not (f.comparison and f.comparison.is_part)]
-
-
-def _where_and_how_sure(suite: Suite, found: Sequence[Finding]) -> str:
-    """It is only as sure as the weakest of the findings that it names."""
-    named = (
-        found if found[0].comparison and sentences.place_in_contest(suite, found[0]) else found[:1]
-    )
-    return f"{_where(suite, found)}, and that is {_sureness(max(f.p_value for f in named))}"
+def sentence(comparisons: ComparisonSet, advice: Advice) -> str:
+    every, systems, only = comparisons.system_pairs, advice.system_pairs[0], comparisons.only
+    unfinished, overall = comparisons.unfinished, systems.overall
+    words: dict[str, object] = {
+        "a": systems.a if every[1:] else "A",
+        "b": systems.b if every[1:] else "B",
+        "any": _listed([each.b for each in advice.system_pairs], "or"),
+        "count": len(advice.system_pairs),
+        "baseline": systems.a if len({each.a for each in every}) == 1 else "the baselines",
+        "unfinished": f"{counted(len(unfinished), 'run')} {'are' if unfinished[1:] else 'is'}",
+        "alone": counted(len(comparisons.alone), "run"),
+        "rows": counted(sum(len(pair.must_pass_failures) for pair in systems.run_pairs), "row"),
+        "worse": "better overall but worse" if only and only.verdict == BETTER else "worse",
+        "on_some": " on some metric" if comparisons.criteria.metrics[1:] else "",
+        "margin": "the margin" if overall[1:] else f"{overall[0].metric.margin:.3g}",
+    }
+    if found := advice.found:
+        # It is only as sure as the weakest of the findings that it names.
+        names_all = found[0].comparison and sentences.place_within(comparisons, found[0])
+        named = found if names_all or advice.ground is Ground.SEVERAL_GAINS else found[:1]
+        words["where"] = _where(comparisons, found)
+        words["sure"] = _sureness(max(each.p_value for each in named))
+    if c := advice.doubtful:
+        words |= {"metric": c.metric.name, "loss": sentences.value(c.metric, c.change.losses[1])}
+        words["unpaired"] = 100 * (c.too_many_unpaired or 0)
+    if advice.failure:
+        words["failure"] = findings.failure(comparisons, advice.failure)
+    return _SENTENCES[advice.ground].format_map(words)
 
 
 def _sureness(p_value: float) -> str:
@@ -171,22 +81,19 @@ def _sureness(p_value: float) -> str:
     return "very unlikely to be chance" if p_value < 0.01 else "unlikely to be chance"
 
 
-def _where(suite: Suite, found: Sequence[Finding]) -> str:
+def _where(comparisons: ComparisonSet, found: Sequence[Location]) -> str:
     """Nothing is named if the first finding is about the primary score as a whole."""
     first = found[0].comparison
     if first is None:
         return " overall"
-    if sentences.place_in_contest(suite, found[0]):
-        return f" on {_places(suite, found)}"
+    if sentences.place_within(comparisons, found[0]):
+        places = [" ".join(sentences.place_within(comparisons, each)) for each in found]
+        return f" on {_listed(places, 'and')}"
     if found[0].is_only_on_these_rows:
         return " on these rows"
-    if first.pairing.is_versus and first.method.trusts_judge:
+    if first.metric.is_preference and first.method.trusts_judge:
         return " in the judge's view"
-    return f" on {first.metric.name}" * (suite.criteria.metrics != (PRIMARY,))
-
-
-def _places(suite: Suite, found: Sequence[Finding]) -> str:
-    return _listed([" ".join(sentences.place_in_contest(suite, each)) for each in found], "and")
+    return "" if comparisons.criteria.metrics == (PRIMARY,) else f" on {first.metric.name}"
 
 
 def _listed(names: Sequence[str], joint: str) -> str:

@@ -1,104 +1,101 @@
-"""A suite as JSON. docs/compare.md lists the fields."""
-
-from typing import Final
+"""A comparison set as JSON. docs/compare.md lists the fields."""
 
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
-from evals.analysis.comparing.gate import Gate
-from evals.analysis.comparing.matchup import Matchup, usage_ratio
-from evals.analysis.comparing.repairing import how_to_pair
-from evals.analysis.comparing.suite import Contest, Finding, Suite
-from evals.analysis.formats import labelled, sentences
-from evals.analysis.formats.flips import fixed_and_broken
+from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
+from evals.analysis.comparing.corrected import LabelReview
+from evals.analysis.comparing.gate import GateResult
+from evals.analysis.comparing.replies import fixed_and_broken
+from evals.analysis.comparing.run_pair import RunPair, usage_ratio
+from evals.analysis.formats import findings, sentences
+from evals.analysis.formats.how_to_pair import how_to_pair
+from evals.analysis.stats.intervals import Estimate
 from evals.core import JsonObject
 
-_OF_VERSUS: Final = "wins", "ties", "losses"
+_FROM_THE_REPORT = ("early_stop", "wins", "ties", "losses")
 
 
-def as_data(suite: Suite, gate: Gate) -> list[JsonObject]:
-    """An object for each matchup."""
-    whole = of_suite(suite, gate)
-    return [_of_matchup(suite, matchup) | {"suite": whole} for matchup in suite.matchups]
+def as_data(comparisons: ComparisonSet, gate: GateResult) -> list[JsonObject]:
+    """An object for each run pair."""
+    summary = of_set(comparisons, gate)
+    return [_of_pair(comparisons, pair) | {"suite": summary} for pair in comparisons.run_pairs]
 
 
-def of_suite(suite: Suite, gate: Gate) -> JsonObject:
-    objections = gate.objections(suite)
+def of_set(comparisons: ComparisonSet, gate: GateResult) -> JsonObject:
     return {
-        "verdict": suite.verdict,
-        "tests": suite.tests,
-        **{each: [_finding(suite, f) for f in suite.findings(each)] for each in (WORSE, BETTER)},
-        "systems": [_of_contest(contest) for contest in suite.contests],
+        "verdict": comparisons.verdict,
+        "tests": comparisons.tests,
+        **{
+            each: [_location(comparisons, f) for f in comparisons.where(each)]
+            for each in (WORSE, BETTER)
+        },
+        "systems": [_of_systems(systems) for systems in comparisons.system_pairs],
         "gate": {
             "kind": gate.kind,
-            "passed": not objections,
-            "reasons": [objection.reason for objection in objections],
-            "caveat": None if objections else gate.assurance(suite),
-            "samples_needed": max(
-                filter(None, (o.samples_needed for o in objections)), default=None
-            ),
+            "passed": not gate.failures,
+            "reasons": findings.failures(comparisons, gate),
+            "caveat": findings.caveat(comparisons, gate),
+            "samples_needed": gate.samples_needed,
         },
     }
 
 
-def _finding(suite: Suite, finding: Finding) -> JsonObject:
-    contest, matchup, c = finding
+def _location(comparisons: ComparisonSet, location: Location) -> JsonObject:
+    systems, pair, c = location
     return {
-        "b": contest.b,
-        "eval": matchup and suite.task_of[matchup.b],
+        "b": systems.b,
+        "eval": pair and comparisons.task_of[pair.b],
         "metric": c.metric.name if c else "overall",
         "group": c and c.group,
-        "only_on_these_rows": finding.is_only_on_these_rows,
+        "only_on_these_rows": location.is_only_on_these_rows,
     }
 
 
-def _of_contest(contest: Contest) -> JsonObject:
-    overall = contest.overall
+def _of_systems(systems: SystemPair) -> JsonObject:
+    mean = systems.mean_of_evals
     return {
-        "a": contest.a,
-        "b": contest.b,
-        "verdict": contest.verdict,
-        "overall": overall
+        "a": systems.a,
+        "b": systems.b,
+        "verdict": systems.verdict,
+        "overall": mean
         and {
-            **overall.by_eval._asdict(),
-            "p_value": overall.p_value,
-            "evals": len(overall.comparisons),
-            "by_samples": overall.by_sample._asdict(),
+            **mean.by_eval._asdict(),
+            "p_value": mean.p_value,
+            "evals": len(mean.comparisons),
+            "by_samples": mean.by_sample._asdict(),
         },
-        "ratios": _ratios(contest.matchups),
+        "ratios": _ratios(systems.run_pairs),
     }
 
 
-def _ratios(matchups: list[Matchup]) -> JsonObject:
+def _ratios(run_pairs: list[RunPair]) -> JsonObject:
     return {
-        name: (found := usage_ratio(matchups, name)) and found._asdict()
+        name: (found := usage_ratio(run_pairs, name)) and found._asdict()
         for name in sentences.RATIOS
     }
 
 
-def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
-    first = matchup.wholes[0]
-    fixed, broken = fixed_and_broken(matchup, first)
+def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
+    first, report = pair.overall[0], dict(pair.b.report)
+    fixed, broken = fixed_and_broken(pair, first)
     figures = _of_comparison(first)
     return figures | {
-        "verdict": matchup.verdict,
-        "eval": suite.task_of[matchup.b],
+        "verdict": pair.verdict,
+        "eval": comparisons.task_of[pair.b],
         "unread": first.unread._asdict(),
         **{
             letter: {"run_id": side.run_id, **figures[letter], "status": run.report["status"]}
-            for letter, side, run in zip("ab", matchup.sides, matchup.pairing.runs, strict=True)
+            for letter, side, run in zip("ab", pair.sides, pair.pairing.runs, strict=True)
         },
-        "changes": matchup.changes(),
-        **({"labels": labels} if (labels := labelled.of_comparison(first)) else {}),
-        **({"early_stop": stop} if (stop := matchup.b.report.get("early_stop")) else {}),
-        **(
-            {name: matchup.b.report[name] for name in _OF_VERSUS} if first.pairing.is_versus else {}
-        ),
-        "metrics": {whole.metric.name: _of_comparison(whole) for whole in matchup.wholes},
-        "checks": {c.metric.name: _of_comparison(c) for c in matchup.checks},
-        "by": matchup.group_field,
-        "groups": [{"group": c.group, **_of_comparison(c)} for c in matchup.groups],
-        "ratios": _ratios([matchup]),
-        "must_pass_failed": matchup.must_pass_failures,
-        "how_to_pair": how_to_pair(matchup.pairing),
+        "changes": pair.changes(),
+        **({"labels": _of_paired_labels(first.labels)} if first.labels else {}),
+        **{name: report[name] for name in _FROM_THE_REPORT if report.get(name) is not None},
+        "metrics": {total.metric.name: _of_comparison(total) for total in pair.overall},
+        "checks": {c.metric.name: _of_comparison(c) for c in pair.checks},
+        "by": pair.group_field,
+        "groups": [{"group": c.group, **_of_comparison(c)} for c in pair.groups],
+        "ratios": _ratios([pair]),
+        "must_pass_failed": pair.must_pass_failures,
+        "how_to_pair": how_to_pair(pair.pairing),
         "fixed": fixed,
         "broken": broken,
     }
@@ -106,7 +103,7 @@ def _of_matchup(suite: Suite, matchup: Matchup) -> JsonObject:
 
 def _of_comparison(c: Comparison) -> JsonObject:
     difference, worst = c.change.difference, c.worst_case
-    whole = sentences.whole_score(c) if c.group is None else None
+    whole = c.whole_score if c.group is None else None
     return {
         "verdict": c.verdict,
         "metric": c.metric.name,
@@ -131,3 +128,22 @@ def _of_comparison(c: Comparison) -> JsonObject:
         "a": {"mean": c.change.means[0]},
         "b": {"mean": c.change.means[1], "whole": whole and whole[0]},
     }
+
+
+def of_labels(review: LabelReview) -> JsonObject:
+    def figure(estimate: Estimate | None) -> JsonObject | None:
+        return {"mean": estimate.mean, "interval": estimate.interval} if estimate else None
+
+    found = review.corrected
+    return {
+        "n": found.ppi.labels,
+        "judge": figure(found.judge),
+        "labels_alone": figure(found.people),
+        "agreement": review.agreement,
+        "judge_weight": found.ppi.weight,
+    }
+
+
+def _of_paired_labels(review: LabelReview) -> JsonObject:
+    counts = {"one_sided": review.one_sided, "more_labels_needed": review.more_needed}
+    return of_labels(review) | counts

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from functools import partial
 from importlib import resources
 from typing import Any
 from urllib.parse import urlencode
@@ -10,23 +11,23 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from evals.analysis import wording
-from evals.analysis.comparing.suite import Suite
-from evals.analysis.formats import opening, sentences, table
-from evals.analysis.formats.advice import advise
+from evals import wording
+from evals.analysis.comparing.advice import advise
+from evals.analysis.comparing.comparison_set import ComparisonSet
+from evals.analysis.formats import advice, overview, sentences, table
 from evals.analysis.page import cautions, plots, settings
 from evals.analysis.page.rows import browser_data
 from evals.analysis.page.views import arrange, standings_of, summary
 from evals.store import tally
-from evals.util.terminal_text import printable
+from evals.util.quoting import printable
 from evals.version import __version__
 
 # They become one module, and each may use what those before it define.
 _SCRIPTS = ("data.js", "address.js", "search.js", "rows.js", "browser.js")
 
 
-def render_page(suite: Suite) -> str:
-    views = arrange(suite)
+def render_page(comparisons: ComparisonSet) -> str:
+    views = arrange(comparisons)
     data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
     style, script = _asset("page.css"), "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
     environment = jinja2.Environment(
@@ -37,16 +38,17 @@ def render_page(suite: Suite) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"wording": wording, "plots": plots, "settings": settings}
-    environment.globals |= {"opening": opening, "sentences": sentences, "suite": suite}
-    environment.globals |= {"table": table, "link": _link, "tally": tally, "str": str}
+    environment.globals |= {"wording": wording, "plots": plots, "settings": settings, "str": str}
+    environment.globals |= {"overview": overview, "sentences": sentences, "table": table}
+    environment.globals |= {"comparisons": comparisons, "link": _link, "tally": tally}
+    environment.globals["in_words"] = partial(advice.sentence, comparisons)
     return environment.get_template("page.html").render(
-        runs=suite.runs,
+        runs=comparisons.runs,
         views=views,
-        summary=summary(suite, views),
-        advice=advise(suite) if suite.contests else None,
-        cautions=list(cautions.of_page(suite, views)),
-        standings=standings_of(suite),
+        summary=summary(comparisons, views),
+        advice=advise(comparisons) if comparisons.system_pairs else None,
+        cautions=list(cautions.of_page(comparisons, views)),
+        standings=standings_of(comparisons),
         version=__version__,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Set
 from evals.checks.reading.python_source import (
     DEFINITIONS,
     IMPORTS,
-    Source,
+    PythonSource,
     binds,
     hides_a_builtin,
     implements,
@@ -60,10 +60,10 @@ def read_code(reply: str, prompt: str, wanted: Set[str]) -> Reading[list[str]]:
     return Reading(problem="The reply neither defines the function nor continues the prompt.")
 
 
-def head_of(prompt: str) -> Source:
+def head_of(prompt: str) -> PythonSource:
     """The prompt's own imports and helpers. Prose has none."""
     prompt = re.sub(r"\r\n?", "\n", prompt)
-    return parsed(prompt) or parsed(f"{prompt.rstrip()}\n    pass\n") or Source("", [])
+    return parsed(prompt) or parsed(f"{prompt.rstrip()}\n    pass\n") or PythonSource("", [])
 
 
 def _split(reply: str) -> tuple[str, list[str]]:

@@ -13,7 +13,7 @@ from evals.checks.reading.python_source import (
     DEFINITIONS,
     FUNCTIONS,
     IMPORTS,
-    Source,
+    PythonSource,
     binds,
     implements,
     needed_by,
@@ -93,7 +93,7 @@ def _is_written(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     return implements(node, {node.name}) and "NotImplementedError" not in uses(node)
 
 
-def _bound(source: Source) -> set[str]:
+def _bound(source: PythonSource) -> set[str]:
     """The names that it binds in any scope."""
     return {
         str(getattr(part, "asname", None) or name).partition(".")[0]
@@ -103,7 +103,7 @@ def _bound(source: Source) -> set[str]:
     }
 
 
-def _free_names(source: Source) -> set[str]:
+def _free_names(source: PythonSource) -> set[str]:
     names = {name for node in source.statements for name in uses(node)} - _bound(source)
     lambdas = (part for node in source.statements for part in ast.walk(node))
     names -= {a.arg for part in lambdas if isinstance(part, ast.Lambda) for a in part.args.args}
@@ -122,7 +122,9 @@ def _calls_its_argument(node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
 
 
 def _starts(
-    source: Source, tests: list[ast.FunctionDef | ast.AsyncFunctionDef], entry_point: str | None
+    source: PythonSource,
+    tests: list[ast.FunctionDef | ast.AsyncFunctionDef],
+    entry_point: str | None,
 ) -> Iterator[str]:
     """A call for each test that would otherwise never run."""
     run = [node for node in source.statements if not isinstance(node, FUNCTIONS)]

@@ -20,7 +20,7 @@ warnings.filterwarnings("ignore", module=_FILE)
 _parsing = threading.Lock()
 
 
-class Source(NamedTuple):
+class PythonSource(NamedTuple):
     """Code that compiles, and its top-level statements."""
 
     text: str
@@ -31,25 +31,25 @@ class Source(NamedTuple):
         return "\n".join(lines[number - 1] for number in sorted(numbers)) + "\n"
 
 
-def parsed(code: str) -> Source | None:
+def parsed(code: str) -> PythonSource | None:
     """None if it is not all Python."""
     return found if (found := leading_python(code, cuts=0)).text == code else None
 
 
-def leading_python(code: str, cuts: int = _MOST_CUTS) -> Source:
+def leading_python(code: str, cuts: int = _MOST_CUTS) -> PythonSource:
     """Up to the first top-level statement that does not compile, such as prose."""
     for _ in range(cuts + 1):
         try:
             with _parsing:
                 compile(code, _FILE, "exec", dont_inherit=True)
-                return Source(code, ast.parse(code, _FILE).body)
+                return PythonSource(code, ast.parse(code, _FILE).body)
         except SyntaxError as error:
             lines = code.split("\n")[: error.lineno]
             starts = (n for n, line in enumerate(lines) if line[:1].strip() not in ("", "#"))
             code = "\n".join(lines[: max(starts, default=0)])
         except (ValueError, RecursionError, MemoryError):
             break
-    return Source("", [])
+    return PythonSource("", [])
 
 
 def binds(node: ast.stmt) -> set[str]:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from evals.core import Backend, Charge, Halt, InputError, Reply
 from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions, logger
+from evals.engine.scope import current_scope
 from evals.models.faults import Fault
 from evals.models.keys import keep_key_at_home
 from evals.models.limits import AttemptResult, Throttle
@@ -47,7 +48,8 @@ class Sender:
         self._key = key or os.environ.get(spec.api_key_env or "", "").strip() or None
         redaction.register_key(self._key or "")
         per_minute = spec.requests_per_minute and spec.requests_per_minute / options.part.peers
-        self._throttle = Throttle(options.concurrency, per_minute, options.most_at_once)
+        self._limits = options.concurrency, per_minute, options.most_at_once
+        self._throttle = Throttle(*self._limits)
         self._withheld, self._has_budget = options.withheld.get(self.address), options.has_budget
         self._endpoint: Endpoint | None = None
 
@@ -101,6 +103,9 @@ class Sender:
     async def _retrying(
         self, post: Post[T], read: Callable[[T, float], R], charges: list[Charge]
     ) -> tuple[R, int]:
+        # A model that a module holds outlives the run that stopped it.
+        if self._throttle.closed and (run := current_scope().run) and not run.halted:
+            self._throttle = Throttle(*self._limits)
         attempt = unreached = timeouts = 0
         while True:
             attempt += 1
@@ -167,10 +172,10 @@ class Sender:
     async def _attempt(self, post: Post[T], read: Callable[[T, float], R]) -> R:
         if self._withheld:
             raise Halt(self._withheld)
-        started = await self._throttle.enter()
+        started = await (throttle := self._throttle).enter()
         result: AttemptResult = "failed"
         try:
-            if self._throttle.closed:
+            if throttle.closed:
                 raise Halt("Stopped.")
             response = await post(self.connect())
             result = "answered"
@@ -179,7 +184,7 @@ class Sender:
             result = "refused" if is_pause else _RESULTS.get(fault.kind, "failed")
             raise
         finally:
-            self._throttle.leave(started, result)
+            throttle.leave(started, result)
         return read(response, started)
 
 

@@ -1,12 +1,15 @@
 """`model=python/app:answer`."""
 
 import asyncio
+import contextlib
 import copy
 import functools
 import inspect
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 from evals.core import (
@@ -26,7 +29,6 @@ from evals.data.samples import is_blank
 from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState
 from evals.models.applications.base import ApplicationBackend, lone_question, reply_from
-from evals.models.applications.folders import in_folder_of
 from evals.models.faults import shown
 from evals.models.function import CodeBackend
 from evals.models.limits import Pace
@@ -184,3 +186,31 @@ def _given(request: Request) -> str | Chat:
     chat = cast(Chat, request.prompt)
     question = lone_question(chat)
     return copy.deepcopy(chat) if question is None else question
+
+
+class _Folders:
+    """A process has one current folder: an application's own while it runs, and else ours."""
+
+    def __init__(self) -> None:
+        self._calls, self._home = 0, Path()
+        #: A module changes folder when it is imported, and so only in the first of several runs.
+        self._chosen: dict[tuple[Path, Hashable], Path] = {}
+
+    @contextlib.contextmanager
+    def of(self, application: Hashable) -> Iterator[None]:
+        if not self._calls:
+            self._home = Path.cwd()
+            with contextlib.suppress(KeyError, OSError):  # It chose none, or that has gone.
+                os.chdir(self._chosen[self._home, application])
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                with contextlib.suppress(OSError):
+                    self._chosen[self._home, application] = Path.cwd()
+                os.chdir(self._home)
+
+
+in_folder_of = _Folders().of

@@ -29,8 +29,7 @@ from evals.engine.run_state import RunOptions
 from evals.engine.scope import at_work, current_scope
 from evals.models.apis.sender import RemoteBackend, Sender
 from evals.models.applications.base import ApplicationBackend
-from evals.models.applications.body import filled, placeholders_in
-from evals.models.applications.responses import reply_in_response
+from evals.models.applications.bodies import filled, placeholders_in, reply_in_response
 from evals.models.faults import Fault
 from evals.prompt.base import content_text
 from evals.util import redaction

@@ -31,7 +31,7 @@ _at_work = threading.Lock()
 
 
 @dataclass
-class Task:
+class WorkerJob:
     """Hydra's task function. `config.unit` picks the unit."""
 
     mailbox: Mailbox

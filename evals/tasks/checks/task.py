@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator
 
 from evals.checks.base import Check, pass_or_fail
-from evals.checks.offered import offered
 from evals.checks.python import OwnFunction
 from evals.checks.rubric import MeetsRubric
 from evals.checks.tool_call import SameCalls
+from evals.checks.values import offered
 from evals.core import (
     BadPart,
     Doubt,

@@ -1,0 +1,237 @@
+"""Two runs of one eval, compared on each metric and in each group."""
+
+import itertools
+import math
+from array import array
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from evals.analysis.comparing import versus
+from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
+from evals.analysis.comparing.corrected import Corrected
+from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.methods import Method, Sequential
+from evals.analysis.comparing.metrics import Metric, measure, score_values, usage_values
+from evals.analysis.comparing.pairing import Pairing, groups_by, own_field, pair_samples
+from evals.analysis.formats.how_to_pair import how_to_pair
+from evals.analysis.results import Results
+from evals.analysis.stats.paired import paired_ratio
+from evals.analysis.summary import best_score, shortfall
+from evals.core import InputError, Interval, JsonObject
+from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.provenance import CodeVersion, Side
+from evals.core.settings import validated
+from evals.store.tally import CHECK_PREFIX, PASSED
+
+
+class RunPair:
+    """B against A."""
+
+    def __init__(self, a: Results, b: Results, criteria: Criteria) -> None:
+        self.a, self.b, self._by = a, b, criteria.by
+        method = _method(pairing := pair_samples(a, b), criteria)
+        metrics: Iterable[Metric] = (measure(pairing, name, criteria) for name in criteria.metrics)
+        if a is b and a.is_versus:
+            method, metrics = versus.two_sides(method, metrics)
+        self.method, self.pairing = method, method.pairing
+        own = range(len(self.pairing.b), len(self.pairing.padded.b))
+        #: One for each metric, over all the pairs.
+        self.overall = [
+            Comparison(method, metric, method.places(), own, criteria.max_unpaired)
+            for metric in {metric.name: metric for metric in metrics}.values()
+        ]
+        for total in self.overall:
+            if not total.paired:
+                counts = ", ".join(f"{n} {why}" for why, n in total.left_out.items() if n)
+                what = f"sample with a {total.metric.name}" if total.metric.is_usage else None
+                raise InputError(
+                    f"{a.run_id} and {b.run_id} have no {what or 'scored sample'} in common "
+                    f"({counts or 'none has it'}). {how_to_pair(pairing) or ''}".strip()
+                )
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        """The runs that gave the replies."""
+        a, b = (Side(run_id=run.run_id, name=run.name) for run in (self.a, self.b))
+        return self.pairing.sides or (a, b)
+
+    @property
+    def runs(self) -> list[Results]:
+        """A's and B's, or the one that holds both."""
+        return [self.b] if self.a is self.b else [self.a, self.b]
+
+    @cached_property
+    def group_field(self) -> str | None:
+        return self._by or own_field(self.pairing)
+
+    @cached_property
+    def parts(self) -> list[Comparison]:
+        """Each check, and each group on each metric. A new group has a worst case but no pairs."""
+        return [*self._of_checks(), *self._of_groups()] if self.method.trusts_judge else []
+
+    def _of_checks(self) -> Iterator[Comparison]:
+        compared = {total.metric.name: total for total in self.overall}
+        if not (rows := compared.get(PASSED)):
+            return
+        scored = self.a.tally.score_counts.keys() | self.b.tally.score_counts.keys()
+        names = sorted(name for name in scored if name.startswith(CHECK_PREFIX))
+        for name in (name for name in names if name not in compared):
+            a, b = (score_values(side, name) for side in (self.pairing.a, self.pairing.b))
+            if (a, b) != (rows.metric.a, rows.metric.b):  # A row's only check says nothing more.
+                metric = replace(rows.metric, name=name, source=name, a=a, b=b)
+                yield replace(rows, metric=metric, is_part=True)
+
+    def _of_groups(self) -> Iterator[Comparison]:
+        found = groups_by(self.group_field, self.pairing.padded) if self.group_field else {}
+        pairs = len(self.pairing.a)
+        unfair = set(range(pairs)).difference(self.method.places()) if found else set()
+        for total, (name, places) in itertools.product(self.overall, found.items()):
+            paired = [place for place in places if place < pairs and place not in unfair]
+            own = [place for place in places if place >= pairs]
+            yield replace(total, places=paired, own_places=own, group=name, is_part=True)
+
+    @property
+    def groups(self) -> list[Comparison]:
+        return [c for c in self.parts if c.group is not None and c.paired]
+
+    @property
+    def checks(self) -> list[Comparison]:
+        return [c for c in self.parts if c.group is None and c.paired]
+
+    @property
+    def worse_groups(self) -> list[Comparison]:
+        return [group for group in self.groups if group.fell]
+
+    @property
+    def compared(self) -> list[Comparison]:
+        return [*self.overall, *self.checks, *self.groups]
+
+    @cached_property
+    def groups_cut_short(self) -> list[str]:
+        """Those of which an early stop left too few rows to show a collapse."""
+        field, a = self.group_field, self.a
+        if not (field and self.b.not_asked and self.method.trusts_judge) or a is self.b:
+            return []
+        if a.not_asked and field == own_field(self.pairing):
+            return []  # The race saw to these, and neither log has all their rows.
+        asked = {c.group: c for c in reversed(self.groups)}
+        return [
+            name
+            for name, places in groups_by(field, pair_samples(a, a)).items()
+            if name not in asked
+            or not asked[name].could_show_a_collapse(math.inf if a.not_asked else len(places), 1)
+        ]
+
+    @property
+    def has_fallen(self) -> bool:
+        return any(c.fell for c in self.compared)
+
+    @property
+    def verdict(self) -> str:
+        """A part can only speak against B, and so can a loss on these rows."""
+        if any(c.verdict == WORSE for c in self.compared):
+            return WORSE
+        if self.has_fallen:
+            return UNDECIDED
+        return joint_verdict([total.verdict for total in self.overall])
+
+    @property
+    def with_flips(self) -> Comparison:
+        """The comparison whose fixed and broken samples are shown."""
+        scores = [total for total in self.overall if not total.metric.is_usage] or self.overall
+        worse = {c.metric.name for c in self.compared if c.fell}
+        return next((c for c in (*scores, *self.checks) if c.metric.name in worse), scores[0])
+
+    @cached_property
+    def must_pass_failures(self) -> list[JsonObject]:
+        """Those of B's report, and the rows that A marked and B has unmarked or lacks."""
+        failed: list[JsonObject] = list(self.b.report.get("must_pass", {}).get("failed", []))
+        ours, theirs = dict(self.a.tally.must_pass), dict(self.b.tally.must_pass)
+        for x, y in zip(self.pairing.a, self.pairing.b, strict=True) if ours else ():
+            if (row := ours.pop(x.key, None)) and not theirs.pop(y.key, None):
+                why = shortfall(y.repeats, *best_score(self.b.report, self.b.tally))
+                failed += [row | {"sample_id": y.key.sample_id, "why": why}] if why else []
+        # A row that was edited, or asked out of turn, is in no pair, and B's report speaks for it.
+        marked = Counter(row.get("id") or row["input"] for row in theirs.values())
+        for row in ours.values():
+            marked[name := row.get("id") or row["input"]] -= 1
+            if marked[name] < 0:
+                failed.append(row | {"why": "was not run"})
+        return failed
+
+    @property
+    def has_two_judges(self) -> bool:
+        """A milder judge would pass for a better system. A model that has none judges itself."""
+        runs = self.pairing.runs
+        if not all("judge" in run.tally.spend and not run.eval_arg("metaeval") for run in runs):
+            return False
+        a, b = ((run.config.get("judge") or run.config.get("model") or {}) for run in runs)
+        return self.method.trusts_judge and a.get("name") != b.get("name")
+
+    def changes(self) -> dict[str, tuple[object, object]]:
+        """What differs in config, data and served model, as (A's, B's)."""
+        changed = {}
+        if self.a.tool == self.b.tool:
+            changed = changed_settings(self.a, self.b)
+        for section in "judge", "solver", "modelgraded":
+            if None in changed.get(own := f"{section}.name", ()):
+                changed = {
+                    k: v for k, v in changed.items() if k == own or not k.startswith(section)
+                }
+        return changed | differences(_circumstances(self.a), _circumstances(self.b))
+
+
+def _method(pairing: Pairing, criteria: Criteria) -> Method:
+    if criteria.labels:
+        return Corrected.by(criteria.labels, pairing)
+    return Sequential(pairing) if any(run.race for run in pairing.runs) else Method(pairing)
+
+
+def joint_verdict(verdicts: Collection[str]) -> str:
+    """No gain makes up for a loss."""
+    if decided := next((verdict for verdict in (WORSE, BETTER) if verdict in verdicts), None):
+        return decided
+    return EQUIVALENT if set(verdicts) == {EQUIVALENT} else UNDECIDED
+
+
+def changed_settings(a: Results, b: Results) -> dict[str, tuple[object, object]]:
+    found = differences(a.config, b.config)
+    return {key: both for key, both in found.items() if not HOW_IT_RAN.fullmatch(key)}
+
+
+def _circumstances(run: Results) -> dict[str, str | None]:
+    facts = {"data": ", ".join(digest[:8] for digest in run.data_hashes[:6]) or None}
+    provenance = run.config.get("provenance") or {}
+    if code := provenance.get("application"):
+        facts["commit"] = str(validated(CodeVersion, code, "provenance.application"))
+    facts |= {f"function.{name}": v for name, v in (provenance.get("function") or {}).items()}
+    for role, spend in run.tally.spend.items():
+        facts[f"served {role}"] = ", ".join(sorted(spend.served))
+    return facts
+
+
+class Ratio(NamedTuple):
+    """What B used, over what A used."""
+
+    ratio: float
+    interval: Interval | None
+    paired: int
+
+
+def usage_ratio(run_pairs: Sequence[RunPair], name: str) -> Ratio | None:
+    """Over the pairs for which both are known. None if there are none, or A used nothing."""
+    a, b = array("d"), array("d")
+    clusters: list[Hashable] = []
+    for number, pairing in enumerate(pair.pairing for pair in run_pairs):
+        before, after = usage_values(pairing.a, name), usage_values(pairing.b, name)
+        places = [n for n in range(len(before)) if not math.isnan(before[n] + after[n])]
+        a.extend(before[place] for place in places)
+        b.extend(after[place] for place in places)
+        own = pairing.clusters(places)
+        clusters += [(number, each) for each in own] if own else [None] * len(places)
+    units = [each or n for n, each in enumerate(clusters)] if any(clusters) else None
+    found = paired_ratio(a, b, units)
+    return found and Ratio(*found, len(a))

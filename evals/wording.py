@@ -1,0 +1,169 @@
+"""Numbers and phrases, the same for the terminal, Markdown, JUnit and the page."""
+
+from collections.abc import Callable, Sequence
+
+from evals.core import JsonObject, Report, excerpt
+from evals.store.tally import CONTRADICTION, LONGER_WINS
+
+#: Makes a user's or a model's text harmless in the format that a sentence is for.
+Quote = Callable[[str], str]
+
+#: How a run's warning of unread replies starts.
+UNREAD_WARNING = "No answer could be read"
+
+
+class Command(str):
+    """A line to be copied and run, which no format may cut short."""
+
+
+def number(value: float | None, *, signed: bool = False) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int) and not signed:
+        return f"{value:,}"
+    return f"{round(value, 3) + 0:{'+' if signed else ''}.3f}"
+
+
+def interval(bounds: Sequence[float] | None, *, signed: bool = False) -> str:
+    return f"[{', '.join(number(float(end), signed=signed) for end in bounds)}]" if bounds else "-"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return (
+        f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}" if cost >= 1e-4 else "<$0.0001"
+    )
+
+
+def p_figure(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def near_misses(report: Report) -> list[str]:
+    return [
+        f"Near misses: {count:,} would pass with {settings}."
+        for settings, count in report.get("near_misses", {}).items()
+    ]
+
+
+def limits(report: Report, quote: Quote = str) -> list[str]:
+    return [
+        f"{counted(count, 'sample')} gave no answer within {quote(limit)}, and "
+        f"{'counts' if count == 1 else 'count'} as wrong."
+        for limit, count in report.get("limits", {}).items()
+    ]
+
+
+def own_verdict(report: Report) -> list[str]:
+    """Of a run of versus, or one that raced a baseline."""
+    if not (found := report.get("comparison")):
+        return []
+    against = f"against {found['baseline']}" if found["baseline"] else "on B"
+    so_far = "" if report["status"] == "complete" else ", so far"
+    change = (
+        f"{number(found['difference'], signed=True)} {interval(found['interval'], signed=True)}"
+    )
+    lines = [
+        f"Verdict {against}{so_far}: {report['verdict']}. {found['metric']} {change}, "
+        f"{p_value(found['p_value'])} ({found['test']})."
+    ]
+    if fallen := found.get("worse_on"):
+        names = ", ".join(excerpt(name, 60) for name in fallen[:10])
+        lines.append(f"On these rows, B is worse on {names}{' and more' if fallen[10:] else ''}.")
+    if found["worst_case"] not in (None, report["verdict"]):
+        lines.append(f"With its failures as the worst score, the verdict is {found['worst_case']}.")
+    if "wins" in report:
+        lines.append(
+            f"B wins {report['wins']:,}, ties {report['ties']:,} and loses {report['losses']:,}."
+        )
+    return lines + judge_habits(report)
+
+
+def judge_habits(report: Report) -> list[str]:
+    metrics = report["metrics"]
+    if "wins" not in report or metrics.get(CONTRADICTION) is None:
+        return []
+    share, longer = metrics[CONTRADICTION], metrics.get(LONGER_WINS)
+    said = f"The judge contradicts itself between the orders in {share:.0%} of the pairs"
+    if longer is not None:
+        said += f", and the longer reply has {longer:.0%} of the wins"
+    return [f"{said}."]
+
+
+def saving(samples: int, cost: float | None) -> str:
+    return counted(samples, "sample") + (f" and about {dollars(cost)}" if cost else "")
+
+
+def early_stop(report: Report) -> list[str]:
+    if not (stop := report.get("early_stop")):
+        return []
+    saved = saving(stop["samples_saved"], stop["usd_saved"])
+    return [
+        f"Stopped early, after {stop['samples']:,} of {stop['of']:,} samples, which saved {saved}.",
+        "A score from an early stop tends to overstate a difference. For a score to publish, "
+        "finish the run: resume it with until=null.",
+    ]
+
+
+def not_scored(report: Report) -> str:
+    """What a report's worst case counts."""
+    samples = report["samples"]
+    kinds = {"errors": samples["errors"], "unscored rows": "unscored" in samples}
+    return " and ".join(kind for kind, has_any in kinds.items() if has_any)
+
+
+def at_worst(report: Report) -> str:
+    """The report must have a worst case."""
+    who = f"the {not_scored(report)}"
+    return (
+        f"If {who} were given the worst score, the result would be {number(report['worst_case'])}."
+    )
+
+
+def row_name(row: JsonObject) -> str:
+    """Its own id comes first."""
+    return f"{row['id']} ({row['sample_id']})" if "id" in row else str(row["sample_id"])
+
+
+def must_pass_count(failed: int) -> str:
+    return f"{counted(failed, 'must_pass row')} did not pass"
+
+
+def must_pass_failures(rows: Sequence[JsonObject], quote: Quote = str, limit: int = 10) -> str:
+    """A clause that names them."""
+    names = [
+        f"{quote(excerpt(row.get('id') or row['sample_id'], 80))}"
+        + (f" ({quote(excerpt(row['input'], 50))})" if row["input"] else "")
+        + f" {row['why']}"
+        for row in rows[:limit]
+    ]
+    if rows[limit:]:
+        names.append(f"and {len(rows) - limit:,} more")
+    return f"{must_pass_count(len(rows))}: {'; '.join(names)}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def with_notes(text: str, notes: Sequence[str]) -> str:
+    return f"{text} ({', '.join(notes)})" if notes else text
+
+
+def changed_value(value: object, other: object, limit: int = 60) -> str:
+    """Of two long texts, the part where they begin to differ."""
+    if value is None:
+        return "(none)"
+    if isinstance(value, str) and isinstance(other, str) and len(value) > limit:
+        same = next(
+            (i for i, (x, y) in enumerate(zip(value, other, strict=False)) if x != y),
+            min(len(value), len(other)),
+        )
+        if same > limit // 2:
+            value = "..." + value[same - limit // 3 :]
+    return excerpt(value, limit)
