@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
-from evals.checks.reading.json_values import split_json
+from evals.checks.reading.json_fields import split_json
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.marks import REACH, Mark, after_a_label, corrections, marks
 from evals.checks.reading.run_on import may_answer, own_part

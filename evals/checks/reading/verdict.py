@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from evals.checks.reading.json_values import Field, split_json
+from evals.checks.reading.json_fields import Field, split_json
 from evals.checks.reading.labels import labels_for
 from evals.checks.reading.markdown import plain
 from evals.checks.reading.marks import REACH, corrections
