@@ -13,7 +13,7 @@ from evals.core.settings import validated
 from evals.core.spec import DEFAULT_SEED, CommonArgs
 from evals.data.files import active_files
 from evals.data.samples import Samples
-from evals.engine.loop import SampleLoop, Work
+from evals.engine.loop import NewRng, SampleLoop, Work
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_options, current_scope, users_code
 from evals.record.base import RecorderBase
@@ -104,8 +104,8 @@ class Eval(abc.ABC):
     def _work(self, samples: Any) -> Work:
         return Work(self.name, self.seed, samples, self._evaluate, ["completion"])
 
-    async def _evaluate(self, sample: object, rng: random.Random) -> object:
-        return await users_code(functools.partial(self._eval_sample, sample, rng))
+    async def _evaluate(self, sample: object, new_rng: NewRng) -> object:
+        return await users_code(functools.partial(self._eval_sample, sample, new_rng()))
 
     def _eval_sample(self, sample: object, rng: random.Random) -> object:
         return self.eval_sample(sample, rng)

@@ -225,7 +225,9 @@ def _clusters(samples: Iterable[list[Outcome]]) -> list[Hashable] | None:
 
 def _estimate(outcomes: Sequence[Outcome], metric: str, bounds: Interval | None) -> Estimate | None:
     values = [sample_mean(repeats, metric) for repeats in by_sample(outcomes, metric)]
-    return estimate(values, _clusters(by_sample(outcomes, metric)), bounds) if values else None
+    has_clusters = any("cluster" in outcome.facts for outcome in outcomes)
+    clusters = _clusters(by_sample(outcomes, metric)) if has_clusters else None
+    return estimate(values, clusters, bounds) if values else None
 
 
 def _pass_at_k(tally: Tally, metric: str | None, repeats: int) -> dict[str, Estimate]:

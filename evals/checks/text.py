@@ -73,7 +73,7 @@ class TextCheck(Check):
 
     def _settings_that_take(self, sample: Row, text: str) -> list[str]:
         """Found by turning all on, and then off again each that is not needed."""
-        spare = [n for n in _LENIENCIES if n == "unwrap" or getattr(self, n, True) is False]
+        spare = [n for n in _LENIENCIES if n == "unwrap" or vars(self).get(n) is False]
         settings = self._settings.union(spare)
         if self._strict_match(sample, text, settings) is None:
             return []
@@ -106,8 +106,10 @@ class LooseCheck(TextCheck):
     def fits_loosely(self, text: str, ideal: str) -> bool: ...
 
     def _graded(self, sample: Row, text: str) -> Score:
-        loosely = self._loose_match(sample, text, self._settings)
         strictly = self._strict_match(sample, text, self._settings)
+        if self.strict and strictly is not None:
+            return pass_or_fail(True, None, strictly)
+        loosely = self._loose_match(sample, text, self._settings)
         picked = strictly if self.strict else loosely
         reason = (
             self.miss

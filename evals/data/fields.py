@@ -50,8 +50,10 @@ def fields_at(row: object, paths: Iterable[str]) -> dict[str, Any]:
     """By path, those that the row has."""
     found = {}
     for path in paths:
-        with suppress(LookupError):
-            found[path] = field_at(row, path)
+        # Most rows lack an id, and an exception for each would be slow.
+        if "." in path or not isinstance(row, dict) or find_key(row, path) is not None:
+            with suppress(LookupError):
+                found[path] = field_at(row, path)
     return found
 
 

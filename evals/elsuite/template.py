@@ -143,7 +143,7 @@ class Template(Eval):
     def _run_and_record(
         self, sample: Row, rng: random.Random, agent: Agent | None = None
     ) -> Graded:
-        graded = blocking(lambda: self.task.run_sample(sample, rng, agent))
+        graded = blocking(lambda: self.task.run_sample(sample, lambda: rng, agent))
         for event in events_of(graded):
             record_event(event["type"], event["data"])
         return graded

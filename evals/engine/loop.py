@@ -33,6 +33,10 @@ _ALIKE_FAILURES = 10
 _OWN_TO_A_SAMPLE = ("context_length", "content_filter", "no_saved_reply")
 
 
+#: Makes a sample's own generator. Seeding one is slow, and few tasks need it.
+NewRng = Callable[[], random.Random]
+
+
 @dataclass(frozen=True)
 class Work:
     """What an eval hands to the sample loop."""
@@ -40,7 +44,7 @@ class Work:
     name: str
     seed: int
     samples: Sequence[object]
-    evaluate: Callable[[Any, random.Random], Awaitable[object]]
+    evaluate: Callable[[Any, NewRng], Awaitable[object]]
     #: The fields of a row that hold a reply, and so are no part of what the sample is.
     answer_fields: Collection[str]
     gist: outcome.Gist = lambda sample: None
@@ -224,10 +228,10 @@ class SampleLoop:
 
     async def _evaluated(self, trial: Trial) -> tuple[object, BaseException | None]:
         run, result, error = self._run, None, None
-        rng = random.Random(f"{trial.key.sample_id}:{self._work.seed}".encode())
+        seed = f"{trial.key.sample_id}:{self._work.seed}".encode()
         set_scope(Scope(run, trial))
         try:
-            result = await self._work.evaluate(trial.sample, rng)
+            result = await self._work.evaluate(trial.sample, lambda: random.Random(seed))
             if trial.over_limit:
                 result = outcome.as_wrong(trial, result)
         except (Exception, SystemExit) as raised:

@@ -1,8 +1,10 @@
 """The lines of a log, and reading them back. docs/runs.md describes the format."""
 
 import base64
+import functools
 import json
 import os
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,7 +27,14 @@ _KINDS: dict[str, type | UnionType] = {
 
 
 def now() -> str:
-    return str(datetime.now(UTC))
+    """As `str` gives a datetime in UTC, in a third of the time."""
+    seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
+    return f"{_to_the_second(seconds)}.{microseconds:06}+00:00"
+
+
+@functools.lru_cache(maxsize=1)
+def _to_the_second(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
 
 
 def new_run_id() -> str:

@@ -8,6 +8,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, get_args
 
 from evals.core import DoubtKind, JsonObject, SampleKey
@@ -207,7 +208,7 @@ class Tally:
 
     def mean(self, metric: str) -> float | None:
         """The mean over samples of each sample's mean over its repeats."""
-        means = [sample_mean(repeats, metric) for repeats in by_sample(self.outcomes, metric)]
+        means = sample_means(self.outcomes, metric)
         return math.fsum(means) / len(means) if means else None
 
     def means(self) -> dict[str, float]:
@@ -226,10 +227,10 @@ def by_sample(outcomes: Iterable[Outcome], metric: str | None = None) -> Iterato
     """Each sample's repeats, in an order that does not depend on which finished first."""
     chosen = [outcome for outcome in outcomes if metric is None or metric in outcome.scores]
     # Stable sorts on keys that exist already, rather than one on a new tuple for each outcome.
-    chosen.sort(key=lambda outcome: outcome.repeat)
-    chosen.sort(key=lambda outcome: outcome.sample_id)
+    chosen.sort(key=attrgetter("repeat"))
+    chosen.sort(key=attrgetter("sample_id"))
     chosen.sort(key=lambda outcome: len(outcome.sample_id))
-    chosen.sort(key=lambda outcome: outcome.loop)
+    chosen.sort(key=attrgetter("loop"))
     repeats: list[Outcome] = []
     for outcome in chosen:
         if repeats and (outcome.sample_id, outcome.loop) != (repeats[0].sample_id, repeats[0].loop):
@@ -238,6 +239,13 @@ def by_sample(outcomes: Iterable[Outcome], metric: str | None = None) -> Iterato
         repeats.append(outcome)
     if repeats:
         yield repeats
+
+
+def sample_means(outcomes: Sequence[Outcome], metric: str) -> list[float]:
+    """In no fixed order, which spares a sort where there are no repeats."""
+    if any(outcome.repeat for outcome in outcomes):
+        return [sample_mean(repeats, metric) for repeats in by_sample(outcomes, metric)]
+    return [float(outcome.scores[metric]) for outcome in outcomes if metric in outcome.scores]
 
 
 def sample_mean(repeats: list[Outcome], metric: str) -> float:

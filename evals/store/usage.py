@@ -85,11 +85,11 @@ def token_counts(usage: object) -> dict[str, int]:
     """The whole numbers in a `usage` object, under one set of flat names."""
     counts: dict[str, int] = {}
     for name, value in usage.items() if isinstance(usage, dict) else ():
-        if isinstance(value, dict):
+        if type(value) is int and value >= 0 and name.endswith("tokens"):
+            counts[_SYNONYMS.get(name) or name] = value
+        elif isinstance(value, dict):
             for detail, count in token_counts(value).items():
                 counts[detail] = counts.get(detail, 0) + count
-        elif type(value) is int and value >= 0 and name.endswith("tokens"):
-            counts[_SYNONYMS.get(name) or name] = value
     if "total_tokens" not in counts and counts.keys() & {"prompt_tokens", "completion_tokens"}:
         counts["total_tokens"] = counts.get("prompt_tokens", 0) + counts.get("completion_tokens", 0)
     return counts

@@ -1,6 +1,5 @@
 """`eval=classify`: a judge grades by a rubric, as in openai/evals."""
 
-import random
 import string
 from collections.abc import Collection
 from typing import Literal
@@ -22,6 +21,7 @@ from evals.core.spec import Rubric
 from evals.data.fields import missing_field
 from evals.data.recorded import is_one_text, recorded_reply
 from evals.data.samples import Row, is_null, written
+from evals.engine.loop import NewRng
 from evals.prompt.base import as_chat, as_text
 from evals.prompt.judging import with_tool_use
 from evals.prompt.placeholders import fill, placeholders
@@ -177,7 +177,7 @@ class ClassifyTask(Task):
         asked = self.rubric.input_outputs if self.args.prompt_template else ()
         return {**sample, **{name: self.question(sample, name) for name in asked}}
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
         pairs = self.rubric.input_outputs.items()
         prompts = [self.prompt(sample, q) for q, a in pairs if not self._has_answer(sample, a)]
         return Case(

@@ -21,6 +21,7 @@ from evals.core import (
 from evals.core.settings import setting
 from evals.data.hub import counts_from_zero
 from evals.data.samples import Row, Sample
+from evals.engine.loop import NewRng
 from evals.prompt.base import as_chat, content_text
 from evals.tasks import likelihood
 from evals.tasks.args import TaskArgs
@@ -170,8 +171,8 @@ class MultipleChoiceTask(Task):
         if self._scorer:
             as_document(prompt, self.args.instructions)
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
-        question, posed = self._posed(sample, rng)
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
+        question, posed = self._posed(sample, new_rng())
         prompt = self.framed(question, sample)
         if not self._scorer:
             return Case(posed, [Turn(prompt, self.params)])

@@ -1,6 +1,5 @@
 """The templates that ask once and grade by a rule."""
 
-import random
 from collections.abc import Sequence
 
 from evals.checks import base
@@ -32,6 +31,7 @@ from evals.core import (
 )
 from evals.core.settings import setting
 from evals.data.samples import Row, written
+from evals.engine.loop import NewRng
 from evals.prompt.base import as_chat
 from evals.sandbox import Sandbox
 from evals.tasks.args import SandboxArgs, TaskArgs
@@ -181,7 +181,7 @@ class ToolCallTask(Task):
         closing = "Done." if calls else "That needs no tool."
         return [asked, *made, *results, {"role": "assistant", "content": closing}]
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
         params = {"tools": self.check.offered_tools(sample), **self.params}
         return Case(sample, [Turn(self.prompt(sample), params)])
 

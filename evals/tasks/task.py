@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,14 +33,14 @@ from evals.data.cells import Cell
 from evals.data.chats import CHAT_COLUMNS
 from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, Samples, written
-from evals.engine.loop import SampleLoop, Work
+from evals.engine.loop import NewRng, SampleLoop, Work
 from evals.engine.order import left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work, current_scope
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
 from evals.store.log import EventLog
-from evals.store.tally import by_sample, half_sample_std, sample_mean
+from evals.store.tally import half_sample_std, sample_means
 from evals.tasks.args import Setup, TaskArgs
 from evals.tasks.cells import as_graded, warn_of_sheet_error
 from evals.tasks.episode import Turn, play
@@ -165,10 +164,8 @@ class Task:
         name, seed, answers = self.setup.name, self.setup.seed, self.answer_fields()
         return Work(name, seed, samples, self.run_sample, answers, self.gist, is_stateless=True)
 
-    async def run_sample(
-        self, sample: Any, rng: random.Random, agent: Agent | None = None
-    ) -> Graded:
-        case, check, trial = self.pose(sample, rng), self.check, at_work()[1]
+    async def run_sample(self, sample: Any, new_rng: NewRng, agent: Agent | None = None) -> Graded:
+        case, check, trial = self.pose(sample, new_rng), self.check, at_work()[1]
         if isinstance(check, AnswerCheck) and self.args.extract is None:
             trial.read_answer = lambda text: check.read(case.row, Trajectory.of(text)).answer
         text_only = getattr(self.args, "history", None) == "text"
@@ -254,7 +251,7 @@ class Task:
 
     # The prompt
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
         return Case(self._as_graded(sample), [Turn(self.prompt(sample), self.params)])
 
     def question(self, sample: Row, name: str = "input") -> Prompt:
@@ -355,8 +352,5 @@ class Task:
         tally = log.tally
         metrics: JsonObject = dict(tally.means())
         if self.reports_bootstrap_std and "accuracy" in metrics:
-            samples = by_sample(tally.outcomes, "accuracy")
-            metrics["bootstrap_std"] = half_sample_std(
-                [sample_mean(s, "accuracy") for s in samples]
-            )
+            metrics["bootstrap_std"] = half_sample_std(sample_means(tally.outcomes, "accuracy"))
         return metrics | self.check.summary(log) if any(tally.scored()) else metrics

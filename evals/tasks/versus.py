@@ -1,6 +1,5 @@
 """`eval=versus`: a judge says which of two replies is better."""
 
-import random
 from collections.abc import Collection
 
 from evals.checks.versus import Prefers
@@ -15,6 +14,7 @@ from evals.core import (
 from evals.core.settings import validated
 from evals.data.filling import filled_from
 from evals.data.samples import Row, required, written
+from evals.engine.loop import NewRng
 from evals.prompt.base import as_chat
 from evals.store.tally import B_FAILED, CONTRADICTION, PREFERENCE
 from evals.tasks.task import Case, Task
@@ -55,7 +55,7 @@ class VersusTask(Task):
             criteria = filled_from(sample, criteria, "eval.args.criteria")
         return {"input": as_chat(self.question(sample), "user"), "criteria": criteria, **replies}
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
         self._stop_if_no_verdicts()
         return Case({**self._pair(sample), B_FAILED: sample.get(B_FAILED) is True}, [])
 

@@ -59,7 +59,7 @@ def stand_in(secret: str) -> str:
 
 def replaced(text: str, values: Iterable[str], by: Callable[[str], str]) -> str:
     """A secret that could be part of a word counts only where it stands alone."""
-    for secret in sorted((each for each in values if each in text), key=len, reverse=True):
+    for secret in sorted(filter(text.__contains__, values), key=len, reverse=True):
         if secrets.looks_random(secret):
             text = text.replace(secret, by(secret))
         else:
@@ -69,6 +69,8 @@ def replaced(text: str, values: Iterable[str], by: Callable[[str], str]) -> str:
 
 
 def without_shapes(text: str, by: Callable[[str], str], *, is_prose: bool = True) -> str:
+    if not secrets.may_hold_a_secret(text):
+        return text
     pieces, done = list[str](), 0
     spans = secrets.spans_in(text, is_prose=is_prose)
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
@@ -118,7 +120,10 @@ def reveal(config: Any) -> Any:
 
 def conceal_params(params: Mapping[str, object]) -> dict[str, object]:
     """A tool's schema may describe a password, and holds none."""
-    return {k: v if k == "tools" else map_text(v, _conceal_text, k) for k, v in params.items()}
+    return {
+        k: v if k == "tools" or type(v) in (int, float) else map_text(v, _conceal_text, k)
+        for k, v in params.items()
+    }
 
 
 def secrets_in(params: Mapping[str, object]) -> dict[str, object]:

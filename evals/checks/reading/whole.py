@@ -58,6 +58,8 @@ def _spans(reply: str, part: str) -> Iterator[tuple[int, int]]:
 def _is_whole(reply: str, start: int, end: int) -> bool:
     if start == end:
         return not reply
+    if end - start == len(reply):  # Nothing stands beside it.
+        return True
     edges = (reply[max(0, start - 1) : start], reply[start]), (reply[end - 1], reply[end : end + 1])
     return not (
         any(_is_one_word(*pair) for pair in edges if not all(map(str.isdigit, pair)))

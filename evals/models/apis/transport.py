@@ -146,7 +146,7 @@ class Endpoint:
             async with (
                 asyncio.timeout(timeout) as deadline,
                 self._session.post(
-                    url, data=content, headers=headers, allow_redirects=False
+                    url, data=aiohttp.BytesPayload(content), headers=headers, allow_redirects=False
                 ) as response,
             ):
                 if 200 <= response.status < 300:

@@ -1,6 +1,5 @@
 """Asking each turn of a row, and holding each answer to its checks."""
 
-import random
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +26,7 @@ from evals.core.settings import setting
 from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
-from evals.engine.loop import Work
+from evals.engine.loop import NewRng, Work
 from evals.prompt.placeholders import placeholders
 from evals.prompt.references import names_a_file
 from evals.sandbox import Sandbox
@@ -202,7 +201,7 @@ class ChecksTask(Task):
 
     # Ask and grade
 
-    def pose(self, sample: Row, rng: random.Random) -> Case:
+    def pose(self, sample: Row, new_rng: NewRng) -> Case:
         first, *later = turns_of(sample, self._data_fields)
         params = self.params | self._tools(sample)
         rest = (Turn(self.question(turn.row), params, follows=True) for turn in later)
