@@ -15,6 +15,7 @@ from evals.config.source import name_of
 from evals.core import InputError, UnknownName, closest
 from evals.core.spec import RunSpec
 from evals.store.folder import read_spec, relocated, unescaped
+from evals.store.upgrade import as_it_was_asked
 from evals.util import redaction
 
 
@@ -49,7 +50,7 @@ class Planner:
         if saved is None and invocation.mode:
             saved = read_spec(invocation.source)
         if saved and invocation.mode == "rescore":
-            saved = revisions.as_it_was_asked(saved)
+            saved = as_it_was_asked(saved)
         if saved and invocation.mode != "resume":
             saved = revisions.in_this_checkout(saved)
         self._invocation, self._saved = invocation, saved
@@ -202,7 +203,7 @@ def _shown(override: str) -> str:
 
 def resumed(invocation: Invocation, saved: RunSpec) -> tuple[RunSpec, Any]:
     """The saved spec with the overrides, if those leave its results alone; and the launcher."""
-    saved = revisions.as_it_was_asked(saved)
+    saved = as_it_was_asked(saved)
     if source := saved.provenance.rescore_of:
         found = relocated(Path(source), saved.provenance.rescore_of_id, invocation.source)
         saved = saved.with_provenance(rescore_of=str(found))

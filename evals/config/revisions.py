@@ -43,22 +43,6 @@ _KEPT_UNLESS_GIVEN = (
 _MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|timeout)")
 
 
-def as_it_was_asked(saved: RunSpec) -> RunSpec:
-    """With what it takes to make the same prompts again, for a resume or a rescore.
-
-    Release 1.0 shuffled the options of every multiple-choice question, and releases before 1.2 took
-    all data as it was written. Before 1.3, a later turn was sent only the text of earlier ones.
-    They had no keys for that.
-    """
-    args = dict(saved.eval.args)
-    if args.keys() >= {"dataset", "instructions", "extract", "strict"}:
-        args.setdefault("shuffle", "always")
-    args.setdefault("verbatim", True)
-    if "checks" in args and "sandbox" in args:
-        args.setdefault("history", "text")
-    return saved.model_copy(update={"eval": saved.eval.model_copy(update={"args": args})})
-
-
 def in_this_checkout(saved: RunSpec) -> RunSpec:
     """For a rerun or a rescore: each path under the saved run's folder, as it is under this one.
 

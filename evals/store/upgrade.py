@@ -1,9 +1,10 @@
-"""What earlier releases stored, brought up to date as it is opened. Nothing else knows of it."""
+"""What earlier releases stored, brought up to date as it is opened."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from evals.core import JsonObject, SampleKey
+from evals.core.spec import RunSpec
 from evals.store.events import Line, is_outcome, key_of
 from evals.util.legacy_paths import current_path
 
@@ -20,6 +21,22 @@ def upgrade_config(values: JsonObject) -> None:
             (section.get("args") or {}).pop(RETIRED_HTTP_ARG, None)
         if isinstance(section.get("class"), str):
             section["class"] = current_path(section["class"])
+
+
+def as_it_was_asked(saved: RunSpec) -> RunSpec:
+    """With what it takes to make the same prompts again, for a resume or a rescore.
+
+    Release 1.0 shuffled the options of every multiple-choice question, and releases before 1.2 took
+    all data as it was written. Before 1.3, a later turn was sent only the text of earlier ones.
+    They had no keys for that.
+    """
+    args = dict(saved.eval.args)
+    if args.keys() >= {"dataset", "instructions", "extract", "strict"}:
+        args.setdefault("shuffle", "always")
+    args.setdefault("verbatim", True)
+    if "checks" in args and "sandbox" in args:
+        args.setdefault("history", "text")
+    return saved.model_copy(update={"eval": saved.eval.model_copy(update={"args": args})})
 
 
 def upgraded(lines: Iterable[Line]) -> Iterator[Line]:
