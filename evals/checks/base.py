@@ -45,11 +45,14 @@ class Check(Settings):
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         """What holds up the event loop would add to the time that other samples measure."""
-        is_ours = type(self).__module__.startswith("evals.")
-        if is_ours and not self.is_slow and len(trajectory.text) <= _SHORT:
+        if self.is_bundled() and not self.is_slow and len(trajectory.text) <= _SHORT:
             return self(sample, trajectory)
         score, _ = await call_within(None, functools.partial(self, sample, trajectory))
         return cast(Score, score)
+
+    @classmethod
+    def is_bundled(cls) -> bool:
+        return cls.__module__.startswith("evals.")
 
     @property
     def scales(self) -> dict[str, Scale]:

@@ -93,10 +93,13 @@ class Template(Eval):
         is_from_a_registry = self.eval_registry_path != BUNDLED_REGISTRY
         rubrics = getattr(registry, "get_modelgraded_spec", None)
         setup = Setup(name, seed, is_from_a_registry, rubrics, asks)
-        self.task = self.Task(agents, args | {"samples_jsonl": data}, setup)
-        self.task.all_samples = self._all_samples
-        self.args: Any = self.task.args
-        self.score_ranges, self.lower_is_better = self.task.score_ranges, self.task.lower_is_better
+        self._wrapped = self.Task(agents, args | {"samples_jsonl": data}, setup)
+        self._wrapped.all_samples = self._all_samples
+        self.args: Any = self._wrapped.args
+        self.score_ranges, self.lower_is_better = (
+            self._wrapped.score_ranges,
+            self._wrapped.lower_is_better,
+        )
 
     def _function_at(self, place: int, count: int) -> Any:
         is_judge = place == count - 1 and (self.uses_judge or self.takes_judge) and count > 1
@@ -105,7 +108,9 @@ class Template(Eval):
     def __getattr__(self, name: str) -> Any:
         """Subclasses written for openai/evals read args as attributes: `self.max_tokens`."""
         if name in self.Args.model_fields and "args" in vars(self):
-            return self.task.params.get(name) if name == "max_tokens" else getattr(self.args, name)
+            return (
+                self._wrapped.params.get(name) if name == "max_tokens" else getattr(self.args, name)
+            )
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @classmethod
@@ -126,8 +131,8 @@ class Template(Eval):
 
     def _load_samples(self) -> Sequence[Row]:
         data = self.samples_jsonl and self._data_name(self.samples_jsonl)
-        self.task.args = self.task.args.model_copy(update={"samples_jsonl": data})
-        return self.task.load_samples()
+        self._wrapped.args = self._wrapped.args.model_copy(update={"samples_jsonl": data})
+        return self._wrapped.load_samples()
 
     def get_samples(self) -> list[Row]:
         return list(self._load_samples())
@@ -143,26 +148,26 @@ class Template(Eval):
     def _run_and_record(
         self, sample: Row, rng: random.Random, agent: Agent | None = None
     ) -> Graded:
-        graded = blocking(lambda: self.task.run_sample(sample, lambda: rng, agent))
+        graded = blocking(lambda: self._wrapped.run_sample(sample, lambda: rng, agent))
         for event in events_of(graded):
             record_event(event["type"], event["data"])
         return graded
 
     def _work(self, samples: Any) -> Work:
-        work = replace(self.task.work(samples), name=self.name, seed=self.seed)
+        work = replace(self._wrapped.work(samples), name=self.name, seed=self.seed)
         if not self.is_declarative():
-            answers = [*work.answer_fields, *self.task.columns_of(["completion"])]
-            return replace(work, evaluate=self._evaluate, answer_fields=answers, is_stateless=False)
+            answers = [*work.answer_fields, *self._wrapped.columns_of(["completion"])]
+            return replace(work, evaluate=self._evaluate, answer_fields=answers, can_restart=False)
         is_ours = type(self).eval_sample.__module__.startswith("evals.")
-        return work if is_ours else replace(work, evaluate=self._evaluate)
+        return work if is_ours else replace(work, evaluate=self._evaluate, can_restart=False)
 
     def aggregate(self, recorder: RecorderBase) -> JsonObject:
-        return self.task.aggregate(recorder)
+        return self._wrapped.aggregate(recorder)
 
     def run(self, recorder: RecorderBase) -> JsonObject:
         samples = self._all_samples()
         # Another `eval_sample` may read samples of another shape.
         if self._inherits("eval_sample"):
-            self.task.validate(samples)
+            self._wrapped.validate(samples)
         self.eval_all_samples(recorder, samples)
         return self.aggregate(recorder)

@@ -144,7 +144,7 @@ class Budget:
             self._ledger.enter(own._replace(models=own.models + bool(self._in_batches)))
 
     def _own(self) -> Account:
-        # Code that waits for a batch spends nothing meanwhile.
+        # Code that waits for a batch or for another sample spends nothing meanwhile.
         code = [kept for call, kept in self._code.items() if not call.trial.is_aside]
         kept = sum(self._models.values()) + sum(code) + self._kept_for_batches
         spent = Account.of(self._tally)

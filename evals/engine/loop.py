@@ -21,13 +21,13 @@ from evals.core import (
 from evals.engine import outcome
 from evals.engine.order import in_batches, left_out_must_pass, own_indices
 from evals.engine.run_state import RunState
-from evals.engine.scope import Scope, in_run, set_scope, standing_aside
+from evals.engine.scope import Scope, current_scope, in_run, set_scope, standing_aside
 from evals.engine.trial import Trial
 from evals.store.events import is_outcome, is_paid
 from evals.store.log import EventLog
 from evals.store.tally import OUT_OF_TURN
 from evals.util import jsonio
-from evals.util.event_loop import on_loop, wait
+from evals.util.event_loop import in_thread_if_long, on_loop, wait
 
 _ALIKE_FAILURES = 10
 _OWN_TO_A_SAMPLE = ("context_length", "content_filter", "no_saved_reply")
@@ -52,8 +52,8 @@ class Work:
     check_names: Callable[[Any], Collection[str]] = lambda sample: ()
     #: What each outcome says of how it was graded.
     facts: JsonObject = field(default_factory=dict)
-    #: False if `evaluate` may keep something of a sample that it gives up half way.
-    is_stateless: bool = False
+    #: False if it has a user's code, which may count a sample twice or look into a tool's state.
+    can_restart: bool = False
 
 
 class SampleLoop:
@@ -161,7 +161,7 @@ class SampleLoop:
     def _supervise(self) -> None:
         run, repeats = self._run, self._options.repeats
         first, self.asked = self.asked * repeats, self.ends.pop(0)
-        work = run.interruptible(self._start_each(range(first, self.asked * repeats)))
+        work = run.interruptible(self._go_through(range(first, self.asked * repeats)))
         # In a race, the context of the moment is another run's.
         self._context.copy().run(wait, work, self._tick)
         run.on_progress(run)
@@ -174,6 +174,15 @@ class SampleLoop:
                 run.chores.pop(0)()
         run.on_progress(run)
 
+    async def _go_through(self, positions: range) -> None:
+        # A sample that runs a loop of its own must leave room for that.
+        trial = current_scope().trial
+        is_nested = trial and trial in self._run.running
+        async with (
+            self._run.places.aside(trial) if trial and is_nested else contextlib.nullcontext()
+        ):
+            await self._start_each(positions)
+
     async def _start_each(self, positions: range) -> None:
         run, replay = self._run, self._run.guards.replay
         is_merged = self._options.part.stage == "merge" and self._number == 0
@@ -183,10 +192,14 @@ class SampleLoop:
                 key = SampleKey(f"{self._prefix}.{self._indices[place]}", repeat, self._number)
                 if key not in replay.offsets if key in replay.finished else is_merged:
                     continue
+                if run.rounds.queues:
+                    await run.rounds.samples.acquire()
                 await run.places.take()
                 if run.halted:
                     return run.places.give()
-                tasks.create_task(self._sample(key, place))
+                task = tasks.create_task(self._sample(key, place))
+                if run.rounds.queues:
+                    task.add_done_callback(lambda _: run.rounds.samples.release())
 
     async def _sample(self, key: SampleKey, place: int) -> None:
         try:
@@ -204,20 +217,23 @@ class SampleLoop:
         run, work, index = self._run, self._work, self._indices[place]
         finished = key in run.guards.replay.finished
         trial = Trial(self._log, key, pending_events=[], finished=finished, has_place=True)
-        trial.can_restart = work.is_stateless and attempt == 1
+        trial.can_restart = work.can_restart and attempt == 1
         run.running.add(trial)
         try:
             trial.sample = sample = work.samples[index]
             if isinstance(work.samples, list) and self._options.repeats > 1:
                 trial.sample = sample = copy.deepcopy(sample)
             trial.row_hash = jsonio.digest(getattr(sample, "raw", sample))
-            about = self._describe(sample, trial.row_hash) | work.facts | self._turn
+            about = await in_thread_if_long(
+                jsonio.size(sample), self._describe, sample, trial.row_hash
+            )
+            about |= work.facts | self._turn
             result, error = await self._evaluated(trial)
             if isinstance(error, Restart) and attempt < error.attempts and not run.halted:
                 self._keep_for_replay(trial)
                 return True
             if not (run.interrupted or self._is_preview):
-                self._conclude(trial, place, about, result, error)
+                await self._conclude(trial, place, about, result, error)
             return False
         finally:
             await trial.close()
@@ -244,7 +260,7 @@ class SampleLoop:
             run.warn(f"{trial.key.sample_id}: {type(error).__name__}: {error}", "preview")
         return result, failures[0] if failures else error
 
-    def _conclude(
+    async def _conclude(
         self,
         trial: Trial,
         place: int,
@@ -256,9 +272,9 @@ class SampleLoop:
         if trial.finished:
             self._confirm(trial, error)
         elif error:
-            trial.commit(ended := outcome.errored(trial, about, error))
+            await trial.commit(ended := outcome.errored(trial, about, error))
         else:
-            trial.commit(ended := outcome.scored(trial, about, result))
+            await trial.commit(ended := outcome.scored(trial, about, result))
         if self._log.keeps_events and is_in_turn and not error:
             self._results[self._indices[place], trial.key.repeat] = result
         if place < _ALIKE_FAILURES and is_in_turn and not (trial.key.repeat or trial.finished):

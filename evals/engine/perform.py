@@ -1,5 +1,6 @@
 """The one way to make a call that costs money or has effects."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from evals.store.events import Line
 from evals.store.masking import lost_secret
 from evals.store.prompts import CONTINUES
 from evals.util import jsonio, redaction
+from evals.util.event_loop import in_thread, in_thread_if_long
 
 #: The types of the events that hold what was said to a model or to a user's code, and its answer.
 _EXCHANGES = ("sampling", "completion")
@@ -44,9 +46,9 @@ async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> 
     if run.guards.preview:
         return run.guards.preview(request, backend, tariff, trial)
     trial.log.start()
-    call = Call(request, trial, outer)
+    call, started = Call(request, trial, outer), time.monotonic()
     try:
-        reply = _replayed(call, tariff, run) or await _fresh(call, backend, tariff, run)
+        reply = await _replayed(call, run) or await _fresh(call, backend, tariff, run)
     except (Exception, Halt) as error:
         if isinstance(error, Halt):
             run.halt(str(error))
@@ -65,22 +67,20 @@ async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> 
         enclosing.truncated |= reply.was_cut
     if call.outer:
         call.outer[-1].inner_costs.append(reply.cost_usd)
+        call.outer[-1].inner_times.append((time.monotonic() - started, reply.seconds))
     elif trial.replies is not None and is_under_test(request.role):
         trial.replies.append(reply)
     return reply
 
 
-def _replayed(call: Call, tariff: Tariff | None, run: RunState) -> Reply | None:
+async def _replayed(call: Call, run: RunState) -> Reply | None:
     """A replay skips its answerer, and so whatever state that would have kept.
 
-    In a sample that goes on, such a call is therefore made again. If it would cost money, the log
-    is tried first, since that may have the whole episode; `_fresh` starts again if it has not.
+    That is safe if the log has the whole episode. If it has not, `_fresh` starts the sample again,
+    and such calls are then made anew.
     """
     saved, request, trial = run.guards.saved_replies, call.request, call.trial
     if not saved and trial.key not in run.guards.replay.offsets:
-        return None
-    may_need_state = request.is_stateful and not (trial.finished or saved)
-    if may_need_state and not (tariff and trial.can_restart):
         return None
     overlooked = saved.overlooked if saved else set()
     own = _usable(call, run, lambda: run.guards.replay.take(call, overlooked))
@@ -89,18 +89,19 @@ def _replayed(call: Call, tariff: Tariff | None, run: RunState) -> Reply | None:
         if saved and is_under_test(request.role) and not saved.predates(request.kind):
             raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
         return None
-    inner = line.get("inner", ())
+    inner, goes_on = line.get("inner", ()), not (trial.finished or saved)
     if request.kind.startswith("solver.") and line["type"] == "completion" and inner:
+        call.logged = None if goes_on else line["data"]
         return None  # It pays only through its models, which are replayed as it runs again.
-    if _kept_state(inner) and not (trial.finished or saved):
-        return None
-    if may_need_state:
+    if goes_on and (request.is_stateful or _kept_state(inner)):
+        if not trial.can_restart:
+            return None
         trial.behind |= {request.role}
     data = line["data"] | {"prompt": request.prompt} if CONTINUES in line else line["data"]
     if own:
         run.guards.replay.pass_over_inner(trial, own)
     else:
-        _log(call, line["type"], data | {"source": "rescore"})
+        await _log(call, line["type"], data | {"source": "rescore"})
     return Reply.from_data(data)
 
 
@@ -125,7 +126,7 @@ def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line 
 async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunState) -> Reply:
     run.raise_if_halted()
     trial, cache = call.trial, run.guards.cache
-    if call.request.is_stateful and call.request.role in trial.behind:
+    if call.request.role in trial.behind:
         raise Restart("resumed", "Its conversation was interrupted.", 2)
     call.request = _with_its_own_seed(call)
     batched = backend if isinstance(backend, BatchedBackend) else None
@@ -134,10 +135,10 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
     keys = _cache_keys(call) if cache and not trial.finished else []
     # A reply that a batch has been asked for is paid for, whatever the cache has got since.
     for key in () if batched and _is_in_a_batch(call, batched) else keys:
-        if cache and (data := cache.get(key, trial.masker, call.given)):
+        if cache and (data := await in_thread(cache.get, key, trial.masker, call.given)):
             trial.cache_keys.add((call.id.role, key))
             data = {"prompt": call.request.prompt} | data
-            _log(call, "sampling", data | {"source": "cache"})
+            await _log(call, "sampling", data | {"source": "cache"})
             return Reply.from_data(data)
     answered = batched and await _from_batch(call, batched, tariff, run)
     if not answered:
@@ -149,10 +150,9 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
     reply, data = answered
     if cache and keys and OVER_LIMIT not in data:
         trial.cache_keys.add((call.id.role, keys[0]))
-        trial.masker.learn(call.request.prompt)
         # The key stands for the prompt, which would grow with each turn.
         kept = {k: v for k, v in data.items() if k != "prompt" or v is not call.request.prompt}
-        cache.put(keys[0], kept, trial.masker)
+        await in_thread(cache.put, keys[0], kept, trial.masker)
     return Reply.from_data(data, reply.original)
 
 
@@ -191,8 +191,8 @@ async def _live(
     finally:
         run.rounds.in_flight.discard(call)
         reset_scope(token)
-        _log_charges(call, tariff, run)
-    return reply, _settle(call, reply, tariff, run)
+        await _log_charges(call, tariff, run)
+    return reply, await _settle(call, reply, tariff, run)
 
 
 def _is_in_a_batch(call: Call, backend: BatchedBackend) -> bool:
@@ -204,7 +204,8 @@ async def _from_batch(
 ) -> tuple[Reply, JsonObject] | None:
     """None if it is to be sent live."""
     batches, ticket, budget = backend.batches, call.ticket, run.guards.budget
-    call.trial.masker.learn(call.given)  # The batch's results may repeat a secret of the prompt.
+    # The batch's results may repeat a secret of the prompt.
+    await in_thread_if_long(jsonio.size(call.given), call.trial.masker.learn, call.given)
     while batches.takes_requests or _is_in_a_batch(call, backend):
         if not batches.has_answer(ticket):
             is_sent = batches.is_waiting(ticket)
@@ -219,23 +220,23 @@ async def _from_batch(
             try:
                 reply = backend.collect(call.request, ticket)
             finally:
-                _log_charges(call, tariff, run)
+                await _log_charges(call, tariff, run)
             if reply:
-                return reply, _settle(call, reply, tariff, run)
+                return reply, await _settle(call, reply, tariff, run)
         finally:
             if budget:
                 budget.release(ticket)
     return None
 
 
-def _log_charges(call: Call, tariff: Tariff | None, run: RunState) -> None:
+async def _log_charges(call: Call, tariff: Tariff | None, run: RunState) -> None:
     while call.request.charges:
         event_type, data = call.request.charges.pop(0)
         priced = _priced(data, tariff, run) if event_type != "abandoned_attempt" else data
-        _log(call, event_type, priced, replayable=False)
+        await _log(call, event_type, priced, replayable=False)
 
 
-def _settle(call: Call, reply: Reply, tariff: Tariff | None, run: RunState) -> JsonObject:
+async def _settle(call: Call, reply: Reply, tariff: Tariff | None, run: RunState) -> JsonObject:
     """Price and log a live reply, and return the data that the log holds."""
     request, failures, budget = call.request, call.trial.failures, run.guards.budget
     event_type, is_application = reply.event_type, request.kind == "application"
@@ -243,11 +244,12 @@ def _settle(call: Call, reply: Reply, tariff: Tariff | None, run: RunState) -> J
     if event_type == "sampling" and not (is_application and "cost_usd" in data):
         data = _priced(data, tariff, run)
     if is_application:  # Unlike a model, it may know a secret that it was not told.
-        call.trial.masker.learn([reply.texts, reply.tool_calls])
+        said = [reply.texts, reply.tool_calls]
+        await in_thread_if_long(jsonio.size(said), call.trial.masker.learn, said)
     # An answer that hides a failed request must not be replayed, or a resume would score it.
     failure = next((failures[inner] for inner in call.failed if inner in failures), None)
     if event_type != "completion" or not (failure or call.trial.finished):
-        _log(call, event_type, data, replayable=not failure)
+        await _log(call, event_type, data, replayable=not failure)
     if failure:
         raise failure
     is_metered = event_type == "sampling" and tariff and tariff.is_metered and not reply.over_limit
@@ -279,7 +281,7 @@ def _priced(data: JsonObject, tariff: Tariff | None, run: RunState) -> JsonObjec
         return data | {"cost_usd": None}
 
 
-def _log(call: Call, type: str, data: JsonObject, *, replayable: bool = True) -> None:
+async def _log(call: Call, type: str, data: JsonObject, *, replayable: bool = True) -> None:
     role, name, params_hash, variant = call.id
     event: Line = {"type": type, "data": data, "role": role, "call": ""}
     if replayable:
@@ -291,4 +293,4 @@ def _log(call: Call, type: str, data: JsonObject, *, replayable: bool = True) ->
             event["data"] = data | {"nth": call.nth}
     if call.inner:
         event["inner"] = call.inner
-    call.trial.offsets.append(call.trial.commit([event]))
+    call.trial.offsets.append(await call.trial.commit([event]))

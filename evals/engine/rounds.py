@@ -25,6 +25,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 30.0
 _STALLED_SECONDS = 10.0
 #: A user's plain code holds a thread while it waits for a batch, and a system has only so many.
 MOST_THREADS = 2000
+#: Each takes some 15 kB while it waits. This many fill a batch.
+_MOST_SAMPLES = 50_000
 
 
 class Places:
@@ -56,9 +58,13 @@ class Places:
                 turn.set_result(None)
 
     @contextlib.asynccontextmanager
-    async def aside(self, trial: Trial) -> AsyncIterator[None]:
-        had_place, trial.has_place, trial.is_aside = trial.has_place, False, True
-        if had_place:
+    async def aside(self, trial: Trial, *, keeps_place: bool = False) -> AsyncIterator[None]:
+        """For a wait that only other samples can end."""
+        trial.is_aside = True
+        if budget := self._run.guards.budget:
+            budget.wake()
+        if had_place := trial.has_place and not keeps_place:
+            trial.has_place = False
             self.give()
         try:
             yield
@@ -84,6 +90,7 @@ class Rounds:
         #: The live requests that are on their way, besides those to a user's code.
         self.in_flight: set[Call] = set()
         self.threads = asyncio.Semaphore(MOST_THREADS)
+        self.samples = asyncio.Semaphore(_MOST_SAMPLES)
         self._ended: asyncio.Event | None = None
 
     async def next(self, trial: Trial) -> None:
@@ -93,15 +100,16 @@ class Rounds:
             self._ended = asyncio.Event()
             spawn(self._round(self._ended))
         async with self._run.places.aside(trial):
-            if budget := self._run.guards.budget:
-                budget.wake()
             await self._ended.wait()
 
     @contextlib.asynccontextmanager
     async def holding(self, slots: asyncio.Semaphore, trial: Trial) -> AsyncIterator[None]:
         """For what a sample may hold while it waits for a batch, and others then wait for too."""
-        is_long = self.queues and slots.locked()
-        async with self._run.places.aside(trial) if is_long else contextlib.nullcontext():
+        if trial not in self._run.running:  # Outside the sample loop, it would be held for ever.
+            yield
+            return
+        aside = self._run.places.aside(trial, keeps_place=not self.queues)
+        async with aside if slots.locked() else contextlib.nullcontext():
             await slots.acquire()
         try:
             self._run.raise_if_halted()
@@ -136,8 +144,14 @@ class Rounds:
             await self._sleep(0.02)
             if places.moves != seen or any(not call.trial.is_aside for call in self.in_flight):
                 seen, since = places.moves, time.monotonic()
-            elif not places.taken or time.monotonic() > since + _STALLED_SECONDS:
+            elif not places.taken:
                 return
+            elif time.monotonic() > since + _STALLED_SECONDS:
+                return self._run.warn(
+                    "Some samples seem to wait for others, as for a lock or a pool that they "
+                    "share, and so miss this round of batches. Each round can take a day, so let "
+                    "every sample ask the model without waiting for another."
+                )
 
     async def _sleep(self, seconds: float) -> None:
         end = time.monotonic() + seconds

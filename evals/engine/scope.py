@@ -4,17 +4,18 @@ Each sample is a task with its own scope. A thread that it starts, and a task th
 waits for, inherit that. So code written for openai/evals need not be told any of them.
 """
 
+import asyncio
 import functools
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
 from evals.core import Halt, Params, SampleError
 from evals.engine.run_state import RunOptions, RunState
 from evals.engine.trial import Call, Trial
-from evals.util.event_loop import wait
+from evals.util.event_loop import Inbox, borrow_thread, give_back, wait
 from evals.util.user_code import call_within
 
 T = TypeVar("T")
@@ -39,8 +40,8 @@ class Scope(NamedTuple):
     #: Set by a solver that holds an agent: its own `Trial.memory`, and its task's `current_state`.
     memory: dict[int, object] | None = None
     task_state: object = None
-    #: True inside a user's code, which has its thread already.
-    has_thread: bool = False
+    #: That of the user's thread that waits for this work, and runs any more of their code for it.
+    waiter: Inbox | None = None
 
 
 _SCOPE = ContextVar("scope", default=Scope())  # noqa: B039
@@ -96,12 +97,31 @@ def standing_aside(run: RunState) -> Iterator[None]:
 
 
 async def users_code(function: Callable[[], object]) -> object:
-    """From the event loop, call code that may ask models in its turn. It may be async."""
-    (run, trial), scope = at_work(), current_scope()
-    is_counted = run.rounds.queues and not scope.has_thread
-    async with run.rounds.holding(run.rounds.threads, trial) if is_counted else nullcontext():
-        with entering(scope._replace(has_thread=True)):
-            return (await call_within(None, function)).value
+    """From the event loop, call code that may ask models in its turn. It may be async.
+
+    A sample's code stays on one thread, since it may hold a lock or a database there.
+    """
+    run, trial = at_work()
+    thread = current_scope().waiter or trial.thread or await _own_thread(run, trial)
+    try:
+        return (await call_within(None, function, thread)).value
+    except asyncio.CancelledError:
+        trial.thread = None  # It may never return, so no other sample must get it.
+        raise
+
+
+async def _own_thread(run: RunState, trial: Trial) -> Inbox:
+    def release() -> None:
+        if trial.thread:
+            give_back(trial.thread)
+        trial.thread = None
+
+    trial.closers.append((held := AsyncExitStack()).aclose)
+    if run.rounds.queues:
+        await held.enter_async_context(run.rounds.holding(run.rounds.threads, trial))
+    trial.thread = borrow_thread()
+    held.callback(release)
+    return trial.thread
 
 
 def blocking(
@@ -111,8 +131,9 @@ def blocking(
     run, trial, call = caller(home, variant)
     shows_progress = run.rounds.queues and trial is run.outside
     tick = functools.partial(run.on_progress, run) if shows_progress else None
-    with entering(current_scope()._replace(run=run, trial=trial, call=call)):
-        return wait(run.interruptible(work()), tick)
+    inbox = Inbox()
+    with entering(current_scope()._replace(run=run, trial=trial, call=call, waiter=inbox)):
+        return wait(run.interruptible(work()), tick, inbox)
 
 
 def caller(

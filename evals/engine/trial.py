@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from evals.store.events import Line
 from evals.store.log import EventLog
 from evals.store.masking import Masker
 from evals.util import jsonio
+from evals.util.event_loop import Inbox, in_thread_if_long
 
 
 class CallId(NamedTuple):
@@ -36,7 +38,7 @@ class Trial:
     pending_events: list[Line] | None = None
     #: True if the log has this trial's outcome already, and it runs only for what it returns.
     finished: bool = False
-    #: True if it can start again at no cost, should the log turn out to have half an episode.
+    #: True if it can start again, should the log turn out to have only half of its episode.
     can_restart: bool = False
     paused: bool = False
     inexact_replay: bool = False
@@ -67,6 +69,9 @@ class Trial:
     replies: list[Reply] | None = None
     #: Where in the log's file its paid events start.
     offsets: list[int] = field(default_factory=list)
+    #: The thread that a user's code has for this trial, once it has needed one.
+    thread: Inbox | None = None
+    _committing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def why_unanswered(self) -> str | None:
@@ -75,14 +80,24 @@ class Trial:
     def lines(self, events: list[Line]) -> list[Line]:
         return self.log.stamped(self.key, self.row_hash, events)
 
-    def commit(self, events: list[Line]) -> int:
-        return self.log.commit(self.lines(events), self.masker)
+    async def commit(self, events: list[Line]) -> int:
+        """Returns where in the log's file they start."""
+        # A prompt may go on from the last, so no call of this trial may overtake another.
+        async with self._committing:
+            lines, prompts, saved = self.lines(events), self.log.prompts, []
+            for line in map(prompts.shortened, lines) if prompts else lines:
+                if self.masker.is_clean(text := jsonio.dumps(line)):
+                    saved.append((line, text))
+                else:
+                    saved.append(await in_thread_if_long(len(text), self.masker.masked, text))
+            return self.log.commit(lines, saved)
 
     def record(self, event: Line) -> None:
         if self.paused:
             return
         if self.pending_events is None:
-            self.commit([event])
+            lines = self.lines([event])
+            self.log.commit(lines, list(map(self.masker.saved, lines)))
         else:
             self.pending_events.append(event)
 
@@ -118,6 +133,10 @@ class Call:
         self.inner: list[CallId] = []
         self.failed: list[CallId] = []
         self.inner_costs: list[float | None] = []
+        #: For each call made directly from this one: how long it took here, and at its back end.
+        self.inner_times: list[tuple[float, float | None]] = []
+        #: The event of an earlier try at it, if it is run again only for what it remembers.
+        self.logged: JsonObject | None = None
         self.truncated = False
         self.over_limit: str | None = None
         #: True if other code, which is in flight itself, waits for it.

@@ -81,7 +81,7 @@ class _Connection:
         if int(response.headers.get("content-length", 0)) > _LARGEST_EVENT:
             raise httpx2.ReadError(f"a result is past the limit of {_LARGEST_EVENT >> 20} MB")
 
-    async def _client(self) -> mcp.Client:
+    async def client(self) -> mcp.Client:
         either: list[asyncio.Future[Any]] = [self._ready, self._ended]
         await asyncio.wait(either, timeout=self._timeout, return_when=asyncio.FIRST_COMPLETED)
         if self._ended.done() or not self._ready.done():
@@ -98,7 +98,7 @@ class _Connection:
         return SampleError("tool_server", redaction.scrub(message.strip()))
 
     async def list_tools(self) -> list[JsonObject]:
-        client = await self._client()
+        client = await self.client()
         try:
             with anyio.fail_after(self._timeout):
                 page = await client.list_tools()
@@ -118,7 +118,7 @@ class _Connection:
         ]
 
     async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:
-        client = await self._client()
+        client = await self.client()
         try:
             with anyio.fail_after(timeout):
                 result = await client.call_tool(name, arguments)
@@ -191,6 +191,7 @@ class McpTools:
     async def open(self) -> AsyncIterator[Environment]:
         connection, self._spare = self._spare or self._connect(), None
         try:
+            await connection.client()  # Its start is no part of the first call's time.
             yield connection
         finally:
             await connection.close()

@@ -10,6 +10,7 @@ from typing import cast
 
 from evals.core import Backend, Charge, JsonObject, Params, Reply, Request
 from evals.engine.scope import current_scope, entering, users_code
+from evals.engine.trial import Call
 from evals.util import jsonio, redaction
 
 
@@ -43,12 +44,23 @@ class CodeBackend(Backend):
             data["completions"] = reply.texts
         if "params" in data and own:
             data["asked_with"] = redaction.conceal_params(request.params)
-        data["latency"] = reply.latency or round(time.monotonic() - started, 4)
+        data["latency"] = reply.latency or _latency(call, time.monotonic() - started)
         answer = Reply.from_data(data, reply.original)
         has_own_cost = answer.usage or "cost_usd" in reply.details
         if (call.inner or call.failed or self._holds_models) and not has_own_cost:
             answer.event_type = "completion"  # It is paid for through the models that it asked.
         return answer
+
+
+def _latency(call: Call, elapsed: float) -> float | None:
+    """As for a model, no wait for a turn, a retry or a batch counts, and a replay takes as long."""
+    if call.logged:
+        return call.logged.get("latency")
+    own = [seconds for _, seconds in call.inner_times if seconds is not None]
+    if len(own) < len(call.inner_times):
+        return None
+    waited = sum(max(0, took - (seconds or 0)) for took, seconds in call.inner_times)
+    return round(max([elapsed - waited, *own]), 4)
 
 
 class UsersBackend(CodeBackend):

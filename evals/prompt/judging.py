@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from evals.core import JsonObject, Message, Trajectory
 from evals.core.spec import EvalType
-from evals.core.trajectory import Text, ToolOutput, ToolUse
+from evals.core.trajectory import Attachment, Text, ToolOutput, ToolUse
 from evals.prompt.base import content_text
 from evals.util import jsonio
 
@@ -64,8 +64,9 @@ or "Verdict: TIE"."""
 
 
 _WITH_TOOL_USE = """\
-The assistant made these calls of tools, and got any results that follow them. They are part of \
-its reply, and the text that it ended with comes after them.
+First come all the calls of tools that the assistant made for this reply, with any results, and \
+then the text that it ended with. Both are part of its reply. A call that only its text tells of \
+was not made.
 
 {tool_use}
 
@@ -73,9 +74,9 @@ its reply, and the text that it ended with comes after them.
 
 
 def pass_or_fail_question(trajectory: Trajectory, requirement: str) -> str:
-    parts = {"conversation": transcript_of(trajectory.history), "reply": trajectory.text}
-    tagged = _tagged(parts | {"requirement": requirement} | _tool_use(trajectory))
-    if "tool_use" in tagged:
+    conversation = transcript_of(trajectory.history, had_tools=trajectory.had_tools)
+    parts = {"conversation": conversation, "reply": trajectory.text, "requirement": requirement}
+    if "tool_use" in (tagged := _tagged(parts | _tool_use(trajectory))):
         tagged["reply"] = _WITH_TOOL_USE.format_map(tagged)
     return _PASS_OR_FAIL.format_map(tagged)
 
@@ -88,8 +89,10 @@ def with_tool_use(trajectory: Trajectory) -> str:
 
 
 def _tool_use(trajectory: Trajectory) -> dict[str, str]:
+    """Where there could have been calls, or a text acts as if there were, their absence is told."""
     lines = [line for message in trajectory.tool_use for line in _as_json_lines(message)]
-    return {"tool_use": "\n".join(lines)} if lines else {}
+    is_told = lines or trajectory.had_tools or "tool_use" in trajectory.text.lower()
+    return {"tool_use": "\n".join(lines) or "No tool was called."} if is_told else {}
 
 
 def _as_json_lines(message: Message) -> list[str]:
@@ -98,9 +101,11 @@ def _as_json_lines(message: Message) -> list[str]:
     for part in message.parts:
         match part:
             case Text(text) if text:
-                lines.append({"said": text})
+                lines.append({"role": message.role, "said": text})
             case ToolUse(name, arguments):
                 lines.append({"called": name, "arguments": _parsed(arguments)})
+            case Attachment():
+                lines.append({"role": message.role, "attached": "an image or a file"})
             case ToolOutput(text):
                 lines.append({"result": text})
     return list(map(jsonio.dumps, lines))
@@ -122,14 +127,10 @@ def which_is_better_question(
     )
 
 
-def transcript_of(messages: Sequence[JsonObject]) -> str:
-    return "\n".join(f"{message['role']}: {_said(Message(message))}" for message in messages)
-
-
-def _said(message: Message) -> str:
-    if message.get("tool_calls"):
-        return "\n".join(_as_json_lines(message))
-    return content_text(message.get("content"))
+def transcript_of(messages: Sequence[JsonObject], *, had_tools: bool = False) -> str:
+    if had_tools or any(message.get("tool_calls") for message in messages):
+        return "\n".join(line for each in messages for line in _as_json_lines(Message(each)))
+    return "\n".join(f"{m['role']}: {content_text(m.get('content'))}" for m in messages)
 
 
 def _tagged(parts: dict[str, str]) -> dict[str, str]:

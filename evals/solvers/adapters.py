@@ -7,7 +7,7 @@ from evals import core
 from evals.agents.base import Agent, OneReply, TaskDescription, chat_of, split_description
 from evals.api import Completion, CompletionFn
 from evals.completion_fns.adapters import ModelFn
-from evals.core import Params, Prompt, Reply, Trajectory
+from evals.core import JsonObject, Params, Prompt, Reply, Trajectory
 from evals.engine.scope import blocking, caller, current_scope, entering, own_memory, users_code
 from evals.models.function import reply_in
 from evals.prompt.base import as_chat
@@ -20,8 +20,12 @@ class AgentSolver(Solver):
 
     asks_through_models = True
 
-    def __init__(self, agent: Agent, postprocessors: PostProcessors = ()) -> None:
+    def __init__(
+        self, agent: Agent, name: str, versions: JsonObject, postprocessors: PostProcessors
+    ) -> None:
+        """`versions` has the `model_version` of each of its steps."""
         super().__init__(postprocessors)
+        self._name, self._versions = name, versions
         self._shared, self._memory = _Shared(agent), dict[int, object]()
 
     @property
@@ -30,7 +34,11 @@ class AgentSolver(Solver):
 
     @property
     def name(self) -> str:
-        return type(self.agent).__name__
+        return self._name
+
+    @property
+    def model_version(self) -> JsonObject:
+        return self._versions
 
     def _solve(self, task_state: TaskState, **kwargs: object) -> SolverResult:
         chat = task_state.to_chat()

@@ -12,10 +12,11 @@ from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.models.function import FunctionBackend, UsersBackend
 from evals.models.model import Application, Model
-from evals.solvers.adapters import AgentSolver, as_agent
+from evals.solvers.adapters import AgentSolver, as_agent, as_solver
 from evals.solvers.solver import Solver
 from evals.util import redaction
 from evals.util.classes import construct, load_class, parameters
+from evals.util.legacy_paths import current_path, first_path
 
 
 def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
@@ -65,8 +66,10 @@ def build(
     if not (isinstance(factory, type) and issubclass(factory, Agent)):
         return construct(factory, args, where, {"registry": registry, **offered})
     postprocessors = args.pop("postprocessors", ())
-    for name in args.keys() & parameters(factory).keys():
-        if isinstance(args[name], dict):
-            args[name] = as_agent(build(args[name], registry, where))
-    agent = construct(factory, args, where, {name: as_agent(fn) for name, fn in offered.items()})
-    return AgentSolver(agent, postprocessors)
+    nested = (name for name in parameters(factory) if isinstance(args.get(name), dict))
+    steps = {name: build(args.pop(name), registry, where) for name in nested} | offered
+    agent = construct(factory, args, where, {name: as_agent(fn) for name, fn in steps.items()})
+    versions = {name: as_solver(fn).model_version for name, fn in steps.items()}
+    # Evals write a solver's name into their results.
+    name = str(first_path(current_path(entry["class"]))).partition(":")[2]
+    return AgentSolver(agent, name, versions, postprocessors)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import functools
 import json
 from dataclasses import is_dataclass
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evals.core import JsonObject, Params, Reply, Request, SampleKey
 from evals.core.model_spec import ModelSpec
@@ -41,13 +42,11 @@ class _SolverBackend(CodeBackend):
         return {"messages": request.prompt}
 
     async def _run(self, request: Request) -> Reply:
-        return cast(Reply, await users_code(self._solve))
-
-    def _solve(self) -> Reply:
         if self._history.digests:
             vars(self._solver)["_history"] = self._history._replace(unseen=())
         for state, params in self._history.unseen:
-            result = self._solver._solve(copy.deepcopy(state), **params)
+            solve = functools.partial(self._solver._solve, copy.deepcopy(state), **params)
+            result: Any = await users_code(solve)
         details = {"metadata": jsonio.plain(result.metadata)}
         return Reply([result.output], details=details, original=result)
 

@@ -17,6 +17,7 @@ from evals.store.tally import Tally
 from evals.util.paths import replacing
 
 _INLINE_IMAGE = re.compile(r'(?<!\\)"data:image/(png|jpeg|gif|webp);base64,([A-Za-z0-9+/]+={0,2})"')
+_UNNUMBERED = '"event_id": -1'
 _PAID_TYPES = (
     "sampling",
     "completion",
@@ -132,19 +133,22 @@ class EventLog:
             finally:
                 self.close()
 
-    def commit(self, events: list[Line], masker: Masker) -> int:
-        """Number the events and write them together. Returns where in the file they start."""
+    def commit(self, events: list[Line], saved: list[tuple[Line, str]]) -> int:
+        """Number the events and write them together. Returns where in the file they start.
+
+        `saved` has each as it may be stored, and as JSON.
+        """
         self.start()
         with self._lock:
             if self._sealed:
                 raise Halt("The run is over.")
-            for event in events:
+            texts = []
+            for event, (_, text) in zip(events, saved, strict=True):
                 event["event_id"], self.next_event_id = self.next_event_id, self.next_event_id + 1
+                texts.append(text.replace(_UNNUMBERED, f'"event_id": {event["event_id"]}', 1))
             offset = self.file.size if self.file else 0
-            shortened = map(self.prompts.shortened, events) if self.prompts else events
-            saved = list(map(masker.saved, shortened))
             if self.file:
-                self.file.write(text for _, text in saved)
+                self.file.write(texts)
             self._keep(events)
             for event, _ in saved:
                 self.tally.add(event)

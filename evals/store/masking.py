@@ -8,7 +8,7 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from evals.core import InputError, JsonObject, SampleError, excerpt
@@ -47,8 +47,9 @@ def _stand_in(secret: str) -> str:
 class Masker:
     """Masks the events of one sample, and learns the secrets that only this sample meets."""
 
-    _own: set[str] = field(default_factory=set)
-    _made_up: set[str] = field(default_factory=set)
+    #: Replaced rather than changed, since another thread may be reading it.
+    _own: frozenset[str] = frozenset()
+    _made_up: frozenset[str] = frozenset()
 
     def learn(self, value: object) -> None:
         for name, text in _texts(value):
@@ -56,20 +57,27 @@ class Masker:
             for secret in {*named, *secrets.shaped_in(text)} - self._made_up:
                 _stand_in(secret)
                 if len(secret) >= secrets.SHORTEST:
-                    self._own.add(secret)
+                    self._own = self._own | secrets.in_json(secret)
 
     def saved(self, line: JsonObject) -> tuple[JsonObject, str]:
         """The event as it may be stored, and as JSON."""
-        text, known = jsonio.dumps(line), redaction.known() | self._own
-        if not (MASK in text or secrets.may_hold_a_secret(text) or _may_have_any(text, known)):
-            return line, text
+        text = jsonio.dumps(line)
+        return (line, text) if self.is_clean(text) else self.masked(text)
+
+    def is_clean(self, text: str) -> bool:
+        """A quick look at an event's JSON."""
+        known = redaction.known() | self._own
+        return not (MASK in text or secrets.may_hold_a_secret(text) or _may_have_any(text, known))
+
+    def masked(self, text: str) -> tuple[JsonObject, str]:
         line = json.loads(text)
         if "data" not in line:
+            known = redaction.known() | self._own
             line = map_text(line, lambda _, each: redaction.replaced(each, known, _stand_in))
             return line, jsonio.dumps(line)
         line["data"] = self._masked(line["data"], is_a_call="call" in line)
         if MASK in (text := jsonio.dumps(line["data"])):
-            line[MASKED] = sorted(_secrets.keys() & STAND_IN.findall(text))
+            line[MASKED] = sorted({mark for mark in STAND_IN.findall(text) if mark in _secrets})
         return line, jsonio.dumps(line)
 
     def _masked(self, data: object, *, is_a_call: bool) -> object:
@@ -79,7 +87,10 @@ class Masker:
         self.learn({name: part for name, part in parts.items() if name not in _WRITTEN})
         known = redaction.known() | self._own
         written = _texts([parts[name] for name in parts.keys() & _WRITTEN])
-        self._made_up |= {each for _, text in written for each in secrets.shaped_in(text)} - known
+        self._made_up = (
+            self._made_up
+            | {each for _, text in written for each in secrets.shaped_in(text)} - known
+        )
 
         def in_any(name: str, text: str) -> str:
             text = redaction.replaced(text, known, _stand_in)
@@ -128,7 +139,7 @@ class Masker:
                 if _has_old_mask(data.get(name))
             }
         self.learn(given)
-        self._own.update(each for each in _found(line[MASKED]) if len(each) >= secrets.SHORTEST)
+        self._own = self._own | {x for x in _found(line[MASKED]) if len(x) >= secrets.SHORTEST}
         own = {
             name: unmasked(part, line[MASKED]) for name, part in data.items() if name not in _ASKED
         }
@@ -201,7 +212,7 @@ def without_met_secrets(line: str) -> str:
     except (ValueError, TypeError):
         return redaction.replaced(line, known, _stand_in)
     text = jsonio.dumps(map_text(value, lambda _, each: redaction.replaced(each, known, _stand_in)))
-    marks = sorted(_secrets.keys() & STAND_IN.findall(text))
+    marks = sorted({mark for mark in STAND_IN.findall(text) if mark in _secrets})
     return jsonio.dumps(json.loads(text) | {MASKED: marks})
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from evals.agents.base import Agent
 from evals.core import Chat, Message, Params, Prompt, Reply, Trajectory
-from evals.engine.scope import at_work
+from evals.engine.scope import at_work, current_scope
 from evals.prompt.base import as_chat
 from evals.prompt.tool_calls import as_sent_back
 
@@ -43,8 +43,17 @@ async def play(turns: list[Turn], agent: Agent, *, text_only: bool = False) -> l
         if trial.over_limit:
             break
     trial.replies = None
-    await trial.close()
+    if not current_scope().waiter:  # Else a user's code plays it, and may go on.
+        await trial.close()
+    if any("tools" in turn.params for turn in turns) or any(map(_could_call, played)):
+        for trajectory in played:
+            trajectory.had_tools = True
     return played
+
+
+def _could_call(answer: Trajectory) -> bool:
+    replies = answer.reply, *answer.replies
+    return any(r.tool_calls is not None or "tools" in r.details.get("params", ()) for r in replies)
 
 
 def _sent_back(trajectory: Trajectory, turn: int, *, text_only: bool) -> Chat:

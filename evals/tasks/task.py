@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import create_model
@@ -162,7 +163,8 @@ class Task:
         if self.reports_bootstrap_std:
             self._run.chores.append(lambda: half_sample_std([0, 1]))  # It imports NumPy.
         name, seed, answers = self.setup.name, self.setup.seed, self.answer_fields()
-        return Work(name, seed, samples, self.run_sample, answers, self.gist, is_stateless=True)
+        work = Work(name, seed, samples, self.run_sample, answers, self.gist)
+        return replace(work, can_restart=self.check.is_bundled())
 
     async def run_sample(self, sample: Any, new_rng: NewRng, agent: Agent | None = None) -> Graded:
         case, check, trial = self.pose(sample, new_rng), self.check, at_work()[1]

@@ -18,15 +18,22 @@ from evals.core import Halt
 P = ParamSpec("P")
 T = TypeVar("T")
 
+#: What a thread is to do.
+Inbox = SimpleQueue[Callable[[], None]]
+
 _TICK_SECONDS, _IDLE_SECONDS = 0.1, 5.0
+#: A text of so many characters is masked in under a millisecond.
+_SHORT = 4000
 _OURS = "evals"
 
 _starting = threading.Lock()
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
 #: A loop holds its tasks only weakly.
 _tasks: set[asyncio.Task[Any]] = set()
-#: The inbox of each thread that has nothing to do.
-_idle: dict[SimpleQueue[Callable[[], None]], bool] = {}
+#: That of each thread that has nothing to do.
+_idle: dict[Inbox, bool] = {}
+#: The loop, if any, that a plain call has stopped while the running code does its work.
+held_up = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("held_up", default=None)
 
 if hasattr(os, "register_at_fork"):  # A child process has none of its parent's threads.
     os.register_at_fork(after_in_child=_loops.clear)
@@ -53,16 +60,19 @@ def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
 
 
-def _is_on_loop() -> bool:
-    return threading.current_thread().name == _OURS
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def on_loop(callback: Callable[[], object]) -> None:
     """Call it now if this is the loop's thread, and else as soon as the loop can."""
-    if _is_on_loop():
+    if (loop := our_loop()) is _running_loop():
         callback()
     else:
-        our_loop().call_soon_threadsafe(callback)
+        loop.call_soon_threadsafe(callback)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -71,65 +81,102 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     return task
 
 
-def wait(work: Awaitable[T], tick: Callable[[], object] | None = None) -> T:
-    """Have the loop do `work`, in this thread's context. Meanwhile, call `tick` now and then."""
-    if _is_on_loop():
+def wait(
+    work: Awaitable[T], tick: Callable[[], object] | None = None, inbox: Inbox | None = None
+) -> T:
+    """Have the loop do `work`, in this thread's context.
+
+    Meanwhile, this thread calls `tick` now and then, and does what is put in `inbox`.
+    """
+    if (own := _running_loop()) is our_loop():
         raise RuntimeError("The event loop cannot wait for itself.")
-    done: SimpleQueue[tuple[object, BaseException | None]] = SimpleQueue()
+    jobs, ended = inbox or Inbox(), list[tuple[object, BaseException | None]]()
 
     async def report() -> None:
+        held_up.set(own or held_up.get())
         try:
-            done.put((await work, None))
+            ended.append((await work, None))
         except BaseException as error:
-            done.put((None, error))
+            ended.append((None, error))
+        jobs.put(lambda: None)
 
     on_loop(lambda: spawn(report()))
-    while True:
+    while not ended:
         try:
-            value, error = done.get(timeout=tick and _TICK_SECONDS)
+            job = jobs.get(timeout=tick and _TICK_SECONDS)
         except Empty:
-            assert tick
-        else:
-            break
-        tick()
+            job = cast(Callable[[], None], tick)
+        job()
+    value, error = ended[0]
     if error:
         raise error
     return cast(T, value)
 
 
-async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call it in this task's context. If the task is cancelled, the call runs on unheeded.
+def borrow_thread() -> Inbox:
+    """There are as many as are asked for, since one may wait for another.
 
-    There are as many threads as calls, since one may wait for another. They are daemons, unlike an
-    executor's, so that code that hangs cannot keep the process alive.
+    They are daemons, unlike an executor's, so that code that hangs cannot keep the process alive.
     """
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    done: asyncio.Future[tuple[object, BaseException | None]] = loop.create_future()
-
-    def job() -> None:
-        try:
-            ended = context.run(function, *args, **kwargs), None
-        except BaseException as error:
-            ended = None, error  # type: ignore[assignment]
-        _idle[inbox] = True
-        loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(ended))
-
     try:
-        inbox, _ = _idle.popitem()
+        return _idle.popitem()[0]
     except KeyError:
-        inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
-    inbox.put(job)
-    return cast(T, returned_or_raised(*await done))
+        threading.Thread(target=_serve, args=(inbox := Inbox(),), daemon=True).start()
+        return inbox
 
 
-def _serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+def give_back(inbox: Inbox) -> None:
+    _idle[inbox] = True
+
+
+def _serve(inbox: Inbox) -> None:
     while True:
         try:
             inbox.get(timeout=_IDLE_SECONDS)()
         except Empty:
             if _idle.pop(inbox, False):
                 return
+
+
+async def on_thread(inbox: Inbox, function: Callable[[], T]) -> T:
+    """Call it in this task's context. If the task is cancelled, the call runs on unheeded."""
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    done: asyncio.Future[tuple[object, BaseException | None]] = loop.create_future()
+
+    def job() -> None:
+        ended: tuple[object, BaseException | None]
+        try:
+            ended = context.run(function), None
+        except BaseException as error:
+            is_main = threading.current_thread() is threading.main_thread()
+            if isinstance(error, KeyboardInterrupt) and is_main:
+                raise
+            ended = None, error
+        loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(ended))
+
+    inbox.put(job)
+    return cast(T, returned_or_raised(*await done))
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    inbox = borrow_thread()
+
+    def call() -> T:
+        try:
+            return function(*args, **kwargs)
+        finally:
+            give_back(inbox)
+
+    return await on_thread(inbox, call)
+
+
+async def in_thread_if_long(
+    characters: int, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """For work on text. What holds up the loop adds to the time that other samples measure."""
+    if characters <= _SHORT:
+        return function(*args, **kwargs)
+    return await in_thread(function, *args, **kwargs)
 
 
 def returned_or_raised(value: object, error: BaseException | None) -> object:

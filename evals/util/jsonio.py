@@ -91,3 +91,11 @@ def _depth(value: Any) -> int:
         depth += 1
         level = [x for item in level for x in (item.values() if isinstance(item, dict) else item)]
     return depth
+
+
+def size(value: object) -> int:
+    """How many characters its texts have."""
+    if isinstance(value, str):
+        return len(value)
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sum(map(size, items))

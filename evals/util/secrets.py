@@ -5,6 +5,7 @@ part of a text that is shaped like one, such as a URL's password.
 """
 
 import functools
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -132,8 +133,16 @@ def shaped_in(text: str, *, is_prose: bool = True) -> Iterator[str]:
 
 
 def spellings(secret: str) -> set[str]:
-    """As it is, in a URL, and in Python's `repr`."""
-    return {secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1]}
+    """As it is, in a URL, in Python's `repr` and in JSON."""
+    return {quote(secret, safe="", errors="replace"), repr(secret)[1:-1], *in_json(secret)}
+
+
+def in_json(secret: str) -> set[str]:
+    """Escaped up to twice, since a judge is shown in JSON what a tool gave as JSON."""
+    found = {secret}
+    for _ in range(2):
+        found |= {json.dumps(x, ensure_ascii=way)[1:-1] for x in found for way in (True, False)}
+    return found
 
 
 def in_environment() -> Iterator[str]:

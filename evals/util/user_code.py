@@ -1,20 +1,32 @@
 """Calling a user's function, which may be async, may hang, and may raise anything."""
 
 import asyncio
+import functools
 import inspect
 import re
 import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, cast
 
-from evals.core import InputError
+from evals.core import InputError, SampleError
 from evals.util.classes import load_class
-from evals.util.event_loop import in_thread, loop_named, returned_or_raised
+from evals.util.event_loop import (
+    Inbox,
+    held_up,
+    in_thread,
+    loop_named,
+    on_thread,
+    returned_or_raised,
+)
 
 #: Those that were passed from Python and cannot be imported, by the names that the config has.
 Functions = Mapping[str, Callable[..., object]]
 
 IMPORT_PATH = re.compile(r"(?!\d)[\w.]+(?<!\.py):[\w.]+")
+_WOULD_HANG = (
+    "Async code called a model directly, and that needs async code too, which cannot run "
+    "meanwhile. Call the model with `await asyncio.to_thread(...)`."
+)
 
 
 class Overdue(Exception):
@@ -44,15 +56,20 @@ def load_function(name: str, passed: Functions) -> Callable[..., object]:
     return cast(Callable[..., object], found)
 
 
-async def call_within(timeout: float | None, function: Callable[[], object]) -> Returned:
+async def call_within(
+    timeout: float | None, function: Callable[[], object], thread: Inbox | None = None
+) -> Returned:
     """Call it in a thread, and await what it returns if that can be. Overdue plain code runs on."""
     try:
         async with asyncio.timeout(timeout) as limit:
-            value, seconds = await in_thread(_timed, function)
+            timed = functools.partial(_timed, function)
+            value, seconds = await (on_thread(thread, timed) if thread else in_thread(timed))
             if not inspect.isawaitable(value):
                 return Returned(value, seconds)
             # On our own loop, code that blocks would add to the time that other samples measure.
-            ended = asyncio.run_coroutine_threadsafe(_awaited(value), loop_named("user code"))
+            if (loop := loop_named("user code")) is held_up.get():
+                raise SampleError("exception", _WOULD_HANG)
+            ended = asyncio.run_coroutine_threadsafe(_awaited(value), loop)
             value, error, more = await asyncio.wrap_future(ended)
             return Returned(returned_or_raised(value, error), seconds + more)
     except TimeoutError:

@@ -52,6 +52,8 @@ _PATIENCE_WITH_COMMENTS = 10
 _as_json = json.JSONEncoder(default=jsonio.plain).encode
 _lock = threading.Lock()
 _endpoints: dict[tuple[str, str | None, Peer], Endpoint] = {}
+if hasattr(os, "register_at_fork"):  # Their connections belong to the parent's event loop.
+    os.register_at_fork(after_in_child=_endpoints.clear)
 
 
 def endpoint(base_url: str, key: str | None, peer: Peer) -> Endpoint:

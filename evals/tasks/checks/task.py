@@ -142,7 +142,8 @@ class ChecksTask(Task):
         checks = (named.check for named in self._for_every_row)
         sources = [fingerprint(c.function) for c in checks if isinstance(c, OwnFunction)]
         facts = {CHECKS_HASH: jsonio.digest(sorted(sources))} if sources else {}
-        return replace(super().work(samples), check_names=self._check_names, facts=facts)
+        work = super().work(samples)
+        return replace(work, check_names=self._check_names, facts=facts, can_restart=not sources)
 
     # Before anything is sent
 
@@ -217,12 +218,10 @@ class ChecksTask(Task):
         turns = turns_of(case.row, self._data_fields)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
-        had_tools = "tools" in case.turns[0].params or any(map(_could_call, played))
         results, doubts = list[_Result](), list[Doubt]()
         for number, (turn, on_turn, answer) in enumerate(
             zip(turns, checks, played, strict=True), 1
         ):
-            answer.had_tools = had_tools
             if self._run.reply_field:  # What it cost to make a recorded reply is not known.
                 answer.replies = [replace(r, details=r.details | _UNPRICED) for r in answer.replies]
             own = [check for check, _ in on_turn] + (throughout if turn is not turns[-1] else [])
@@ -262,11 +261,6 @@ def _at(path: PartPath) -> Iterator[None]:
         yield
     except InputError as error:
         raise BadPart(str(error), path) from None
-
-
-def _could_call(answer: Trajectory) -> bool:
-    replies = answer.reply, *answer.replies
-    return any(r.tool_calls is not None or "tools" in r.details.get("params", ()) for r in replies)
 
 
 def _combined(results: list[_Result], reply: str, doubts: list[Doubt]) -> Graded:
