@@ -8,7 +8,7 @@ import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evals.core import InputError, JsonObject, SampleError, excerpt
@@ -47,9 +47,8 @@ def _stand_in(secret: str) -> str:
 class Masker:
     """Masks the events of one sample, and learns the secrets that only this sample meets."""
 
-    #: Replaced rather than changed, since another thread may be reading it.
-    _own: frozenset[str] = frozenset()
-    _made_up: frozenset[str] = frozenset()
+    _own: set[str] = field(default_factory=set)
+    _made_up: set[str] = field(default_factory=set)
 
     def learn(self, value: object) -> None:
         for name, text in _texts(value):
@@ -57,7 +56,7 @@ class Masker:
             for secret in {*named, *secrets.shaped_in(text)} - self._made_up:
                 _stand_in(secret)
                 if len(secret) >= secrets.SHORTEST:
-                    self._own = self._own | secrets.in_json(secret)
+                    self._own |= secrets.in_json(secret)
 
     def saved(self, line: JsonObject) -> tuple[JsonObject, str]:
         """The event as it may be stored, and as JSON."""
@@ -139,7 +138,7 @@ class Masker:
                 if _has_old_mask(data.get(name))
             }
         self.learn(given)
-        self._own = self._own | {x for x in _found(line[MASKED]) if len(x) >= secrets.SHORTEST}
+        self._own |= {x for x in _found(line[MASKED]) if len(x) >= secrets.SHORTEST}
         own = {
             name: unmasked(part, line[MASKED]) for name, part in data.items() if name not in _ASKED
         }
