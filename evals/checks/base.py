@@ -17,10 +17,8 @@ from evals.core import (
 from evals.core.settings import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
+from evals.util.event_loop import in_thread_if_long
 from evals.util.user_code import call_within
-
-#: So many characters are read in a few milliseconds.
-_SHORT = 2000
 
 #: Only a fence or emphasis kept the reply from passing.
 WRAPPED = Doubt("near_miss", "eval.args.unwrap=true")
@@ -45,8 +43,9 @@ class Check(Settings):
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         """What holds up the event loop would add to the time that other samples measure."""
-        if self.is_bundled() and not self.is_slow and len(trajectory.text) <= _SHORT:
-            return self(sample, trajectory)
+        if self.is_bundled() and not self.is_slow:
+            # Finding an answer in a text takes a few times as long as masking it.
+            return await in_thread_if_long(4 * len(trajectory.text), self, sample, trajectory)
         score, _ = await call_within(None, functools.partial(self, sample, trajectory))
         return cast(Score, score)
 

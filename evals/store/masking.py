@@ -86,10 +86,7 @@ class Masker:
         self.learn({name: part for name, part in parts.items() if name not in _WRITTEN})
         known = redaction.known() | self._own
         written = _texts([parts[name] for name in parts.keys() & _WRITTEN])
-        self._made_up = (
-            self._made_up
-            | {each for _, text in written for each in secrets.shaped_in(text)} - known
-        )
+        self._made_up |= {each for _, text in written for each in secrets.shaped_in(text)} - known
 
         def in_any(name: str, text: str) -> str:
             text = redaction.replaced(text, known, _stand_in)

@@ -7,6 +7,7 @@ line, and may be one that has a loop already, as a notebook's does.
 import asyncio
 import contextlib
 import contextvars
+import functools
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -22,8 +23,8 @@ T = TypeVar("T")
 Inbox = SimpleQueue[Callable[[], None]]
 
 _TICK_SECONDS, _IDLE_SECONDS = 0.1, 5.0
-#: A text of so many characters is masked in under a millisecond.
-_SHORT = 4000
+#: A text of so many characters is masked in a millisecond or two.
+_SHORT = 8000
 _OURS = "evals"
 
 _starting = threading.Lock()
@@ -176,7 +177,16 @@ async def in_thread_if_long(
     """For work on text. What holds up the loop adds to the time that other samples measure."""
     if characters <= _SHORT:
         return function(*args, **kwargs)
-    return await in_thread(function, *args, **kwargs)
+    # Several busy threads would leave the loop little of the interpreter, so they go one at a time,
+    # and the loop catches up between them.
+    async with _one_at_a_time(asyncio.get_running_loop()):
+        await asyncio.sleep(0.001)
+        return await in_thread(function, *args, **kwargs)
+
+
+@functools.cache
+def _one_at_a_time(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 def returned_or_raised(value: object, error: BaseException | None) -> object:
