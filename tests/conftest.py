@@ -8,24 +8,18 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.answers import run  # noqa: E402, F401
 from tests.support.cases import APP, ON_APP  # noqa: E402
 from tests.support.gating import gate, in_the_workspace  # noqa: E402, F401
+from tests.support.in_process import InProcess  # noqa: E402
 from tests.support.judging import two_runs  # noqa: E402, F401
 from tests.support.server import Server  # noqa: E402
 from tests.support.workspace import Workspace  # noqa: E402
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "in_process: new runs need no command, but for the first case of a table"
+    )
     # A shell's background job ignores Ctrl-C, and the commands that tests stop would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Commands take most of the time, so a test that runs them is quick only in its first case."""
-    seen = set()
-    for item in (item for item in items if "evals" in item.fixturenames):
-        if item.function in seen:
-            item.add_marker(pytest.mark.slow)
-        seen.add(item.function)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -47,8 +41,12 @@ def other_server():
 
 
 @pytest.fixture
-def evals(tmp_path, server):
+def evals(request, tmp_path, server):
     """Call it to run a command. Any model id reaches `server`."""
+    case = getattr(request.node, "callspec", None)
+    opens_a_table = case and not any(case.indices.values())
+    if request.node.get_closest_marker("in_process") and not opens_a_table:
+        return InProcess(tmp_path, server)
     return Workspace(tmp_path, server)
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support import pages
 from tests.support.server import failure
 
+pytestmark = pytest.mark.in_process
+
 
 def wrong(*numbers):
     return dict.fromkeys(range(*numbers), "No")

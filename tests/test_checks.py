@@ -8,6 +8,8 @@ from tests.support import pages
 from tests.support.cases import checks, passes, scores
 from tests.support.server import failure
 
+pytestmark = pytest.mark.in_process
+
 
 def test_a_row_passes_all_its_checks_and_a_name_counts_where_it_is_given(evals, app):
     rows = [

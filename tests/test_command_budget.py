@@ -3,6 +3,7 @@
 import pytest
 
 from evals import run
+from tests.support.selection import case
 
 #: A reply then costs $0.012.
 PRICED = "model.prices.input=1000 model.prices.output=1000 budget.usd=0.10"
@@ -11,8 +12,19 @@ JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
 
 
 @pytest.mark.parametrize(
-    "how", [TEN, f"{TEN} {JOBLIB}", "shards=4", f"shards=4 {JOBLIB}", f"{TEN} until=settled"]
+    "how",
+    [
+        case(how, is_quick=how in (TEN, "shards=4"))
+        for how in (
+            TEN,
+            f"{TEN} {JOBLIB}",
+            "shards=4",
+            f"shards=4 {JOBLIB}",
+            f"{TEN} until=settled",
+        )
+    ],
 )
+@pytest.mark.in_process
 def test_one_budget_for_the_command_and_its_resumes(evals, server, how):
     line = evals.samples(20).replace("model=m", "" if "-m" in how else "model=m")
     done = evals(f"{how} {line} {PRICED}", 1)

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.answers import rows
 
+pytestmark = pytest.mark.in_process
+
 
 def test_better_and_worse_with_the_samples_behind_it(evals, run):
     a, b = run(wrong=range(15)), run(wrong=range(15, 20), more="model=n", served="other")

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.in_process
+
 
 def recorded(evals, replies, template="match", more="", **fields):
     data = [{"input": f"q{n}", "ideal": "yes", "completion": r} for n, r in enumerate(replies)]

@@ -59,6 +59,7 @@ def test_a_urls_secrets_reach_its_server_and_no_file(evals, other_server):
     ],
     ids=["missing", "failing", "dropped", "cut short"],
 )
+@pytest.mark.in_process
 def test_a_failed_download_is_refused(evals, other_server, response, phrase):
     other_server.answer(response)
     evals.refuses(on(f"{other_server.address}/q.jsonl"), "/q.jsonl", phrase)
@@ -72,6 +73,7 @@ def test_a_failed_download_is_refused(evals, other_server, response, phrase):
         ("hf://mine?split=test&trust_remote_code=1", "no trust_remote_code"),
     ],
 )
+@pytest.mark.in_process
 def test_a_bad_url_is_refused(evals, url, phrase):
     evals.refuses(on(url), phrase)
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support.server import reply
 from tests.test_templates import check, graded
 
+pytestmark = pytest.mark.in_process
+
 EXTRACT = r"""eval.args.extract="'Answer: (\w+)'" """
 
 

@@ -13,6 +13,7 @@ import pytest
 from tests.support.agent import noted, results
 from tests.support.batching import Provider
 from tests.support.pages import Page
+from tests.support.selection import quick_for
 from tests.support.server import DROP, Response, calling, failure
 from tests.support.workspace import read_jsonl
 from tests.test_mcp import is_running
@@ -97,6 +98,8 @@ BANKS = {
     "functions": {"functions": ["bank:deposit", "bank:interest", "bank:balance"]},
     "mcp": {"mcp": [{"command": [sys.executable, "bank.py"]}]},
 }
+# An MCP process takes over a second to start.
+each_bank = pytest.mark.parametrize("kind", quick_for(BANKS, ["functions"]))
 
 
 def plan(account, *names, amount=5):
@@ -156,7 +159,7 @@ def bank(evals, server):
     assert not left
 
 
-@pytest.mark.parametrize("kind", BANKS)
+@each_bank
 def test_a_resume_runs_an_unfinished_samples_tools_again(evals, server, bank, kind):
     def failing(request):
         asked, so_far = since_the_user(request)
@@ -199,7 +202,7 @@ def test_a_run_that_is_killed_twice_rebuilds_the_state_each_time(evals, server, 
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
-@pytest.mark.parametrize("kind", BANKS)
+@each_bank
 def test_a_resume_rebuilds_what_an_earlier_turn_left(evals, server, bank, kind):
     server.respond = lambda request: failure(400) if "balance" in request.text else teller(request)
     run = evals(bank(kind, [saving("ada")], "checks"), code=1).run
@@ -213,7 +216,7 @@ def test_a_resume_rebuilds_what_an_earlier_turn_left(evals, server, bank, kind):
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
-@pytest.mark.parametrize("kind", BANKS)
+@each_bank
 def test_the_model_is_asked_again_from_where_a_tool_answers_otherwise(evals, server, bank, kind):
     """The log then holds two results of one call, and a rescore must take the later."""
     evals.write("interest.txt", "1")
@@ -231,7 +234,6 @@ def test_the_model_is_asked_again_from_where_a_tool_answers_otherwise(evals, ser
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
-@pytest.mark.slow
 def test_each_sample_and_repeat_has_an_mcp_process_of_its_own(evals, bank):
     rows = [{"input": plan("ada", "deposit", "balance", amount=n), "ideal": str(n)} for n in (3, 4)]
     run = evals(bank("mcp", rows) + " repeats=2 concurrency=1").run
@@ -398,12 +400,14 @@ def unseen_by_the_judge(evals, server, line, words):
 
 
 @pytest.mark.parametrize("grader", ["rubric", "classify"])
+@pytest.mark.in_process
 def test_a_judge_sees_the_calls_that_a_solver_ran(evals, server, post, grader):
     line = f"{judged(evals, grader, {'input': KETTLE})} {POST_TOOLS}"
     assert unseen_by_the_judge(evals, server, line, CALLED + RETURNED) == []
 
 
 @pytest.mark.parametrize("grader", ["rubric", "classify"])
+@pytest.mark.in_process
 def test_a_judge_sees_the_calls_that_an_application_returns(evals, server, post, grader):
     line = judged(evals, grader, {"input": KETTLE}) + " model=python/post:application"
     assert unseen_by_the_judge(evals, server, line, CALLED[:2]) == []
@@ -431,6 +435,7 @@ def test_a_judge_sees_a_reply_that_is_only_calls(evals, server, post):
     ],
     ids=["solver", "application", "model"],
 )
+@pytest.mark.in_process
 def test_a_judge_sees_the_calls_of_earlier_turns(evals, server, post, row, more, words):
     line = judged(evals, "rubric", row | {"turns": [KETTLE, BLENDER]})
     assert unseen_by_the_judge(evals, server, f"{line} {more}", words) == []
@@ -442,6 +447,7 @@ def calls_in(message):
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.in_process
 def test_a_turn_that_is_only_calls_goes_back_as_calls(evals, server, has_ids):
     only_calls = calling(*CALLS[KETTLE])
     if not has_ids:
@@ -561,6 +567,7 @@ def assert_whole(server, events):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_the_log_grows_in_step_with_the_turns(evals, server, long, shape):
     few, many = (evals(long(shape, turns, samples=1)).run for turns in (5, 50))
     sizes = [(run.folder / "events.jsonl").stat().st_size for run in (few, many)]
@@ -581,6 +588,7 @@ def test_a_single_call_keeps_its_whole_prompt(evals, server):
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, "revises"])
+@pytest.mark.in_process
 def test_record_path_has_every_prompt_whole(evals, server, long, shape):
     run = evals(f"{long(shape)} record_path=copy.jsonl").run
     first, *events, last = read_jsonl(evals.path / "copy.jsonl")
@@ -593,6 +601,7 @@ def test_record_path_has_every_prompt_whole(evals, server, long, shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_record_path_has_every_prompt_whole_from_resumed_shards(evals, server, long, shape):
     fail_once_midway(server)
     run = evals(f"{long(shape)} shards=2 record_path=copy.jsonl", code=1).run
@@ -602,6 +611,7 @@ def test_record_path_has_every_prompt_whole_from_resumed_shards(evals, server, l
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_a_receiver_gets_every_prompt_whole(evals, server, other_server, long, shape):
     inbox = Inbox(other_server)
     evals(f"{long(shape)} {inbox.line} recorder.batch_size=3")
@@ -609,6 +619,7 @@ def test_a_receiver_gets_every_prompt_whole(evals, server, other_server, long, s
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_a_receiver_gets_every_prompt_whole_across_a_resume(
     evals, server, other_server, long, shape
 ):
@@ -665,6 +676,7 @@ def contents(request):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_the_page_shows_each_message_once_and_in_order(evals, server, long, shape):
     shown = page_texts(evals, evals(long(shape, samples=1)).run)
     said = contents(server.requests[-1])

@@ -5,6 +5,7 @@ a rescored, a sharded, a killed and a budgeted run must each end as the live run
 model whose answer passes through tools that keep state, which is run in batches too.
 """
 
+import itertools
 import json
 import os
 import random
@@ -18,6 +19,7 @@ import pytest
 
 from tests.support.agent import results
 from tests.support.batching import Provider
+from tests.support.selection import case
 from tests.support.server import USAGE, calling
 from tests.support.workspace import preloading
 from tests.test_local_model import MAKE_TINY
@@ -233,13 +235,29 @@ def assert_every_way_agrees(evals, server, kind, template):
         assert provider.sizes == [ROWS] * turns
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("in-process", "tools")])
+SCRIPTED = [kind for kind in KINDS if kind not in ("in-process", "tools")]
+WITH_TOOLS = [name for name in TEMPLATES if name != "tool_call"]
+#: The quick run takes each template once, with the kinds in turn.
+QUICK = set(zip(itertools.cycle([*SCRIPTED, "tools"]), TEMPLATES))
+
+
+def test_the_quick_run_has_every_kind_and_every_template():
+    cases = {*itertools.product(SCRIPTED, TEMPLATES), *itertools.product(["tools"], WITH_TOOLS)}
+    kinds, templates = map(set, zip(*QUICK & cases, strict=True))
+    assert (kinds, templates) == (KINDS.keys() - {"in-process"}, set(TEMPLATES))
+
+
+@pytest.mark.parametrize(
+    ("kind", "template"),
+    [case(*pair, is_quick=pair in QUICK) for pair in itertools.product(SCRIPTED, TEMPLATES)],
+)
 def test_a_scripted_model(evals, server, kind, template):
     assert_every_way_agrees(evals, server, kind, template)
 
 
-@pytest.mark.parametrize("template", [name for name in TEMPLATES if name != "tool_call"])
+@pytest.mark.parametrize(
+    "template", [case(name, is_quick=("tools", name) in QUICK) for name in WITH_TOOLS]
+)
 def test_a_model_whose_tools_keep_state(evals, server, template):
     assert_every_way_agrees(evals, server, "tools", template)
 
@@ -255,7 +273,7 @@ def tiny(tmp_path_factory):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("template", [name for name in TEMPLATES if name != "tool_call"])
+@pytest.mark.parametrize("template", WITH_TOOLS)
 def test_a_model_in_this_process(evals, server, tiny, template):
     """It takes no tools."""
     evals.env["OMP_NUM_THREADS"] = "1"

@@ -10,6 +10,8 @@ from tests.support import pages
 from tests.support.server import failure
 from tests.support.workspace import read_jsonl
 
+pytestmark = pytest.mark.in_process
+
 
 def table(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))

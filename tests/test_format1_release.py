@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.batching import Provider
+from tests.support.selection import case, quick_for
 from tests.support.specimens import WRONG, respond, through
 from tests.support.workspace import Run, read_jsonl
 
@@ -20,6 +21,8 @@ CACHED = ["plain", "function", "own-solver", "own-class", "http-cached"]
 CACHED += ["tools", "cot", "votes", "few-shot", "classify"]
 FINISHED = [*CACHED, "turns", "turns-tools", "only-a-call", "application"]
 FINISHED += ["recorded", "http", "shards"]
+#: The quick run puts each finished run to one of these four uses.
+QUICK = {use: FINISHED[n::4] for n, use in enumerate(["resume", "rescore", "command", "rerun"])}
 #: The requests to the model and to the judge that each killed run had still to make.
 UNPAID = {
     "plain": (1, 0),
@@ -84,7 +87,7 @@ def test_every_run_is_listed(evals, stored):
     assert listed >= {Run(log.parent).config["run_id"] for log in logs} != set()
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@pytest.mark.parametrize("name", quick_for(FINISHED, QUICK["resume"]))
 def test_a_finished_run_opens_and_resumes_with_no_request(evals, server, stored, name):
     run = stored(name)
     saved, outcomes = run.report, run.outcomes
@@ -101,7 +104,7 @@ def test_a_finished_run_opens_and_resumes_with_no_request(evals, server, stored,
     assert (run.outcomes, server.requests, ran(evals)) == (outcomes, [], [])
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@pytest.mark.parametrize("name", quick_for(FINISHED, QUICK["rescore"]))
 def test_a_finished_run_rescores_and_so_does_its_rescore(evals, server, stored, name):
     rescored = assert_rescores(evals, server, stored(name), name)
     server.forget()
@@ -109,8 +112,14 @@ def test_a_finished_run_rescores_and_so_does_its_rescore(evals, server, stored, 
     assert (server.requests, ran(evals)) == ([], [])
 
 
-@pytest.mark.parametrize("name", FINISHED)
-@pytest.mark.parametrize("how", ["command", "rerun"])
+@pytest.mark.parametrize(
+    ("how", "name"),
+    [
+        case(how, name, is_quick=name in QUICK[how])
+        for how in ("command", "rerun")
+        for name in FINISHED
+    ],
+)
 def test_a_finished_run_compares_with_a_new_one(evals, stored, name, how):
     old = stored(name)
     line = command_of(old) if how == "command" else f"rerun={old}"

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 SPECIMENS = Path(__file__).parent / "fixtures/format1"
 #: A cache's keys hold the address, so the specimens name one at which nothing answers.
 OLD_ADDRESS = "http://127.0.0.1:9/v1"

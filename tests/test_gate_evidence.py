@@ -13,7 +13,7 @@ from evals import compare, run
 from tests.support.gating import cases, failing
 from tests.support.judging import liking
 
-pytestmark = pytest.mark.usefixtures("in_the_workspace")
+pytestmark = [pytest.mark.usefixtures("in_the_workspace"), pytest.mark.in_process]
 
 
 def cure_in(said):

@@ -98,6 +98,7 @@ def test_what_stands_beside_the_answer_is_offered_to_checks(evals, server, servi
         ({}, "model.api_key_env=BOT_KEY", "BOT_KEY, which is not set"),
     ],
 )
+@pytest.mark.in_process
 def test_bad_settings_are_refused(evals, service, options, more, message):
     evals.refuses(f"{service(**options)} {more}", message)
 
@@ -163,6 +164,7 @@ def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, serv
 
 
 @pytest.mark.parametrize("lost", "ab")
+@pytest.mark.in_process
 def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(evals, server, service, lost):
     heard, losses = {}, [failure(400)]
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.in_process
+
 PNG = b"\x89PNG\r\n\x1a\n"
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.server import echo, failure, reply
 
+pytestmark = pytest.mark.in_process
+
 CLASSIFY = "evals.elsuite.modelgraded.classify:ModelBasedClassify"
 RUBRIC = {
     "prompt": "Q: {input} A: {completion}",

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.judging import liking
 
+pytestmark = pytest.mark.in_process
+
 
 def read(evals, name="labels.csv"):
     with (evals.path / name).open(encoding="utf-8-sig", newline="") as file:

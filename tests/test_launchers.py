@@ -26,8 +26,6 @@ from tests.support.scaling import (
 from tests.support.server import echo, failure
 from tests.support.workspace import KEY, Run
 
-pytestmark = pytest.mark.slow
-
 each_launcher = pytest.mark.parametrize("launcher", [JOBLIB, SUBMITIT], ids=["joblib", "submitit"])
 
 CRASHES = """
@@ -43,6 +41,7 @@ class Crashes(Match):
 
 
 @each_launcher
+@pytest.mark.slow
 def test_shards_equal_the_whole_run_and_no_file_holds_the_key(evals, server, launcher):
     server.respond = often_wrong
     line = f"{own_eval(evals)} judge=j repeats=2 model.params.api_key={KEY}"
@@ -54,6 +53,7 @@ def test_shards_equal_the_whole_run_and_no_file_holds_the_key(evals, server, lau
 
 
 @each_launcher
+@pytest.mark.slow
 def test_a_failed_job_is_shown_at_once_and_stops_no_other(evals, server, launcher):
     def respond(request):
         if request.body["model"] == "gone":
@@ -76,6 +76,7 @@ def test_a_failed_job_is_shown_at_once_and_stops_no_other(evals, server, launche
 
 
 @each_launcher
+@pytest.mark.slow
 def test_an_eval_set_gives_what_it_gives_in_one_process(evals, launcher):
     evals.write("conf/eval_set/two.yaml", {"evals": ["test-match", "test-classify"]})
     line = "model=m eval_set=two --config-dir conf"
@@ -87,6 +88,7 @@ def test_an_eval_set_gives_what_it_gives_in_one_process(evals, launcher):
 
 
 @each_launcher
+@pytest.mark.slow
 def test_ctrl_c_on_a_terminal_leaves_no_worker_and_can_be_resumed(evals, server, launcher):
     line = evals.samples(12)
     whole = evals(line).run
@@ -114,6 +116,7 @@ def test_ctrl_c_on_a_terminal_leaves_no_worker_and_can_be_resumed(evals, server,
     assert_same(run, whole)
 
 
+@pytest.mark.slow
 def test_sigterm_stops_the_workers_and_the_jobs_that_wait(evals, server):
     server.respond = lambda r: server.hang()
     command = evals.start(f"-m {evals.samples(1)} model=a,b,c {JOBLIB}")
@@ -136,6 +139,7 @@ def test_shards_divide_the_concurrency(evals, server):
     assert server.peak == 6
 
 
+@pytest.mark.slow
 def test_joblib_starts_a_killed_shard_again(evals, server):
     server.respond = often_wrong
     line = evals.samples(10)
@@ -163,6 +167,7 @@ def test_a_shard_that_submitit_lost_is_resumed_alone(evals, server):
     assert_same(done.run, whole)
 
 
+@pytest.mark.slow
 def test_a_job_that_always_kills_its_worker_stops_no_other(evals):
     line = own_eval(evals, 3, CRASHES, "Crashes")
     done = evals(f"-m {line} seed=1,2,3 {JOBLIB}", code=1)
@@ -171,6 +176,7 @@ def test_a_job_that_always_kills_its_worker_stops_no_other(evals):
     assert "incomplete" in done.out.splitlines()[1]
 
 
+@pytest.mark.slow
 def test_fail_fast_starts_no_job_after_a_failed_one(evals, server):
     server.answer(failure(404))
     done = evals(f"-m {evals.samples(1)} model=a,b,c fail_fast=true {JOBLIB}", code=1)
@@ -195,6 +201,7 @@ def test_a_launcher_that_cannot_work_is_refused(evals):
 
 
 @pytest.mark.parametrize("name", ["joblib", "submitit_slurm", "ray"])
+@pytest.mark.slow
 def test_a_missing_extra_gives_its_install_command(evals, name):
     # Hydra looks for its plugins in the first ordinary package of this name.
     evals.write("bare/hydra_plugins/__init__.py", "")

@@ -161,6 +161,7 @@ def test_cached_replies_are_counted_and_cost_nothing(evals, server):
         ("eval.args.strict=true", 0),
     ],
 )
+@pytest.mark.in_process
 def test_the_cache_tells_requests_apart(evals, server, change, new_requests):
     line = evals.samples(1) + " cache=true"
     evals(line)
@@ -202,6 +203,7 @@ def test_cost_comes_from_the_price_list_or_the_config(evals, server):
 
 
 @pytest.mark.parametrize(("key", "low", "high"), [("tokens", 120, 999), ("usd", 0.2, 9)])
+@pytest.mark.in_process
 def test_a_budget_stops_the_run_and_a_higher_one_finishes_it(evals, server, key, low, high):
     done = evals(f"{evals.samples(40)} {PRICES} budget.{key}={low}", code=1)
     assert f"budget.{key}={low} is spent" in done.err

@@ -5,6 +5,8 @@ import pytest
 from tests.test_judges import CLASSIFY, asked_of_judge, judging
 from tests.test_templates import graded
 
+pytestmark = pytest.mark.in_process
+
 RUBRIC = """
 prompt: "{completion} {country} {mode} {release} {steps}"
 choice_strings: [Yes, No]

@@ -53,6 +53,7 @@ def test_an_agent_that_loops_has_failed(evals, server, gate):
 
 
 @pytest.mark.parametrize("template", ["match", "includes", "fuzzy_match"])
+@pytest.mark.in_process
 def test_a_model_that_spends_its_tokens_on_thought_has_failed(evals, server, template):
     server.respond = lambda r: echo(r) if number(r) < 2 else reply("<think>Let me", "length")
     report = evals(f"{evals.samples(5, template)} model.params.max_tokens=9").run.report

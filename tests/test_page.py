@@ -14,6 +14,8 @@ from tests.support.pages import Page
 from tests.support.server import echo, failure
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 
 def said(*numbers):
     return [f"Say w{number}." for number in numbers]

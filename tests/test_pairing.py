@@ -7,6 +7,8 @@ import pytest
 from tests.support.scaling import own_eval
 from tests.support.server import echo
 
+pytestmark = pytest.mark.in_process
+
 LOOPS = """
 import evals
 

@@ -65,6 +65,7 @@ def test_what_is_wrong_with_one_sample_is_its_error_and_is_not_retried(evals, se
     ],
     ids=["Anthropic 400", "Anthropic 429", "Gemini", "proxy"],
 )
+@pytest.mark.in_process
 def test_what_no_wait_would_mend_stops_the_run(evals, server, response, phrase):
     server.answer(response)
     assert phrase in evals(f"{evals.samples(3)} concurrency=1", code=1).err
@@ -101,6 +102,7 @@ def test_a_pause_that_is_asked_for_in_other_ways_is_kept(evals, server):
         ),
     ],
 )
+@pytest.mark.in_process
 def test_a_default_that_a_message_names_gives_way_and_the_users_own_does_not(
     evals, server, param, message
 ):

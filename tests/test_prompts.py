@@ -6,6 +6,8 @@ import pytest
 
 from evals.util.paths import BUNDLED_CONF
 
+pytestmark = pytest.mark.in_process
+
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(200)
 
 

@@ -69,6 +69,7 @@ def test_every_preset_is_covered_here():
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.in_process
 def test_a_presets_request_and_the_one_key_in_it(evals, server, other_server, preset):
     address, variable = PRESETS[preset]
     model = yaml.safe_load(evals(f"model={preset}/x --cfg job --resolve").out)["model"]
@@ -188,6 +189,7 @@ def test_reshaping_meets_every_need_and_keeps_all_text_in_order():
         (reply("w", "insufficient_system_resource"), "bad_reply"),
     ],
 )
+@pytest.mark.in_process
 def test_a_providers_own_word_for_a_failure_fails_that_sample(evals, server, response, kind):
     server.respond = lambda request: response if "w0" in request.text else echo(request)
     run = evals(evals.samples(2) + " model.max_attempts=1", code=1).run

@@ -8,6 +8,8 @@ import pytest
 from tests.support.server import Response
 from tests.test_data_files import graded
 
+pytestmark = pytest.mark.in_process
+
 ON = "model=m eval=exact eval.args.samples_jsonl="
 BARE = "eval.args.columns=[input,ideal]"
 NESTED = {

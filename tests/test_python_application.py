@@ -118,6 +118,7 @@ def test_it_gets_the_text_of_a_lone_question_and_else_the_messages(evals, on):
     "name",
     ["waits", "bot", "wrapped", "partial", "row_alone", "Bot", "with_args model.args.ending=1"],
 )
+@pytest.mark.in_process
 def test_any_callable_will_do(evals, on, name):
     run = evals(on(name, [{"input": f"q{n}", "ideal": f"q{n} 1"} for n in range(3)])).run
     assert run.metrics["accuracy"] == 1
@@ -134,6 +135,7 @@ def test_any_callable_will_do(evals, on, name):
         ("x model=python/app.py:shape", "module:function"),
     ],
 )
+@pytest.mark.in_process
 def test_what_cannot_be_called_is_refused(evals, on, name, message):
     evals.refuses(on(name), message)
 

@@ -83,6 +83,7 @@ def test_console_prints_events_and_writes_no_file(evals, server):
         ("recorder=sql recorder.url=postgresql://me:a/b@127.0.0.1/db", "%2F"),
     ],
 )
+@pytest.mark.in_process
 def test_a_bad_recorder_is_refused_before_anything_is_sent(evals, overrides, phrase):
     evals.refuses(f"{evals.samples(1)} {overrides}", phrase)
 

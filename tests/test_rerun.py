@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.in_process
+
 MINE = {
     "mine": {"id": "mine.dev.v1"},
     "mine.dev.v1": {

@@ -11,6 +11,8 @@ from pydantic import TypeAdapter
 
 from tests.support.server import Response, failure
 
+pytestmark = pytest.mark.in_process
+
 RIGHT = {"accuracy": 1.0}
 USAGE = {
     "input_tokens": 10,

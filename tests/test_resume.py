@@ -177,11 +177,13 @@ def test_a_solvers_earlier_turn_is_not_paid_for_twice(evals, server):
 @pytest.mark.parametrize(
     "change", ["model=other", "seed=1", "max_samples=2", "model.params.temperature=1", "solver=cot"]
 )
+@pytest.mark.in_process
 def test_a_resume_refuses_what_would_change_the_results(evals, change):
     run = evals(evals.samples(3)).run
     evals.refuses(f"resume={run} {change}", "cannot change", "rerun=")
 
 
+@pytest.mark.in_process
 def test_a_resume_refuses_changed_data_and_leaves_the_run_as_it_was(evals):
     run = evals(evals.samples(3)).run
     before = {path: path.read_bytes() for path in run.folder.iterdir()}

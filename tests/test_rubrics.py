@@ -1,8 +1,12 @@
 """The check that a judge makes."""
 
+import pytest
+
 from tests.support.cases import checks, passes, scores
 from tests.support.server import reply
 from tests.support.workspace import counted
+
+pytestmark = pytest.mark.in_process
 
 
 def test_a_rubric_gets_the_row_and_what_the_application_returned(evals, server, app):

@@ -19,6 +19,8 @@ from evals.checks.reading.normal import normal
 from evals.checks.reading.verdict import VerdictReader
 from evals.core import Reply
 
+pytestmark = pytest.mark.in_process
+
 
 def passes(check, reply, ideal="", question="q"):
     return bool(check({"input": question, "ideal": ideal}, Reply([reply])).value)

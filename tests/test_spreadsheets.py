@@ -15,6 +15,8 @@ from evals.core.spec import CommonArgs
 from evals.data.samples import Samples
 from tests.test_data_files import read, xlsx
 
+pytestmark = pytest.mark.in_process
+
 HEADER = ["input", "ideal"]
 DAY = datetime.date(2027, 6, 12)
 

@@ -13,6 +13,8 @@ from evals.analysis.stats.ppi import ppi_mean
 from evals.analysis.stats.sequential import _evidence, sequential_difference
 from evals.engine.order import in_batches
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.mark.parametrize("claimed", [-0.4, 0, 0.3])
 def test_wealth_is_a_martingale_under_a_true_claim(claimed):

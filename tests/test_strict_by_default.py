@@ -5,6 +5,8 @@ import yaml
 
 from tests.support.server import Response
 
+pytestmark = pytest.mark.in_process
+
 LOOSE = [
     ("match", "match:Match", "4", "42"),
     ("includes", "includes:Includes", "5", "-5"),

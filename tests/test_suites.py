@@ -11,6 +11,8 @@ from evals import compare
 from tests.support.answers import rows
 from tests.support.server import failure, reply
 
+pytestmark = pytest.mark.in_process
+
 TEAMS = ("billing", "login", "orders", "returns")
 TICKETS = [row | {"id": f"T-{n}", "team": TEAMS[n // 50]} for n, row in enumerate(rows(200))]
 RISEN = [n for start in (50, 100, 150) for n in range(start, start + 5)]

@@ -200,5 +200,6 @@ def test_a_solver_that_would_hide_the_calls_that_an_eval_grades_stops(evals, ser
         ("max_turns=0", "solver.args.max_turns=0 is not valid"),
     ],
 )
+@pytest.mark.in_process
 def test_bad_settings_are_refused(evals, line, setting, phrase):
     evals.refuses(f"{evals.samples(1)} solver=tools solver.args.{setting}", phrase)

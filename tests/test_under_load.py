@@ -17,8 +17,6 @@ import pytest
 from tests.support.server import Response, echo, reply
 from tests.support.workspace import Run
 
-pytestmark = pytest.mark.slow
-
 #: A thousand tokens of a reply cost six cents.
 PRICES = "model.prices.input=0 model.prices.output=60"
 LENGTHS = {
@@ -57,6 +55,7 @@ def test_failures_that_are_billed_do_not_run_past_a_budget(evals, server):
 
 
 @pytest.mark.parametrize("closing", [">&- 2>&-", "2>/dev/full"])
+@pytest.mark.slow
 def test_a_run_needs_nowhere_to_print(evals, closing):
     script = f"{sys.executable} -m evals {evals.samples(1)} {closing}"
     assert subprocess.run(script, shell=True, cwd=evals.path, env=evals.env).returncode == 0
@@ -73,6 +72,7 @@ def started(evals, line, **options):
     return subprocess.Popen(command, cwd=evals.path, env=evals.env, **options)
 
 
+@pytest.mark.slow
 def test_concurrency_fits_a_hard_limit_on_open_files(evals, server):
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
@@ -85,6 +85,7 @@ def test_concurrency_fits_a_hard_limit_on_open_files(evals, server):
     assert "ulimit -n" in report["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_reply_that_cannot_be_priced_is_logged_all_the_same(evals, server):
     evals.write(
         "broken.py", "import sys, evals\nsys.modules['genai_prices'] = None\nevals.run(sys.argv[1])"
@@ -95,6 +96,7 @@ def test_a_reply_that_cannot_be_priced_is_logged_all_the_same(evals, server):
 
 
 @pytest.mark.parametrize("make", [os.pipe, pty.openpty])
+@pytest.mark.slow
 def test_a_run_outlives_its_pipe_or_its_terminal(evals, server, make):
     reader, writer = make()
     evals.write("app.py", "def loud(reply):\n    print(reply, flush=True)\n    return True")
@@ -110,6 +112,7 @@ def test_a_run_outlives_its_pipe_or_its_terminal(evals, server, make):
     assert (len(server.requests), Run(evals.outputs()[0]).metrics["passed"]) == (30, 1)
 
 
+@pytest.mark.slow
 def test_workers_stop_when_their_command_is_killed_and_keep_what_was_in_flight(evals, server):
     server.respond = lambda request: time.sleep(0.1) or echo(request)
     line = f"{evals.samples(2000)} shards=2 concurrency=4 "
@@ -138,6 +141,7 @@ def test_a_packed_reply_is_held_to_the_limit(evals, server):
     assert [list(run.outcomes.values()) for run in runs] == [["reply_too_large"]] * 2
 
 
+@pytest.mark.slow
 def test_packed_data_is_refused_as_soon_as_it_is_past_a_limit(evals):
     line = "eval=match eval.args.samples_jsonl="
     # What follows the long row is damaged, so reading on would give another error.

@@ -34,6 +34,7 @@ def baseline(evals, server):
 @pytest.mark.parametrize(
     ("model", "verdict"), [("good", "better"), ("bad", "worse"), ("same margin=10%", "equivalent")]
 )
+@pytest.mark.in_process
 def test_it_stops_at_the_verdict_and_compare_agrees(evals, server, baseline, model, verdict):
     done = evals(f"rerun={baseline} model={model} until=settled {PRICED}")
     report, paid = done.run.report, len(server.requests) - ROWS

@@ -9,6 +9,8 @@ from tests.support.checking import judge_that_says, scored
 from tests.support.judging import liking, shown
 from tests.support.server import calling, echo, failure
 
+pytestmark = pytest.mark.in_process
+
 
 @pytest.mark.slow
 def test_the_judge_sees_each_pair_in_both_orders_and_no_names(evals, server, two_runs):

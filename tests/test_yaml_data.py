@@ -7,6 +7,8 @@ import yaml
 
 from evals import InputError, get_jsonl
 
+pytestmark = pytest.mark.in_process
+
 AS_TYPED = ["NO", "yes", "0755", "3.10", "1e3", "8:30", "2024-03-01", "1_000", "0x1F", "~", "True"]
 
 

@@ -1,22 +1,26 @@
 """What runs in a forked command. The fork server imports this, and so pays for imports once."""
 
 import atexit
+import functools
 import gc
 import importlib
-import ipaddress
 import os
 import pkgutil
 import signal
 import string
 import sys
 
+import jinja2
+import omegaconf.base
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import grammar_parser
 
-from evals.config.composer import plain_loader
-from evals.core.spec import RunSpec
+from evals.config.composer import Composer, plain_loader
+from evals.core.settings import Settings
+from evals.registry.library import Library
+from tests.support.loopback import only_loopback_from_now_on
 
 PRELOADED = """
     evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
@@ -28,15 +32,32 @@ PRELOADED = """
     evals.cli.validate evals.elsuite.checks evals.elsuite.versus evals.runner.entry
     evals.completion_fns.openai evals.models.recorded evals.cli.example
     evals.models.applications.function evals.models.applications.url
+    evals.agents.tool_loop evals.agents.voting evals.cli.listing evals.cli.past_runs
+    evals.elsuite.basic.exact evals.elsuite.basic.fuzzy_match evals.elsuite.basic.includes
+    evals.elsuite.basic.json_match evals.elsuite.basic.json_validator evals.elsuite.basic.math
+    evals.elsuite.basic.match_with_solvers evals.elsuite.basic.replies evals.elsuite.code
+    evals.elsuite.basic.tool_call evals.elsuite.translate evals.models.batches.backend
+    evals.environments.mcp encodings.unicode_escape tests.support.workspace
 """
 for _name in PRELOADED.split():
     importlib.import_module(_name)
-# Each of these does its set-up on first use; the parsers build their tables a character at a time.
-RunSpec.model_rebuild()
-Plugins.instance()
-_WORD = string.ascii_letters + string.digits + "_"
-grammar_parser.parse(f"{_WORD}/${{oc.env:{_WORD},${{{_WORD}.b}}/c}}/${{now:%Y-%m-%d}}")
-OverridesParser.create().parse_overrides([f"{_WORD}.a={_WORD}./-:", f"+a/b='{_WORD}'", "a=[1,0.5]"])
+
+
+def _build_schemas(schema=Settings):
+    """Each is otherwise built when a command first uses it."""
+    for subclass in schema.__subclasses__():
+        subclass.model_rebuild()
+        _build_schemas(subclass)
+
+
+def _warm_the_parsers():
+    """They build their tables a character at a time, and a text always gives the same tree."""
+    word = string.ascii_letters + string.digits + "_"
+    grammar_parser.parse(f"{word}/${{oc.env:{word},${{{word}.b}}/c}}/${{now:%Y-%m-%d}}")
+    lines = [f"{word}.a={word}./-:", f"+a/b='{word}'", "a=[1,0.5]", "a=true", "a=null", "a=b,c"]
+    OverridesParser.create().parse_overrides(lines)
+    omegaconf.base.parse = functools.cache(grammar_parser.parse)
+    Composer(Library()).compose(["model=dummy", "eval=match", "eval.args.samples_jsonl=a.jsonl"])
 
 
 def _load_hydras_own_configs_ahead():
@@ -59,23 +80,22 @@ def _load_hydras_own_configs_ahead():
     spare |= {key: load(source, key[1]) for key, (load, source) in asked.items()}
 
 
+Plugins.instance()
+_build_schemas()
+_warm_the_parsers()
 _load_hydras_own_configs_ahead()
 # A collection would copy every page of the parent.
 gc.freeze()
 
 
-def _stay_on_this_machine(event, args):
-    if event == "socket.getaddrinfo":
-        host = args[0]
-    elif event == "socket.connect" and isinstance(args[1], tuple):
-        host = args[1][0]
-    else:
-        return
-    if host not in ("localhost", None) and not ipaddress.ip_address(host).is_loopback:
-        raise PermissionError(f"A test may not reach {host}.")
+def _keep_compiled_templates_in(folder):
+    """Compiling them is most of what a page costs."""
+    cache = jinja2.FileSystemBytecodeCache(str(folder))
+    start = functools.partialmethod(jinja2.Environment.__init__, bytecode_cache=cache)
+    jinja2.Environment.__init__ = start
 
 
-def run(entry_point, arguments, folder, environment, streams):
+def run(entry_point, arguments, folder, environment, streams, shared):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -84,7 +104,8 @@ def run(entry_point, arguments, folder, environment, streams):
         stream = os.fdopen(number, "w" if number else "r", buffering=1, encoding="utf-8")
         setattr(sys, name, stream)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    sys.addaudithook(_stay_on_this_machine)
+    only_loopback_from_now_on()
+    _keep_compiled_templates_in(shared)
     sys.argv = ["evals", *arguments]
     try:
         pkgutil.resolve_name(entry_point)()

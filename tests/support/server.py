@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import socket
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -153,7 +154,17 @@ class Server(ThreadingHTTPServer):
         self.released = threading.Event()
         self.address = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.address}/v1"
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        self._is_closing = False
+        self._serving = threading.Thread(target=self._serve, daemon=True)
+        self._serving.start()
+
+    def _serve(self):
+        """`serve_forever` would poll, and every test would wait for its next look."""
+        while not self._is_closing:
+            self.handle_request()
+
+    def verify_request(self, request, client_address):
+        return not self._is_closing
 
     def answer(self, response):
         self.respond = lambda request: response
@@ -180,5 +191,8 @@ class Server(ThreadingHTTPServer):
 
     def __exit__(self, *args):
         self.released.set()
-        self.shutdown()
+        self._is_closing = True
+        with contextlib.suppress(OSError):  # The connection only wakes the thread.
+            socket.create_connection(self.server_address, 5).close()
+        self._serving.join()
         self.server_close()

@@ -46,6 +46,10 @@ def _in_child(*args):
     child.run(*args)
 
 
+def words_of(line):
+    return shlex.split(line) if isinstance(line, str) else list(map(str, line))
+
+
 def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
@@ -121,7 +125,7 @@ class Command:
 
     def __init__(self, space, line, stdin="", program="evals", fresh=False, env=None):
         self._space, self._before = space, set(space.outputs())
-        arguments = shlex.split(line) if isinstance(line, str) else list(map(str, line))
+        arguments = words_of(line)
         scratch = Path(tempfile.mkdtemp(dir=space.home))
         self._streams = [scratch / name for name in ("in", "out", "err")]
         for path, text in zip(self._streams, (stdin, "", ""), strict=True):
@@ -141,6 +145,7 @@ class Command:
                 )
         else:
             args = ENTRY_POINTS[program], arguments, space.path, environment, self._streams
+            args += (space.shared,)
             self._process = _FORKS.Process(target=_in_child, args=args)
             self._process.start()
         self.pid = self._process.pid
@@ -159,13 +164,7 @@ class Command:
         out, err = (path.read_text("utf-8", "replace") for path in self._streams[1:])
         assert "Traceback" not in err or code is None, err
         assert code in (None, found), f"exit code {found}\n{out}\n{err}"
-        new = [path for path in self._space.outputs() if path not in self._before]
-        sweep = next((path for path in new if (path / "sweep.json").exists()), None)
-        if sweep:
-            jobs = json.loads((sweep / "sweep.json").read_bytes())["jobs"]
-            new = [(sweep / job["folder"]).resolve() for job in jobs if job["folder"]]
-        runs = [Run(path) for path in new if (path / "config.yaml").exists()]
-        return Done(found, out, err, runs, sweep and Run(sweep))
+        return self._space.done(found, out, err, self._before)
 
 
 class Workspace:
@@ -173,6 +172,8 @@ class Workspace:
         self.path, self.home = root / "work", root / "home"
         self.path.mkdir()
         self.home.mkdir()
+        #: For what the commands of several tests may share.
+        self.shared = root.parent
         self.server = server
         inherited = {
             name: value
@@ -197,6 +198,16 @@ class Workspace:
     def outputs(self):
         folders = [*self.path.glob("outputs/[0-9]*"), *self.path.glob("outputs/sweeps/*")]
         return sorted(folders)
+
+    def done(self, code, out, err, before):
+        """`before` is what `outputs` gave when the command started."""
+        new = [path for path in self.outputs() if path not in before]
+        sweep = next((path for path in new if (path / "sweep.json").exists()), None)
+        if sweep:
+            jobs = json.loads((sweep / "sweep.json").read_bytes())["jobs"]
+            new = [(sweep / job["folder"]).resolve() for job in jobs if job["folder"]]
+        runs = [Run(path) for path in new if (path / "config.yaml").exists()]
+        return Done(code, out, err, runs, sweep and Run(sweep))
 
     def start(self, line="", **options):
         return Command(self, line, **options)

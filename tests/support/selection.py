@@ -1,0 +1,13 @@
+"""Which cases of a large table the quick run takes."""
+
+import pytest
+
+
+def case(*values, is_quick, id=None):
+    return pytest.param(*values, id=id, marks=() if is_quick else pytest.mark.slow)
+
+
+def quick_for(names, quick):
+    """All the names as cases. Those that are not among `quick` are slow."""
+    assert set(quick) <= set(names)
+    return [case(name, is_quick=name in quick) for name in names]
