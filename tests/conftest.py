@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -16,10 +17,17 @@ from tests.support.workspace import Workspace  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line(
-        "markers", "in_process: new runs need no command, but for the first case of a table"
+        "markers",
+        "in_process: new runs are no commands, except in a slow test or a table's first case",
     )
+    # With the usual thresholds, the collector walks all that is imported again and again.
+    gc.set_threshold(100_000, 20, 100)
     # A shell's background job ignores Ctrl-C, and the commands that tests stop would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -43,9 +51,12 @@ def other_server():
 @pytest.fixture
 def evals(request, tmp_path, server):
     """Call it to run a command. Any model id reaches `server`."""
-    case = getattr(request.node, "callspec", None)
+    case, marks = (
+        getattr(request.node, "callspec", None),
+        {m.name for m in request.node.iter_markers()},
+    )
     opens_a_table = case and not any(case.indices.values())
-    if request.node.get_closest_marker("in_process") and not opens_a_table:
+    if "in_process" in marks and marks.isdisjoint({"slow", "heavy"}) and not opens_a_table:
         return InProcess(tmp_path, server)
     return Workspace(tmp_path, server)
 

@@ -114,14 +114,12 @@ def test_of_several_winners_it_names_the_best_and_of_equals_any(evals):
     assert advice(evals, f"{sweep} --margin 0.1").startswith("Use any of them")
 
 
-@pytest.mark.slow
 def test_a_change_that_harms_one_model_is_not_advised_for_helping_another(evals):
     before = pages.scripted(evals, ROWS, small=wrong(20), large={}).sweep
     after = pages.scripted(evals, ROWS, small={}, large=wrong(20)).sweep
     assert re.match(r"Keep large \S+: large \S+ is worse", advice(evals, f"{before} {after}"))
 
 
-@pytest.mark.slow
 def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     def priced(price, mistakes):
         prices = f"model.prices.input={price} model.prices.output={price}"
@@ -138,7 +136,6 @@ def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     assert advice(evals, f"{dear} {dear}").startswith("There is nothing to decide")
 
 
-@pytest.mark.slow
 def test_one_eval_that_nobody_passes_is_named(evals):
     evals.write("hard.jsonl", [{"input": "Say w0.", "ideal": "Impossible"}])
     both = "eval.args.samples_jsonl=samples.jsonl,hard.jsonl"

@@ -11,6 +11,8 @@ from tests.support.scaling import own_eval
 from tests.support.server import Response, calling, echo, failure
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 EFFORTS = """
 import contextvars, os
 from concurrent.futures import ThreadPoolExecutor
@@ -102,7 +104,6 @@ def test_a_rescore_has_no_reply_for_other_parameters(evals, server):
 
 
 @pytest.mark.parametrize("model", ["", "model.class=mine:Wrapper"])
-@pytest.mark.in_process
 def test_a_rescore_keeps_tool_calls_and_has_no_reply_for_other_tools(evals, server, model):
     evals.write("mine.py", WRAPPER)
     server.answer(calling(("a", {})))
@@ -121,7 +122,6 @@ def test_a_rescore_keeps_tool_calls_and_has_no_reply_for_other_tools(evals, serv
         ("match_with_solvers", "eval.args.shuffle=false eval.args.n_samples=2"),
     ],
 )
-@pytest.mark.in_process
 def test_a_rescore_that_names_the_template_asks_as_before(evals, server, template, args):
     server.answer("A")
     rows = [{"input": f"Q{n}", "choices": ["x", "y"], "ideal": "A"} for n in range(6)]
@@ -145,7 +145,6 @@ def test_replies_that_are_asked_for_one_by_one_keep_their_logprobs(evals, server
     ["{", "[]", "{}", b"\xff", '{"sampled": []}', '{"sampled": [1]}', '{"sampled": "w0."}']
     + [f'{{"sampled": ["no"], "{name}": "x"}}' for name in ("latency", "tool_calls")],
 )
-@pytest.mark.in_process
 def test_a_damaged_row_of_the_cache_is_a_miss_and_is_mended(evals, server, row):
     line = evals.samples(1) + " cache=true cache_path=c.sqlite"
     evals(line)
@@ -169,7 +168,6 @@ def test_a_missing_reply_is_not_to_be_resumed(evals, server):
 
 
 @pytest.mark.parametrize("source", ["outputs/first", "baseline"])
-@pytest.mark.in_process
 def test_a_half_done_rescore_resumes_where_both_runs_have_moved(evals, server, tmp_path, source):
     evals(evals.samples(2)).run.folder.rename(evals.path / source)
     server.respond = lambda request: failure(400) if "w0" in request.text else "C"

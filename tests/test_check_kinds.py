@@ -5,6 +5,8 @@ import pytest
 from tests.support.cases import passes, scores
 from tests.support.server import calling
 
+pytestmark = pytest.mark.in_process
+
 CALLS = {
     "text": "Done.",
     "tool_calls": [

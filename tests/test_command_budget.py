@@ -3,28 +3,16 @@
 import pytest
 
 from evals import run
-from tests.support.selection import case
+from tests.support.selection import quick_for
 
 #: A reply then costs $0.012.
 PRICED = "model.prices.input=1000 model.prices.output=1000 budget.usd=0.10"
 TEN = "-m model=" + ",".join(f"m{n}" for n in range(10))
 JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
+WAYS = [TEN, f"{TEN} {JOBLIB}", "shards=4", f"shards=4 {JOBLIB}", f"{TEN} until=settled"]
 
 
-@pytest.mark.parametrize(
-    "how",
-    [
-        case(how, is_quick=how in (TEN, "shards=4"))
-        for how in (
-            TEN,
-            f"{TEN} {JOBLIB}",
-            "shards=4",
-            f"shards=4 {JOBLIB}",
-            f"{TEN} until=settled",
-        )
-    ],
-)
-@pytest.mark.in_process
+@pytest.mark.parametrize("how", quick_for(WAYS, ["shards=4"]))
 def test_one_budget_for_the_command_and_its_resumes(evals, server, how):
     line = evals.samples(20).replace("model=m", "" if "-m" in how else "model=m")
     done = evals(f"{how} {line} {PRICED}", 1)

@@ -119,7 +119,6 @@ def test_a_strict_gate_fails_on_many_unpaired_samples(evals, run):
     evals(f"compare {runs} --max-unpaired 0.3")
 
 
-@pytest.mark.slow
 def test_failing_on_the_hard_questions_passes_no_gate(evals, run):
     a = run()
     assert "incomplete" in evals(f"compare --gate {a} {run(failing=range(8), code=1)}", 1).err

@@ -51,7 +51,6 @@ def test_a_sweep_over_data_files_has_a_baseline_for_each(evals, server):
     assert [each["verdict"] for each in found] == ["better", "better"]
 
 
-@pytest.mark.slow
 def test_answers_that_the_judge_cannot_grade_pass_no_gate(evals, server):
     a, b = judged(evals, server, "Y" * 20), judged(evals, server, "Y" * 10 + "?" * 10)
     assert "missing counted against B" in evals(f"compare {a} {b} --gate", 3).err

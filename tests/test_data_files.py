@@ -24,6 +24,8 @@ from evals.core.spec import CommonArgs
 from evals.data.samples import Samples, written
 from tests.support.server import echo
 
+pytestmark = pytest.mark.in_process
+
 PAIRS = [("Zip, please", "02134"), ('A "café"?', "1.50"), ("Two\nlines", "NA")]
 ROWS = [{"input": question, "ideal": ideal} for question, ideal in PAIRS]
 JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
@@ -97,7 +99,6 @@ def read(path):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.in_process
 def test_every_format_gives_the_same_run(evals, name):
     evals.write(name, FORMATS[name])
     assert graded(evals(on(name)).run) == PAIRS
@@ -141,7 +142,6 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-@pytest.mark.in_process
 def test_a_way_of_saving_reads_as_the_clean_file(evals, name):
     assert read(evals.write(name, SAVED[name])) == PAIRS
 
@@ -208,7 +208,6 @@ def test_a_folder_may_have_more_files_than_can_be_open(evals):
 @pytest.mark.parametrize(
     ("name", "text"), [("q.csv", CSV), ("q.jsonl", JSONL)], ids=["csv", "jsonl"]
 )
-@pytest.mark.in_process
 def test_another_encoding_is_asked_for_and_then_read(evals, name, text, encoding):
     evals.write(name, text.encode(encoding))
     evals.refuses(on(name), name, "not UTF-8", "eval.args.encoding")
@@ -252,7 +251,6 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-@pytest.mark.in_process
 def test_a_bad_file_says_what_and_where(evals, name):
     content, *phrases = REFUSED[name]
     evals.write(name, content)
@@ -270,7 +268,6 @@ def test_what_is_no_data_file_is_refused(evals):
 
 
 @pytest.mark.parametrize("ending", PACKERS)
-@pytest.mark.in_process
 def test_a_compressed_file_that_was_cut_short_is_refused(evals, ending):
     packed = PACKERS[ending](JSONL.encode() * 5000)
     with pytest.raises(InputError, match="Cannot unpack"):

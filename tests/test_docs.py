@@ -20,8 +20,8 @@ from tests.support.workspace import ENTRY_POINTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-#: Their examples start interpreters, services or workers, or make many runs.
-SLOW_PAGES = {"README", "applications", "compare", "runs", "scaling", "stopping"}
+#: The other pages' examples take seconds each.
+QUICK_PAGES = {"architecture", "checks", "config", "reading"}
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
     "optional-dependencies"
 ]
@@ -123,7 +123,7 @@ def respond(request):
 
 def cases():
     for page in PAGES:
-        yield case(page, False, id=page.stem, is_quick=page.stem not in SLOW_PAGES)
+        yield case(page, False, id=page.stem, is_quick=page.stem in QUICK_PAGES)
         if any("heavy" in options for _, options in blocks(page)):
             yield pytest.param(page, True, id=f"{page.stem}-heavy", marks=pytest.mark.heavy)
 

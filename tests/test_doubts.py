@@ -80,7 +80,6 @@ def test_near_misses_stay_wrong_and_name_the_settings_that_take_them(evals):
     assert (taken.metrics["accuracy"], "near_misses" in taken.report) == (6 / 8, False)
 
 
-@pytest.mark.slow
 def test_unwrap_leaves_the_marks_that_belong_to_an_answer(evals):
     cases = [("__init__", "__init__", 1), ("2*3*4", "`2*3*4`", 1), ("a_b_c", "_a_b_c_", 1)]
     check(evals, "exact", cases, "eval.args.unwrap=true")

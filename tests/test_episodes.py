@@ -413,6 +413,7 @@ def test_a_judge_sees_the_calls_that_an_application_returns(evals, server, post,
     assert unseen_by_the_judge(evals, server, line, CALLED[:2]) == []
 
 
+@pytest.mark.in_process
 def test_a_judge_sees_the_calls_that_a_service_returns(evals, server, other_server, post):
     calls = [{"name": name, "arguments": arguments} for name, arguments in CALLS[KETTLE]]
     other_server.answer(Response({"answer": "I looked.", "tool_calls": calls}))
@@ -421,6 +422,7 @@ def test_a_judge_sees_the_calls_that_a_service_returns(evals, server, other_serv
     assert unseen_by_the_judge(evals, server, line, CALLED) == []
 
 
+@pytest.mark.in_process
 def test_a_judge_sees_a_reply_that_is_only_calls(evals, server, post):
     line = judged(evals, "rubric", {"input": KETTLE, "tools": OFFERED})
     assert unseen_by_the_judge(evals, server, line, CALLED) == []
@@ -463,6 +465,7 @@ def test_a_turn_that_is_only_calls_goes_back_as_calls(evals, server, has_ids):
     assert len(server.requests) == 2
 
 
+@pytest.mark.in_process
 def test_a_later_turn_has_the_calls_and_results_of_the_earlier(evals, server, post):
     rows = [{"turns": [KETTLE, "Thanks."], "checks": [{"equals": "I looked."}]}]
     evals(f"{evals.samples(rows, 'checks')} {POST_TOOLS}")
@@ -579,6 +582,7 @@ def test_the_log_is_in_format_2(evals):
     assert evals(evals.samples(1)).run.log[0]["spec"]["format"] == 2
 
 
+@pytest.mark.in_process
 def test_a_single_call_keeps_its_whole_prompt(evals, server):
     opening = [{"role": "system", "content": f"Be brief{PADDING}"}]
     opening += [{"role": "user", "content": "Say a"}, {"role": "assistant", "content": "a"}]
@@ -683,6 +687,7 @@ def test_the_page_shows_each_message_once_and_in_order(evals, server, long, shap
     assert [text for text in shown if text in said] == said
 
 
+@pytest.mark.in_process
 def test_the_page_shows_a_revised_prompt_whole(evals, server, long):
     shown = page_texts(evals, evals(long("revises", samples=1)).run)
     stretches = [shown[a:b] for a, b in itertools.combinations(range(len(shown) + 1), 2)]

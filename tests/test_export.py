@@ -96,7 +96,6 @@ def test_a_judged_log_of_openai_evals(evals):
     assert (row["error"], row["scores.error"], row["'=name"]) == ("", "0.25", "1.0")
 
 
-@pytest.mark.slow
 def test_it_writes_over_nothing_that_a_run_needs(evals):
     run = evals(evals.samples(1)).run
     evals.refuses(f"export {run} -o {run}/events.jsonl", "own file")

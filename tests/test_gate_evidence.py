@@ -12,6 +12,7 @@ import pytest
 from evals import compare, run
 from tests.support.gating import cases, failing
 from tests.support.judging import liking
+from tests.support.selection import quick_for
 
 pytestmark = [pytest.mark.usefixtures("in_the_workspace"), pytest.mark.in_process]
 
@@ -124,7 +125,7 @@ def test_a_group_that_collapses_counts_without_by(gate, size):
     assert "Gate failed: topic=t0" in said
 
 
-@pytest.mark.parametrize("count", [5, 100])
+@pytest.mark.parametrize("count", quick_for([5, 100], [5]))
 def test_five_rows_that_go_from_ten_of_ten_to_none(gate, count):
     a, b = (run("repeats=10", model=failing(wrong), data=cases(count)) for wrong in ((), range(5)))
     assert "B is worse on these rows" in gate(a, b, code=3)
@@ -148,6 +149,7 @@ def test_an_undecided_pass_says_what_it_could_have_missed(evals, gate):
     assert any(missed in str(each.message) for each in caught)
 
 
+@pytest.mark.slow
 def test_a_race_goes_on_until_each_group_could_show_a_collapse(gate):
     rows = cases(20, topic="rare") + cases(980, 20, topic="common")
     a = run("eval.args.group_by=topic", model=failing(range(500, 1000)), data=rows)
@@ -229,6 +231,7 @@ def test_a_long_question_that_was_edited_needs_a_rerun(evals):
     assert "evals rerun=" in compare(a, b)["how_to_pair"]
 
 
+@pytest.mark.slow
 def test_a_race_waits_for_rows_of_a_group_that_a_gets_right():
     rows = cases(20, topic="rare") + cases(980, 20, topic="common")
     a = run("eval.args.group_by=topic", model=failing(range(500, 1000)), data=rows)

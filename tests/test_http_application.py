@@ -10,6 +10,8 @@ import pytest
 from tests.support.server import DROP, Response, failure
 from tests.support.workspace import KEY
 
+pytestmark = pytest.mark.in_process
+
 TOKEN = "t0ken-of-the-service"
 
 
@@ -98,7 +100,6 @@ def test_what_stands_beside_the_answer_is_offered_to_checks(evals, server, servi
         ({}, "model.api_key_env=BOT_KEY", "BOT_KEY, which is not set"),
     ],
 )
-@pytest.mark.in_process
 def test_bad_settings_are_refused(evals, service, options, more, message):
     evals.refuses(f"{service(**options)} {more}", message)
 
@@ -164,7 +165,6 @@ def test_a_conversation_keeps_its_id_and_shares_nothing_with_another(evals, serv
 
 
 @pytest.mark.parametrize("lost", "ab")
-@pytest.mark.in_process
 def test_a_turn_that_was_heard_but_not_answered_is_not_heard_twice(evals, server, service, lost):
     heard, losses = {}, [failure(400)]
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.server import echo, failure, reply
 
-pytestmark = pytest.mark.in_process
+pytestmark = [pytest.mark.in_process, pytest.mark.in_process]
 
 CLASSIFY = "evals.elsuite.modelgraded.classify:ModelBasedClassify"
 RUBRIC = {

@@ -10,6 +10,8 @@ import pytest
 from tests.support.server import Response, failure
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 ROW = {"input": "Snow is", "choices": ["wet", "very very cold", "wet"], "ideal": "B"}
 LIKELIHOOD = "eval.args.scoring=loglikelihood eval.args.shuffle=false"
 ON_TEXT = f"{LIKELIHOOD} eval.args.score_on=text"
@@ -55,7 +57,6 @@ def test_letters_are_scored_after_the_examples_as_plain_text(evals, server):
 
 
 @pytest.mark.parametrize("shape", ["vllm", "together"])
-@pytest.mark.in_process
 def test_text_is_scored_whole_and_by_its_length_also_where_a_token_must_be_generated(
     evals, server, shape
 ):
@@ -104,7 +105,6 @@ def only_generated(request):
     ],
     ids=["llama.cpp", "no echo", "no figures", "only generated", "refusal"],
 )
-@pytest.mark.in_process
 def test_a_server_that_does_not_echo_stops_the_run_with_nothing_scored(evals, server, respond):
     server.respond = respond
     done = evals(f"{evals.samples([ROW] * 30, 'multiple_choice')} {LIKELIHOOD}", code=1)

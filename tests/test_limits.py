@@ -134,6 +134,7 @@ def test_requests_per_minute_caps_the_rate(evals, server):
     assert all(arrival - began >= 0.2 * n for n, arrival in enumerate(sorted(arrivals)))
 
 
+@pytest.mark.in_process
 def test_the_cache_is_off_unless_asked_for(evals, server):
     line = evals.samples(3)
     evals(line), evals(line)
@@ -141,6 +142,7 @@ def test_the_cache_is_off_unless_asked_for(evals, server):
     assert not list(evals.home.rglob("*.sqlite"))
 
 
+@pytest.mark.in_process
 def test_cached_replies_are_counted_and_cost_nothing(evals, server):
     line = f"{evals.samples(3)} cache=true {PRICES}"
     first, second = evals(line).run, evals(line).run
@@ -188,11 +190,13 @@ def test_processes_share_one_cache(evals, server):
     assert not server.requests
 
 
+@pytest.mark.in_process
 def test_a_damaged_cache_is_named(evals):
     evals.write("bad.sqlite", "not a database" * 100)
     evals.refuses(evals.samples(1) + " cache=true cache_path=bad.sqlite", "bad.sqlite", "Move it")
 
 
+@pytest.mark.in_process
 def test_cost_comes_from_the_price_list_or_the_config(evals, server):
     line = evals.samples(2)
     assert evals(f"{line} model=gpt-4").run.report["cost_usd"] == pytest.approx(2 * 420e-6)
@@ -215,6 +219,7 @@ def test_a_budget_stops_the_run_and_a_higher_one_finishes_it(evals, server, key,
     assert (len(server.requests), done.run.report["cost_usd"]) == (40, 0.8)
 
 
+@pytest.mark.in_process
 def test_a_budget_that_cannot_be_kept_says_so(evals, server):
     evals.refuses(evals.samples(9) + " budget.usd=1", "price of m", "model.prices.input")
     server.answer(reply("w0.", usage=None))
@@ -222,12 +227,14 @@ def test_a_budget_that_cannot_be_kept_says_so(evals, server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.in_process
 def test_a_budget_in_dollars_needs_usage_that_can_be_priced(evals, server):
     server.answer(reply("w", usage={"total_tokens": 12}))
     assert "cannot be kept" in evals(f"{evals.samples(30)} {PRICES} budget.usd=1", code=1).err
     assert len(server.requests) == 1
 
 
+@pytest.mark.in_process
 def test_min_score_is_a_floor(evals, server):
     server.respond = lambda request: "no" if "w0" in request.text else echo(request)
     evals(evals.samples(4) + " min_score=0.75")

@@ -10,7 +10,7 @@ from evals import run
 from tests.support.gating import cases
 from tests.support.server import calling, echo, failure, reply
 
-pytestmark = pytest.mark.usefixtures("in_the_workspace")
+pytestmark = [pytest.mark.usefixtures("in_the_workspace"), pytest.mark.in_process]
 
 TOOLS = "solver=tools solver.args.functions=[kit:look]"
 
@@ -53,7 +53,6 @@ def test_an_agent_that_loops_has_failed(evals, server, gate):
 
 
 @pytest.mark.parametrize("template", ["match", "includes", "fuzzy_match"])
-@pytest.mark.in_process
 def test_a_model_that_spends_its_tokens_on_thought_has_failed(evals, server, template):
     server.respond = lambda r: echo(r) if number(r) < 2 else reply("<think>Let me", "length")
     report = evals(f"{evals.samples(5, template)} model.params.max_tokens=9").run.report

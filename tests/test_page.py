@@ -53,7 +53,6 @@ def test_cost_and_latency_are_the_reports(evals):
     assert f"model $0.0013 {median:.2f} s {p95:.2f} s 3 30 6" in Page(evals, run).text
 
 
-@pytest.mark.slow
 def test_a_sweep_corrects_for_its_comparisons(evals):
     models = {"a": dict.fromkeys(range(9), "No"), "b": {}, "c": dict.fromkeys(range(8), "No")}
     sweep = pages.scripted(evals, **models).sweep
@@ -417,7 +416,6 @@ def test_a_sample_that_is_broken_by_a_given_direction_is_not_called_right(evals)
     assert [data["samples"][side]["state"] for side in row["sides"]] == ["right", "wrong"]
 
 
-@pytest.mark.slow
 def test_the_page_says_why_a_run_is_in_no_comparison(evals):
     old, new = pages.scripted(evals, 2, old={}, new=dict.fromkeys([0, 1], failure(400))).runs
     assert f"{new.report['run_id']} was scored. HTTP 400" in Page(evals, f"{old} {new}").source

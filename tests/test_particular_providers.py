@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.server import USAGE, Response, calling, echo, failure, reply
 
+pytestmark = pytest.mark.in_process
+
 TOO_LONG = "The input token count (9) exceeds the maximum number of tokens allowed (8)."
 TOGETHER = "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193."
 RAW = json.dumps({"error": {"message": "prompt is too long: 9 tokens > 8 maximum"}})
@@ -65,7 +67,6 @@ def test_what_is_wrong_with_one_sample_is_its_error_and_is_not_retried(evals, se
     ],
     ids=["Anthropic 400", "Anthropic 429", "Gemini", "proxy"],
 )
-@pytest.mark.in_process
 def test_what_no_wait_would_mend_stops_the_run(evals, server, response, phrase):
     server.answer(response)
     assert phrase in evals(f"{evals.samples(3)} concurrency=1", code=1).err
@@ -102,7 +103,6 @@ def test_a_pause_that_is_asked_for_in_other_ways_is_kept(evals, server):
         ),
     ],
 )
-@pytest.mark.in_process
 def test_a_default_that_a_message_names_gives_way_and_the_users_own_does_not(
     evals, server, param, message
 ):

@@ -15,6 +15,8 @@ import yaml
 from evals.data.listing import expanded
 from evals.registry.library import PRESETS
 
+pytestmark = pytest.mark.in_process
+
 CONF = Path(__file__).parents[1] / "conf/eval"
 OPTIONS = ["red", "2", "blue", "None"]
 CODE = {
@@ -69,7 +71,6 @@ def as_published(row, address):
 
 
 @pytest.mark.parametrize("name", PRESETS)
-@pytest.mark.in_process
 def test_a_preset_reads_its_sources_layout_from_the_cache(evals, server, name):
     about, (row, reply) = preset(name), ROWS[name]
     assert re.search(r"arXiv:\d{4}\.\d{5}.* licence", about["description"])

@@ -11,6 +11,8 @@ from evals.models.conversation import adapted
 from evals.util.paths import BUNDLED_CONF
 from tests.support.server import Response, echo, failure, reply
 
+pytestmark = pytest.mark.in_process
+
 HOSTED = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "azure": ("https://mine.invalid/openai/v1", "AZURE_OPENAI_API_KEY"),
@@ -69,7 +71,6 @@ def test_every_preset_is_covered_here():
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.in_process
 def test_a_presets_request_and_the_one_key_in_it(evals, server, other_server, preset):
     address, variable = PRESETS[preset]
     model = yaml.safe_load(evals(f"model={preset}/x --cfg job --resolve").out)["model"]
@@ -100,7 +101,6 @@ def test_no_providers_key_may_go_to_anothers_address(evals):
         )
 
 
-@pytest.mark.slow
 def test_nor_by_way_of_a_bare_id_a_judge_or_a_registrys_class(evals):
     together = HOSTED["together"][0]
     chat = "evals.completion_fns.openai:OpenAIChatCompletionFn"
@@ -189,7 +189,6 @@ def test_reshaping_meets_every_need_and_keeps_all_text_in_order():
         (reply("w", "insufficient_system_resource"), "bad_reply"),
     ],
 )
-@pytest.mark.in_process
 def test_a_providers_own_word_for_a_failure_fails_that_sample(evals, server, response, kind):
     server.respond = lambda request: response if "w0" in request.text else echo(request)
     run = evals(evals.samples(2) + " model.max_attempts=1", code=1).run

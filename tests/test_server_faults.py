@@ -9,6 +9,8 @@ import pytest
 from tests.support.server import DROP, USAGE, Response, echo, failure, reply
 from tests.support.workspace import counted
 
+pytestmark = pytest.mark.in_process
+
 RIGHT = {"accuracy": 1.0}
 PASSING_FAULTS = {
     "429": failure(429, "rate_limit_exceeded"),
@@ -35,7 +37,6 @@ PASSING_FAULTS = {
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
-@pytest.mark.in_process
 def test_a_passing_fault_is_tried_again(evals, server, fault):
     server.respond = lambda request: echo(request) if request.seen else PASSING_FAULTS[fault]
     run = evals(evals.samples(1)).run
@@ -48,7 +49,6 @@ def test_a_passing_fault_is_tried_again(evals, server, fault):
     ("fault", "kind"),
     [("500", "server"), ("429", "rate_limit"), ("dropped", "connection"), ("HTML", "bad_reply")],
 )
-@pytest.mark.in_process
 def test_a_lasting_fault_is_an_error_outside_the_metrics(evals, server, fault, kind):
     server.respond = lambda r: PASSING_FAULTS[fault] if "w0" in r.text else echo(r)
     done = evals(evals.samples(3) + " model.max_attempts=2 cache=true", code=1)
@@ -99,7 +99,6 @@ def test_retry_after_is_waited_for(evals, server, headers):
         (failure(429, headers={"retry-after": "86400"}), "asks for a pause"),
     ],
 )
-@pytest.mark.in_process
 def test_a_fault_of_the_whole_run_stops_it_resumably(evals, server, response, phrase):
     server.respond = lambda r: echo(r) if len(server.requests) <= 3 else response
     done = evals(evals.samples(50) + " concurrency=1", code=1)
@@ -155,7 +154,6 @@ def test_a_server_that_never_answers_is_asked_again(evals, server):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-@pytest.mark.in_process
 def test_a_fault_of_one_sample_is_not_retried_and_stops_no_other(evals, server, response, kind):
     server.respond = lambda request: response if "w0" in request.text else echo(request)
     run = evals(evals.samples(3), code=1).run
@@ -184,7 +182,6 @@ def test_a_login_in_the_address_is_sent_in_place_of_the_key(evals, server):
 
 
 @pytest.mark.parametrize("reason", ["model_length", "MAX_TOKENS"])
-@pytest.mark.in_process
 def test_other_names_for_the_token_limit(evals, server, reason):
     server.answer(reply("", reason))
     assert evals(evals.samples(1)).run.report["samples"]["over_limit"] == 1
@@ -213,7 +210,6 @@ def test_requests_in_flight_together_all_recover_from_a_refused_default(evals, s
 
 
 @pytest.mark.parametrize("setting", ["model.params.temperature=0.5", "eval.args.max_tokens=9"])
-@pytest.mark.in_process
 def test_a_users_parameter_that_the_server_refuses_stops_the_run(evals, server, setting):
     server.respond = like_a_reasoning_model
     done = evals(f"{evals.samples(20)} {setting}", code=1)
@@ -255,7 +251,6 @@ def test_a_users_token_limit_that_reasoning_uses_up_is_kept(evals, server):
         (reply([{"type": "text", "text": "w0."}]), "w0.", None),
     ],
 )
-@pytest.mark.in_process
 def test_the_answer_is_scored_and_the_reasoning_logged(evals, server, response, sampled, reasoning):
     server.answer(response)
     run = evals(evals.samples(1)).run

@@ -15,6 +15,8 @@ from tests.support.scaling import (
 )
 from tests.support.server import Response, echo, failure
 
+pytestmark = pytest.mark.in_process
+
 
 def shards_of(run):
     return sorted(path.name for path in (run.folder / "shards").iterdir())

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.server import Response, echo
 
+pytestmark = pytest.mark.in_process
+
 OPENAI = "evals.solvers.providers.openai.openai_solver:OpenAISolver"
 TIDY = [
     f"evals.solvers.postprocessors.postprocessors:{n}"
@@ -92,7 +94,6 @@ def test_self_consistency_goes_with_the_most_votes(evals, server):
         ("exact", "A–Z", ["The answer is A–Z.", "Answer: **a–z**", 'The answer is "A-Z"']),
     ],
 )
-@pytest.mark.in_process
 def test_a_vote_counts_the_answers_read(evals, server, template, ideal, spellings):
     other = "The answer is " + ("A" if template == "multiple_choice" else "7")
     run_on = f"\n\nQuestion: What is next?\n{other}"
@@ -170,7 +171,6 @@ def test_valid_answers_are_asked_for(evals, server):
         ("hhh_solver:HHHSolver", {"solver": openai("a")}, "a"),
     ],
 )
-@pytest.mark.in_process
 def test_nested_solvers_of_a_registry_are_translated(evals, server, path, args, asked):
     evals.samples(3, name="reg/data/t.jsonl")
     run = evals(registered(evals, {"class": f"evals.solvers.nested.{path}", "args": args})).run
@@ -190,7 +190,6 @@ def test_nested_solvers_of_a_registry_are_translated(evals, server, path, args, 
         ),
     ],
 )
-@pytest.mark.in_process
 def test_other_providers_solvers_use_their_own_key(evals, server, path, args, variable):
     line = registered(evals, {"class": f"evals.solvers.providers.{path}", "args": args})
     evals.refuses(line, variable)

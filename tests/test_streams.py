@@ -11,6 +11,8 @@ from evals.models.faults import Fault
 from tests.support.server import USAGE, Response, calling, echo, failure, reply
 from tests.support.streaming import chunk, event, in_pieces, streamed
 
+pytestmark = pytest.mark.in_process
+
 STREAM = "model.stream=true"
 END = chunk("stop"), {"choices": [], "usage": USAGE}, "[DONE]"
 TEXT = chunk(role="assistant", content="w"), chunk(content="0.")

@@ -73,7 +73,6 @@ def using(evals, server, factor, more=""):
     return evals(f"{evals.samples(rows(12))} {prices} {more}").run
 
 
-@pytest.mark.slow
 def test_usage_is_a_metric_and_always_a_ratio(evals, server):
     a, b = using(evals, server, 1), using(evals, server, 2, "cache=true")
     assert "cost 2.00x [2.00, 2.00], latency " in evals(f"compare {a} {b}").out
@@ -178,7 +177,6 @@ def test_two_sweeps_pair_job_with_job_and_a_rerun_pays_once(evals, sweep):
     assert len(evals(f"validate rerun={before} max_samples=2 --json").json) == 4
 
 
-@pytest.mark.slow
 def test_the_table_marks_the_best_and_those_near_it(evals, sweep):
     made = sweep("model=bad,fair,good")
     header, _, bad, fair, good = evals(f"table {made}").out.splitlines()[:5]
@@ -215,7 +213,6 @@ def test_list_runs_shows_the_commit(evals):
     assert made.config["provenance"]["created_at"][:16] in shown
 
 
-@pytest.mark.slow
 def test_junit_has_a_case_for_each_row(evals, run):
     def cases(line, code=0):
         root = ElementTree.fromstring(evals(f"compare {line} --junit", code).out.encode())

@@ -5,6 +5,8 @@ import pytest
 from tests.support.server import echo, failure
 from tests.test_registries import entry, registry
 
+pytestmark = pytest.mark.in_process
+
 
 def test_a_sweep_gives_a_run_for_each_and_one_table_with_verdicts(evals, server):
     server.respond = lambda r: "no" if r.body["model"] == "bad" else echo(r)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.scaling import own_eval
 
+pytestmark = pytest.mark.in_process
+
 CODE = """
 from evals.checks.base import Check, pass_or_fail
 from evals.checks.includes import Contains

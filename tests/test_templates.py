@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.server import calling
 
+pytestmark = pytest.mark.in_process
+
 STRICT, LOOSE = "eval.args.strict=true", "eval.args.strict=false"
 
 
@@ -71,7 +73,6 @@ RULES = {
 
 
 @pytest.mark.parametrize("template", RULES)
-@pytest.mark.in_process
 def test_loose_passes_fail_by_default_and_are_counted_otherwise(evals, template):
     cases = RULES[template]
     run = check(evals, template, cases, LOOSE)
@@ -249,7 +250,6 @@ def picks_paris(request):
     ],
     ids=["position", "letter", "text"],
 )
-@pytest.mark.in_process
 def test_multiple_choice_shuffles_with_the_samples_generator(evals, server, name, content):
     server.respond = picks_paris
     evals.write(name, content)
@@ -388,7 +388,6 @@ def test_tool_call_wants_the_right_function_with_the_right_arguments(evals, serv
         ("translate", {"max_tokens": 500}),
     ],
 )
-@pytest.mark.in_process
 def test_request_defaults_and_max_tokens_when_set(evals, server, template, defaults):
     evals(f"-m model=m eval=test-{template} max_samples=1 eval.args.max_tokens=null,7")
     sent = [

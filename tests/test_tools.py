@@ -71,6 +71,7 @@ def test_a_function_is_offered_called_logged_and_graded(evals, server, line):
     ]
 
 
+@pytest.mark.in_process
 def test_each_call_shows_in_the_html_report(evals, line):
     run = evals(line(task(("fail", {}), ADD))).run
     evals(f"report {run}")
@@ -78,6 +79,7 @@ def test_each_call_shows_in_the_html_report(evals, line):
     assert "KeyError" in page.read_text("utf-8")
 
 
+@pytest.mark.in_process
 def test_several_calls_in_a_turn_are_answered_in_order_even_with_no_ids(evals, server, line):
     both = calling(ADD, ("add", {"a": 1}))
     for call in both.body["choices"][0]["message"]["tool_calls"]:
@@ -115,6 +117,7 @@ def test_the_models_mistakes_and_a_tools_errors_go_back_to_the_model(evals, serv
     assert (echoed, run.data("tool_call")[0]["arguments"]) == (["{}", "{}"], '{"a": ')
 
 
+@pytest.mark.in_process
 def test_the_turn_limit_is_wrong_and_runs_no_call_that_nobody_would_read(evals, server, line):
     run = evals(line(task(ADD, ADD), task(ADD, ADD, ADD)) + " solver.args.max_turns=3").run
     assert list(run.outcomes.values()) == [RIGHT, {"accuracy": 0}]
@@ -173,6 +176,7 @@ def test_the_cache_reuses_replies_but_not_what_a_tool_returned(evals, server, li
     assert (len(server.requests), noted(evals, "calls.txt")) == (2, [5, 5])
 
 
+@pytest.mark.in_process
 def test_only_a_token_limit_that_the_user_set_applies(evals, server, line):
     fuzzy = line(task(ADD)).replace("eval=match", "eval=fuzzy_match")
     evals(fuzzy)
@@ -181,6 +185,7 @@ def test_only_a_token_limit_that_the_user_set_applies(evals, server, line):
 
 
 @pytest.mark.parametrize("solver", ["tools solver.args.functions=[kit:add]", "self_consistency"])
+@pytest.mark.in_process
 def test_a_solver_that_would_hide_the_calls_that_an_eval_grades_stops(evals, server, line, solver):
     done = evals(f"model=m eval=test-tool-call solver={solver}", code=1)
     assert "grades" in done.err

@@ -63,7 +63,6 @@ def test_it_is_budgeted_resumed_and_settled_without_the_two_runs(evals, server, 
     assert len(server.requests) == 32
 
 
-@pytest.mark.slow
 def test_failures_and_missing_verdicts_are_no_ties_or_losses(evals, server, two_runs):
     a, _ = two_runs(10)
     server.respond = lambda request: failure(400) if request.text.endswith("0") else "warm"
@@ -81,7 +80,6 @@ def test_failures_and_missing_verdicts_are_no_ties_or_losses(evals, server, two_
     assert found["worst_case"]["difference"] == (7 - 1) / 8
 
 
-@pytest.mark.slow
 def test_a_judge_that_gives_no_verdicts_is_not_paid_to_the_end(evals, server, two_runs):
     a, b = two_runs(60)
     server.answer("First, I need more context.")
@@ -127,7 +125,6 @@ def test_only_what_is_given_as_the_verdict_counts(said, choice):
     assert score.reason.startswith(f"With A first, the judge chose {choice};")
 
 
-@pytest.mark.slow
 def test_bad_commands_are_refused(evals, server, two_runs):
     a, b = two_runs(3)
     evals.refuses(f"compare {a} {b}", "only collected replies", "versus=")

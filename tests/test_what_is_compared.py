@@ -13,7 +13,7 @@ from evals.util.fingerprint import fingerprint
 from tests.support.gating import cases, failing
 from tests.support.server import DROP, Response, failure
 
-pytestmark = pytest.mark.usefixtures("in_the_workspace")
+pytestmark = [pytest.mark.usefixtures("in_the_workspace"), pytest.mark.in_process]
 
 
 def last(prompt):

@@ -6,12 +6,15 @@ import warnings
 import pytest
 
 from evals import compare
+from tests.support.in_process import InProcess, QuickInvocation
 
 
 @pytest.fixture
 def in_the_workspace(evals, monkeypatch):
     monkeypatch.chdir(evals.path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    if isinstance(evals, InProcess):
+        monkeypatch.setattr("evals.scripting.running.Invocation", QuickInvocation)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import importlib
 import io
+import linecache
 import os
 import sys
 from unittest import mock
@@ -60,9 +61,10 @@ class _Composer(Composer):
         return values, hydra
 
 
-class _Invocation(Invocation):
+class QuickInvocation(Invocation):
     def composer(self, library, saved=None):
-        return _Composer(library)
+        is_bundled = not (saved or library.config_dirs)
+        return _Composer(library) if is_bundled else super().composer(library, saved)
 
 
 def _forget_modules_in(folder, known):
@@ -88,6 +90,7 @@ def as_a_new_process(space):
     ):
         known = set(sys.modules)
         importlib.invalidate_caches()
+        linecache.clearcache()
         try:
             yield
         finally:
@@ -103,7 +106,7 @@ def _starts_new_runs(words):
 
 def _carry_out(words):
     try:
-        invocation = _Invocation([word for word in words if word != "-m"], "-m" in words)
+        invocation = QuickInvocation([word for word in words if word != "-m"], "-m" in words)
         finished = execute(invocation, Progress())
     except InputError as error:
         terminal.error(str(error))
