@@ -18,7 +18,7 @@ from tests.support.workspace import Workspace  # noqa: E402
 def pytest_configure(config):
     config.addinivalue_line(
         "markers",
-        "in_process: new runs are no commands, except in a slow test or a table's first case",
+        "in_process: commands are not forked, except in a slow test or a table's first case",
     )
     # With the usual thresholds, the collector walks all that is imported again and again.
     gc.set_threshold(100_000, 20, 100)
@@ -51,10 +51,8 @@ def other_server():
 @pytest.fixture
 def evals(request, tmp_path, server):
     """Call it to run a command. Any model id reaches `server`."""
-    case, marks = (
-        getattr(request.node, "callspec", None),
-        {m.name for m in request.node.iter_markers()},
-    )
+    marks = {mark.name for mark in request.node.iter_markers()}
+    case = getattr(request.node, "callspec", None)
     opens_a_table = case and not any(case.indices.values())
     if "in_process" in marks and marks.isdisjoint({"slow", "heavy"}) and not opens_a_table:
         return InProcess(tmp_path, server)

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from tests.support.selection import case
 from tests.support.server import DROP, Response
 
 ROWS = [{"input": "Say a", "ideal": "a"}, {"input": "Say b", "ideal": "b"}]
@@ -81,11 +82,11 @@ def test_a_bad_url_is_refused(evals, url, phrase):
 @pytest.mark.parametrize(
     ("module", "name", "extra"),
     [
-        ("s3fs", "s3://bucket/q.jsonl", "s3"),
-        ("gcsfs", "gs://bucket/q.jsonl", "gs"),
-        ("adlfs", "az://bucket/q.jsonl", "az"),
-        ("datasets", "hf://mine?split=test", "datasets"),
-        ("pyarrow", "q.parquet", "parquet"),
+        case("s3fs", "s3://bucket/q.jsonl", "s3", is_quick=True),
+        case("gcsfs", "gs://bucket/q.jsonl", "gs", is_quick=False),
+        case("adlfs", "az://bucket/q.jsonl", "az", is_quick=False),
+        case("datasets", "hf://mine?split=test", "datasets", is_quick=False),
+        case("pyarrow", "q.parquet", "parquet", is_quick=False),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(evals, module, name, extra):

@@ -658,6 +658,7 @@ def test_a_database_gets_every_prompt_whole(evals, server, long):
 
 @pytest.mark.parametrize("shape", ["grows", "revises"])
 @pytest.mark.parametrize("how", ["live", "resumed", "rescored"])
+@pytest.mark.in_process
 def test_get_events_gives_every_prompt_whole(evals, server, long, shape, how):
     if how == "resumed":
         fail_once_midway(server)

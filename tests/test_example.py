@@ -55,6 +55,7 @@ def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
     assert files_in(evals.path / "outputs/demo") == before
 
 
+@pytest.mark.slow
 def test_the_gate_of_init_fails_until_the_prompt_is_put_right(evals):
     assert "cd my-evals" in evals("init").out
     evals.path /= "my-evals"

@@ -13,6 +13,8 @@ import pytest
 from evals.util.classes import load_class
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 SPECIMENS = Path(__file__).parent / "fixtures/format1-classes"
 COMPLETE = ["direct", "efforts", "own-solver", "posted", "recorded-a", "tools", "wrapper"]
 COMPLETE += ["own-pool", "own-params", "nested"]

@@ -16,6 +16,8 @@ from tests.support.selection import case, quick_for
 from tests.support.specimens import WRONG, respond, through
 from tests.support.workspace import Run, read_jsonl
 
+pytestmark = pytest.mark.in_process
+
 SPECIMENS = Path(__file__).parent / "fixtures/format1-release"
 CACHED = ["plain", "function", "own-solver", "own-class", "http-cached"]
 CACHED += ["tools", "cot", "votes", "few-shot", "classify"]

@@ -70,6 +70,7 @@ def test_every_row_fails_in_both_runs(gate):
     assert "no loss could show" in gate(a, b, code=3)
 
 
+@pytest.mark.slow
 def test_a_judge_with_four_verdicts_in_a_hundred(evals, server, gate, two_runs):
     a, b = two_runs(100)
     fair = liking("warm")

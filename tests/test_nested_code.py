@@ -5,6 +5,8 @@ import pytest
 from tests.support.scaling import own_eval
 from tests.support.server import Server, echo, failure
 
+pytestmark = pytest.mark.in_process
+
 CODE = """
 import dataclasses, os
 from concurrent.futures import ThreadPoolExecutor

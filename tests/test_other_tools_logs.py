@@ -18,6 +18,8 @@ import pytest
 
 from tests.support.workspace import read_jsonl
 
+pytestmark = pytest.mark.in_process
+
 if sys.version_info >= (3, 14):
     from zipfile import ZipFile as ZstdZipFile
 else:

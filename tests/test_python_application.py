@@ -104,6 +104,7 @@ def replies(run):
     return [data["sampled"][0] for data in run.data("sampling")]
 
 
+@pytest.mark.in_process
 def test_it_gets_the_text_of_a_lone_question_and_else_the_messages(evals, on):
     user, system = {"role": "user", "content": "a"}, {"role": "system", "content": "s"}
     inputs = "a", [user], [system, user]
@@ -140,6 +141,7 @@ def test_what_cannot_be_called_is_refused(evals, on, name, message):
     evals.refuses(on(name), message)
 
 
+@pytest.mark.in_process
 def test_a_function_that_takes_messages_for_text_is_told_what_it_got(evals, on):
     done = evals(on("lowers") + " eval.args.system_prompt=Hello", 1)
     assert "no attribute 'lower' (With a system prompt or earlier turns, the input is" in done.out
@@ -160,6 +162,7 @@ def test_no_failure_but_a_timeout_is_a_wrong_answer(evals, on):
     assert "app.py, line" in evals(f"show {run}").out
 
 
+@pytest.mark.in_process
 def test_it_reports_its_cost_and_the_rest_is_logged(evals, on):
     run = evals(on("priced", 12) + " budget.usd=1", 1).run
     assert 1 <= run.report["cost_usd"] <= 1.5 and "is spent" in run.report["stopped"]
@@ -169,6 +172,7 @@ def test_it_reports_its_cost_and_the_rest_is_logged(evals, on):
     assert "cannot be kept" in evals(on("shape") + " budget.usd=1", 1).err
 
 
+@pytest.mark.in_process
 def test_the_models_that_it_asks_are_its_cost(evals, server, on):
     evals.write("app.py", APP.replace('model="m"', 'model="gpt-4"'))
     rows = [{"input": "Say a", "max_cost": limit} for limit in (0.0005, 0.0004)]
@@ -177,6 +181,7 @@ def test_the_models_that_it_asks_are_its_cost(evals, server, on):
     assert evals(f"rescore={run}").run.outcomes == run.outcomes and len(server.requests) == 2
 
 
+@pytest.mark.in_process
 def test_the_cache_tells_rows_apart_if_the_function_can(evals, on):
     line = on("by_tier", [{"input": "q", "tier": t, "ideal": t} for t in ("gold", "free")])
     line += " cache=true concurrency=1"

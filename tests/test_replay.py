@@ -93,6 +93,7 @@ def test_identical_calls_from_several_threads_stay_apart(evals, server):
 
 
 @pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.in_process
 def test_a_later_loop_is_done_again_when_an_earlier_error_is_mended(evals, server, shards):
     line = own_eval(evals, 3, TWO_LOOPS, "TwoLoops") + f" shards={shards} tolerate_errors=0.5"
     server.respond = lambda request: failure(400) if request.text == "Say w0." else echo(request)
@@ -138,6 +139,7 @@ def test_a_solver_that_was_stopped_half_way_is_asked_every_turn_again(evals):
     assert run.metrics["passed"] == evals(f"rescore={run}").run.metrics["passed"] == 1
 
 
+@pytest.mark.in_process
 def test_rows_with_one_prompt_keep_their_own_replies(evals, server):
     rows = [{"input": "same", "ideal": "x", "id": name} for name in "abc"]
     numbering(server, lambda request: request.seen == 1)
@@ -153,6 +155,7 @@ def test_rows_with_one_prompt_keep_their_own_replies(evals, server):
     assert replies(moved).items() >= replies(first).items()
 
 
+@pytest.mark.in_process
 def test_a_judge_asked_in_another_way_is_asked_again(evals, server):
     server.answer("C")
     first = evals(f"{evals.samples(1, 'classify')} modelgraded=fact judge=j").run
@@ -160,6 +163,7 @@ def test_a_judge_asked_in_another_way_is_asked_again(evals, server):
     assert [request.body["temperature"] for request in server.requests] == [0, 0, 1]
 
 
+@pytest.mark.in_process
 def test_replayed_calls_do_not_hide_what_a_new_judge_costs(evals, server):
     first = evals(evals.samples(60)).run
     server.forget()

@@ -131,6 +131,7 @@ def test_a_full_disk_stops_the_run_and_loses_at_most_what_was_in_flight(evals, s
     assert len(server.requests) <= 62
 
 
+@pytest.mark.in_process
 def test_errors_are_tried_again_and_what_they_cost_stays_in_the_totals(evals, server):
     server.respond = lambda r: reply("", "content_filter") if "w1" in r.text else echo(r)
     run = evals(evals.samples(3), code=1).run
@@ -141,6 +142,7 @@ def test_errors_are_tried_again_and_what_they_cost_stays_in_the_totals(evals, se
     assert len(server.requests) == 4
 
 
+@pytest.mark.in_process
 def test_a_finished_run_asks_for_nothing(evals, server):
     run = evals(evals.samples(3) + " repeats=2").run
     before = essence(run)
@@ -200,6 +202,7 @@ def test_a_folder_that_is_being_written_is_refused(evals, server):
     command.signal(signal.SIGINT).wait(130)
 
 
+@pytest.mark.in_process
 def test_a_sweep_resumes_the_jobs_that_did_not_finish(evals, server):
     answers_only(server, 3)
     command = evals.start(f"-m {evals.samples(2)} model=a,b,c concurrency=1")

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from tests.support.selection import case
 from tests.support.server import echo, failure
 
 ROWS = 600
@@ -32,9 +33,13 @@ def baseline(evals, server):
 
 
 @pytest.mark.parametrize(
-    ("model", "verdict"), [("good", "better"), ("bad", "worse"), ("same margin=10%", "equivalent")]
+    ("model", "verdict"),
+    [
+        case("good", "better", is_quick=True),
+        case("bad", "worse", is_quick=False),
+        case("same margin=10%", "equivalent", is_quick=False),
+    ],
 )
-@pytest.mark.in_process
 def test_it_stops_at_the_verdict_and_compare_agrees(evals, server, baseline, model, verdict):
     done = evals(f"rerun={baseline} model={model} until=settled {PRICED}")
     report, paid = done.run.report, len(server.requests) - ROWS

@@ -5,6 +5,8 @@ import pytest
 from tests.support.scaling import own_eval
 from tests.support.server import echo
 
+pytestmark = pytest.mark.in_process
+
 CODE = """
 import evals
 from evals.record import record_sampling

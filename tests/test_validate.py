@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+pytestmark = pytest.mark.in_process
+
 PRICES = "model.prices.input=1000 model.prices.output=5000"
 OWN_EVAL = """
 import pathlib, time, evals

@@ -10,7 +10,6 @@ import signal
 import string
 import sys
 
-import jinja2
 import omegaconf.base
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
@@ -21,6 +20,7 @@ from evals.config.composer import Composer, plain_loader
 from evals.core.settings import Settings
 from evals.registry.library import Library
 from tests.support.loopback import only_loopback_from_now_on
+from tests.support.templates import compiled_templates_in
 
 PRELOADED = """
     evals.cli.closing evals.cli.legacy evals.cli.main evals.cli.progress evals.elsuite.basic.match
@@ -88,13 +88,6 @@ _load_hydras_own_configs_ahead()
 gc.freeze()
 
 
-def _keep_compiled_templates_in(folder):
-    """Compiling them is most of what a page costs."""
-    cache = jinja2.FileSystemBytecodeCache(str(folder))
-    start = functools.partialmethod(jinja2.Environment.__init__, bytecode_cache=cache)
-    jinja2.Environment.__init__ = start
-
-
 def run(entry_point, arguments, folder, environment, streams, shared):
     os.chdir(folder)
     os.environ.clear()
@@ -105,7 +98,7 @@ def run(entry_point, arguments, folder, environment, streams, shared):
         setattr(sys, name, stream)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     only_loopback_from_now_on()
-    _keep_compiled_templates_in(shared)
+    compiled_templates_in(shared).start()
     sys.argv = ["evals", *arguments]
     try:
         pkgutil.resolve_name(entry_point)()

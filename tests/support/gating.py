@@ -1,20 +1,20 @@
 """Runs made in this process, and the gate on them from both the command line and Python."""
 
-import sys
+import contextlib
 import warnings
 
 import pytest
 
 from evals import compare
-from tests.support.in_process import InProcess, QuickInvocation
+from tests.support.composing import composing_quickly
+from tests.support.in_process import InProcess, contained_in
 
 
 @pytest.fixture
-def in_the_workspace(evals, monkeypatch):
-    monkeypatch.chdir(evals.path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    if isinstance(evals, InProcess):
-        monkeypatch.setattr("evals.scripting.running.Invocation", QuickInvocation)
+def in_the_workspace(evals):
+    composing = composing_quickly if isinstance(evals, InProcess) else contextlib.nullcontext
+    with contained_in(evals.path), composing():
+        yield
 
 
 @pytest.fixture

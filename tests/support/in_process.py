@@ -1,70 +1,27 @@
-"""Runs made below the command line: no fork, and Hydra only once for each choice of groups.
+"""Commands carried out in the test's own process, which takes a fraction of a fork's time.
 
-That takes about a fifth of the time, and a test reads the result as it reads a command's.
+A test reads the result as it reads any command's.
 """
 
 import contextlib
-import copy
 import importlib
 import io
 import linecache
 import os
 import sys
+from types import SimpleNamespace
 from unittest import mock
 
-from evals.cli import closing, terminal
-from evals.cli.progress import Progress
-from evals.config import overrides as grammar
-from evals.config.composer import Composer
-from evals.config.invocation import MODES, VERSUS, Invocation
-from evals.config.source import GROUPS
-from evals.core import InputError
+import pytest
+
+from evals.cli import main, terminal
 from evals.models.apis import sender, transport
-from evals.runner.entry import execute
-from evals.runner.result import BAD_INPUT
 from evals.store import masking
 from evals.util import fingerprint, redaction
+from tests.support.composing import composing_quickly
 from tests.support.loopback import only_loopback
+from tests.support.templates import compiled_templates_in
 from tests.support.workspace import Workspace, words_of
-
-#: The settings for each choice of groups, and for the variables that the bundled configs read.
-_COMPOSED = {}
-_VARIABLES = "EVALS_THREADS", "AZURE_OPENAI_ENDPOINT"
-
-
-def _is_plain(override):
-    """Whether Hydra would do no more than put its value at its key."""
-    line = override.input_line
-    is_special = override.is_delete() or override.is_hydra_override() or override.package
-    return not (is_special or isinstance(override.value(), dict) or "${" in line or "???" in line)
-
-
-class _Composer(Composer):
-    """Leaves to Hydra whatever is more than bundled groups and plain values."""
-
-    def compose(self, overrides):
-        parsed = grammar.parse(overrides)
-        if any(each.path.exists() for each in self.library.folders) or not all(
-            map(_is_plain, parsed)
-        ):
-            return super().compose(overrides)
-        choices = tuple(each.input_line for each in parsed if each.key_or_group in GROUPS)
-        if (key := (choices, *map(os.environ.get, _VARIABLES))) not in _COMPOSED:
-            _COMPOSED[key] = super().compose(choices)
-        values, hydra = copy.deepcopy(_COMPOSED[key][0]), _COMPOSED[key][1]
-        for override in (each for each in parsed if each.key_or_group not in GROUPS):
-            section, (*path, name) = values, override.key_or_group.split(".")
-            for part in path:
-                if not isinstance(section := section.setdefault(part, {}), dict):
-                    return super().compose(overrides)
-            section[name] = copy.deepcopy(override.value())
-        return values, hydra
-
-
-class QuickInvocation(Invocation):
-    def composer(self, library, saved=None):
-        is_bundled = not (saved or library.config_dirs)
-        return _Composer(library) if is_bundled else super().composer(library, saved)
 
 
 def _forget_modules_in(folder, known):
@@ -74,62 +31,72 @@ def _forget_modules_in(folder, known):
 
 
 @contextlib.contextmanager
-def as_a_new_process(space):
-    """The code inside sees none of this process's secrets, and leaves nothing behind in it."""
-    environment = {name: value for name, value in space.env.items() if value is not None}
+def contained_in(folder):
+    """The code inside works there, reaches only loopback, and leaves nothing in this process."""
     with (
         only_loopback(),
-        contextlib.chdir(space.path),
-        mock.patch.dict(os.environ, environment, clear=True),
+        contextlib.chdir(folder),
+        mock.patch.dict(os.environ),
         mock.patch.object(sys, "path", list(sys.path)),
         mock.patch.multiple(redaction, _known=frozenset(), _variables=-1),
         mock.patch.multiple(masking, _secrets={}, _no_words=set()),
         mock.patch.object(fingerprint, "_first_seen", {}),
         mock.patch.object(transport, "_endpoints", {}),
-        mock.patch.multiple(terminal.logger, handlers=[terminal._Handler()], propagate=False),
     ):
         known = set(sys.modules)
+        # An earlier command may have read files that the test has changed since.
         importlib.invalidate_caches()
         linecache.clearcache()
         try:
             yield
         finally:
             transport._close_endpoints()
-            _forget_modules_in(space.path, known)
+            _forget_modules_in(folder, known)
 
 
-def _starts_new_runs(words):
-    keys = {word.partition("=")[0] for word in words}
-    are_overrides = all(word == "-m" or ("=" in word and word[0] != "-") for word in words)
-    return bool(words) and are_overrides and keys.isdisjoint((*MODES, VERSUS, "hydra/launcher"))
+def _needs_a_process(words):
+    """These need all of Hydra, start workers, or change the logging for good."""
+    starts = "hydra", "--hydra", "--cfg", "--info", "--debug", "--log"
+    return any(word.startswith(starts) for word in words)
 
 
-def _carry_out(words):
-    try:
-        invocation = QuickInvocation([word for word in words if word != "-m"], "-m" in words)
-        finished = execute(invocation, Progress())
-    except InputError as error:
-        terminal.error(str(error))
-        return BAD_INPUT
-    closing.show(finished, as_json=False)
-    return finished.exit_code
+def _carry_out(words, out, err):
+    """All of `evals WORDS` but what it does to its process, such as to its signals and streams."""
+    streams = {"stdin": _Stream(), "stdout": out, "__stdout__": out, "stderr": err}
+    with (
+        mock.patch.multiple(sys, argv=["evals", *words], **streams),
+        mock.patch.multiple(main, _set_up_process=_nothing, gc=SimpleNamespace(freeze=_nothing)),
+        mock.patch.multiple(terminal, outlive=_nothing, keep_stdout=_nothing),
+        mock.patch.multiple(terminal.logger, handlers=[terminal._Handler()], propagate=False),
+        composing_quickly(),
+        mock.patch.object(sender, "_LONGEST_BACKOFF", 0.01),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main.main()
+    return ended.value.code or 0
+
+
+class _Stream(io.TextIOWrapper):
+    def __init__(self):
+        super().__init__(io.BytesIO(), "utf-8", "backslashreplace", write_through=True)
+
+    def text(self):
+        return self.buffer.getvalue().decode("utf-8", "replace")
+
+
+def _nothing():
+    pass
 
 
 class InProcess(Workspace):
-    """Makes new runs here, with almost no pause before a retry. The rest are still commands."""
+    """It hardly pauses before a retry. What takes options, or is only started, is still forked."""
 
     def __call__(self, line="", code=0, **options):
-        if options or not _starts_new_runs(words := words_of(line)):
+        if options or _needs_a_process(words := words_of(line)):
             return super().__call__(line, code, **options)
-        before, out, err = set(self.outputs()), io.StringIO(), io.StringIO()
-        with (
-            as_a_new_process(self),
-            mock.patch.object(sender, "_LONGEST_BACKOFF", 0.01),
-            contextlib.redirect_stdout(out),
-            contextlib.redirect_stderr(err),
-        ):
-            found = _carry_out(words)
-        out, err = out.getvalue(), err.getvalue()
-        assert "Traceback" not in err or code is None, err
-        assert code in (None, found), f"exit code {found}\n{out}\n{err}"
-        return self.done(found, out, err, before)
+        before, out, err = set(self.outputs()), _Stream(), _Stream()
+        with contained_in(self.path), compiled_templates_in(self.shared):
+            os.environ.clear()
+            os.environ.update({k: v for k, v in self.env.items() if v is not None})
+            found = _carry_out(words, out, err)
+        return self.done(code, found, out.text(), err.text(), before)

@@ -162,13 +162,13 @@ class Command:
             self._process.kill()
         found = self._process.returncode if self._fresh else self._process.exitcode
         out, err = (path.read_text("utf-8", "replace") for path in self._streams[1:])
-        assert "Traceback" not in err or code is None, err
-        assert code in (None, found), f"exit code {found}\n{out}\n{err}"
-        return self._space.done(found, out, err, self._before)
+        return self._space.done(code, found, out, err, self._before)
 
 
 class Workspace:
     def __init__(self, root, server):
+        # It finds what it preloads in the current folder, which a test may be about to leave.
+        multiprocessing.forkserver.ensure_running()
         self.path, self.home = root / "work", root / "home"
         self.path.mkdir()
         self.home.mkdir()
@@ -199,15 +199,17 @@ class Workspace:
         folders = [*self.path.glob("outputs/[0-9]*"), *self.path.glob("outputs/sweeps/*")]
         return sorted(folders)
 
-    def done(self, code, out, err, before):
-        """`before` is what `outputs` gave when the command started."""
+    def done(self, code, found, out, err, before):
+        """`found` is the exit code, and `before` what `outputs` gave when the command started."""
+        assert "Traceback" not in err or code is None, err
+        assert code in (None, found), f"exit code {found}\n{out}\n{err}"
         new = [path for path in self.outputs() if path not in before]
         sweep = next((path for path in new if (path / "sweep.json").exists()), None)
         if sweep:
             jobs = json.loads((sweep / "sweep.json").read_bytes())["jobs"]
             new = [(sweep / job["folder"]).resolve() for job in jobs if job["folder"]]
         runs = [Run(path) for path in new if (path / "config.yaml").exists()]
-        return Done(code, out, err, runs, sweep and Run(sweep))
+        return Done(found, out, err, runs, sweep and Run(sweep))
 
     def start(self, line="", **options):
         return Command(self, line, **options)
