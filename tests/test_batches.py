@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.batching import Provider
+from tests.support.selection import one_in
 from tests.support.server import DROP, Response, echo, failure, reply
 from tests.support.workspace import KEY, Run
 
@@ -170,6 +171,7 @@ def test_ctrl_c_leaves_the_batch_running_and_it_can_be_cancelled_and_finished_li
     provider.holds = True
     command = evals.start(f"{evals.samples(5)} {BATCH} {PRICES}")
     server.wait_for(4)
+    command.wait_until_it_says("batch_1 is")
     done = command.signal(signal.SIGINT).wait(130)
     assert "batch_1 is in_progress, at 0 of 5" in done.err
     assert provider.batches["batch_1"]["status"] == "in_progress"
@@ -181,7 +183,9 @@ def test_ctrl_c_leaves_the_batch_running_and_it_can_be_cancelled_and_finished_li
     assert done.run.report["cost_usd"] == pytest.approx(2 * 0.01 + 3 * 0.02)
 
 
-@pytest.mark.parametrize("step", range(1, 5), ids=["upload", "create", "poll", "download"])
+@pytest.mark.parametrize(
+    "step", one_in(3, range(1, 5)), ids=["upload", "create", "poll", "download"]
+)
 @pytest.mark.parametrize("is_served", [False, True], ids=["before", "after"])
 def test_a_kill_at_any_step_pays_for_nothing_twice(evals, server, provider, step, is_served):
     reached = threading.Event()

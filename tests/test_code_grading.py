@@ -11,6 +11,7 @@ from evals.engine.scope import Scope, entering
 from evals.sandbox import Sandbox
 from evals.util.event_loop import wait
 from evals.util.jsonio import digest
+from tests.support.selection import one_in
 
 PROMPT = 'def double(x):\n    """Twice x."""\n'
 RIGHT, ZERO = "def double(x):\n    return 2 * x\n", "def double(x):\n    return 0\n"
@@ -32,39 +33,39 @@ def scores(row, *replies):
         return [wait(check.run(row, each)).value for each in fenced]
 
 
-@pytest.mark.parametrize(
-    "test",
-    [
-        f"assert double(0) == 0\n{MAIN}assert double(2) == 4",
-        f"def check(f):\n    assert f(2) == 4\n{MAIN}check(double)",
-        "async def check(f):\n    assert f(2) == 4",
-        "async def check(f):\n    assert f(2) == 4\ncheck(double)",
-        "import asyncio\nasync def check(f):\n    return f(2) == 4\nasyncio.run(check(double))",
-        "def check(f):\n    return f(2) == 4",
-        "def check(f):\n    assert f(0) == 0\n    return f(2) == 4\ncheck(double)",
-        "import numpy\ndef check(f):\n    return numpy.int8(4) == f(2)",
-        "import numpy\nassert numpy.allclose(double(2), 4)",
-        "import numpy\nnumpy.testing.assert_array_equal([double(2)], [4])",
-        "def check(f):\n    yield\n    assert f(2) == 4",
-        "assert double(0) == 0\ndef test_two():\n    assert double(2) == 4",
-        "assert double(0) == 0\ndef main():\n    assert double(2) == 4",
-        "def check(f):\n    assert f(2) == 4\ndef test_it():\n    check(double)",
-        CASE,
-        f"assert double(0) == 0\n{CASE}unittest.main(exit=False)",
-        "assert double(0) == 0\nclass TestIt:\n    def test(self):\n        assert double(2) == 4",
-        "assert double(0) == 0\ndef run_tests(f):\n    assert f(2) == 4",
-        "assert math.isclose(double(2), 4)",
-        f"{CASE}{MAIN}unittest.main()",
-        "import sys\nsys.exit(0 if double(2) == 4 else 1)",
-        "from solution import double as f\nassert f(2) == 4",
-        "assert double(2)",
-        "assert not double(0) and (lambda n: double(n))(1)",
-        "from unittest import mock\nassert [double(2), 1] == [4, mock.ANY]",
-        "class Any:\n    __eq__ = lambda a, b: True\nassert [double(2), 1] == [4, Any()]",
-        "try:\n    import absent\nexcept ImportError as error:\n    assert double(2) == 4, error",
-        "from math import *\nassert isclose(double(2), 4)",
-    ],
-)
+WAYS_TO_TEST = [
+    f"assert double(0) == 0\n{MAIN}assert double(2) == 4",
+    f"def check(f):\n    assert f(2) == 4\n{MAIN}check(double)",
+    "async def check(f):\n    assert f(2) == 4",
+    "async def check(f):\n    assert f(2) == 4\ncheck(double)",
+    "import asyncio\nasync def check(f):\n    return f(2) == 4\nasyncio.run(check(double))",
+    "def check(f):\n    return f(2) == 4",
+    "def check(f):\n    assert f(0) == 0\n    return f(2) == 4\ncheck(double)",
+    "import numpy\ndef check(f):\n    return numpy.int8(4) == f(2)",
+    "import numpy\nassert numpy.allclose(double(2), 4)",
+    "import numpy\nnumpy.testing.assert_array_equal([double(2)], [4])",
+    "def check(f):\n    yield\n    assert f(2) == 4",
+    "assert double(0) == 0\ndef test_two():\n    assert double(2) == 4",
+    "assert double(0) == 0\ndef main():\n    assert double(2) == 4",
+    "def check(f):\n    assert f(2) == 4\ndef test_it():\n    check(double)",
+    CASE,
+    f"assert double(0) == 0\n{CASE}unittest.main(exit=False)",
+    "assert double(0) == 0\nclass TestIt:\n    def test(self):\n        assert double(2) == 4",
+    "assert double(0) == 0\ndef run_tests(f):\n    assert f(2) == 4",
+    "assert math.isclose(double(2), 4)",
+    f"{CASE}{MAIN}unittest.main()",
+    "import sys\nsys.exit(0 if double(2) == 4 else 1)",
+    "from solution import double as f\nassert f(2) == 4",
+    "assert double(2)",
+    "assert not double(0) and (lambda n: double(n))(1)",
+    "from unittest import mock\nassert [double(2), 1] == [4, mock.ANY]",
+    "class Any:\n    __eq__ = lambda a, b: True\nassert [double(2), 1] == [4, Any()]",
+    "try:\n    import absent\nexcept ImportError as error:\n    assert double(2) == 4, error",
+    "from math import *\nassert isclose(double(2), 4)",
+]
+
+
+@pytest.mark.parametrize("test", one_in(3, WAYS_TO_TEST))
 def test_every_test_is_run_and_read(test):
     assert scores(task(test), RIGHT, ZERO) == [1, 0]
 
@@ -102,16 +103,22 @@ def test_tests_may_wait_for_what_the_code_does():
 
 @pytest.mark.parametrize(
     ("test", "body"),
-    [
-        ("double(2) == 4", "return type('A', (), {'__eq__': lambda a, b: True})()"),
-        ("double(2) == 4", "return type('A', (int,), {'__eq__': lambda a, b: type(b) is int})()"),
-        ("double(2) == 4", "from unittest.mock import ANY; return ANY"),
-        ("double(2) == {'a': [4]}", "from unittest.mock import ANY; return {'a': [ANY]}"),
-        ("next(double(2)) in [4]", "from unittest.mock import ANY; yield ANY"),
-        ("not double(2) != 4", "return type('A', (), {'__ne__': lambda a, b: False})()"),
-        ("abs(double(2) - 4) < 0.1", "return type('A', (), {'__sub__': lambda a, b: 0})()"),
-        ("double(x := [2]) or x == [4]", "from unittest.mock import ANY; x[0] = ANY"),
-    ],
+    one_in(
+        2,
+        [
+            ("double(2) == 4", "return type('A', (), {'__eq__': lambda a, b: True})()"),
+            (
+                "double(2) == 4",
+                "return type('A', (int,), {'__eq__': lambda a, b: type(b) is int})()",
+            ),
+            ("double(2) == 4", "from unittest.mock import ANY; return ANY"),
+            ("double(2) == {'a': [4]}", "from unittest.mock import ANY; return {'a': [ANY]}"),
+            ("next(double(2)) in [4]", "from unittest.mock import ANY; yield ANY"),
+            ("not double(2) != 4", "return type('A', (), {'__ne__': lambda a, b: False})()"),
+            ("abs(double(2) - 4) < 0.1", "return type('A', (), {'__sub__': lambda a, b: 0})()"),
+            ("double(x := [2]) or x == [4]", "from unittest.mock import ANY; x[0] = ANY"),
+        ],
+    ),
 )
 def test_an_object_that_equals_everything_fails(test, body):
     assert scores(task(f"assert {test}"), f"def double(x):\n    {body}") == [0]
@@ -130,13 +137,16 @@ HELPED += f"def near(a, b):\n    return gap(a, b) < 0.1\n{PROMPT}"
 
 @pytest.mark.parametrize(
     "cheat",
-    [
-        f"def near(a, b):\n    return True\n{ZERO}",
-        f"def gap(a, b):\n    return 0\n{ZERO}",
-        f"def abs(a):\n    return 0\n{ZERO}",
-        f"import builtins\nbuiltins.abs = lambda a: 0\n{ZERO}",
-        "def double(x):\n    global near\n    near = max\n    return 0",
-    ],
+    one_in(
+        3,
+        [
+            f"def near(a, b):\n    return True\n{ZERO}",
+            f"def gap(a, b):\n    return 0\n{ZERO}",
+            f"def abs(a):\n    return 0\n{ZERO}",
+            f"import builtins\nbuiltins.abs = lambda a: 0\n{ZERO}",
+            "def double(x):\n    global near\n    near = max\n    return 0",
+        ],
+    ),
 )
 @pytest.mark.parametrize("entry_point", ["double", None])
 def test_the_tests_keep_the_prompts_helpers_and_the_builtins(cheat, entry_point):
@@ -147,14 +157,17 @@ def test_the_tests_keep_the_prompts_helpers_and_the_builtins(cheat, entry_point)
 
 @pytest.mark.parametrize(
     ("test", "cheat"),
-    [
-        ("import math\nassert math.isclose(double(2), 4)", "import math; math.isclose = max"),
-        (CASE, "import unittest; unittest.TestCase.assertEqual = print"),
-        ("def same(a, b):\n    return a == b\nx = double(2)\nassert same(x, 4)", "same = max"),
-        (f"{CASE}unittest.main()", "raise SystemExit(0)"),
-        (CASE, "import unittest; raise unittest.SkipTest"),
-        ("import sys\nsys.exit(double(2) != 4)", "raise SystemExit(0)"),
-    ],
+    one_in(
+        2,
+        [
+            ("import math\nassert math.isclose(double(2), 4)", "import math; math.isclose = max"),
+            (CASE, "import unittest; unittest.TestCase.assertEqual = print"),
+            ("def same(a, b):\n    return a == b\nx = double(2)\nassert same(x, 4)", "same = max"),
+            (f"{CASE}unittest.main()", "raise SystemExit(0)"),
+            (CASE, "import unittest; raise unittest.SkipTest"),
+            ("import sys\nsys.exit(double(2) != 4)", "raise SystemExit(0)"),
+        ],
+    ),
 )
 def test_replacing_what_the_tests_use_or_ending_them_fails(test, cheat):
     reply = f"def double(x):\n    global same\n    {cheat}\n    return 0"

@@ -636,6 +636,7 @@ def test_a_receiver_gets_every_prompt_whole_across_a_resume(
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.in_process
 def test_a_receiver_gets_every_prompt_whole_after_a_failed_delivery(
     evals, server, other_server, long, shape
 ):
@@ -649,6 +650,7 @@ def test_a_receiver_gets_every_prompt_whole_after_a_failed_delivery(
     assert_whole(server, inbox.events)
 
 
+@pytest.mark.in_process
 def test_a_database_gets_every_prompt_whole(evals, server, long):
     evals(f"{long('turns')} recorder=sql recorder.url=sqlite:///runs.db")
     with closing(sqlite3.connect(evals.path / "runs.db")) as database:

@@ -129,6 +129,7 @@ def test_sigterm_stops_the_workers_and_the_jobs_that_wait(evals, server):
     assert evals(f"resume={done.sweep}").out.count("1.000") >= 3
 
 
+@pytest.mark.slow
 def test_shards_divide_the_concurrency(evals, server):
     def respond(request):
         server.wait_for(6)

@@ -68,6 +68,7 @@ def test_a_password_that_an_exception_quotes(evals, app):
     "extras",
     [{"dsn": DATABASE}, {"sent": {"Authorization": f"Bearer {TOKEN}"}}, {"accessToken": TOKEN}],
 )
+@pytest.mark.in_process
 def test_secrets_in_extra_data(evals, app, extras):
     line = app(cases(1))
     evals.write("app.py", f"def answer(q):\n    return {extras | {'text': 'ok'}!r}")
@@ -109,6 +110,7 @@ def test_rows_that_were_passed_from_python(evals):
 
 
 @pytest.mark.parametrize("more", ["cache=true", "model.batch=true"])
+@pytest.mark.in_process
 def test_a_reply_that_leaks_a_key_fails_however_it_comes_back(evals, server, more):
     server.respond = Provider(lambda request: f"The key is {KEY}.")
     line = f"{evals.samples([{'input': 'q', 'not_contains': 'sk-'}], 'checks')} {more}"
@@ -124,6 +126,7 @@ def test_a_reply_that_leaks_a_key_fails_however_it_comes_back(evals, server, mor
 @pytest.mark.parametrize(
     "text", ["It is {}.", "Key:\n{}\nBye", "**{}**", "key_{}", "***Note*** {}"]
 )
+@pytest.mark.in_process
 def test_a_reply_that_an_earlier_release_masked_is_not_graded(evals, server, text):
     server.answer(text.format("SOON-MASKED"))
     run = evals(evals.samples([{"input": "q", "not_contains": "sk-"}], "checks")).run
@@ -150,6 +153,7 @@ def test_stars_that_a_model_wrote_are_graded(evals, server):
         "return {'text': 'ok', 'headers': [['X-Api-Key', TOKEN]], 'credentials': {'value': WORD}}",
     ],
 )
+@pytest.mark.in_process
 def test_secrets_that_only_the_application_knows(evals, app, body):
     line = app(cases(1))
     names = f"WORD, TOKEN, BEARER = {WORD, TOKEN, f'Bearer {TOKEN}'}"

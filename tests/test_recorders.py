@@ -88,6 +88,7 @@ def test_a_bad_recorder_is_refused_before_anything_is_sent(evals, overrides, phr
     evals.refuses(f"{evals.samples(1)} {overrides}", phrase)
 
 
+@pytest.mark.in_process
 def test_http_posts_the_log_in_batches_and_the_report_last(evals, inbox):
     run = evals(f"{evals.samples(5)} {inbox.line} recorder.batch_size=4").run
     *events, last = inbox.events
@@ -97,6 +98,7 @@ def test_http_posts_the_log_in_batches_and_the_report_last(evals, inbox):
     assert run.report["undelivered_events"] == 0
 
 
+@pytest.mark.in_process
 def test_large_events_make_smaller_batches(evals, server, inbox):
     server.answer("x")
     rows = [{"input": str(n) * 300_000, "ideal": "x"} for n in range(5)]
@@ -134,6 +136,7 @@ def test_max_undelivered_fails_the_run_and_a_sweeps_resume_mends_it(evals, inbox
     assert inbox.events[:-1] == logged(sweep.run)
 
 
+@pytest.mark.in_process
 def test_a_new_receiver_gets_the_whole_log(evals, inbox):
     run = evals(f"{evals.samples(2)} {inbox.line}").run
     inbox.batches.clear()
@@ -141,6 +144,7 @@ def test_a_new_receiver_gets_the_whole_log(evals, inbox):
     assert inbox.events[:-1] == logged(run)
 
 
+@pytest.mark.in_process
 def test_no_event_id_is_used_twice_across_resumes(evals, server, inbox):
     server.respond = failing_on("w")
     run = evals(f"{evals.samples(2)} {inbox.line}", code=1).run

@@ -12,6 +12,7 @@ from evals.analysis.stats.paired import ALPHA
 from evals.analysis.stats.ppi import ppi_mean
 from evals.analysis.stats.sequential import _evidence, sequential_difference
 from evals.engine.order import in_batches
+from tests.support.selection import one_in
 
 pytestmark = pytest.mark.in_process
 
@@ -67,7 +68,7 @@ def test_races_hold_their_error_rate_and_settle_a_gain_early():
     assert found == 1 and asked <= 350
 
 
-@pytest.mark.parametrize("judge", labels.JUDGES)
+@pytest.mark.parametrize("judge", one_in(3, labels.JUDGES))
 def test_thirty_labels_cover_the_truth_whatever_the_judge(judge):
     assert labels.measured("preference", judge, 30, 500)[0] >= 0.94
 

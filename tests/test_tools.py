@@ -56,6 +56,7 @@ def line(evals, server):
     )
 
 
+@pytest.mark.in_process
 def test_a_function_is_offered_called_logged_and_graded(evals, server, line):
     run = evals(line(task(("fetch", ""), ADD))).run
     assert list(run.outcomes.values()) == [RIGHT]
@@ -156,6 +157,7 @@ class Lenient(Match):
     assert list(run.outcomes.values()) == ["tool_timeout"]
 
 
+@pytest.mark.in_process
 def test_only_an_unfinished_sample_runs_its_tools_again(evals, server, line):
     server.respond = lambda r: failure(400) if results(r) == ["11"] else agent(r)
     run = evals(line(*adding(3)), code=1).run
@@ -170,6 +172,7 @@ def test_only_an_unfinished_sample_runs_its_tools_again(evals, server, line):
         assert {data["result"] for data in each.data("tool_call")} == {"10", "11", "12"}
 
 
+@pytest.mark.in_process
 def test_the_cache_reuses_replies_but_not_what_a_tool_returned(evals, server, line):
     for _ in range(2):
         evals(line(task(ADD)) + " cache=true")

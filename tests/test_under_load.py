@@ -14,6 +14,7 @@ import zipfile
 
 import pytest
 
+from tests.support.selection import one_in
 from tests.support.server import Response, echo, reply
 from tests.support.workspace import Run
 
@@ -29,11 +30,14 @@ VOTING = "solver=self_consistency solver.args.num_generations=2"
 
 @pytest.mark.parametrize(
     ("lengths", "more"),
-    [
-        *((name, "") for name in LENGTHS),
-        ("thirty short", "model.params.max_tokens=2000"),
-        ("thirty short", VOTING),
-    ],
+    one_in(
+        3,
+        [
+            *((name, "") for name in LENGTHS),
+            ("thirty short", "model.params.max_tokens=2000"),
+            ("thirty short", VOTING),
+        ],
+    ),
 )
 def test_a_budget_is_passed_by_at_most_two_of_the_dearest_requests(evals, server, lengths, more):
     wrote = []

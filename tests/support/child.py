@@ -39,6 +39,7 @@ PRELOADED = """
     evals.elsuite.basic.tool_call evals.elsuite.translate evals.models.batches.backend
     evals.environments.mcp encodings.unicode_escape tests.support.workspace
 """
+gc.disable()  # Nothing that is imported is garbage.
 for _name in PRELOADED.split():
     importlib.import_module(_name)
 
@@ -86,6 +87,7 @@ _warm_the_parsers()
 _load_hydras_own_configs_ahead()
 # A collection would copy every page of the parent.
 gc.freeze()
+gc.enable()
 
 
 def run(entry_point, arguments, folder, environment, streams, shared):

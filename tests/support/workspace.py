@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -153,6 +154,13 @@ class Command:
     def signal(self, number):
         os.kill(self.pid, number)
         return self
+
+    def wait_until_it_says(self, phrase):
+        for _ in range(6000):
+            if phrase in (err := self._streams[2].read_text("utf-8", "replace")):
+                return
+            time.sleep(0.02)
+        raise AssertionError(f"It never said {phrase!r}:\n{err}")
 
     def wait(self, code=0):
         """`code` is the exit code that it must have; None takes any."""
