@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -8,24 +9,25 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.answers import run  # noqa: E402, F401
 from tests.support.cases import APP, ON_APP  # noqa: E402
 from tests.support.gating import gate, in_the_workspace  # noqa: E402, F401
+from tests.support.in_process import InProcess  # noqa: E402
 from tests.support.judging import two_runs  # noqa: E402, F401
 from tests.support.server import Server  # noqa: E402
 from tests.support.workspace import Workspace  # noqa: E402
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "in_process: commands are not forked, except in a slow test or a table's first case",
+    )
+    # With the usual thresholds, the collector walks all that is imported again and again.
+    gc.set_threshold(100_000, 20, 100)
     # A shell's background job ignores Ctrl-C, and the commands that tests stop would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Commands take most of the time, so a test that runs them is quick only in its first case."""
-    seen = set()
-    for item in (item for item in items if "evals" in item.fixturenames):
-        if item.function in seen:
-            item.add_marker(pytest.mark.slow)
-        seen.add(item.function)
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -47,8 +49,13 @@ def other_server():
 
 
 @pytest.fixture
-def evals(tmp_path, server):
+def evals(request, tmp_path, server):
     """Call it to run a command. Any model id reaches `server`."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    case = getattr(request.node, "callspec", None)
+    opens_a_table = case and not any(case.indices.values())
+    if "in_process" in marks and marks.isdisjoint({"slow", "heavy"}) and not opens_a_table:
+        return InProcess(tmp_path, server)
     return Workspace(tmp_path, server)
 
 

@@ -11,6 +11,8 @@ from tests.support.scaling import own_eval
 from tests.support.server import Response, calling, echo, failure
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 EFFORTS = """
 import contextvars, os
 from concurrent.futures import ThreadPoolExecutor

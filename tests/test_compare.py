@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.answers import rows
 
+pytestmark = pytest.mark.in_process
+
 
 def test_better_and_worse_with_the_samples_behind_it(evals, run):
     a, b = run(wrong=range(15)), run(wrong=range(15, 20), more="model=n", served="other")
@@ -117,7 +119,6 @@ def test_a_strict_gate_fails_on_many_unpaired_samples(evals, run):
     evals(f"compare {runs} --max-unpaired 0.3")
 
 
-@pytest.mark.slow
 def test_failing_on_the_hard_questions_passes_no_gate(evals, run):
     a = run()
     assert "incomplete" in evals(f"compare --gate {a} {run(failing=range(8), code=1)}", 1).err

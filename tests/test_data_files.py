@@ -24,6 +24,8 @@ from evals.core.spec import CommonArgs
 from evals.data.samples import Samples, written
 from tests.support.server import echo
 
+pytestmark = pytest.mark.in_process
+
 PAIRS = [("Zip, please", "02134"), ('A "café"?', "1.50"), ("Two\nlines", "NA")]
 ROWS = [{"input": question, "ideal": ideal} for question, ideal in PAIRS]
 JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)

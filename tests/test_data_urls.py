@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from tests.support.selection import case
 from tests.support.server import DROP, Response
 
 ROWS = [{"input": "Say a", "ideal": "a"}, {"input": "Say b", "ideal": "b"}]
@@ -59,6 +60,7 @@ def test_a_urls_secrets_reach_its_server_and_no_file(evals, other_server):
     ],
     ids=["missing", "failing", "dropped", "cut short"],
 )
+@pytest.mark.in_process
 def test_a_failed_download_is_refused(evals, other_server, response, phrase):
     other_server.answer(response)
     evals.refuses(on(f"{other_server.address}/q.jsonl"), "/q.jsonl", phrase)
@@ -72,6 +74,7 @@ def test_a_failed_download_is_refused(evals, other_server, response, phrase):
         ("hf://mine?split=test&trust_remote_code=1", "no trust_remote_code"),
     ],
 )
+@pytest.mark.in_process
 def test_a_bad_url_is_refused(evals, url, phrase):
     evals.refuses(on(url), phrase)
 
@@ -79,11 +82,11 @@ def test_a_bad_url_is_refused(evals, url, phrase):
 @pytest.mark.parametrize(
     ("module", "name", "extra"),
     [
-        ("s3fs", "s3://bucket/q.jsonl", "s3"),
-        ("gcsfs", "gs://bucket/q.jsonl", "gs"),
-        ("adlfs", "az://bucket/q.jsonl", "az"),
-        ("datasets", "hf://mine?split=test", "datasets"),
-        ("pyarrow", "q.parquet", "parquet"),
+        case("s3fs", "s3://bucket/q.jsonl", "s3", is_quick=True),
+        case("gcsfs", "gs://bucket/q.jsonl", "gs", is_quick=False),
+        case("adlfs", "az://bucket/q.jsonl", "az", is_quick=False),
+        case("datasets", "hf://mine?split=test", "datasets", is_quick=False),
+        case("pyarrow", "q.parquet", "parquet", is_quick=False),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(evals, module, name, extra):

@@ -10,6 +10,8 @@ import pytest
 from tests.support.server import DROP, Response, failure
 from tests.support.workspace import KEY
 
+pytestmark = pytest.mark.in_process
+
 TOKEN = "t0ken-of-the-service"
 
 

@@ -10,6 +10,8 @@ import pytest
 from tests.support.server import Response, failure
 from tests.support.workspace import Run
 
+pytestmark = pytest.mark.in_process
+
 ROW = {"input": "Snow is", "choices": ["wet", "very very cold", "wet"], "ideal": "B"}
 LIKELIHOOD = "eval.args.scoring=loglikelihood eval.args.shuffle=false"
 ON_TEXT = f"{LIKELIHOOD} eval.args.score_on=text"

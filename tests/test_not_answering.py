@@ -10,7 +10,7 @@ from evals import run
 from tests.support.gating import cases
 from tests.support.server import calling, echo, failure, reply
 
-pytestmark = pytest.mark.usefixtures("in_the_workspace")
+pytestmark = [pytest.mark.usefixtures("in_the_workspace"), pytest.mark.in_process]
 
 TOOLS = "solver=tools solver.args.functions=[kit:look]"
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.server import USAGE, Response, calling, echo, failure, reply
 
+pytestmark = pytest.mark.in_process
+
 TOO_LONG = "The input token count (9) exceeds the maximum number of tokens allowed (8)."
 TOGETHER = "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193."
 RAW = json.dumps({"error": {"message": "prompt is too long: 9 tokens > 8 maximum"}})

@@ -15,6 +15,8 @@ import yaml
 from evals.data.listing import expanded
 from evals.registry.library import PRESETS
 
+pytestmark = pytest.mark.in_process
+
 CONF = Path(__file__).parents[1] / "conf/eval"
 OPTIONS = ["red", "2", "blue", "None"]
 CODE = {

@@ -11,6 +11,8 @@ from evals.models.conversation import adapted
 from evals.util.paths import BUNDLED_CONF
 from tests.support.server import Response, echo, failure, reply
 
+pytestmark = pytest.mark.in_process
+
 HOSTED = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "azure": ("https://mine.invalid/openai/v1", "AZURE_OPENAI_API_KEY"),
@@ -99,7 +101,6 @@ def test_no_providers_key_may_go_to_anothers_address(evals):
         )
 
 
-@pytest.mark.slow
 def test_nor_by_way_of_a_bare_id_a_judge_or_a_registrys_class(evals):
     together = HOSTED["together"][0]
     chat = "evals.completion_fns.openai:OpenAIChatCompletionFn"

@@ -9,6 +9,8 @@ import pytest
 from tests.support.server import DROP, USAGE, Response, echo, failure, reply
 from tests.support.workspace import counted
 
+pytestmark = pytest.mark.in_process
+
 RIGHT = {"accuracy": 1.0}
 PASSING_FAULTS = {
     "429": failure(429, "rate_limit_exceeded"),

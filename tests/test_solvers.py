@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.server import Response, echo
 
+pytestmark = pytest.mark.in_process
+
 OPENAI = "evals.solvers.providers.openai.openai_solver:OpenAISolver"
 TIDY = [
     f"evals.solvers.postprocessors.postprocessors:{n}"

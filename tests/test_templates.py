@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.server import calling
 
+pytestmark = pytest.mark.in_process
+
 STRICT, LOOSE = "eval.args.strict=true", "eval.args.strict=false"
 
 

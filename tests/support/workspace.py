@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,10 @@ def _in_child(*args):
     from tests.support import child
 
     child.run(*args)
+
+
+def words_of(line):
+    return shlex.split(line) if isinstance(line, str) else list(map(str, line))
 
 
 def read_jsonl(path):
@@ -121,7 +126,7 @@ class Command:
 
     def __init__(self, space, line, stdin="", program="evals", fresh=False, env=None):
         self._space, self._before = space, set(space.outputs())
-        arguments = shlex.split(line) if isinstance(line, str) else list(map(str, line))
+        arguments = words_of(line)
         scratch = Path(tempfile.mkdtemp(dir=space.home))
         self._streams = [scratch / name for name in ("in", "out", "err")]
         for path, text in zip(self._streams, (stdin, "", ""), strict=True):
@@ -141,6 +146,7 @@ class Command:
                 )
         else:
             args = ENTRY_POINTS[program], arguments, space.path, environment, self._streams
+            args += (space.shared,)
             self._process = _FORKS.Process(target=_in_child, args=args)
             self._process.start()
         self.pid = self._process.pid
@@ -148,6 +154,13 @@ class Command:
     def signal(self, number):
         os.kill(self.pid, number)
         return self
+
+    def wait_until_it_says(self, phrase):
+        for _ in range(6000):
+            if phrase in (err := self._streams[2].read_text("utf-8", "replace")):
+                return
+            time.sleep(0.02)
+        raise AssertionError(f"It never said {phrase!r}:\n{err}")
 
     def wait(self, code=0):
         """`code` is the exit code that it must have; None takes any."""
@@ -157,22 +170,18 @@ class Command:
             self._process.kill()
         found = self._process.returncode if self._fresh else self._process.exitcode
         out, err = (path.read_text("utf-8", "replace") for path in self._streams[1:])
-        assert "Traceback" not in err or code is None, err
-        assert code in (None, found), f"exit code {found}\n{out}\n{err}"
-        new = [path for path in self._space.outputs() if path not in self._before]
-        sweep = next((path for path in new if (path / "sweep.json").exists()), None)
-        if sweep:
-            jobs = json.loads((sweep / "sweep.json").read_bytes())["jobs"]
-            new = [(sweep / job["folder"]).resolve() for job in jobs if job["folder"]]
-        runs = [Run(path) for path in new if (path / "config.yaml").exists()]
-        return Done(found, out, err, runs, sweep and Run(sweep))
+        return self._space.done(code, found, out, err, self._before)
 
 
 class Workspace:
     def __init__(self, root, server):
+        # It finds what it preloads in the current folder, which a test may be about to leave.
+        multiprocessing.forkserver.ensure_running()
         self.path, self.home = root / "work", root / "home"
         self.path.mkdir()
         self.home.mkdir()
+        #: For what the commands of several tests may share.
+        self.shared = root.parent
         self.server = server
         inherited = {
             name: value
@@ -197,6 +206,18 @@ class Workspace:
     def outputs(self):
         folders = [*self.path.glob("outputs/[0-9]*"), *self.path.glob("outputs/sweeps/*")]
         return sorted(folders)
+
+    def done(self, code, found, out, err, before):
+        """`found` is the exit code, and `before` what `outputs` gave when the command started."""
+        assert "Traceback" not in err or code is None, err
+        assert code in (None, found), f"exit code {found}\n{out}\n{err}"
+        new = [path for path in self.outputs() if path not in before]
+        sweep = next((path for path in new if (path / "sweep.json").exists()), None)
+        if sweep:
+            jobs = json.loads((sweep / "sweep.json").read_bytes())["jobs"]
+            new = [(sweep / job["folder"]).resolve() for job in jobs if job["folder"]]
+        runs = [Run(path) for path in new if (path / "config.yaml").exists()]
+        return Done(found, out, err, runs, sweep and Run(sweep))
 
     def start(self, line="", **options):
         return Command(self, line, **options)
