@@ -40,7 +40,7 @@ class Results:
             self.foreign = OpenAIEvalsLog(self.log, self.spec)
         self.run_id = str(self.spec.get("run_id"))
         self.config: JsonObject = self.spec.get("run_config") or {}
-        if "provenance" in self.config:
+        if isinstance(self.config, dict) and "provenance" in self.config:
             upgrade_config(self.config)
         try:
             files = (self.config.get("provenance") or {}).get("data") or []

@@ -15,10 +15,11 @@ RETIRED_HTTP_ARG = "restart_conversations"
 
 
 def upgrade_config(values: JsonObject) -> None:
-    models = values.get("model"), values.get("judge"), *(values.get("rivals") or ())
-    for section in (each for each in (*models, values.get("solver")) if isinstance(each, dict)):
-        if section.get("api") == "http":
-            (section.get("args") or {}).pop(RETIRED_HTTP_ARG, None)
+    rivals = values["rivals"] if isinstance(values.get("rivals"), list) else []
+    sections = *map(values.get, ("model", "judge", "solver")), *rivals
+    for section in (each for each in sections if isinstance(each, dict)):
+        if section.get("api") == "http" and isinstance(section.get("args"), dict):
+            section["args"].pop(RETIRED_HTTP_ARG, None)
         if isinstance(section.get("class"), str):
             section["class"] = current_path(section["class"])
 
