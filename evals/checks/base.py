@@ -17,6 +17,7 @@ from evals.core import (
 from evals.core.settings import Settings
 from evals.data.samples import Row, required, written
 from evals.store.log import EventLog
+from evals.util.classes import is_bundled
 from evals.util.event_loop import in_thread_if_long
 from evals.util.user_code import call_within
 
@@ -43,15 +44,11 @@ class Check(Settings):
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         """What holds up the event loop would add to the time that other samples measure."""
-        if self.is_bundled() and not self.is_slow:
+        if is_bundled(type(self)) and not self.is_slow:
             # Finding an answer in a text takes a few times as long as masking it.
             return await in_thread_if_long(4 * len(trajectory.text), self, sample, trajectory)
         score, _ = await call_within(None, functools.partial(self, sample, trajectory))
         return cast(Score, score)
-
-    @classmethod
-    def is_bundled(cls) -> bool:
-        return cls.__module__.startswith("evals.")
 
     @property
     def scales(self) -> dict[str, Scale]:

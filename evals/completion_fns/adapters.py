@@ -26,6 +26,11 @@ class ModelFn(CompletionFn):
         return self
 
 
+def only_asks_its_model(fn: object) -> bool:
+    """False for a subclass that has a `__call__` of its own."""
+    return type(fn).__call__ is ModelFn.__call__
+
+
 class LanguageModelFn(ModelFn):
     """A model named by its id. Made by a class, it takes the settings given for that class."""
 

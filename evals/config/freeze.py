@@ -19,7 +19,7 @@ from evals.prompt.references import FILE_URL, names_a_file
 from evals.store.events import new_run_id
 from evals.tasks.task import Task
 from evals.util import jsonio, redaction
-from evals.util.classes import load_class, parameters
+from evals.util.classes import is_bundled, load_class, parameters
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
 
@@ -96,7 +96,7 @@ def load_eval(path: str) -> type[Eval | Task]:
     """For the path of one of our templates, that is its task."""
     if not (isinstance(found := load_class(path), type) and issubclass(found, Eval | Task)):
         raise InputError(f"{path} is not a subclass of evals.Eval.")
-    return getattr(found, "Task", found) if found.__module__.startswith("evals.") else found
+    return getattr(found, "Task", found) if is_bundled(found) else found
 
 
 def _complete_args(spec: EvalSpec, args: JsonObject, composer: Composer) -> JsonObject:

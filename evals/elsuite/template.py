@@ -23,6 +23,7 @@ from evals.solvers.adapters import as_agent
 from evals.store.scores import events_of
 from evals.tasks import task as tasks
 from evals.tasks.args import Setup
+from evals.util.classes import is_bundled
 from evals.util.paths import BUNDLED_REGISTRY
 
 #: A subclass sets these for its task.
@@ -59,7 +60,7 @@ class Template(Eval):
         super().__init_subclass__()
         if own := {name: value for name, value in vars(cls).items() if name in _SETTINGS}:
             cls.Task = type(cls.__name__, (cls.Task,), own)
-        if cls.__module__.startswith("evals."):
+        if is_bundled(cls):
             cls.is_stateless = True
         for name in _SETTINGS:
             setattr(cls, name, getattr(cls.Task, name))
@@ -158,7 +159,7 @@ class Template(Eval):
         if not self.is_declarative():
             answers = [*work.answer_fields, *self._wrapped.columns_of(["completion"])]
             return replace(work, evaluate=self._evaluate, answer_fields=answers, can_restart=False)
-        is_ours = type(self).eval_sample.__module__.startswith("evals.")
+        is_ours = is_bundled(type(self).eval_sample)
         return work if is_ours else replace(work, evaluate=self._evaluate, can_restart=False)
 
     def aggregate(self, recorder: RecorderBase) -> JsonObject:

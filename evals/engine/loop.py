@@ -175,12 +175,11 @@ class SampleLoop:
         run.on_progress(run)
 
     async def _go_through(self, positions: range) -> None:
-        # A sample that runs a loop of its own must leave room for that.
         trial = current_scope().trial
-        is_nested = trial and trial in self._run.running
-        async with (
-            self._run.places.aside(trial) if trial and is_nested else contextlib.nullcontext()
-        ):
+        if trial is None or trial not in self._run.running:
+            return await self._start_each(positions)
+        # A sample that runs a loop of its own must leave room for that.
+        async with self._run.places.aside(trial):
             await self._start_each(positions)
 
     async def _start_each(self, positions: range) -> None:
@@ -190,7 +189,10 @@ class SampleLoop:
             for position in positions:
                 place, repeat = divmod(position, self._options.repeats)
                 key = SampleKey(f"{self._prefix}.{self._indices[place]}", repeat, self._number)
-                if key not in replay.offsets if key in replay.finished else is_merged:
+                if key in replay.finished:
+                    if key not in replay.offsets:  # Nothing needs what it returned.
+                        continue
+                elif is_merged:
                     continue
                 if run.rounds.queues:
                     await run.rounds.samples.acquire()

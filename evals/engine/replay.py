@@ -64,8 +64,10 @@ class Replay:
         lines = trial.unreplayed[None]
         for inner in (CallId(*names) for names in outer.get("inner", ())):
             trial.count(inner)
-            same = (e for e in lines if _id_of(e) == inner or _id_of(e)[::3] == (inner.role, ANY))
-            if line := next((e for e in same if e["call"] == inner.call), None):
+            same = (e for e in lines if (e["role"], e["call"]) == (inner.role, inner.call))
+            if line := next(
+                (e for e in same if _id_of(e) == inner or e.get("variant") == ANY), None
+            ):
                 lines.remove(line)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 from evals import core
 from evals.agents.base import Agent, OneReply, TaskDescription, chat_of, split_description
 from evals.api import Completion, CompletionFn
-from evals.completion_fns.adapters import ModelFn
+from evals.completion_fns.adapters import ModelFn, only_asks_its_model
 from evals.core import JsonObject, Params, Prompt, Reply, Trajectory
 from evals.engine.scope import blocking, caller, current_scope, entering, own_memory, users_code
 from evals.models.function import reply_in
@@ -157,7 +157,7 @@ def as_agent(fn: CompletionFn | Solver) -> Agent:
         return fn.agent
     if isinstance(fn, Solver):
         return SolverAgent(fn)
-    if type(fn).__call__ is ModelFn.__call__:
+    if only_asks_its_model(fn):
         return OneReply(cast(ModelFn, fn)._model)
     return _FunctionAgent(fn)
 

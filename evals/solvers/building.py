@@ -5,7 +5,7 @@ from typing import Any
 
 from evals.agents.base import Agent
 from evals.api import CompletionFn
-from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn
+from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn, only_asks_its_model
 from evals.core import Backend, InputError, RowBackend
 from evals.core.model_spec import ModelSpec, section_of
 from evals.engine.run_state import RunState
@@ -43,7 +43,7 @@ def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
         made = build({"class": spec.class_, "args": spec.args}, registry, where)
     if not (callable(made) or isinstance(made, Backend)):
         raise InputError(f"{spec.class_} is neither a completion function nor a solver.")
-    if isinstance(made, Solver) or type(made).__call__ is ModelFn.__call__:
+    if isinstance(made, Solver) or only_asks_its_model(made):
         return made  # type: ignore[no-any-return]  # Its calls are requests already.
     if not isinstance(made, Backend):
         backend: Backend = FunctionBackend(made, spec.name, spec.params)

@@ -54,6 +54,7 @@ from evals.tasks.prompting import (
     system_prompt_for,
     with_system_prompt,
 )
+from evals.util.classes import is_bundled
 from evals.util.event_loop import in_thread
 from evals.util.pattern import extract
 
@@ -164,7 +165,7 @@ class Task:
             self._run.chores.append(lambda: half_sample_std([0, 1]))  # It imports NumPy.
         name, seed, answers = self.setup.name, self.setup.seed, self.answer_fields()
         work = Work(name, seed, samples, self.run_sample, answers, self.gist)
-        return replace(work, can_restart=self.check.is_bundled())
+        return replace(work, can_restart=is_bundled(type(self.check)))
 
     async def run_sample(self, sample: Any, new_rng: NewRng, agent: Agent | None = None) -> Graded:
         case, check, trial = self.pose(sample, new_rng), self.check, at_work()[1]

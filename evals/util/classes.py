@@ -22,6 +22,11 @@ def load_class(path: str) -> Any:
         raise InputError(f"Cannot load {path}: {type(error).__name__}: {error}") from error
 
 
+def is_bundled(code: object) -> bool:
+    """True for a class or a function of ours, and not of a user's."""
+    return code.__module__.startswith("evals.")
+
+
 def not_shipped(path: str) -> str | None:
     """What to say of a path that leads into this package's folder and finds no file there."""
     top, *rest = path.partition(":")[0].split(".")
