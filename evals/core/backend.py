@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from evals.core.reply import Reply
-from evals.core.request import JsonObject, Params, Request, Warn
+from evals.core.request import JsonObject, Request, Warn
 
 
 class Backend(ABC):
@@ -61,8 +61,8 @@ class BatchedBackend(Backend):
     batches: "Batches"
 
     @abstractmethod
-    def for_batch(self, request: Request) -> tuple[JsonObject, Params]:
-        """The request's body, and the parameters in that."""
+    def enqueue(self, request: Request, ticket: str) -> None:
+        """Put the request in the next batch."""
 
     @abstractmethod
     def collect(self, request: Request, ticket: str) -> Reply | None:
@@ -86,9 +86,6 @@ class Batches(Protocol):
 
     def has_room(self) -> bool:
         """False if further requests must wait for a later batch."""
-
-    def add(self, ticket: str, body: JsonObject, params: Params) -> None:
-        """Put it in the next batch."""
 
     async def submit(self) -> None:
         """Send what has been added."""

@@ -213,7 +213,7 @@ async def _from_batch(
             if may_go and budget and tariff:
                 may_go = await budget.sets_aside(call, tariff, is_sent=is_sent)
             if may_go and not is_sent:
-                batches.add(ticket, *backend.for_batch(call.request))
+                backend.enqueue(call.request, ticket)
             await run.rounds.next(call.trial)
             continue
         try:

@@ -21,6 +21,8 @@ class BatchRecord(BaseModel, defer_build=True):
     tag: str
     role: str
     model: str
+    #: The API of its requests. Without one, it is `model.api`.
+    api: str | None = None
     address: str
     api_key_env: str | None
     written_at: float

@@ -19,7 +19,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import aiohttp
@@ -36,6 +36,7 @@ from evals.util.urls import as_typed
 from evals.version import __version__
 
 T = TypeVar("T")
+_Read = Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]]
 Peer = Literal["openai", "model", "application"]
 
 _HEADERS = {
@@ -117,13 +118,13 @@ class Endpoint:
 
     async def post(self, path: str, body: JsonObject, timeout: float) -> JsonObject:
         """One attempt at a model's API. Returns a JSON object with no error, or raises a Fault."""
-        _, text = await self._sent(self._url(path), self._headers, body, timeout, _whole)
+        _, text = await self._posted(self._url(path), self._headers, body, timeout, _whole)
         return faults.object_in(text)
 
     async def stream(self, path: str, body: JsonObject, timeout: float, into: Stream) -> JsonObject:
         """The same, for a reply that comes in pieces. `timeout` is for each silence."""
         read = functools.partial(_streamed, into, timeout)
-        return await self._sent(self._url(path), self._headers, body, timeout, read)
+        return await self._posted(self._url(path), self._headers, body, timeout, read)
 
     async def post_to(
         self, target: str, headers: Mapping[str, str], body: object, timeout: float
@@ -133,22 +134,52 @@ class Endpoint:
         merged = self._headers.copy()
         merged.update(headers)
         url = as_typed(self.address._replace(path=path, query=query).geturl())
-        return await self._sent(url, merged, body, timeout, _whole)
+        return await self._posted(url, merged, body, timeout, _whole)
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        timeout: float,
+        content: aiohttp.Payload | None = None,
+        **query: str,
+    ) -> JsonObject:
+        """One attempt at any route that answers with a JSON object, such as that of batches."""
+        headers, url = self.identity.copy(), self._url(path).extend_query(query)
+        headers["Accept"] = _HEADERS["Accept"]
+        _, text = await self._sent(method, url, headers, content, timeout, _whole)
+        return faults.object_in(text)
+
+    async def download(self, path: str, timeout: float, into: BinaryIO) -> None:
+        """One attempt at a file of any size. `timeout` is for each silence."""
+
+        async def copy(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
+            async for more in response.content.iter_any():
+                into.write(more)
+                deadline.reschedule(time.monotonic() + timeout)
+
+        await self._sent("GET", self._url(path), self.identity, None, timeout, copy)
+
+    async def _posted(
+        self, url: URL, headers: Mapping[str, str], body: object, timeout: float, read: _Read[T]
+    ) -> T:
+        content = aiohttp.BytesPayload(_as_json(body).encode())
+        return await self._sent("POST", url, headers, content, timeout, read)
 
     async def _sent(
         self,
+        method: str,
         url: URL,
         headers: Mapping[str, str],
-        body: object,
+        content: aiohttp.Payload | None,
         timeout: float,
-        read: Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]],
+        read: _Read[T],
     ) -> T:
-        content = _as_json(body).encode()
         try:
             async with (
                 asyncio.timeout(timeout) as deadline,
-                self._session.post(
-                    url, data=aiohttp.BytesPayload(content), headers=headers, allow_redirects=False
+                self._session.request(
+                    method, url, data=content, headers=headers, allow_redirects=False
                 ) as response,
             ):
                 if 200 <= response.status < 300:

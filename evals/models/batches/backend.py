@@ -5,8 +5,6 @@ from evals.core import (
     BatchedBackend,
     Halt,
     InputError,
-    JsonObject,
-    Params,
     Reply,
     Request,
 )
@@ -31,9 +29,7 @@ class OpenAIBatchBackend(HttpBackend, BatchedBackend):
                 f"{self._section}.batch."
             )
         if file := run.log.file:
-            queue = Queue(
-                spec, role, self._sender, f"/v1{self._api.path}", file.path.parent / BATCHES
-            )
+            queue = Queue(spec, role, self._sender, file.path.parent / BATCHES)
             self.batches = run.rounds.queues.setdefault((role, spec.name), queue)  # type: ignore[assignment]
         elif run.options.part.stage not in ("validate", "preview"):
             raise InputError(
@@ -44,9 +40,9 @@ class OpenAIBatchBackend(HttpBackend, BatchedBackend):
     def for_scoring(self) -> Backend:
         raise InputError(f"Log-likelihoods do not go in batches. Drop {self._section}.batch.")
 
-    def for_batch(self, request: Request) -> tuple[JsonObject, Params]:
+    def enqueue(self, request: Request, ticket: str) -> None:
         params = self._to_send(request)
-        return self._whole_body(request, params), params
+        self.batches.add(ticket, self._spec.api, self._whole_body(request, params), params)
 
     def collect(self, request: Request, ticket: str) -> Reply | None:
         queue = self.batches

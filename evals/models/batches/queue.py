@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from evals.core import Halt, JsonObject, Params, excerpt
 from evals.core.model_spec import ModelSpec
 from evals.data.storage import scratch_file
+from evals.models.apis.apis import APIS
 from evals.models.apis.sender import Sender
 from evals.models.batches.results import Answer, answers_of
 from evals.store.batches import BatchRecord, records_in
@@ -36,6 +37,8 @@ ENDED = ("completed", "expired", "cancelled", "failed")
 class _Draft:
     """The file of a batch that is still to be sent. It may hold secrets, so it is no run's file."""
 
+    #: A batch holds the requests of one API.
+    api: str
     path: Path = field(default_factory=scratch_file)
     size: int = 0
     #: Set once it is being sent, since a request may still come meanwhile.
@@ -44,12 +47,16 @@ class _Draft:
     tickets: dict[str, int] = field(default_factory=dict)
 
 
-class Queue:
-    """Its methods are those of `Batches`, and `take`."""
+def _url_of(api: str) -> str:
+    return f"/v1{APIS[api].path}"
 
-    def __init__(self, spec: ModelSpec, role: str, sender: Sender, url: str, folder: Path) -> None:
+
+class Queue:
+    """Its methods are those of `Batches`, with `add` and `take`."""
+
+    def __init__(self, spec: ModelSpec, role: str, sender: Sender, folder: Path) -> None:
         self._spec, self._role, self._sender = spec, role, sender
-        self._url, self.folder = url, folder
+        self.folder = folder
         self.takes_requests = spec.batch
         self._drafts: list[_Draft] = []
         self._running: list[BatchRecord] = []
@@ -78,18 +85,18 @@ class Queue:
     def has_room(self) -> bool:
         return sum(len(draft.tickets) for draft in self._drafts) < self._room
 
-    def add(self, ticket: str, body: JsonObject, params: Params) -> None:
-        asked = {"custom_id": ticket, "method": "POST", "url": self._url, "body": body}
+    def add(self, ticket: str, api: str, body: JsonObject, params: Params) -> None:
+        asked = {"custom_id": ticket, "method": "POST", "url": _url_of(api), "body": body}
         line = (json.dumps(asked, default=jsonio.plain) + "\n").encode()
         sent = jsonio.plain(redaction.conceal_params(params))
-        last = self._drafts[-1] if self._drafts else None
+        last = next((draft for draft in reversed(self._drafts) if draft.api == api), None)
         if (
             not last
             or last.is_closed
             or len(last.tickets) == _MOST_LINES
             or last.size + len(line) > _MOST_BYTES
         ):
-            self._drafts.append(last := _Draft())
+            self._drafts.append(last := _Draft(api))
         with last.path.open("ab") as file:
             last.size += file.write(line)
         # Where each row has its own tools, most sets differ, and a search of all would be slow.
@@ -121,6 +128,7 @@ class Queue:
                 tag=tag,
                 role=self._role,
                 model=self._spec.name,
+                api=draft.api,
                 address=self._sender.address,
                 api_key_env=self._spec.api_key_env,
                 input_file_id=await self._service.upload(draft.path, tag),
@@ -129,7 +137,7 @@ class Queue:
                 tickets=draft.tickets,
             )
             record.save(self.folder)
-            record.id = await self._service.create(record, self._url)
+            record.id = await self._service.create(record, _url_of(draft.api))
             record.save(self.folder)
             self._running.append(record)
             self._seen_working.add(record.id)
