@@ -135,15 +135,10 @@ def refused(code):
     return ending
 
 
-def test_an_expired_batch_keeps_what_it_finished_and_a_full_queue_gets_smaller_ones(
-    evals, provider
-):
-    provider.endings = [
-        lambda batch, lines: ("expired", lines[:4]),
-        refused("token_limit_exceeded"),
-    ]
+def test_an_expired_batch_keeps_what_it_finished(evals, provider):
+    provider.endings = [lambda batch, lines: ("expired", lines[:4])]
     assert evals(f"{evals.samples(10)} {BATCH}").run.metrics["accuracy"] == 1
-    assert provider.sizes == [10, 6, 3, 3]
+    assert provider.sizes == [10, 6]
     assert set(provider.counts.values()) == {1}
 
 
@@ -203,7 +198,9 @@ def test_a_kill_at_any_step_pays_for_nothing_twice(evals, server, provider, step
     assert reached.wait(60)
     run = command.signal(signal.SIGKILL).wait(-9).run
     for path in run.folder.glob("batches/*.json"):  # It need not wait for the batch to show.
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"written_at": time.time() - 60}))
+        path.write_text(
+            json.dumps(json.loads(path.read_text()) | {"written_at": time.time() - 900})
+        )
     provider.batches["later"] = {"id": "later", "input_file_id": "x", "metadata": None}
     evals(f"resume={run}")
     assert (provider.sizes, run.metrics["accuracy"]) == ([5], 1)

@@ -6,8 +6,7 @@ from evals.core import Halt, InputError
 from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions
 from evals.models.apis.sender import Sender
-from evals.models.batches.queue import ENDED
-from evals.models.batches.service import Service
+from evals.models.batches.queue import service_for
 from evals.models.keys import has_moved
 from evals.store.batches import BatchRecord, running_in
 from evals.store.folder import SWEEP_FILE, job_folders, locate, read_spec
@@ -51,10 +50,15 @@ async def _cancel(record: BatchRecord) -> str:
     spec = ModelSpec.model_construct(name=record.model, api_key_env=record.api_key_env)
     sender = Sender(spec, record.address, "model.base_url", RunOptions())
     sender.validate()
-    service = Service(sender, spec.timeout)
-    if not (batch_id := record.id or await service.find(record)):
+    service = service_for(record.api, sender, spec.timeout)
+    if not (record.id or await service.find(record)):
         return "A batch was about to be created, and never was."
-    if (status := (await service.state(batch_id)).status) in (*ENDED, "cancelling"):
-        return f"The batch {batch_id} is {status} already."
-    await service.cancel(batch_id)
-    return f"The batch {batch_id} is being cancelled."
+    if not record.id:
+        return (
+            f"The id of a batch was lost. It may be {' or '.join(record.candidates or ())}, but "
+            "only the results will show whose that is, so it is not cancelled."
+        )
+    if (state := await service.state(record.id)).has_ended or state.status == "cancelling":
+        return f"The batch {record.id} is {state.status} already."
+    await service.cancel(record.id)
+    return f"The batch {record.id} is being cancelled."

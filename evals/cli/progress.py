@@ -13,6 +13,7 @@ from evals.engine.run_state import RunState
 from evals.runner.result import JobResult, Observer
 
 _SECONDS_BETWEEN_LINES = 5
+_MOST_STATES = 3
 
 
 class Progress(Observer):
@@ -21,7 +22,9 @@ class Progress(Observer):
     def __init__(self) -> None:
         self._bar: Any = None
         self._declared: list[str] = []
-        self._last_run_id = self._last_status = self._last_batch = ""
+        self._last_run_id = self._last_status = ""
+        #: The first words of the batches' states, which are mostly their ids.
+        self._batches_told: set[str] = set()
         self._last_line = time.monotonic()
         self._told_of_halt = False
 
@@ -44,11 +47,22 @@ class Progress(Observer):
             self._told_of_halt = True
             terminal.note(f"{run.halted} Waiting for the replies in flight; Ctrl-C gives them up.")
         details = f"{score}{sum(list(tally.errors.values())):,} errors"
-        batches = run.rounds.status
-        # A batch's id is worth a line at once.
-        if batches and (first := batches.split()[0]) != self._last_batch:
-            self._last_batch, self._last_line = first, -math.inf
-        self._show(done, run.planned, f"{details}; {batches}" if batches else details)
+        self._show(done, run.planned, details + self._batches([run]))
+
+    def progress_of_jobs(self, runs: Sequence[RunState]) -> None:
+        done = sum(len(run.log.tally.outcomes) for run in runs)
+        errors = sum(sum(list(run.log.tally.errors.values())) for run in runs)
+        if planned := sum(run.planned for run in runs):
+            jobs = f"{len(runs):,} job{'s' if runs[1:] else ''} under way"
+            self._show(done, planned, f"{errors:,} errors, {jobs}{self._batches(runs)}")
+
+    def _batches(self, runs: Sequence[RunState]) -> str:
+        """What those of the last few runs are doing. A new batch's id is worth a line at once."""
+        states = list(filter(None, (run.rounds.status for run in runs)))[-_MOST_STATES:]
+        if new := {state.split()[0] for state in states} - self._batches_told:
+            self._batches_told |= new
+            self._last_line = -math.inf
+        return "".join(f"; {state}" for state in states)
 
     def progress_of_workers(self, done: int, planned: int, errors: int, running: int) -> None:
         if planned:

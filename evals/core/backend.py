@@ -81,11 +81,11 @@ class Batches(Protocol):
     def has_answer(self, ticket: str) -> bool:
         """True if its batch has ended."""
 
-    def is_waiting(self, ticket: str) -> bool:
-        """True if it is in a batch that is still to be sent, or to end."""
+    def holds(self, ticket: str) -> bool:
+        """True if it has been sent in a batch, and its answer has not been taken."""
 
-    def has_room(self) -> bool:
-        """False if further requests must wait for a later batch."""
+    def room(self) -> float:
+        """How many requests the next round may have. Raises Halt if there is to be none."""
 
     async def submit(self) -> None:
         """Send what has been added."""

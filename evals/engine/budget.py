@@ -1,6 +1,8 @@
 """Stopping at a budget, with room kept for what is in flight."""
 
 import asyncio
+import bisect
+import itertools
 import math
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -8,7 +10,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 
 from evals.core import TOKEN_LIMITS, Halt, JsonObject, Request, Tariff
 from evals.core.spec import BudgetSpec
-from evals.engine.rounds import Rounds
+from evals.engine.rounds import Entry, Rounds
 from evals.engine.trial import Call
 from evals.prompt.size import tokens_in
 from evals.store.ledger import Account, Ledger
@@ -19,8 +21,12 @@ from evals.store.usage import token_counts
 _LONG_REPLY = 16_384
 #: What a chat template adds to a prompt.
 _FRAMING = 16
-#: From this many replies on, as many again of a batch are taken to be much like them.
-_ENOUGH_SEEN = 20
+#: The replies of a batch are taken to be so much longer than the mean of the earlier ones.
+_MARGIN = 1.5
+#: Once this much is spent, a round that cannot take every request is not worth its day.
+_NEARLY_SPENT = 0.9
+#: What is kept for each request of a batch, until a reply has told the model's price.
+_UNPRICED = 0.05
 #: The kinds of request that make no other on their way.
 _OF_A_MODEL = ("model", "likelihood")
 _SECONDS_BETWEEN_READS = 0.05
@@ -46,6 +52,8 @@ class Budget:
         #: The same by ticket for those of a batch, until their replies are logged.
         self._in_batches: dict[str, float] = {}
         self._kept_for_batches = 0.0
+        #: The other jobs' account, if it left no room for this round.
+        self._crowded_out_by: Account | None = None
         self._changed = asyncio.Event()
 
     def lacks(self, data: JsonObject) -> str | None:
@@ -102,32 +110,44 @@ class Budget:
             return True
 
     def _is_kept_for_batches(self) -> bool:
-        return bool(self._in_batches) and self._used() + self._kept_for_batches >= 1
+        kept = self._kept_for_batches + self._others.in_batches
+        return kept > 0 and self._used() + kept >= 1
 
-    async def sets_aside(self, call: Call, tariff: Tariff, *, is_sent: bool) -> bool:
-        """Keep room for a request of a batch. If there is none yet, it waits for a later one."""
-        while call.ticket not in self._in_batches:
-            with self._in_step():
-                most = self._most(call.request, tariff, in_batch=True)
-                if is_sent or self._used() + self._all().kept + most <= 1:
-                    self._in_batches[call.ticket] = most
-                    self._kept_for_batches += most
-                    break
-            if self._in_batches or self._models:
-                return False
-            if not (self._others.models or self._others.code):
-                raise Halt(
-                    f"{self._nearer_limit()} has too little left for another batch. Resume "
-                    "with a higher budget, or set model.params.max_tokens in a new run so that "
-                    "less is reserved for each reply."
-                )
-            await self._change()
-        return True
+    def set_aside(self, sent: list[Entry], new: list[Entry], sharers: int) -> list[Entry]:
+        """Keep room for a round, and return those of `new` that fit in it.
+
+        Raises Halt if none does, unless a batch or another job is still to give room back.
+        """
+        needs = [self._need(entry) for entry in new]
+        with self._in_step():
+            self._keep_for({entry.call.ticket: self._need(entry) for entry in sent})
+            now, left = self._all(), 1 - self._used()
+            count = _how_many_fit(needs, left, left - now.kept - now.in_batches, sharers)
+            fitting = {e.call.ticket: need for e, need in zip(new[:count], needs, strict=False)}
+            self._keep_for(self._in_batches | fitting)
+        is_stuck = not self._in_batches and (bool(new) or self._is_kept_for_batches())
+        self._crowded_out_by = self._others if is_stuck else None
+        if is_stuck and not (now.kept or now.in_batches):
+            raise Halt(
+                f"{self._nearer_limit()} has too little left for another batch. Resume "
+                "with a higher budget, or set model.params.max_tokens in a new run so that "
+                "less is reserved for each reply."
+            )
+        return new[:count]
+
+    def _keep_for(self, needs: dict[str, float]) -> None:
+        self._in_batches, self._kept_for_batches = needs, sum(needs.values())
+
+    def awaits_other_jobs(self) -> bool:
+        """True until those that left no room for this round have moved on."""
+        with self._in_step():
+            return any(self._others[3:]) and self._others == self._crowded_out_by
 
     def release(self, ticket: str) -> None:
-        with self._in_step():
-            self._kept_for_batches -= self._in_batches.pop(ticket, 0)
-            if not self._in_batches:
+        """The other jobs hear of it with the last, and until then count what was kept."""
+        self._kept_for_batches -= self._in_batches.pop(ticket, 0)
+        if not self._in_batches:
+            with self._in_step():
                 self._kept_for_batches = 0
 
     @contextmanager
@@ -139,16 +159,17 @@ class Budget:
         with self._ledger.opened():
             self._others, self._read_at = self._ledger.others(), time.monotonic()
             yield
-            # To another job, a batch is a request that it has to wait for.
-            own = self._own()
-            self._ledger.enter(own._replace(models=own.models + bool(self._in_batches)))
+            self._ledger.enter(self._own())
 
     def _own(self) -> Account:
         # Code that waits for a batch or for another sample spends nothing meanwhile.
         code = [kept for call, kept in self._code.items() if not call.trial.is_aside]
-        kept = sum(self._models.values()) + sum(code) + self._kept_for_batches
-        spent = Account.of(self._tally)
-        return spent._replace(models=len(self._models), code=len(code), kept=kept)
+        return Account.of(self._tally)._replace(
+            models=len(self._models),
+            code=len(code),
+            kept=sum(self._models.values()) + sum(code),
+            in_batches=self._kept_for_batches,
+        )
 
     def _all(self) -> Account:
         return Account.total([self._own(), self._others])
@@ -159,24 +180,44 @@ class Budget:
         # A model waits only for models, since the code that is in flight may be waiting for it.
         is_model = call.request.kind in _OF_A_MODEL
         in_flight = now.models if is_model else 0 if call.is_inner else now.models + now.code
-        return not in_flight or (
-            in_flight <= now.billed // 2 and self._share(now.usd, now.tokens) + now.kept < 1
-        )
+        taken = self._share(now.usd, now.tokens) + now.kept + now.in_batches
+        return not in_flight or (in_flight <= now.billed // 2 and taken < 1)
 
-    def _most(self, request: Request, tariff: Tariff, *, in_batch: bool = False) -> float:
+    def _most(self, request: Request, tariff: Tariff) -> float:
         """What a model's reply could cost."""
+        usage = _usage(request, self._longest(request, _LONG_REPLY))
+        share = self._share(tariff.cost({"usage": usage}) or 0, sum(usage.values()))
+        return max(share, self._dearest(request.role, 1))
+
+    def _need(self, entry: Entry) -> float:
+        """What is kept for a request of a batch, where long and short replies even out.
+
+        After N replies, the next is the longest yet one time in N + 1. So the mean is taken as if
+        one more had come, which was as long as a reply can be.
+        """
+        request, tariff = entry.call.request, entry.tariff
+        if not tariff:
+            return 0
+        seen = self._tally.spend.get(request.role) or Spend()
+        longest = self._longest(request, min(_LONG_REPLY, tariff.context_window or _LONG_REPLY))
+        written = seen.usage["total_tokens"] - seen.usage["prompt_tokens"]
+        mean = (written + longest) / (seen.billed + 1)
+        usage = _usage(request, min(longest, math.ceil(_MARGIN * mean)))
+        cost = tariff.cost({"usage": usage, "batch": True})
+        share = self._share(cost or 0, sum(usage.values()))
+        if cost is None and self._limits.usd:
+            return max(share, self._dearest(request.role, 2) or _UNPRICED)
+        # The estimate of its prompt may be too low.
+        usual = self._share(seen.known_cost, seen.usage["total_tokens"]) / (seen.billed or 1)
+        return max(share, usual)
+
+    def _longest(self, request: Request, without_limit: int) -> int:
+        """How many tokens its reply could have."""
         params, seen = request.params, self._tally.spend.get(request.role) or Spend()
         limit = next((params[name] for name in TOKEN_LIMITS if type(params.get(name)) is int), None)
-        if limit is not None:
-            wrote = max(limit * params.get("n", 1), seen.most_written)
-        elif in_batch and seen.billed >= _ENOUGH_SEEN and len(self._in_batches) < seen.billed:
-            wrote = 2 * seen.most_written
-        else:
-            wrote = max(_LONG_REPLY * params.get("n", 1), 2 * seen.most_written)
-        read = 3 * tokens_in([request.prompt, params.get("tools")]) // 2 + _FRAMING
-        usage = {"prompt_tokens": read, "completion_tokens": wrote}
-        share = self._share(tariff.cost({"usage": usage, "batch": in_batch}) or 0, read + wrote)
-        return max(share, self._dearest(request.role, 1))
+        if limit is None:
+            return int(max(without_limit * params.get("n", 1), 2 * seen.most_written))
+        return int(max(limit * params.get("n", 1), seen.most_written))
 
     def _dearest(self, role: str, times: int) -> float:
         seen = self._tally.spend.get(role) or Spend()
@@ -196,3 +237,17 @@ class Budget:
         shares = self._shares(*self._all()[:2])
         name = max(shares, key=shares.__getitem__)
         return f"budget.{name}={getattr(self._limits, name):.12g}"
+
+
+def _usage(request: Request, wrote: int) -> dict[str, int]:
+    read = 3 * tokens_in([request.prompt, request.params.get("tools")]) // 2 + _FRAMING
+    return {"prompt_tokens": read, "completion_tokens": wrote}
+
+
+def _how_many_fit(needs: list[float], left: float, free: float, sharers: int) -> int:
+    """`left` is what has not been spent, and `free` the part of it that is kept for nothing."""
+    if left <= 1 - _NEARLY_SPENT:
+        return len(needs) if sum(needs) <= free else 0
+    # Each job has its part, so that the batches of all can be out at once.
+    room = min(free, max([left / sharers, *needs[:1]]))
+    return bisect.bisect_right(list(itertools.accumulate(needs)), room)

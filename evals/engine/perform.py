@@ -19,6 +19,7 @@ from evals.core import (
     total,
 )
 from evals.engine.replay import SEEDS
+from evals.engine.rounds import Entry
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work, current_scope, reset_scope, set_scope
 from evals.engine.trial import Call
@@ -134,7 +135,7 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
         await batched.batches.load()
     keys = _cache_keys(call) if cache and not trial.finished else []
     # A reply that a batch has been asked for is paid for, whatever the cache has got since.
-    for key in () if batched and _is_in_a_batch(call, batched) else keys:
+    for key in () if batched and batched.batches.holds(call.ticket) else keys:
         if cache and (data := await in_thread(cache.get, key, trial.masker, call.given)):
             trial.cache_keys.add((call.id.role, key))
             data = {"prompt": call.request.prompt} | data
@@ -195,10 +196,6 @@ async def _live(
     return reply, await _settle(call, reply, tariff, run)
 
 
-def _is_in_a_batch(call: Call, backend: BatchedBackend) -> bool:
-    return backend.batches.has_answer(call.ticket) or backend.batches.is_waiting(call.ticket)
-
-
 async def _from_batch(
     call: Call, backend: BatchedBackend, tariff: Tariff | None, run: RunState
 ) -> tuple[Reply, JsonObject] | None:
@@ -206,27 +203,21 @@ async def _from_batch(
     batches, ticket, budget = backend.batches, call.ticket, run.guards.budget
     # The batch's results may repeat a secret of the prompt.
     await in_thread_if_long(jsonio.size(call.given), call.trial.masker.learn, call.given)
-    while batches.takes_requests or _is_in_a_batch(call, backend):
-        if not batches.has_answer(ticket):
-            is_sent = batches.is_waiting(ticket)
-            may_go = is_sent or batches.has_room()
-            if may_go and budget and tariff:
-                may_go = await budget.sets_aside(call, tariff, is_sent=is_sent)
-            if may_go and not is_sent:
-                backend.enqueue(call.request, ticket)
-            await run.rounds.next(call.trial)
-            continue
-        try:
+    try:
+        while batches.takes_requests or batches.holds(ticket):
+            if not batches.has_answer(ticket):
+                await run.rounds.take_part(Entry(call, backend, tariff))
+                continue
             try:
                 reply = backend.collect(call.request, ticket)
             finally:
                 await _log_charges(call, tariff, run)
             if reply:
                 return reply, await _settle(call, reply, tariff, run)
-        finally:
-            if budget:
-                budget.release(ticket)
-    return None
+        return None
+    finally:
+        if budget:
+            budget.release(ticket)
 
 
 async def _log_charges(call: Call, tariff: Tariff | None, run: RunState) -> None:

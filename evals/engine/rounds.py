@@ -11,9 +11,10 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evals.core import Batches, Halt
+from evals.core import BatchedBackend, Batches, Halt, Tariff
 from evals.engine.trial import Call, Trial
 from evals.util.event_loop import spawn
 
@@ -78,6 +79,17 @@ class Places:
             trial.is_aside = False
 
 
+@dataclass(eq=False, slots=True)
+class Entry:
+    """A request that waits for a round, in which it is sent if there is room for it."""
+
+    call: Call
+    backend: BatchedBackend
+    tariff: Tariff | None
+    #: Why it could not be put in a batch, which fails only its own sample.
+    error: Exception | None = None
+
+
 class Rounds:
     """Sends the run's batches, and wakes the samples that wait for them."""
 
@@ -92,6 +104,17 @@ class Rounds:
         self.threads = asyncio.Semaphore(MOST_THREADS)
         self.samples = asyncio.Semaphore(_MOST_SAMPLES)
         self._ended: asyncio.Event | None = None
+        #: In the order in which they came.
+        self._entries: dict[Entry, None] = {}
+
+    async def take_part(self, entry: Entry) -> None:
+        self._entries[entry] = None
+        try:
+            await self.next(entry.call.trial)
+        finally:
+            del self._entries[entry]
+        if entry.error:
+            raise entry.error
 
     async def next(self, trial: Trial) -> None:
         """Wait until the batches have gone out, and have ended."""
@@ -125,18 +148,51 @@ class Rounds:
         except Exception as error:
             self._run.halt(f"The batches failed: {type(error).__name__}: {error}")
         finally:
+            await self._until_its_turn()
             self.status = self._ended = None
             ended.set()
 
     async def _exchange(self) -> None:
         await self._until_all_wait()
         self.status, pause = "sending a batch", _FIRST_PAUSE
-        for queue in (queues := list(self.queues.values())):
+        for entry in self._admitted():
+            try:
+                entry.backend.enqueue(entry.call.request, entry.call.ticket)
+            except Exception as error:
+                entry.error = error
+        for queue in list(self.queues.values()):
             await queue.submit()
-        while states := [state for queue in queues for state in await queue.poll()]:
+        if turn := self._run.turn:
+            turn.state = "waiting"
+        while states := await self._states():
             self.status = "; ".join(states)
             await self._sleep(pause)
             pause = min(_LONGEST_PAUSE, 1.5 * pause)
+
+    def _admitted(self) -> list[Entry]:
+        """Choosing only now, when all that has come is in the log, makes the rounds fewer."""
+        room = {queue: queue.room() for queue in self.queues.values()}
+        sent, new = [], []
+        for entry in self._entries:
+            if (queue := entry.backend.batches).holds(entry.call.ticket):
+                sent.append(entry)
+            elif room[queue] >= 1:
+                room[queue] -= 1
+                new.append(entry)
+        budget, turn = self._run.guards.budget, self._run.turn
+        return budget.set_aside(sent, new, turn.sharers if turn else 1) if budget else new
+
+    async def _states(self) -> list[str]:
+        states = [state for queue in list(self.queues.values()) for state in await queue.poll()]
+        if not states and (budget := self._run.guards.budget) and budget.awaits_other_jobs():
+            return ["waiting for other jobs, which have the rest of the budget"]
+        return states
+
+    async def _until_its_turn(self) -> None:
+        if (turn := self._run.turn) and turn.state == "waiting":
+            turn.state, self.status = "ready", None
+            while turn.state == "ready" and not self._run.interrupted:
+                await asyncio.sleep(0.02)
 
     async def _until_all_wait(self) -> None:
         places, seen, since = self._run.places, -1, 0.0

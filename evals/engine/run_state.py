@@ -18,6 +18,7 @@ from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
 from evals.engine.rounds import Places, Rounds
 from evals.engine.trial import Call, Trial
+from evals.engine.turn import Turn
 from evals.store.cache import Cache
 from evals.store.log import EventLog
 from evals.util import redaction
@@ -117,6 +118,8 @@ class RunState:
         self.on_progress: Callable[[RunState], None] = lambda run: None
         #: Takes the sample loop, and advances it for as long as more samples are wanted.
         self.pace: Callable[[Any], None] | None = None
+        #: Set if it runs side by side with other jobs.
+        self.turn: Turn | None = None
         #: Slow loading that will be needed later, to do while the first replies are awaited.
         self.chores: list[Callable[[], object]] = []
         #: As when a person answers, samples go one at a time.

@@ -145,8 +145,9 @@ def caller(
         run = run or home or RunState()
         return run, trial or run.outside, call
     # A thread that a user's code started has no scope, but works for the run that is going on.
-    is_stray = len(_runs) == 1 and threading.current_thread() is not threading.main_thread()
-    run = _runs[0] if is_stray else home or RunState()
+    working = [each for each in _runs if not each.turn or each.turn.state == "working"]
+    is_stray = len(working) == 1 and threading.current_thread() is not threading.main_thread()
+    run = working[0] if is_stray else home or RunState()
     running = [] if run.guards.has_strays else list(run.running)
     if not running or (run.width() == 1 and not run.rounds.queues):
         # An open call of the same code is beside this one, and not round it.

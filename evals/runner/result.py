@@ -43,6 +43,9 @@ class Observer:
     def progress(self, run: RunState) -> None:
         """Called several times a second."""
 
+    def progress_of_jobs(self, runs: Sequence[RunState]) -> None:
+        """In place of `progress`, for jobs that run side by side: those that have not ended."""
+
     def progress_of_workers(self, done: int, planned: int, errors: int, running: int) -> None:
         """Under a launcher, in place of `progress`: the sums over the jobs that have started."""
 

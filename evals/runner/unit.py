@@ -30,6 +30,8 @@ class Unit:
     #: Those that have been shown already, by topic.
     warnings: dict[str, str] = field(default_factory=dict)
     functions: Functions = field(default_factory=dict)
+    #: Is given the run before that begins.
+    on_start: Callable[[RunState], None] | None = None
 
     def __call__(
         self, observer: Observer, pace: Callable[[RunState, SampleLoop], None] | None = None
@@ -38,6 +40,8 @@ class Unit:
             run = Run(self._current_spec(), self.folder, observer, self.part, self.functions)
             run.state.warnings |= self.warnings
             run.state.pace = pace and functools.partial(pace, run.state)
+            if self.on_start:
+                self.on_start(run.state)
             result = run()
         except InputError as error:
             result = JobResult(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)

@@ -17,7 +17,7 @@ class BatchRecord(BaseModel, defer_build=True):
     """It is written before the batch is created, and again when that has an id and has ended."""
 
     format: int = BATCH_FORMAT
-    #: Names its files, and is in the batch's metadata.
+    #: Names its files, and is in the batch's metadata or else in each of its requests' ids.
     tag: str
     role: str
     model: str
@@ -26,11 +26,17 @@ class BatchRecord(BaseModel, defer_build=True):
     address: str
     api_key_env: str | None
     written_at: float
-    input_file_id: str
+    input_file_id: str | None = None
+    #: The provider's newest batch before this one, if that is all there is to find it by.
+    follows: str | None = None
     #: Each set of parameters that was sent and, by ticket, which of them each request has.
     params: list[JsonObject]
     tickets: dict[str, int]
+    #: Roughly how many its prompts have.
+    tokens: int = 0
     id: str | None = None
+    #: While its id is lost, the batches that may be it. They may all be someone else's.
+    candidates: list[str] | None = None
     #: How it ended, once its results are in the folder.
     ended: str | None = None
 

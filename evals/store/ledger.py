@@ -12,7 +12,7 @@ from evals.store.tally import Tally
 if TYPE_CHECKING:
     import filelock
 
-#: The jobs of a race take turns, so none may wait for another.
+#: These take turns, so none may wait for another's live requests.
 _in_this_process: set[str] = set()
 
 
@@ -25,8 +25,9 @@ class Account(NamedTuple):
     #: How many requests are in flight to models, and to users' code.
     models: float = 0
     code: float = 0
-    #: The share of the budget that is kept for them.
+    #: The share of the budget that is kept for them, and that for the requests in batches.
     kept: float = 0
+    in_batches: float = 0
 
     @classmethod
     def of(cls, tally: Tally) -> "Account":
@@ -89,7 +90,7 @@ class Ledger:
                 continue
             if name in _in_this_process:
                 account = account._replace(models=0, code=0)
-            elif (account.models or account.code) and not self._is_at_work(name):
+            elif any(account[3:]) and not self._is_at_work(name):
                 account = Account(*account[:3])
             if is_shard:
                 shards[run_id].append(account)

@@ -21,6 +21,10 @@ class Provider:
         self.sent, self.live, self.counts = [], [], {}
         #: Each is given the batch and its lines, and may change how it ends. The first goes first.
         self.endings = []
+        #: No batch ends until this many have been created.
+        self.gathers = 0
+        #: The other fields of each upload.
+        self.forms = []
 
     def __call__(self, request):
         url = urlsplit(request.path)
@@ -37,11 +41,14 @@ class Provider:
                 self._end(self.batches[name], lambda batch, lines: ("cancelled", lines[:2]))
                 return Response(self.batches[name])
             case ["batches", name]:
-                if self.batches[name]["status"] == "in_progress" and not self.holds:
+                if self.batches[name]["status"] == "in_progress" and not self._is_held():
                     self._end(self.batches[name], self.endings and self.endings.pop(0))
                 return Response(self.batches[name])
         self.live.append(request)
         return self.respond(request)
+
+    def _is_held(self):
+        return self.holds or len(self.sent) < self.gathers
 
     def _store(self, content):
         self.files[name := f"file-{random.getrandbits(64)}"] = content
@@ -55,7 +62,8 @@ class Provider:
             for p in parts
         }
         assert form["purpose"] == b"batch"
-        return Response({"id": self._store(form["file"])})
+        self.forms.append(form)
+        return Response({"id": self._store(form.pop("file"))})
 
     def _create(self, asked):
         lines = list(map(json.loads, self.files[asked["input_file_id"]].splitlines()))

@@ -1,1 +1,1 @@
-"""OpenAI's Batch API."""
+"""OpenAI's Batch API, and Anthropic's Message Batches."""

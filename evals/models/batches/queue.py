@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import json
-import math
 import os
 import time
 from collections import Counter
@@ -16,39 +15,37 @@ from typing import TYPE_CHECKING
 from evals.core import Halt, JsonObject, Params, excerpt
 from evals.core.model_spec import ModelSpec
 from evals.data.storage import scratch_file
-from evals.models.apis.apis import APIS
 from evals.models.apis.sender import Sender
 from evals.models.batches.results import Answer, answers_of
+from evals.models.batches.room import Room
+from evals.models.batches.state import State
+from evals.prompt.size import tokens_in
 from evals.store.batches import BatchRecord, records_in
 from evals.util import jsonio, redaction
 from evals.util.paths import replacing
 
 if TYPE_CHECKING:
-    from openai.types import Batch
-
     from evals.models.batches.service import Service
 
-#: OpenAI's limit on lines, and Groq's on size, which is half of OpenAI's.
+#: OpenAI's limit on lines, and Groq's on size. Anthropic allows 100,000 and 256 MB.
 _MOST_LINES, _MOST_BYTES = 50_000, 100 * 10**6
-ENDED = ("completed", "expired", "cancelled", "failed")
+
+
+def service_for(api: str | None, sender: Sender, timeout: float) -> Service:
+    """The services load the transport, which is slow to import."""
+    from evals.models.batches.anthropic import AnthropicService
+    from evals.models.batches.openai import OpenAIService
+
+    return (AnthropicService if api == "messages" else OpenAIService)(sender, timeout)
 
 
 @dataclass
 class _Draft:
-    """The file of a batch that is still to be sent. It may hold secrets, so it is no run's file."""
+    """A batch that is still to be sent. Its file may hold secrets, so it is no run's file."""
 
-    #: A batch holds the requests of one API.
-    api: str
+    record: BatchRecord
     path: Path = field(default_factory=scratch_file)
     size: int = 0
-    #: Set once it is being sent, since a request may still come meanwhile.
-    is_closed: bool = False
-    params: list[JsonObject] = field(default_factory=list)
-    tickets: dict[str, int] = field(default_factory=dict)
-
-
-def _url_of(api: str) -> str:
-    return f"/v1{APIS[api].path}"
 
 
 class Queue:
@@ -62,47 +59,65 @@ class Queue:
         self._running: list[BatchRecord] = []
         self._answers: dict[str, Answer] = {}
         self._attempts: Counter[str] = Counter()
-        #: How many requests a round may have, and this one.
-        self._most = self._room = math.inf
+        self._room = Room()
         #: The batches that this process has seen at work, and why it must send no more.
         self._seen_working: set[str | None] = set()
         self._refusal: str | None = None
         self._loading, self._is_loaded = asyncio.Lock(), False
+        #: True until a round has counted an earlier process's batches against the budget.
+        self._is_catching_up = False
 
     @functools.cached_property
     def _service(self) -> Service:
-        from evals.models.batches.service import Service
-
-        return Service(self._sender, self._spec.timeout)
+        return service_for(self._spec.api, self._sender, self._spec.timeout)
 
     def has_answer(self, ticket: str) -> bool:
         return ticket in self._answers
 
-    def is_waiting(self, ticket: str) -> bool:
-        batches: list[BatchRecord | _Draft] = [*self._running, *self._drafts]
-        return any(ticket in batch.tickets for batch in batches)
+    def holds(self, ticket: str) -> bool:
+        return ticket in self._answers or any(ticket in each.tickets for each in self._running)
 
-    def has_room(self) -> bool:
-        return sum(len(draft.tickets) for draft in self._drafts) < self._room
+    def room(self) -> float:
+        if self._refusal:
+            raise Halt(self._refusal)
+        return 0 if self._is_catching_up else self._room.requests
 
     def add(self, ticket: str, api: str, body: JsonObject, params: Params) -> None:
-        asked = {"custom_id": ticket, "method": "POST", "url": _url_of(api), "body": body}
-        line = (json.dumps(asked, default=jsonio.plain) + "\n").encode()
-        sent = jsonio.plain(redaction.conceal_params(params))
-        last = next((draft for draft in reversed(self._drafts) if draft.api == api), None)
-        if (
-            not last
-            or last.is_closed
-            or len(last.tickets) == _MOST_LINES
-            or last.size + len(line) > _MOST_BYTES
-        ):
-            self._drafts.append(last := _Draft(api))
-        with last.path.open("ab") as file:
-            last.size += file.write(line)
+        # A batch holds the requests of one API.
+        draft = next((each for each in reversed(self._drafts) if each.record.api == api), None)
+        if not draft or len(draft.record.tickets) == _MOST_LINES:
+            draft = self._new_draft(api)
+        line = self._line(draft, ticket, body)
+        if draft.size and draft.size + len(line) > _MOST_BYTES:
+            line = self._line(draft := self._new_draft(api), ticket, body)
+        record, sent = draft.record, jsonio.plain(redaction.conceal_params(params))
+        with draft.path.open("ab") as file:
+            draft.size += file.write(line)
+        if not record.tickets:
+            self._drafts.append(draft)
         # Where each row has its own tools, most sets differ, and a search of all would be slow.
-        if sent not in last.params[-1:]:
-            last.params.append(sent)
-        last.tickets[ticket] = len(last.params) - 1
+        if sent not in record.params[-1:]:
+            record.params.append(sent)
+        record.tickets[ticket] = len(record.params) - 1
+        record.tokens += tokens_in(body)
+
+    def _new_draft(self, api: str) -> _Draft:
+        record = BatchRecord(
+            tag=os.urandom(12).hex(),
+            role=self._role,
+            model=self._spec.name,
+            api=api,
+            address=self._sender.address,
+            api_key_env=self._spec.api_key_env,
+            written_at=time.time(),
+            params=[],
+            tickets={},
+        )
+        return _Draft(record)
+
+    def _line(self, draft: _Draft, ticket: str, body: JsonObject) -> bytes:
+        asked = self._service.line(draft.record.tag, ticket, str(draft.record.api), body)
+        return (json.dumps(asked, default=jsonio.plain) + "\n").encode()
 
     def take(self, ticket: str) -> tuple[Answer, int]:
         """With the number of the attempt."""
@@ -118,76 +133,69 @@ class Queue:
         self._refusal = self._refusal or reason
 
     async def submit(self) -> None:
-        if self._refusal:
-            raise Halt(self._refusal)
-        self._room = self._most
+        self._is_catching_up = False
         while self._drafts:
-            draft, tag = self._drafts[0], os.urandom(12).hex()
-            draft.is_closed = True
-            record = BatchRecord(
-                tag=tag,
-                role=self._role,
-                model=self._spec.name,
-                api=draft.api,
-                address=self._sender.address,
-                api_key_env=self._spec.api_key_env,
-                input_file_id=await self._service.upload(draft.path, tag),
-                written_at=time.time(),
-                params=draft.params,
-                tickets=draft.tickets,
-            )
-            record.save(self.folder)
-            record.id = await self._service.create(record, _url_of(draft.api))
-            record.save(self.folder)
-            self._running.append(record)
-            self._seen_working.add(record.id)
-            self._drafts.pop(0).path.unlink()
+            draft = self._drafts.pop(0)
+            await self._service.prepare(record := draft.record, draft.path)
+            if refusal := await self._service.create(record, draft.path, self.folder):
+                await self._learn_from_refusal(record, refusal)
+            else:
+                self._running.append(record)
+                self._seen_working.add(record.id)
+            draft.path.unlink()
 
     async def poll(self) -> list[str]:
-        states = []
-        for record in list(self._running):
-            batch = await self._service.state(str(record.id))
-            if batch.status in ENDED:
-                await self._collect(record, batch)
-                continue
-            if batch.status != "cancelling":
-                self._seen_working.add(record.id)
-            counts = batch.request_counts
-            done = (counts.completed or 0) + (counts.failed or 0) if counts else 0
-            states.append(f"{record.id} is {batch.status}, at {done:,} of {len(record.tickets):,}")
+        states = [state for record in list(self._running) if (state := await self._poll(record))]
+        if self._room.is_awaited:
+            states.append("waiting for room, since the account's queue of batches is full")
         return states
 
-    async def _collect(self, record: BatchRecord, batch: Batch) -> None:
+    async def _poll(self, record: BatchRecord) -> str | None:
+        """How far it is, unless it is over."""
+        if not await self._may_exist(record):
+            self._running.remove(record)
+            return None
+        if not record.id:
+            return f"{' or '.join(record.candidates or ())} may be this run's, as its end will show"
+        state = await self._service.state(record.id)
+        if state.has_ended:
+            await self._collect(record, state)
+            return None
+        if state.status != "cancelling":
+            self._seen_working.add(record.id)
+        return f"{record.id} is {state.status}, at {state.done:,} of {len(record.tickets):,}"
+
+    async def _collect(self, record: BatchRecord, state: State) -> None:
+        if state.status == "failed" and not state.results:
+            record.path(self.folder).unlink()  # None of its requests was tried.
+        else:
+            await self._download(record, state)
+        self._running.remove(record)
+        if state.status == "failed":
+            await self._learn_from_refusal(record, state)
+        elif state.status == "cancelled" and record.id in self._seen_working:
+            self.refuse(f"The batch {record.id} was cancelled. What it had finished is kept.")
+        else:
+            self._room.accepted()
+
+    async def _download(self, record: BatchRecord, state: State) -> None:
         try:
             with replacing(record.results(self.folder)) as file:
-                await self._service.download(batch, file)
+                await self._service.download(record, state, file)
         except Halt as halt:
             way_out = f"If they are gone for good, delete {record.path(self.folder)} to ask again."
             raise Halt(f"{halt} {way_out}") from None
-        record.ended = batch.status
+        record.ended = state.status
         record.save(self.folder)
-        self._running.remove(record)
         self._answers |= answers_of(record, self.folder)
-        if batch.status == "cancelled" and record.id in self._seen_working:
-            self._refusal = f"The batch {record.id} was cancelled. What it had finished is kept."
-        elif batch.status == "failed":
-            self._learn_from_refusal(record, batch)
 
-    def _learn_from_refusal(self, record: BatchRecord, batch: Batch) -> None:
-        self._attempts.subtract(record.tickets.keys())  # None of its requests was tried.
-        errors = (batch.errors and batch.errors.data) or []
-        # An account may have only so many tokens waiting, and a large run passes that.
-        if (
-            any(error.code == "token_limit_exceeded" for error in errors)
-            and len(record.tickets) > 1
-        ):
-            self._most = self._room = min(self._most, len(record.tickets) // 2)
+    async def _learn_from_refusal(self, record: BatchRecord, state: State) -> None:
+        said = state.refusal
+        if state.is_queue_full and await self._room.refused(record, said, self._service.is_busy):
             return
-        causes = dict.fromkeys(
-            redaction.scrub(f"{error.message} ({error.code})") for error in errors
-        )
-        cause = excerpt(" ".join(causes), 400) or "It gave no reason."
-        self._refusal = f"{self._sender.address} refused the batch {record.id}. {cause}"
+        cause = excerpt(redaction.scrub(said), 400) or "It gave no reason."
+        batch = f"the batch {record.id}" if record.id else "a batch"
+        self.refuse(f"{self._sender.address} refused {batch}. {cause}")
 
     async def load(self) -> None:
         async with self._loading:
@@ -196,18 +204,19 @@ class Queue:
             for record in records_in(self.folder):
                 if (record.role, record.model) != (self._role, self._spec.name):
                     continue
-                # Until those are counted against the budget, nothing more is added.
-                self._room = 0
+                self._is_catching_up = True
                 if record.ended:
                     self._answers |= answers_of(record, self.folder)
-                elif record.id or await self._was_created(record):
+                elif await self._may_exist(record):
                     self._running.append(record)
-                else:
-                    record.path(self.folder).unlink()
             self._is_loaded = True
 
-    async def _was_created(self, record: BatchRecord) -> bool:
-        record.id = await self._service.find(record)
+    async def _may_exist(self, record: BatchRecord) -> bool:
+        """If its batch was never created, the record goes."""
         if record.id:
+            return True
+        if may_exist := await self._service.find(record):
             record.save(self.folder)
-        return bool(record.id)
+        else:
+            record.path(self.folder).unlink()
+        return may_exist

@@ -1,4 +1,4 @@
-"""Running units of work: here, one after another, or through one of Hydra's launchers."""
+"""Running units of work: here, or through one of Hydra's launchers."""
 
 import contextlib
 import logging
@@ -7,8 +7,9 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from evals.runner.parallel.mailbox import LAUNCH, Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import WorkerJob
 from evals.runner.result import BAD_INPUT, INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.side_by_side import SideBySide, has_batches
 from evals.runner.unit import LOST, NOT_RUN, Unit
 from evals.util import redaction
 
@@ -43,23 +45,34 @@ def parallel_or_none(launcher: Any) -> Any:
 
 
 def run_here(units: Sequence[Unit], observer: Observer) -> list[JobResult]:
-    results: dict[int, JobResult] = {}
+    places = job_groups(units)
+    groups = [[units[place] for place in group] for group in places]
+    if groups[1:] and any(map(has_batches, units)):
+        ended = SideBySide(groups, _run_group, observer)()
+    else:
+        ended = list(_one_after_another(groups, observer))
+    results = dict(zip(chain(*places), chain(*ended), strict=True))
+    return [results[place] for place in range(len(units))]
+
+
+def _one_after_another(groups: list[list[Unit]], observer: Observer) -> Iterator[list[JobResult]]:
     skipped_as = None
-    for places in job_groups(units):
-        heat = [units[place] for place in places]
+    for group in groups:
         if skipped_as is not None:
-            ended = [JobResult(None, None, NOT_RUN, skipped_as, unit.label) for unit in heat]
-        elif heat[0].spec.until:
-            ended = EarlyStopping(heat, observer)()
-        else:
-            ended = [heat[0](observer)]
-            observer.ended(ended[0])
-        results |= zip(places, ended, strict=True)
+            yield [JobResult(None, None, NOT_RUN, skipped_as, unit.label) for unit in group]
+            continue
+        yield (ended := _run_group(group, observer))
         if any(result.exit_code == INTERRUPTED for result in ended):
             skipped_as = INTERRUPTED
-        elif any(map(Unit.stops_the_rest, heat, ended)):
+        elif any(map(Unit.stops_the_rest, group, ended)):
             skipped_as = INCOMPLETE
-    return [results[place] for place in range(len(units))]
+
+
+def _run_group(group: Sequence[Unit], observer: Observer) -> list[JobResult]:
+    if group[0].spec.until:
+        return EarlyStopping(group, observer)()
+    observer.ended(result := group[0](observer))
+    return [result]
 
 
 def launch(
