@@ -25,7 +25,11 @@ class _ByName(LanguageModelFn):
     ) -> None:
         self.api_base, self.n_ctx, self.extra_options = api_base, n_ctx, extra_options or {}
         settings = {"name": model, "api": self._api, "base_url": api_base, "context_window": n_ctx}
-        spec = validated(ModelSpec, {**settings, "params": self.extra_options}, "model")
+        spec = validated(
+            ModelSpec,
+            {**settings, "params": self.extra_options, "fallback_api": "responses"},
+            "model",
+        )
         super().__init__(spec, api_key)
 
 

@@ -13,7 +13,7 @@ from evals.core.provenance import Provenance
 from evals.core.settings import validated
 from evals.core.spec import EvalSpec, RunSpec
 from evals.eval import RUNNER_ARGS, Eval
-from evals.models.apis.backend import default_base_url
+from evals.models.addresses import with_defaults
 from evals.models.keys import keep_key_at_home
 from evals.prompt.references import FILE_URL, names_a_file
 from evals.store.events import new_run_id
@@ -204,12 +204,9 @@ def _complete_model(section: JsonObject) -> None:
     args, api = section.get("args"), section.get("api")
     if api == "http" and isinstance(args, dict):
         _conceal_service(args)
+    if isinstance(section.get("headers"), dict):
+        section["headers"] = redaction.conceal_headers(section["headers"])
     if section.get("class") or section.get("_target_") or api in ("local", "python", "http"):
         return
-    if not section.get("base_url"):
-        if section.get("provider"):
-            raise InputError(f"The provider {section['provider']} needs model.base_url.")
-        section["base_url"] = default_base_url()
-    if section.get("provider") == "azure":  # its portal gives the endpoint with a closing slash
-        section["base_url"] = str(section["base_url"]).replace("//openai/v1", "/openai/v1")
-    keep_key_at_home(str(section["base_url"]), variable)
+    section |= with_defaults(section)
+    keep_key_at_home(str(section["base_url"]), variable, section.get("cloud"))

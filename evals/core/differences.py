@@ -10,7 +10,8 @@ HOW_IT_RAN = re.compile(
     r"|budget\..*|recorder\..*|registry|catalog|record_path|user|label|fail_fast|shards"
     r"|until|margin|allow_changed_data|eval\.(registry|description|disclaimer)|(model|judge)\."
     r"(timeout|max_attempts|requests_per_minute|api_key_env|prices.*|price_list"
-    r"|context_window|batch_size|stream|batch|faults|args\.restart_conversations)"
+    r"|context_window|batch_size|stream|batch|faults|fallback_api|unsupported_params"
+    r"|args\.restart_conversations)"
 )
 
 

@@ -19,6 +19,12 @@ class Prices(Settings):
         "Dollars for a million cached input tokens. By default, it is the `input` price.",
         ge=0,
     )
+    cache_write: float | None = setting(
+        None,
+        "Dollars for a million input tokens that are written to the cache. By default, it is the "
+        "`input` price.",
+        ge=0,
+    )
 
 
 class Conversation(Settings):
@@ -45,6 +51,7 @@ FaultKind = Literal[
     "truncated",
     "unsupported_parameter",
     "too_many_completions",
+    "wrong_api",
     "quota",
     "key",
     "access",
@@ -61,6 +68,8 @@ class FaultRule(Settings):
     #: Patterns that are looked for, in any case, in the error's codes and in its message.
     code: Pattern = ""
     message: Pattern = ""
+    #: The parameter that it is about, if the server does not say.
+    param: str | None = None
 
 
 class ModelSpec(Settings):
@@ -68,10 +77,18 @@ class ModelSpec(Settings):
 
     name: str = setting(..., "The id that is sent as `model`.")
     provider: str | None = setting(None, "The provider preset that these settings came from.")
-    api: Literal["chat", "completions", "responses", "local", "python", "http"] = setting(
-        "chat",
-        "`chat`, `completions`, `responses`, `local` for transformers, or `python` or `http` "
-        "for an application.",
+    api: Literal["chat", "completions", "responses", "messages", "local", "python", "http"] = (
+        setting(
+            "chat",
+            "`chat`, `responses`, `messages`, `completions`, `local` for transformers, or "
+            "`python` or `http` for an application. At OpenAI and Azure, it defaults to "
+            "`responses`.",
+        )
+    )
+    fallback_api: Literal["chat", "responses"] | None = setting(
+        None,
+        "The API for requests that `api` cannot take. Unless you set `api`, it is the other one "
+        "of `chat` and `responses`.",
     )
     base_url: str | None = setting(
         None, "The server's base URL. A model id with no provider uses `OPENAI_BASE_URL`."
@@ -79,8 +96,15 @@ class ModelSpec(Settings):
     api_key_env: str | None = setting(
         "OPENAI_API_KEY", "The variable that holds the key; `null` sends none."
     )
+    cloud: Literal["aws", "google"] | None = setting(
+        None, "`aws` or `google`: the cloud whose credentials are used in place of a key."
+    )
+    headers: dict[str, str | None] = setting({}, "HTTP headers to send with every request.")
     params: dict[str, Any] = setting(
         {}, "Request parameters, such as `temperature`. They override the template's defaults."
+    )
+    unsupported_params: list[str] = setting(
+        [], "Parameters that the server's chat API ignores or refuses. You cannot set these."
     )
     stream: bool = setting(False, "Take each reply in pieces, as it is written.")
     batch: bool = setting(False, "Send the requests through the Batch API, at half the price.")
@@ -120,6 +144,12 @@ class ModelSpec(Settings):
     @property
     def most_attempts(self) -> int:
         return self.max_attempts or 10
+
+    @property
+    def apis(self) -> list[str]:
+        """The first choice first."""
+        has_fallback = self.api in ("chat", "responses") and self.fallback_api != self.api
+        return [self.api, self.fallback_api] if has_fallback and self.fallback_api else [self.api]
 
     @property
     def is_application(self) -> bool:

@@ -32,6 +32,12 @@ def is_filtered(finish_reason: str | None) -> bool:
     return bool(_FILTERED.match(str(finish_reason)))
 
 
+def ended_early(reason: str, usage: object) -> Fault:
+    """For a reply that the server cut, by no limit that the request had."""
+    problem = f'The server ended the reply early, for the reason "{reason}".'
+    return Fault("truncated", problem, param=reason, usage=usage)
+
+
 def reply_of(choices: list[Choice], usage: object, model: str, started: float | None) -> Reply:
     """Raises a Fault if there is no answer to score. A batch's replies have no `started`."""
     for choice in choices:

@@ -1,12 +1,11 @@
 """One provider's key must not reach another provider."""
 
-import contextlib
 import functools
 import hashlib
 import os
 from urllib.parse import urlsplit
 
-from evals.core import InputError
+from evals.core import InputError, JsonObject
 from evals.core.provenance import KeyHome, Provenance
 from evals.util import redaction
 from evals.util.paths import BUNDLED_CONF
@@ -47,26 +46,37 @@ def has_moved(saved: Provenance, base_url: str, variable: str | None) -> str | N
     )
 
 
-def keep_key_at_home(base_url: str, variable: str | None) -> None:
+def keep_key_at_home(base_url: str, variable: str | None, cloud: str | None = None) -> None:
     """An address that no preset has may be the user's own proxy, and is theirs to choose."""
-    if variable not in {theirs for _, theirs in _key_owners().values()}:
+    if not cloud and variable not in {preset["api_key_env"] for preset in _hosted().values()}:
         return
-    with contextlib.suppress(ValueError):
-        host = (urlsplit(base_url).hostname or "").removesuffix(".")
-        provider, theirs = _key_owners().get(host, (None, variable))
-        if theirs != variable:
-            raise InputError(
-                f"{host} belongs to {provider}, and must not get the key in {variable}. "
-                f"Use model={provider}/ID, which reads {theirs}."
-            )
+    preset = preset_at(host := host_of(base_url))
+    if preset and (cloud or preset["api_key_env"] != variable):
+        secret = f"your {cloud} credentials" if cloud else f"the key in {variable}"
+        raise InputError(
+            f"{host} belongs to {preset['provider']}, and must not get {secret}. "
+            f"Use model={preset['provider']}/ID, which reads {preset['api_key_env']}."
+        )
+
+
+def host_of(url: str) -> str:
+    """Empty if the address is not valid."""
+    try:
+        return (urlsplit(url).hostname or "").removesuffix(".")
+    except ValueError:
+        return ""
+
+
+def preset_at(host: str) -> JsonObject:
+    """The bundled preset of the hosted provider whose host this is, or nothing."""
+    return _hosted().get(host, {})
 
 
 @functools.cache
-def _key_owners() -> dict[str, tuple[str, str]]:
-    """For each hosted provider's host, its name and its key's variable."""
+def _hosted() -> dict[str, JsonObject]:
     presets = {path.stem: read_yaml(path) for path in (BUNDLED_CONF / "provider").glob("*.yaml")}
     return {
-        urlsplit(preset["base_url"]).hostname or name: (name, preset["api_key_env"])
+        host_of(preset["base_url"]) or name: preset | {"provider": name}
         for name, preset in presets.items()
         if preset.get("api_key_env")
     }

@@ -1,19 +1,12 @@
-"""What the back ends of language models share: fitting the parameters to what a model takes.
-
-The user's parameters are sent or the run stops; a template's defaults give way.
-"""
+"""What the back ends of language models share: asking until the request fits the model."""
 
 from abc import abstractmethod
 
 from evals.core import (
     OVER_LIMIT,
-    TOKEN_LIMITS,
     Backend,
     Charge,
-    Halt,
-    InputError,
     JsonObject,
-    Params,
     Prompt,
     Reply,
     Request,
@@ -21,43 +14,30 @@ from evals.core import (
     is_under_test,
 )
 from evals.core.model_spec import ModelSpec
-from evals.models.apis.apis import APIS
-from evals.models.apis.responses import NESTED
+from evals.models.apis.base import Api
 from evals.models.faults import Fault
+from evals.models.fitting import Fitted, Fitter, chosen_limit, is_about_the_limit
 from evals.prompt.base import content_text
 from evals.store.usage import token_counts
 from evals.util import redaction
 
-# Without these, the question itself would be another.
-_ESSENTIAL = ("tools", "messages", "prompt", "input", "model")
-#: /completions stops after 16 tokens unless it is given a limit. The second is for reasoning.
-_TEXT_LIMITS = 1024, 8192
 #: A server may count the token that ends a reply, and a few that frame it.
 _SPARE_TOKENS = 8
-_CHAT_NAMES = {".".join(path): name for name, path in NESTED.items()}
 
 
 class LanguageBackend(Backend):
     """Sends a request again, changed, when the model shows that it does not take a default."""
 
     def __init__(self, spec: ModelSpec, section: str) -> None:
-        self._spec, self._section, self._api = spec, section, APIS[spec.api]
-        self._dropped = set(self._api.lacks)
-        fields = {"chat": spec.token_limit_field, "responses": "max_output_tokens"}
-        self._limit_field = fields.get(spec.api, "max_tokens")
-        if (n := spec.params.get("n")) is not None and (type(n) is not int or n < 1):
-            raise InputError(f"{section}.params.n must be a whole number from 1.")
-        for name, value in spec.params.items():
-            key = f"{section}.params.{name}"
-            if value and name in ("stream", "background", "messages", "prompt", "input", "model"):
-                hint = f" Use {section}.stream=true." if name == "stream" else ""
-                raise InputError(f"{key} cannot be set: evals fills it in itself.{hint}")
-            if value is not None and name in self._dropped:
-                raise InputError(f"{key}: the {spec.api} API has no such parameter.")
+        self._spec, self._section = spec, section
+        self.fitter = Fitter(spec, section)
 
-    @abstractmethod
-    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _exchange(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
         """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
+        return await self._complete(body, charges)
+
+    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+        raise NotImplementedError
 
     @abstractmethod
     def for_scoring(self) -> Backend:
@@ -67,61 +47,55 @@ class LanguageBackend(Backend):
         redaction.secrets_in(self._spec.params)
 
     def body(self, request: Request) -> JsonObject:
-        return self._body(request, redaction.conceal_params(self._to_send(request)))
+        api, params = self.fitter.fitted(request)
+        return self._body(request, Fitted(api, redaction.conceal_params(params)))
 
-    def _body(self, request: Request, params: Params) -> JsonObject:
-        return {"model": self._spec.name, **self._api.request(request.prompt, dict(params))}
+    def _body(self, request: Request, sent: Fitted) -> JsonObject:
+        return {"model": self._spec.name, **sent.api.request(request.prompt, dict(sent.params))}
+
+    def _whole_body(self, request: Request, sent: Fitted) -> JsonObject:
+        """With the secrets that the config has stand-ins for."""
+        secrets = redaction.secrets_in(self._spec.params)
+        return self._body(request, Fitted(sent.api, {**sent.params, **secrets}))
 
     async def send(self, request: Request) -> Reply:
         while True:
-            params = self._to_send(request)
+            sent = self.fitter.fitted(request)
             try:
-                reply = await self._complete(self._whole_body(request, params), request.charges)
-                return self._reviewed(reply, params, request)
+                body = self._whole_body(request, sent)
+                reply = await self._exchange(sent.api, body, request.charges)
+                return self._reviewed(reply, sent, request)
             except Fault as fault:
-                if not self._adapt(fault, params, request):
-                    return self._given_up(fault, params, request)
+                if not self.fitter.learn(fault, sent, request):
+                    return self._given_up(fault, sent, request)
 
-    def _given_up(self, fault: Fault, sent: Params, request: Request) -> Reply:
+    def _given_up(self, fault: Fault, sent: Fitted, request: Request) -> Reply:
         """A model that spends its tokens and gives no answer has failed. The rest are errors."""
-        is_stopped = fault.param == "stop" and sent.get("stop")
-        if fault.kind != "truncated" or is_stopped or not is_under_test(request.role):
+        if not (is_about_the_limit(fault, sent) and is_under_test(request.role)):
             raise SampleError(fault.kind, fault.message) from None
-        name = next((name for name in TOKEN_LIMITS if name in request.chosen), "max_tokens")
-        allowed = next((f"={sent[each]}" for each in TOKEN_LIMITS if each in sent), "")
-        details = {"params": sent, OVER_LIMIT: f"{self._section}.params.{name}{allowed}"}
+        allowed = f"={sent.params[sent.limit_name]}" if sent.limit_name else ""
+        setting = f"{self._section}.params.{chosen_limit(request)}{allowed}"
+        details = self._how_it_went(sent) | {OVER_LIMIT: setting}
         if fault.usage:  # The attempt becomes the reply, and is paid for as that.
             details |= {k: v for k, v in request.charges.pop().data.items() if k == "batch"}
         usage = fault.usage if isinstance(fault.usage, dict) else None
         return Reply([""] * request.params.get("n", 1), "length", usage, details=details)
 
-    def _whole_body(self, request: Request, params: Params) -> JsonObject:
-        """With the secrets that the config has stand-ins for."""
-        return self._body(request, {**params, **redaction.secrets_in(self._spec.params)})
+    def _how_it_went(self, sent: Fitted) -> JsonObject:
+        is_fallback = sent.api is not self.fitter.apis[self._spec.api]
+        return {"params": sent.params} | ({"api": sent.api.name} if is_fallback else {})
 
-    def _to_send(self, request: Request) -> Params:
-        """The request's parameters, without those that the model has shown it does not take."""
-        renamed = TOKEN_LIMITS if self._spec.api == "responses" else ("max_tokens",)
-        params = {
-            self._limit_field if name in renamed else name: value
-            for name, value in request.params.items()
-            if name not in self._dropped or (name in request.chosen and name != "n")
-        }
-        if self._spec.api == "completions" and params.keys().isdisjoint(TOKEN_LIMITS):
-            params[self._limit_field] = _TEXT_LIMITS["max_tokens" in self._dropped]
-        return params
-
-    def _reviewed(self, reply: Reply, sent: Params, request: Request) -> Reply:
-        """Raises a Fault if `stop` ended its reasoning, and warns if a limit was not kept."""
+    def _reviewed(self, reply: Reply, sent: Fitted, request: Request) -> Reply:
+        """Raises a Fault if reasoning kept it from answering, and warns of a limit not kept."""
         counts, label = token_counts(reply.usage), self._spec.label
-        has_thought = reply.reasoning or counts.get("reasoning_tokens")
-        if sent.get("stop") and has_thought and not (reply.text.strip() or reply.tool_calls):
-            fault = Fault("truncated", "The reply has no answer.", param="stop", usage=reply.usage)
-            request.charges.extend(fault.charges())
-            raise fault
-        is_default = request.chosen.isdisjoint(TOKEN_LIMITS) and self._can_lift(sent)
-        if reply.was_cut and has_thought and is_default:
-            fault = Fault("truncated", "Reasoning used up part of the limit.", usage=reply.usage)
+        is_silent = not (reply.text.strip() or reply.tool_calls)
+        fault = None
+        if sent.params.get("stop") and is_silent and _has_thought(reply, counts):
+            fault = Fault("truncated", "The reply has no answer.", param="stop")
+        elif reply.was_cut and _has_thought(reply, counts) and self.fitter.can_lift(sent, request):
+            fault = Fault("truncated", "Reasoning used up part of the limit.")
+        if fault:
+            fault.usage = reply.usage
             request.charges.extend(fault.charges())
             raise fault
         if (read := counts.get("prompt_tokens")) and _looks_cut(request.prompt, read):
@@ -132,63 +106,24 @@ class LanguageBackend(Backend):
                 f"{label} cuts prompts",
             )
         wrote = counts.get("completion_tokens", 0) - counts.get("reasoning_tokens", 0)
-        for limit in sent.keys() & TOKEN_LIMITS:
-            if type(sent[limit]) is not int or wrote <= (sent[limit] + _SPARE_TOKENS) * len(
-                reply.texts
-            ):
-                continue
+        limit = sent.params.get(name := sent.limit_name or "")
+        if type(limit) is int and wrote > (limit + _SPARE_TOKENS) * len(reply.texts):
             request.warn(
-                f"{label} wrote {wrote:,} tokens, though {limit} was {sent[limit]:,}. It may know "
+                f"{label} wrote {wrote:,} tokens, though {name} was {limit:,}. It may know "
                 f"the limit by another name: see {self._section}.token_limit_field.",
                 f"{label} ignores the limit",
             )
-        reply.details["params"] = sent
+        reply.details |= self._how_it_went(sent)
         return reply
 
-    def _can_lift(self, sent: Params) -> bool:
-        limit = next((sent[name] for name in TOKEN_LIMITS if name in sent), None)
-        return limit is not None and (self._spec.api, limit) != ("completions", _TEXT_LIMITS[-1])
 
-    def _adapt(self, fault: Fault, sent: Params, request: Request) -> bool:
-        """Learn from a fault. True if the request is worth sending again, changed."""
-        label, chosen, warn = self._spec.label, request.chosen, request.warn
-        limit = next((name for name in TOKEN_LIMITS if name in sent), None)
-        chosen_limit = next((name for name in TOKEN_LIMITS if name in chosen), None)
-        if fault.kind == "too_many_completions" and "n" in sent:
-            self._dropped.add("n")
-            warn(f"{label} does not give {sent['n']} replies at once; asking for each alone.", "n")
-            return True
-        if fault.kind == "truncated" and fault.param == "stop" and sent.get("stop"):
-            fault.message += (
-                " The model reached a stop sequence during its reasoning. Set "
-                f"{self._section}.params.stop=null."
-            )
-            return False
-        if fault.kind == "truncated":
-            if chosen_limit or not self._can_lift(sent):
-                fault.message += f" Raise {self._section}.params.{chosen_limit or 'max_tokens'}."
-                return False
-            self._dropped.update(TOKEN_LIMITS)
-            warn(f"{label} used up the eval's default token limit; lifting it.")
-            return True
-        param = _CHAT_NAMES.get(fault.param or "", fault.param)
-        if fault.kind != "unsupported_parameter":
-            return False
-        is_needed = param in _ESSENTIAL or (self._spec.api == "completions" and param == limit)
-        if param is None or param not in sent or is_needed:
-            return False
-        if name := param if param in chosen else param == limit and chosen_limit:
-            raise Halt(
-                f"{label} does not take {name} as you set it. Start a new run without it, "
-                f"or with {self._section}.params.{name}=null. {fault.message}"
-            )
-        if param == "max_tokens":
-            self._limit_field = "max_completion_tokens"
-            warn(f"{label} does not take max_tokens; sending max_completion_tokens.")
-        else:
-            self._dropped.update(TOKEN_LIMITS if param == limit else [param])
-            warn(f"{label} does not take the eval's default {param}; leaving it out.")
+def _has_thought(reply: Reply, counts: dict[str, int]) -> bool:
+    """A server may show no sign of it but the count, since a token has at least one byte."""
+    if reply.reasoning or counts.get("reasoning_tokens"):
         return True
+    wrote = counts.get("total_tokens", 0) - counts.get("prompt_tokens", 0)
+    shown = sum(len(text.encode()) + _SPARE_TOKENS for text in reply.texts)
+    return not reply.tool_calls and "prompt_tokens" in counts and wrote > shown
 
 
 def _looks_cut(prompt: Prompt, tokens: int) -> bool:

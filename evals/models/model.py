@@ -14,10 +14,12 @@ from evals.core import (
     is_under_test,
 )
 from evals.core.model_spec import ModelSpec, section_of
+from evals.core.settings import validated
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
-from evals.models.apis.backend import HttpBackend, default_base_url
+from evals.models.addresses import default_base_url, with_defaults
+from evals.models.apis.backend import HttpBackend
 from evals.models.applications.base import ApplicationBackend
 from evals.models.applications.function import PythonApplication
 from evals.models.applications.url import UrlApplication
@@ -127,6 +129,13 @@ class LanguageModel(Model):
 
     def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None = None) -> None:
         backend: Backend
+        own = run.options.models.get(role)
+        # A resume may move the run's own model to another address, where it is still the same.
+        address = spec.base_url if spec.base_url != (own and own.base_url) else None
+        if spec.api != "local":
+            # No config holds the API of a model that code makes, so that must stay as it was.
+            given = spec.model_dump(exclude_unset=True)
+            spec = validated(ModelSpec, with_defaults(given, chat_first=True), section_of(role))
         if spec.api == "local":
             from evals.models.local.generating import LocalBackend
 
@@ -138,12 +147,14 @@ class LanguageModel(Model):
         else:
             backend = HttpBackend(spec, section_of(role), run.options, key)
         super().__init__(spec, backend, role, run)
-        # A resume may move the run's own model to another address, where it is still the same.
-        own = run.options.models.get(role)
-        is_elsewhere = spec.base_url != (own and own.base_url)
         self._name = spec.name
-        self.variant = jsonio.digest(spec.base_url, 8) if spec.base_url and is_elsewhere else None
-        self.cache_scope = [backend.address, spec.api, spec.name, *filter(None, [spec.version])]
+        self.variant = jsonio.digest(address, 8) if address else None
+        more = filter(None, [spec.version, spec.headers])
+        self.cache_scope = [backend.address, spec.api, spec.name, *more]
+        if spec == own and spec.api == "chat":
+            # Chat carries any request, so a reply through another API shows that the run has moved.
+            spend = run.log.tally.spend
+            self.backend.fitter.has_moved = lambda: role in spend and bool(spend[role].fallback_api)
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         if self.spec.api != "completions":

@@ -16,8 +16,14 @@ from evals.store.usage import token_counts
 _BATCH_SHARE = 0.5
 
 
-#: Under the names that genai-prices has. The input includes what was read from or put in a cache.
-_KINDS = "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"
+#: Under the names that genai-prices has. The input includes what was read from or put in a cache,
+#: and what was put there includes what is kept for an hour.
+_KINDS = (
+    *("input_tokens", "output_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens"),
+)
+#: The tiers that never have the standard price.
+_PRICED_APART = "priority", "flex", "fast"
 
 
 class _Rates(NamedTuple):
@@ -74,19 +80,33 @@ class Pricing:
         # Some providers count reasoning in the total alone, and bill it as output.
         wrote = max(counts["completion_tokens"], counts["total_tokens"] - read)
         cached = min(read, counts.get("cached_tokens", 0))
+        stored = min(read - cached, counts.get("cache_write_tokens", 0))
         if prices := spec.prices:
-            cached_price = prices.input if prices.cached_input is None else prices.cached_input
-            full = (read - cached) * prices.input + cached * cached_price + wrote * prices.output
+            full = read * prices.input + wrote * prices.output
+            for count, price in (cached, prices.cached_input), (stored, prices.cache_write):
+                full += 0 if price is None else count * (price - prices.input)
             return full / 1e6 * (_BATCH_SHARE if in_batch else 1)
-        tokens = read, wrote, cached, min(read - cached, counts.get("cache_write_tokens", 0))
+        tokens = read, wrote, cached, stored, min(stored, counts.get("cache_write_1h_tokens", 0))
         # A deployment's name is its owner's choice, and may be that of another model.
         served = str(data.get("model"))
         name = served if spec.price_list == "azure" and self._listed(served) else spec.name
-        tier = data.get("service_tier") or spec.params.get("service_tier")
-        if not in_batch:
-            return self._listed_cost(name, tokens, ("service_tier", str(tier)) if tier else None)
-        usual, own = (self._listed_cost(name, tokens, c) for c in (None, ("processing", "batch")))
-        return own if own != usual or usual is None else usual * _BATCH_SHARE
+        usual = self._listed_cost(name, tokens, None)
+        if not (context := self._context(data)) or not usual:
+            return usual
+        if (own := self._listed_cost(name, tokens, context)) != usual:
+            return own
+        if in_batch:
+            return usual * _BATCH_SHARE
+        return None if context[1] in _PRICED_APART else usual
+
+    def _context(self, data: JsonObject) -> tuple[str, str] | None:
+        """How the request was served, where that can change its price."""
+        if data.get("batch"):
+            return "processing", "batch"
+        if data["usage"].get("speed") == "fast":
+            return "speed", "fast"
+        tier = data.get("service_tier") or self._spec.params.get("service_tier")
+        return ("service_tier", str(tier)) if tier else None
 
     def _listed_cost(
         self, name: str, tokens: tuple[int, ...], context: tuple[str, str] | None
@@ -119,10 +139,12 @@ class Pricing:
             )
 
         def rates(above: int, up_to: float) -> _Rates:
-            start = dict.fromkeys(_KINDS, 0) | {"input_tokens": above + 1}
+            # It has room for one more of each kind, within the kind that includes it.
+            start = dict.fromkeys(_KINDS, 0) | {"input_tokens": above + 2, "cache_write_tokens": 1}
             base: Decimal = price(**start).total_price
             steps = [price(**start | {kind: start[kind] + 1}).total_price - base for kind in _KINDS]
-            return _Rates(up_to, float(base - steps[0] * (above + 1)), list(map(float, steps)))
+            fixed = base - sum(map(operator.mul, start.values(), steps))
+            return _Rates(up_to, float(fixed), list(map(float, steps)))
 
         now = datetime.now(UTC)
         prices = vars(price(input_tokens=1).model_price).values()
@@ -138,6 +160,7 @@ class Pricing:
             return None
         from genai_prices import Usage, calc_price
 
+        name = name.removeprefix("google/") if spec.price_list == "google" else name
         # A bare id at an address that no list knows is taken for a proxy of the model's maker.
         hints: list[dict[str, Any]] = [{"provider_api_url": spec.base_url}, {}]
         for hint in [{"provider_id": spec.price_list}] if spec.price_list else hints:

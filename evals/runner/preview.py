@@ -25,6 +25,7 @@ from evals.runner.run import Run
 from evals.util import jsonio
 
 _USUAL_REPLY_TOKENS = 100
+_PROMPT_FIELDS = "system", "messages", "prompt", "input", "tools"
 
 
 @dataclass
@@ -73,7 +74,7 @@ class _Listener:
         if len(preview.first_requests) < self._shown:
             shown = {"sample_id": sample_id, "role": request.role, "body": body}
             preview.first_requests.append(shown)
-        read = tokens_in([body.get(key) for key in ("messages", "prompt", "input", "tools")])
+        read = tokens_in([body.get(key) for key in _PROMPT_FIELDS])
         limit = next((body[name] for name in TOKEN_LIMITS if name in body), math.inf)
         wrote = int(min(limit, _USUAL_REPLY_TOKENS)) * body.get("n", 1)
         preview.requests += self._repeats

@@ -28,6 +28,8 @@ def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
                 f"{section_of(scope.role)}.{key} works only with a model on a provider's API, not "
                 "with an in-process model or an application. Remove the setting."
             )
+    if spec.headers and spec.api in ("local", "python"):
+        raise InputError(f"{spec.label} has no address, so it takes no headers.")
     if spec.is_application:
         return ModelFn(Application(spec, scope.role, scope.run or RunState()))
     if spec.class_ is None:

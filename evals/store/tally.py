@@ -87,6 +87,8 @@ class Spend:
     first_tokens: array[float] = field(default_factory=lambda: array("f"))
     latencies: array[float] = field(default_factory=lambda: array("f"))
     served: set[str] = field(default_factory=set)
+    #: Set if any request went through it in place of the model's `api`.
+    fallback_api: str | None = None
 
     @property
     def cost(self) -> float | None:
@@ -132,6 +134,8 @@ class Tally:
         spend = self.spend[role]
         if kind == "sampling":
             spend.calls += 1
+            if data.get("api") in ("chat", "responses"):
+                spend.fallback_api = data["api"]
             fingerprint = data.get("system_fingerprint")
             if model := data.get("model"):
                 spend.served.add(f"{model} ({fingerprint})" if fingerprint else str(model))

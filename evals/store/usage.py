@@ -9,6 +9,13 @@ from evals.store.events import Line, key_of
 
 _PACKED = struct.Struct("ddd?f")
 _SYNONYMS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
+#: For what Anthropic counts beside `input_tokens`.
+_ANTHROPICS = {
+    "cache_read_input_tokens": "cached_tokens",
+    "cache_creation_input_tokens": "cache_write_tokens",
+    "ephemeral_1h_input_tokens": "cache_write_1h_tokens",
+    "thinking_tokens": "reasoning_tokens",
+}
 
 
 class Usage(NamedTuple):
@@ -90,6 +97,17 @@ def token_counts(usage: object) -> dict[str, int]:
         elif isinstance(value, dict):
             for detail, count in token_counts(value).items():
                 counts[detail] = counts.get(detail, 0) + count
+    if isinstance(usage, dict) and "input_tokens" in usage and "prompt_tokens" in counts:
+        _add_cached_input(counts)
     if "total_tokens" not in counts and counts.keys() & {"prompt_tokens", "completion_tokens"}:
         counts["total_tokens"] = counts.get("prompt_tokens", 0) + counts.get("completion_tokens", 0)
     return counts
+
+
+def _add_cached_input(counts: dict[str, int]) -> None:
+    """Anthropic's `input_tokens` leaves out what was read from the cache or written to it."""
+    counts.pop("ephemeral_5m_input_tokens", None)
+    for name in counts.keys() & _ANTHROPICS.keys():
+        if name.startswith("cache_"):
+            counts["prompt_tokens"] += counts[name]
+        counts[_ANTHROPICS[name]] = counts.pop(name)

@@ -41,7 +41,7 @@ def contained_in(folder):
         mock.patch.multiple(redaction, _known=frozenset(), _variables=-1),
         mock.patch.multiple(masking, _secrets={}, _no_words=set()),
         mock.patch.object(fingerprint, "_first_seen", {}),
-        mock.patch.object(transport, "_endpoints", {}),
+        mock.patch.object(transport, "_sessions", {}),
     ):
         known = set(sys.modules)
         # An earlier command may have read files that the test has changed since.
@@ -50,7 +50,7 @@ def contained_in(folder):
         try:
             yield
         finally:
-            transport._close_endpoints()
+            transport._close_sessions()
             _forget_modules_in(folder, known)
 
 

@@ -1,72 +1,73 @@
-"""A model behind an OpenAI-compatible address."""
+"""A model behind an address."""
 
-import os
+import functools
 from typing import TYPE_CHECKING
 
-from evals.core import Backend, Charge, JsonObject, Params, Reply, Request, excerpt
+from evals.core import Backend, Charge, InputError, JsonObject, Reply, Request, excerpt
 from evals.core.model_spec import ModelSpec
 from evals.engine.run_state import RunOptions
 from evals.models.answers import reply_of
+from evals.models.apis.base import Api
 from evals.models.apis.echo import EchoBackend
 from evals.models.apis.sender import RemoteBackend, Sender
 from evals.models.faults import Fault
-from evals.models.keys import OPENAI_URL
+from evals.models.fitting import Fitted
 from evals.models.language import LanguageBackend
 
 if TYPE_CHECKING:
     from evals.models.apis.transport import Endpoint
 
 
-def default_base_url() -> str:
-    return os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-
-
 class HttpBackend(RemoteBackend, LanguageBackend):
-    """Speaks the chat, completions or Responses API."""
+    """Speaks any of the APIs, with or without a stream."""
 
     def __init__(self, spec: ModelSpec, section: str, options: RunOptions, key: str | None) -> None:
         super().__init__(spec, section)
-        url = spec.base_url or default_base_url()
-        self._reach(Sender(spec, url, f"{section}.base_url", options, key))
-        self._streaming = dict(self._api.streaming) if spec.stream else {}
+        self._reach(Sender(spec, str(spec.base_url), f"{section}.base_url", options, key))
+        self._asks_for_usage = True
 
     def for_scoring(self) -> Backend:
+        if self._spec.api == "messages":
+            raise InputError(
+                "The Messages API gives no log-probabilities, so it has no likelihood."
+            )
         return EchoBackend(self._spec, self._sender)
 
-    def _body(self, request: Request, params: Params) -> JsonObject:
-        return self._streaming | super()._body(request, params)
+    def _body(self, request: Request, sent: Fitted) -> JsonObject:
+        streaming = sent.api.streaming if self._asks_for_usage else {"stream": True}
+        return (streaming if self._spec.stream else {}) | super()._body(request, sent)
 
-    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
-        path, timeout = self._api.path, self._spec.timeout
-        if not self._streaming:
+    async def _exchange(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
+        cloud, timeout = self._sender.cloud, self._spec.timeout
+        path, sent = cloud.route(api.path, body) if cloud else (api.path, body)
+        if not self._spec.stream:
             return await self._sender.exchange(
-                lambda to: to.post(path, body, timeout), self._read, charges
+                lambda to: to.post(path, sent, timeout), functools.partial(self._read, api), charges
             )
 
         async def post(to: "Endpoint") -> tuple[JsonObject, float | None]:
-            stream = self._api.stream()
-            return await to.stream(path, body, timeout, stream), stream.first_token
+            stream = api.stream()
+            return await to.stream(path, sent, timeout, stream), stream.first_token
+
+        def read(response: tuple[JsonObject, float | None], started: float) -> Reply:
+            reply, first_token = self._read(api, response[0], started), response[1]
+            if first_token:
+                reply.details["first_token"] = round(first_token - started, 4)
+            return reply
 
         try:
-            return await self._sender.exchange(post, self._read_stream, charges)
+            return await self._sender.exchange(post, read, charges)
         except Fault as fault:
             # Some servers refuse to be asked for the usage, and send it anyway.
             if "stream_options" not in fault.message or "stream_options" not in body:
                 raise
-        self._streaming = {"stream": True}
-        return await self._complete(
-            {k: v for k, v in body.items() if k != "stream_options"}, charges
-        )
+        self._asks_for_usage = False
+        body = {name: value for name, value in body.items() if name != "stream_options"}
+        return await self._exchange(api, body, charges)
 
-    def _read_stream(self, response: tuple[JsonObject, float | None], started: float) -> Reply:
-        reply, first_token = self._read(response[0], started), response[1]
-        if first_token:
-            reply.details["first_token"] = round(first_token - started, 4)
-        return reply
-
-    def _read(self, reply: JsonObject, started: float | None) -> Reply:
+    def _read(self, api: Api, reply: JsonObject, started: float | None) -> Reply:
         try:
-            choices = self._api.choices(reply)
+            choices = api.choices(reply)
         except (LookupError, TypeError, AttributeError, ValueError):
             choices = []
         if not choices:

@@ -3,34 +3,73 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evals.core import JsonObject
-from evals.models.answers import Choice
+from evals.core import TOKEN_LIMITS, Chat, JsonObject, Params
+from evals.models.answers import Choice, ended_early
+from evals.models.apis.base import KEPT_BY, Api, has_effect
+from evals.models.apis.streams import ResponseStream
 from evals.models.conversation import with_real_role
 from evals.prompt.base import content_text
 
 _FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
-#: The chat API's parameters that this one keeps inside an object.
-NESTED = {
-    "reasoning_effort": ("reasoning", "effort"),
-    "response_format": ("text", "format"),
-    "verbosity": ("text", "verbosity"),
-}
-# On a tool call: the output items that led up to it, which the model needs to see again.
-_LEAD_UP = "preceded_by"
+#: Limits of the server's own, which another attempt would run into at the same cost.
+_ENDED_EARLY = "reasoning_deadline_exceeded", "max_messages"
+#: OpenAI has these in its chat API alone. Other servers may take some of them here too.
+_ONLY_IN_CHAT = frozenset(
+    {
+        *("n", "stop", "seed", "frequency_penalty", "presence_penalty"),
+        *("logit_bias", "logprobs", "top_logprobs", "functions", "function_call"),
+        *("audio", "modalities", "prediction", "web_search_options"),
+    }
+)
+_LOWEST_LIMIT = 16
+_LEAD_UP = KEPT_BY["responses"]
 
 
-def request(chat: list[JsonObject], params: JsonObject) -> JsonObject:
-    # An input item has no `name`, so an example would otherwise lose its speaker.
-    items = [item for message in chat for item in _items(with_real_role(message))]
-    body: JsonObject = {"input": items, "store": False, **params}
-    if "tools" in body:
-        body["tools"] = [_tool(tool) for tool in body["tools"]]
-    for name in body.keys() & {"tool_choice", "response_format"}:
-        body[name] = _flat(body[name])
-    for name, (outer, inner) in NESTED.items():
-        if name in body:
-            body[outer] = {inner: body.pop(name), **body.get(outer, {})}
-    return body
+class ResponsesApi(Api):
+    """`/responses`."""
+
+    name, path, stream = "responses", "/responses", ResponseStream
+    lacks = frozenset({"n", "stop", "seed"})
+    renames = {
+        "reasoning_effort": "reasoning.effort",
+        "response_format": "text.format",
+        "verbosity": "text.verbosity",
+    }
+    limit_field = "max_output_tokens"
+
+    def carries(self, prompt: Chat, params: Params) -> bool:
+        return not needs_chat(params) and all(map(_is_an_item, prompt))
+
+    def request(self, prompt: Chat, params: JsonObject) -> JsonObject:
+        # An input item has no `name`, so an example would otherwise lose its speaker.
+        items = [item for message in prompt for item in _items(with_real_role(message))]
+        body = {"input": items, "store": False}
+        body |= {k: v for k, v in params.items() if k not in _ONLY_IN_CHAT or has_effect(k, v)}
+        if "tools" in params:
+            body["tools"] = [_tool(tool) for tool in params["tools"]]
+        for name in body.keys() & {"tool_choice", "response_format"}:
+            body[name] = _flat(body[name])
+        return self._renamed(body)
+
+    def choices(self, reply: JsonObject) -> list[Choice]:
+        return [_choice(reply)]
+
+
+def needs_chat(params: Params) -> bool:
+    limits = (params[name] for name in TOKEN_LIMITS if type(params.get(name)) is int)
+    return any(limit < _LOWEST_LIMIT for limit in limits) or any(
+        params[name] is not None and has_effect(name, params[name])
+        for name in params.keys() & _ONLY_IN_CHAT
+    )
+
+
+def _is_an_item(message: JsonObject) -> bool:
+    """False if it has a speaker's name, audio, or a call in the form that came before tools."""
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    if any(isinstance(part, dict) and part.get("type") == "input_audio" for part in parts):
+        return False
+    is_named = message.get("name") and message.get("role") != "tool"
+    return not (is_named or message.get("function_call") or message.get("audio"))
 
 
 def _flat(value: Any) -> Any:
@@ -74,10 +113,12 @@ def _part(part: JsonObject) -> JsonObject:
     return part
 
 
-def choices(reply: JsonObject) -> list[Choice]:
+def _choice(reply: JsonObject) -> Choice:
     status = reply.get("status") or "completed"
     if status == "incomplete":
-        finish_reason = _FINISH_REASONS.get(reply["incomplete_details"]["reason"], "error")
+        if (reason := reply["incomplete_details"]["reason"]) in _ENDED_EARLY:
+            raise ended_early(reason, reply.get("usage"))
+        finish_reason = _FINISH_REASONS.get(reason, "error")
     else:
         finish_reason = "stop" if status == "completed" and reply["output"] else "error"
     choice = Choice("", finish_reason)
@@ -107,4 +148,4 @@ def choices(reply: JsonObject) -> list[Choice]:
             choice.tool_calls.append(call | ({_LEAD_UP: lead_up} if lead_up else {}))
             lead_up = []
     choice.reasoning = "\n".join(thoughts) or None
-    return [choice]
+    return choice

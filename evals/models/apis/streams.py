@@ -1,5 +1,6 @@
 """Putting a reply that is streamed together, as the server would have sent it whole."""
 
+import contextlib
 import re
 import time
 from abc import ABC, abstractmethod
@@ -9,6 +10,7 @@ from evals.core import JsonObject
 from evals.models import faults
 from evals.models.answers import is_filtered
 from evals.models.faults import MAX_REPLY_BYTES, Fault
+from evals.util import jsonio
 
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 #: Each token comes with a few hundred bytes round it.
@@ -35,6 +37,7 @@ class Stream(ABC):
         self.first_token: float | None = None
         self.last_token = time.monotonic()
         self._pending, self._data, self._streamed = bytearray(), bytearray(), 0
+        self._kept = 0
 
     def take(self, more: bytes) -> None:
         self._streamed += len(more)
@@ -85,6 +88,11 @@ class Stream(ABC):
         self.last_token = time.monotonic()
         self.first_token = self.first_token or self.last_token
 
+    def _count(self, text: str) -> None:
+        self._kept += len(text)
+        if self._kept > MAX_REPLY_BYTES:
+            raise faults.too_large()
+
     @abstractmethod
     def _add(self, event: JsonObject) -> None: ...
 
@@ -104,10 +112,12 @@ class ChunkStream(Stream):
         super().__init__()
         self._top: JsonObject = {}
         self._choices: dict[int, JsonObject] = {}
-        self._kept = 0
 
     def _add(self, event: JsonObject) -> None:
-        usage = event.get("usage") or (event.get("x_groq") or {}).get("usage")
+        from_groq = event.get("x_groq") or {}
+        usage = event.get("usage") or from_groq.get("usage")
+        if from_groq.get("error"):
+            raise faults.from_error(200, {"error": from_groq["error"], "usage": usage})
         top = {**event, "usage": usage, "choices": None}
         self._top |= {name: value for name, value in top.items() if value}
         for piece in event.get("choices") or ():
@@ -161,11 +171,6 @@ class ChunkStream(Stream):
                 parts.append({})
             self._join(parts[-1], part)
         return parts
-
-    def _count(self, text: str) -> None:
-        self._kept += len(text)
-        if self._kept > MAX_REPLY_BYTES:
-            raise faults.too_large()
 
     @property
     def has_finish(self) -> bool:
@@ -225,3 +230,55 @@ class ResponseStream(Stream):
 
     def _reply(self) -> JsonObject:
         return self._response or {}
+
+
+class MessageStream(Stream):
+    """That of the Messages API, which opens each block and then adds to it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: JsonObject = {}
+        self._blocks: dict[int, JsonObject] = {}
+        self._pieces: dict[tuple[int, str], _Text] = {}
+
+    def _add(self, event: JsonObject) -> None:
+        match event["type"]:
+            case "message_start":
+                self._message = {**event["message"], "stop_reason": None}
+            case "content_block_start":
+                self._note_token()
+                self._blocks[event["index"]] = {**event["content_block"]}
+            case "content_block_delta":
+                self._note_token()
+                self._extend(event["index"], event["delta"])
+            case "message_delta":
+                # The counts are totals so far, and one that is left out has not changed.
+                counts = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
+                usage = (self._message.get("usage") or {}) | counts
+                self._message |= {**event["delta"], "usage": usage or None}
+            case "message_stop":
+                self.is_over = True
+
+    def _extend(self, index: int, delta: JsonObject) -> None:
+        block = self._blocks[index]
+        if "citation" in delta:
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+            opening = _Text([block.get(name) or ""])
+            self._pieces.setdefault((index, name), opening).append(str(delta[name]))
+            self._count(delta[name])
+
+    @property
+    def has_finish(self) -> bool:
+        return bool(self._message.get("stop_reason"))
+
+    def _reply(self) -> JsonObject:
+        for (index, name), pieces in self._pieces.items():
+            block, text = self._blocks[index], _finished(pieces)
+            if name != "partial_json":
+                block[name] = text
+            elif text.strip():
+                block["input"] = text
+                with contextlib.suppress(ValueError):
+                    block["input"] = jsonio.loads(text)
+        return self._message | {"content": [block for _, block in sorted(self._blocks.items())]}

@@ -1,7 +1,7 @@
-"""One client for each endpoint, and one attempt at a request.
+"""One client for each host, and one attempt at a request.
 
-The openai package is the reference for what goes over the wire, and a test holds this against it.
-It is not used here, since it would double both the start-up and the cost of each request.
+The providers' packages are the reference for what goes over the wire, and tests hold this against
+them. They are not used here, since they would double the start-up and the cost of each request.
 """
 
 from __future__ import annotations
@@ -15,11 +15,10 @@ import functools
 import json
 import os
 import socket
-import threading
 import time
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, BinaryIO, Literal, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import aiohttp
@@ -29,6 +28,7 @@ from yarl import URL
 from evals.core import InputError, JsonObject, excerpt
 from evals.models import faults
 from evals.models.apis.streams import Stream
+from evals.models.clouds import Cloud
 from evals.models.faults import MAX_REPLY_BYTES, Fault
 from evals.util import jsonio
 from evals.util.event_loop import our_loop
@@ -37,7 +37,6 @@ from evals.version import __version__
 
 T = TypeVar("T")
 _Read = Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]]
-Peer = Literal["openai", "model", "application"]
 
 _HEADERS = {
     "Accept": "application/json",
@@ -47,67 +46,63 @@ _HEADERS = {
 _OPENAI_HEADERS = {"OPENAI_ORG_ID": "OpenAI-Organization", "OPENAI_PROJECT_ID": "OpenAI-Project"}
 #: Routers forget a connection that is silent for some minutes, and a long request is.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
+_TRUST = "SSL_CERT_FILE", "SSL_CERT_DIR"
 #: For how many timeouts a stream may go on without a token.
 _PATIENCE_WITH_COMMENTS = 10
 
 _as_json = json.JSONEncoder(default=jsonio.plain).encode
-_lock = threading.Lock()
-_endpoints: dict[tuple[str, str | None, Peer], Endpoint] = {}
+#: By scheme, host and proxy. They outlive a run, so that a sweep's jobs reuse their connections.
+_sessions: dict[tuple[str, str, str | None], aiohttp.ClientSession] = {}
 if hasattr(os, "register_at_fork"):  # Their connections belong to the parent's event loop.
-    os.register_at_fork(after_in_child=_endpoints.clear)
-
-
-def endpoint(base_url: str, key: str | None, peer: Peer) -> Endpoint:
-    """Endpoints outlive a run, so that the jobs of a sweep reuse their connections."""
-    with _lock:
-        if (identity := (base_url, key, peer)) not in _endpoints:
-            _endpoints[identity] = Endpoint(*identity)
-        return _endpoints[identity]
+    os.register_at_fork(after_in_child=_sessions.clear)
 
 
 @atexit.register
-def _close_endpoints() -> None:
-    for each in _endpoints.values():
-        if "_session" in vars(each):
-            with contextlib.suppress(Exception):
-                closing = asyncio.run_coroutine_threadsafe(each._session.close(), our_loop())
-                closing.result(timeout=0.3)
+def _close_sessions() -> None:
+    for session in _sessions.values():
+        with contextlib.suppress(Exception):
+            asyncio.run_coroutine_threadsafe(session.close(), our_loop()).result(timeout=0.3)
 
 
 class Endpoint:
     """An address with its headers, its proxy and its connections."""
 
-    def __init__(self, base_url: str, key: str | None, peer: Peer) -> None:
+    def __init__(
+        self, base_url: str, key: str | None, headers: Mapping[str, str], cloud: Cloud | None = None
+    ) -> None:
         address = urlsplit(base_url)
         login, _, host = address.netloc.rpartition("@")
         self.address = address._replace(netloc=host, path=address.path.rstrip("/"))
         self._urls: dict[str, URL] = {}
-        self._proxy = _proxy_for(address.scheme, host)
-        self._tls = _tls() if address.scheme == "https" else True
+        self._cloud = cloud
+        self._route = address.scheme, host, _proxy_for(address.scheme, host)
+        self._tls = _tls(*map(os.environ.get, _TRUST)) if address.scheme == "https" else True
         #: Those that say who asks.
         self.identity = CIMultiDict({"User-Agent": f"evals/{__version__}"})
-        self.identity.update(for_openai_alone() if peer == "openai" else {})
         if login:
             pair = unquote_to_bytes(f"{address.username}:{address.password or ''}")
             self.identity["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
         elif key:
             self.identity["Authorization"] = f"Bearer {key}"
-        self._headers = self.identity.copy()
-        self._headers.update(_HEADERS)
+        self.identity.update(headers)
+        self._headers = CIMultiDict(_HEADERS)
+        self._headers.update(self.identity)
 
-    @functools.cached_property
+    @property
     def _session(self) -> aiohttp.ClientSession:
-        # Each model's throttle limits the connections; a limit here would be a hidden queue.
-        connector = aiohttp.TCPConnector(
-            ssl=self._tls, limit=0, keepalive_timeout=30, socket_factory=_lasting_socket
-        )
-        # All samples share it, so a session's cookie would make one conversation of them.
-        return aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            proxy=self._proxy,
-        )
+        if self._route not in _sessions:
+            # Each model's throttle limits the connections; a limit here would be a hidden queue.
+            connector = aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=30, socket_factory=_lasting_socket
+            )
+            # All samples share it, so a session's cookie would make one conversation of them.
+            _sessions[self._route] = aiohttp.ClientSession(
+                connector=connector,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(),
+                proxy=self._route[2],
+            )
+        return _sessions[self._route]
 
     def _url(self, path: str) -> URL:
         if path not in self._urls:
@@ -118,8 +113,7 @@ class Endpoint:
 
     async def post(self, path: str, body: JsonObject, timeout: float) -> JsonObject:
         """One attempt at a model's API. Returns a JSON object with no error, or raises a Fault."""
-        _, text = await self._posted(self._url(path), self._headers, body, timeout, _whole)
-        return faults.object_in(text)
+        return await self._posted(self._url(path), self._headers, body, timeout, _model_reply)
 
     async def stream(self, path: str, body: JsonObject, timeout: float, into: Stream) -> JsonObject:
         """The same, for a reply that comes in pieces. `timeout` is for each silence."""
@@ -163,23 +157,49 @@ class Endpoint:
     async def _posted(
         self, url: URL, headers: Mapping[str, str], body: object, timeout: float, read: _Read[T]
     ) -> T:
-        content = aiohttp.BytesPayload(_as_json(body).encode())
-        return await self._sent("POST", url, headers, content, timeout, read)
+        return await self._sent("POST", url, headers, _as_json(body).encode(), timeout, read)
 
     async def _sent(
         self,
         method: str,
         url: URL,
         headers: Mapping[str, str],
-        content: aiohttp.Payload | None,
+        content: aiohttp.Payload | bytes | None,
         timeout: float,
         read: _Read[T],
     ) -> T:
+        if not (cloud := self._cloud):
+            return await self._sent_once(method, url, headers, content, timeout, read)
+
+        async def signed() -> T:
+            own = CIMultiDict(headers)
+            own.update(await cloud.headers(method, str(url), cast(bytes, content or b"")))
+            return await self._sent_once(method, url, own, content, timeout, read)
+
+        generation = cloud.generation
+        try:
+            return await signed()
+        except Fault as fault:
+            if fault.kind != "key":
+                raise
+        cloud.forget(generation)
+        return await signed()
+
+    async def _sent_once(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        content: aiohttp.Payload | bytes | None,
+        timeout: float,
+        read: _Read[T],
+    ) -> T:
+        data = aiohttp.BytesPayload(content) if isinstance(content, bytes) else content
         try:
             async with (
                 asyncio.timeout(timeout) as deadline,
                 self._session.request(
-                    method, url, data=content, headers=headers, allow_redirects=False
+                    method, url, data=data, headers=headers, allow_redirects=False, ssl=self._tls
                 ) as response,
             ):
                 if 200 <= response.status < 300:
@@ -205,8 +225,9 @@ def _proxy_for(scheme: str, host: str) -> str | None:
     return proxy
 
 
-def _tls() -> Any:
-    """It trusts what the system does, or else SSL_CERT_FILE or SSL_CERT_DIR."""
+@functools.cache
+def _tls(*trusted: str | None) -> Any:
+    """It trusts what the system does, or else the places that the variables in _TRUST name."""
     import httpx2
 
     return httpx2.create_ssl_context()
@@ -260,11 +281,21 @@ async def _whole(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) ->
         return kind, body.decode(errors="replace")
 
 
+async def _model_reply(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> JsonObject:
+    return _with_served_model(faults.object_in((await _whole(response, deadline))[1]), response)
+
+
+def _with_served_model(reply: JsonObject, response: aiohttp.ClientResponse) -> JsonObject:
+    """At Azure, a reply of the Responses API names the deployment, and only a header the model."""
+    served = response.headers.get("x-ms-served-model", "").strip()
+    return reply | {"model": served} if served else reply
+
+
 async def _streamed(
     into: Stream, timeout: float, response: aiohttp.ClientResponse, deadline: asyncio.Timeout
 ) -> JsonObject:
     if response.content_type == "application/json":  # The server does not stream.
-        return faults.object_in((await _whole(response, deadline))[1])
+        return await _model_reply(response, deadline)
     while not (into.has_finish or into.is_over) and (more := await response.content.readany()):
         into.take(more)
         longest = into.last_token + _PATIENCE_WITH_COMMENTS * timeout
@@ -279,4 +310,4 @@ async def _streamed(
                     break
                 into.take(more)
                 rest.reschedule(time.monotonic() + 0.1 if into.is_over else rest.when())
-    return into.whole()
+    return _with_served_model(into.whole(), response)

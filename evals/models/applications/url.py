@@ -1,7 +1,6 @@
 """`model=http`: any service that takes JSON."""
 
 import functools
-import re
 import time
 import uuid
 from dataclasses import replace
@@ -27,7 +26,7 @@ from evals.data.fields import find_key, missing_field
 from evals.data.samples import Row
 from evals.engine.run_state import RunOptions
 from evals.engine.scope import at_work, current_scope
-from evals.models.apis.sender import RemoteBackend, Sender
+from evals.models.apis.sender import RemoteBackend, Sender, validate_headers
 from evals.models.applications.base import ApplicationBackend
 from evals.models.applications.bodies import filled, placeholders_in, reply_in_response
 from evals.models.faults import Fault
@@ -37,7 +36,6 @@ from evals.util import redaction
 if TYPE_CHECKING:
     from evals.models.apis.transport import Endpoint
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 PLACEHOLDER = "conversation_id"
 _MARK = f"{{{PLACEHOLDER}}}"
 #: After these faults, the service has surely not taken the turn.
@@ -99,12 +97,7 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
                 f"{where}.body has no placeholder such as {{input}}, in single braces, so every "
                 "sample would send the same request."
             )
-        for name, text in args.headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and text.isascii() and text.strip().isprintable()):
-                raise InputError(
-                    f"{where}.headers: {name!r} contains a character that is not allowed in an "
-                    "HTTP header."
-                )
+        validate_headers(args.headers, f"{where}.headers")
         super().validate()
 
     def validate_setting(self, name: str) -> None:

@@ -13,6 +13,7 @@ from evals.engine.run_state import RunState
 from evals.models.apis.backend import HttpBackend
 from evals.models.batches.queue import Queue
 from evals.models.faults import Fault
+from evals.models.fitting import Fitted
 from evals.store.batches import BATCHES
 
 
@@ -28,6 +29,10 @@ class OpenAIBatchBackend(HttpBackend, BatchedBackend):
                 f"Batch requests cannot be streamed. Remove either {self._section}.stream or "
                 f"{self._section}.batch."
             )
+        if spec.batch and spec.cloud:
+            raise InputError(
+                f"The batches of {spec.provider} are not supported. Drop {self._section}.batch."
+            )
         if file := run.log.file:
             queue = Queue(spec, role, self._sender, file.path.parent / BATCHES)
             self.batches = run.rounds.queues.setdefault((role, spec.name), queue)  # type: ignore[assignment]
@@ -41,23 +46,22 @@ class OpenAIBatchBackend(HttpBackend, BatchedBackend):
         raise InputError(f"Log-likelihoods do not go in batches. Drop {self._section}.batch.")
 
     def enqueue(self, request: Request, ticket: str) -> None:
-        params = self._to_send(request)
-        self.batches.add(ticket, self._spec.api, self._whole_body(request, params), params)
+        sent = self.fitter.fitted(request)
+        self.batches.add(ticket, sent.api.name, self._whole_body(request, sent), sent.params)
 
     def collect(self, request: Request, ticket: str) -> Reply | None:
         queue = self.batches
         answer, attempt = queue.take(ticket)
-        sent, batch = (
-            answer.record.params[answer.record.tickets[ticket]],
-            {"batch": answer.record.id},
-        )
+        record, batch = answer.record, {"batch": answer.record.id}
+        api = self.fitter.apis[record.api or self._spec.api]
+        sent = Fitted(api, record.params[record.tickets[ticket]])
         try:
-            reply = self._reviewed(self._read(answer.reply(queue.folder), None), sent, request)
+            reply = self._reviewed(self._read(api, answer.reply(queue.folder), None), sent, request)
         except Fault as fault:
             request.charges[:] = [c._replace(data=c.data | batch) for c in fault.charges()]
             queue.note_failure(ticket, answer)
             try:
-                if not self._adapt(fault.by_rules(self._spec.faults), sent, request):
+                if not self.fitter.learn(fault.by_rules(self._spec.faults), sent, request):
                     self._sender.give_up_if_due(fault, attempt)
             except Fault:
                 return self._given_up(fault, sent, request)
