@@ -4,6 +4,7 @@ from evals.cli import terminal
 from evals.cli.arguments import Parser
 from evals.core import Halt, InputError
 from evals.core.model_spec import ModelSpec
+from evals.core.spec import RunSpec
 from evals.engine.run_state import RunOptions
 from evals.models.apis.sender import Sender
 from evals.models.batches.queue import service_for
@@ -23,16 +24,16 @@ def main(argv: list[str]) -> int:
         if (folder / SWEEP_FILE).is_file()
         else [folder]
     )
-    found = [(read_spec(run).provenance, running_in(run)) for run in runs]
+    found = [(read_spec(run), running_in(run)) for run in runs]
     try:
-        for provenance, records in found:
+        for spec, records in found:
             for record in records:
-                if moved := has_moved(provenance, record.address, record.api_key_env):
+                if moved := has_moved(spec.provenance, record.address, record.api_key_env):
                     raise InputError(
                         f"{moved} Restore the earlier values of those environment variables to "
                         "cancel the run's batch."
                     )
-                terminal.out(wait(_cancel(record)))
+                terminal.out(wait(_cancel(record, _model_of(record, spec))))
     except Halt as halt:
         terminal.error(str(halt))
         return 1
@@ -46,8 +47,19 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-async def _cancel(record: BatchRecord) -> str:
-    spec = ModelSpec.model_construct(name=record.model, api_key_env=record.api_key_env)
+def _model_of(record: BatchRecord, spec: RunSpec) -> ModelSpec:
+    """The headers of a run's model go only to its own address, since they may hold a secret."""
+    models = filter(None, [spec.model, spec.judge, *spec.rivals])
+    own = (m for m in models if (m.name, m.base_url) == (record.model, record.address))
+    return ModelSpec.model_construct(
+        name=record.model,
+        api="messages" if record.api == "messages" else "chat",
+        api_key_env=record.api_key_env,
+        headers=next((model.headers for model in own), {}),
+    )
+
+
+async def _cancel(record: BatchRecord, spec: ModelSpec) -> str:
     sender = Sender(spec, record.address, "model.base_url", RunOptions())
     sender.validate()
     service = service_for(record.api, sender, spec.timeout)
