@@ -98,6 +98,16 @@ def test_a_sweep_that_is_stopped_collects_every_batch_on_a_resume(evals, provide
     assert provider.sizes == [4] * 3
 
 
+def test_ctrl_c_reaches_a_job_at_work_and_starts_no_other(evals, server, provider):
+    provider.respond = lambda request: server.hang()
+    command = evals.start(f"-m {evals.samples(1)} model.batch=true,false,true")
+    while not provider.live:
+        server.wait_for(len(server.requests) + 1)
+    done = command.signal(signal.SIGINT).wait(130)
+    assert [run.report["stopped"] for run in done.runs] == ["Interrupted."] * 2
+    assert provider.sizes == [1]
+
+
 def test_a_sweep_is_cancelled_as_a_whole(evals, provider):
     command = when_all_are_out(evals, provider, sweep(evals))
     (folder,) = evals.path.glob("outputs/sweeps/*")

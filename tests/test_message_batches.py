@@ -21,6 +21,19 @@ from tests.test_resume import essence, half_right
 #: A live reply costs two cents.
 LIVE = "model.api=messages model.prices.input=1000 model.prices.output=5000"
 BATCH = f"{LIVE} model.batch=true"
+# Naming its receiver imports this, which shortens the pauses that a fault causes.
+HASTY = """
+from evals.models.apis import sender
+from evals.models.batches import service
+
+sender._LONGEST_BACKOFF, service._SECONDS_TO_SHOW = 0.01, 0.1
+
+class Receiver:
+    batch_size = 1000
+
+    def send(self, spec, events):
+        pass
+"""
 
 
 @pytest.fixture
@@ -147,6 +160,20 @@ def test_an_earlier_batch_is_not_waited_for(evals, server, provider, monkeypatch
     assert provider.sizes == [3, 3]
 
 
+@pytest.mark.in_process
+def test_faults_do_not_prolong_the_search_for_a_batch(evals, server, provider, monkeypatch):
+    """Every other call fails, so no search could go on for a second without a fault."""
+    monkeypatch.setattr(service, "_SECONDS_TO_SHOW", 0.5)
+
+    def respond(request):
+        is_retry = is_creation(request) and len(server.requests) > 2
+        return provider(request) if len(server.requests) % 2 or is_retry or provider.sent else DROP
+
+    server.respond = respond
+    assert evals(f"{evals.samples(3)} {BATCH}").run.metrics["accuracy"] == 1
+    assert provider.sizes == [3]
+
+
 def test_the_results_of_another_batch_are_never_scored(evals, server, provider):
     def respond(request):
         if request.path.endswith("results"):
@@ -185,17 +212,18 @@ def test_kills_and_faults_at_random_change_no_result_and_pay_for_nothing_twice(e
         return rng.choice([error(500, "api_error"), DROP, Response(b"<html>")])
 
     server.respond = MessageBatches(half_right)
-    line = f"{evals.samples(300)} {BATCH} model.max_attempts=30 budget.usd=100"
+    evals.write("hasty.py", HASTY)
+    line = f"{evals.samples(300)} {BATCH} model.max_attempts=30 recorder.class=hasty:Receiver"
     clean, run = evals(line).run, None
     provider, server.respond = MessageBatches(answer), respond
     for _ in range(20):
         target = len(server.requests) + rng.randint(1, 5)
-        command = evals.start(f"resume={aged(run)}" if run else line)
+        command = evals.start(f"resume={run}" if run else line)
         assert reached.wait(60)
         reached.clear()
         done = command.signal(signal.SIGKILL).wait(-9)
         run = run or done.run
-    evals(f"resume={aged(run)}")
+    evals(f"resume={run}")
     assert essence(run) == essence(clean)
     assert len([text for text in answered if text != "Say foreign"]) == 300
 

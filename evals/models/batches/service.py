@@ -40,6 +40,8 @@ class Service(ABC):
 
     def __init__(self, sender: Sender, timeout: float) -> None:
         self._sender, self._timeout = sender, timeout
+        #: For each attempt at a creation, when its batch must have shown in the list.
+        self._deadlines: dict[float, float] = {}
 
     @abstractmethod
     def line(self, tag: str, ticket: str, api: str, body: JsonObject) -> JsonObject:
@@ -140,7 +142,9 @@ class Service(ABC):
 
     async def _search(self, to: Endpoint, record: BatchRecord) -> bool:
         """A batch may take a while to show. After that, no other becomes a candidate."""
-        deadline = min(time.time(), record.written_at + self._timeout) + _SECONDS_TO_SHOW
+        ended = min(time.time(), record.written_at + self._timeout)
+        # A search that a fault has cut short goes on, and does not start its wait again.
+        deadline = self._deadlines.setdefault(record.written_at, ended + _SECONDS_TO_SHOW)
         while True:
             is_last, untold = record.candidates is not None or time.time() >= deadline, []
             async for batch in self._listed(to, record):
