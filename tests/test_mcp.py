@@ -1,5 +1,6 @@
 """solver=tools with real MCP servers, which the official SDK runs."""
 
+import json
 import os
 import signal
 import socket
@@ -84,6 +85,51 @@ def test_results_and_errors_reach_the_model_and_no_key_reaches_the_server(evals,
     assert busy == "Error: Too busy."
     assert rest == ["In the file.\n[image]", "MINE", "5"]
     assert [data["failed"] for data in run.data("tool_call")] == [True] * 3 + [False] * 3
+
+
+def plain_server(pages):
+    script = Path(SERVER[1]).with_name("plain_mcp_server.py")
+    return {"command": [sys.executable, str(script), json.dumps(pages)]}
+
+
+def giving(name, texts, structured=None):
+    content = [{"type": "text", "text": text} for text in texts]
+    return name, {"content": content, "structuredContent": structured}
+
+
+def test_a_schema_without_properties_is_offered_with_an_empty_set(evals, server):
+    evals(using(evals, [task(giving("a", ["5"]))], plain_server({"first": [["a"], None]})))
+    (tool,) = server.requests[0].body["tools"]
+    assert tool["function"]["parameters"] == {"type": "object", "properties": {}}
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {"first": [["a"], ""], "": [["b"], None]},
+        {"first": [["a"], ""], "": [[], "more"], "more": [["b"], None]},
+        # These servers mean the empty cursor as the end.
+        {"first": [["a"], "more"], "more": [["b"], ""], "": [["a"], "more"]},
+        {"first": [["a", "b"], ""], "": [[], ""]},
+    ],
+)
+def test_an_empty_cursor_neither_ends_the_list_of_tools_nor_makes_it_endless(evals, server, pages):
+    evals(using(evals, [task(giving("b", ["5"]))], plain_server(pages)))
+    assert [tool["function"]["name"] for tool in server.requests[0].body["tools"]] == ["a", "b"]
+
+
+def test_structured_content_reaches_the_model_once(evals, server):
+    cases = [
+        (["Found 15."], {"n": 5}, 'Found 15.\n{"n": 5}'),
+        (["Done."], {"result": []}, 'Done.\n{"result": []}'),
+        ([], {"n": 5}, '{"n": 5}'),
+        (["Found it.", '{ "b":2, "a":1 }'], {"a": 1, "b": 2}, 'Found it.\n{ "b":2, "a":1 }'),
+        (["5"], {"result": "5"}, "5"),
+        (["a", "2"], {"result": ["a", 2]}, "a\n2"),
+    ]
+    calls = [giving("a", texts, structured) for texts, structured, _ in cases]
+    evals(using(evals, [task(*calls)], plain_server({"first": [["a"], None]})))
+    assert results(server.requests[-1]) == [told for _, _, told in cases]
 
 
 @pytest.mark.slow

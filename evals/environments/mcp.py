@@ -15,12 +15,13 @@ import mcp
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
+from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Tool
 
 from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.data.storage import scratch_file
 from evals.environments.base import Environment, McpServer, ToolResult
-from evals.util import jsonio, redaction
+from evals.environments.mcp_results import result_text
+from evals.util import redaction
 from evals.util.event_loop import spawn, wait
 
 _LEAST_START_SECONDS = 30.0
@@ -101,18 +102,16 @@ class _Connection:
         client = await self.client()
         try:
             with anyio.fail_after(self._timeout):
-                page = await client.list_tools()
-                listed = list(page.tools)
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor)
-                    listed += page.tools
+                listed = await _all_pages(client)
         except Exception as error:
             raise self._dead(error) from error
         return [
             {
                 "name": tool.name,
                 "description": tool.description or "",
-                "parameters": tool.input_schema,
+                # MCP lets a schema leave out its properties, and OpenAI refuses such a one.
+                "parameters": tool.input_schema
+                | {"properties": tool.input_schema.get("properties") or {}},
             }
             for tool in listed
         ]
@@ -133,10 +132,7 @@ class _Connection:
             return ToolResult(error.message, True)
         except Exception as error:
             raise self._dead(error) from error
-        parts = [_as_text(part) for part in result.content]
-        structured = result.structured_content
-        text = "\n".join(parts) or ("" if structured is None else jsonio.dumps(structured))
-        return ToolResult(text, bool(result.is_error))
+        return ToolResult(result_text(result), bool(result.is_error))
 
     async def close(self) -> None:
         self._scope.cancel()
@@ -145,11 +141,18 @@ class _Connection:
         self._stderr.unlink(missing_ok=True)
 
 
-def _as_text(part: Any) -> str:
-    """A tool's message in the chat API holds text alone."""
-    inner = getattr(part, "resource", part)
-    marker = f"{part.type}: {inner.uri}" if hasattr(inner, "uri") else part.type
-    return getattr(inner, "text", f"[{marker}]")
+async def _all_pages(client: mcp.Client) -> list[Tool]:
+    page = await client.list_tools()
+    listed = list(page.tools)
+    # An empty cursor is a cursor too.
+    while (cursor := page.next_cursor) is not None:
+        page = await client.list_tools(cursor=cursor)
+        new = [tool for tool in page.tools if tool not in listed]
+        # A server that means it as the end starts again, and would do so for ever.
+        if cursor == "" and not new and (page.tools or page.next_cursor == ""):
+            break
+        listed += new
+    return listed
 
 
 def _key_of(server: McpServer) -> str | None:
