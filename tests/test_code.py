@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.workspace import counted
+from tests.support.workspace import Run, counted
 
 TASK = {
     "prompt": 'def double(x):\n    """Twice x."""\n',
@@ -112,8 +112,46 @@ def test_without_a_sandbox_nothing_is_asked(evals):
     line, phrases = evals.samples([TASK], "code"), ("apt install bubblewrap", "docker run")
     evals.refuses(line, *phrases, env={"PATH": str(evals.path)})
     evals.write("bwrap", "#!/bin/sh\necho No permissions. >&2; exit 1").chmod(0o755)
-    evals.refuses(line, "No permissions.", "user namespaces", env={"PATH": str(evals.path)})
+    cures = "AppArmor profile", "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+    evals.refuses(line, "No permissions.", "user namespaces", *cures, env={"PATH": str(evals.path)})
     evals.refuses(f"{line} eval.args.sandbox=dokcer", "installed command")
+
+
+def after(evals, statement, line, code=0):
+    """What a command says of its problems, in a Python that the statement has changed."""
+    script = f"import sys, evals.sandbox, evals.cli.main as m; {statement}; sys.exit(m.main())"
+    return evals.python("-c", script, *line.split(), code=code).stderr
+
+
+REFUSE_A_LIMIT = """
+import resource
+def setrlimit(name, limits, real=resource.setrlimit):
+    if name == resource.{limit}:
+        raise ValueError("current limit exceeds maximum limit")
+    real(name, limits)
+resource.setrlimit = setrlimit
+"""
+
+
+def test_where_memory_cannot_be_limited_as_on_macos_code_runs_with_a_warning(evals):
+    python = evals.write("python", f'#!/bin/sh\nPYTHONPATH=$(dirname "$0") {sys.executable} "$@"')
+    python.chmod(0o755)
+    statement = f"sys.executable = {str(python)!r}"
+    line = f"{recorded(evals, {'right': RIGHT, 'wrong': '    return x'})} {UNSAFE}"
+    assert "memory_mb" not in evals(line).err
+    evals.write("sitecustomize.py", REFUSE_A_LIMIT.format(limit="RLIMIT_DATA"))
+    assert "eval.args.memory_mb has no effect" in after(evals, statement, line)
+    assert [Run(folder).metrics for folder in evals.outputs()] == [{"accuracy": 0.5}] * 2
+    evals.write("sitecustomize.py", REFUSE_A_LIMIT.format(limit="RLIMIT_FSIZE"))
+    assert "could not be started" in after(evals, statement, line, code=2)
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_windows_is_told_what_works_there(evals, sandbox):
+    line = f"{recorded(evals, {'right': RIGHT})} eval.args.sandbox={sandbox}"
+    statement = "evals.sandbox.commands.sys = type('sys', (), {'platform': 'win32'})"
+    said = after(evals, statement, line, code=2)
+    assert "does not work on Windows" in said and "WSL" in said and "docker run" in said
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -30,7 +31,13 @@ _SLOTS = asyncio.Semaphore(_CORES)
 _SECONDS_TO_START = 120
 #: How many times its limit a program may take on the clock, where it has to wait for a core.
 _SLOWDOWN = 10
-_TRIAL = Program([("trial", "import decimal, hashlib")], timeout=30, memory_mb=1024)
+_UNLIMITED = "no limit on memory"
+_TRIAL_SOURCE = f"""
+import decimal, hashlib, resource
+if not 0 <= resource.getrlimit(resource.RLIMIT_DATA)[0] <= 2**30:
+    raise OSError({_UNLIMITED!r})
+"""
+_TRIAL = Program([("trial", _TRIAL_SOURCE)], timeout=30, memory_mb=1024)
 
 
 class Sandbox(Backend):
@@ -45,7 +52,8 @@ class Sandbox(Backend):
         self._makes_trials = not active_files().is_resumed
         self._trials: dict[str, Ending] = {}
         try:
-            _try_out(self._name)
+            if warning := _try_out(self._name):
+                run.warn(warning)
         except InputError as error:
             if run.options.part.stage != "preview":
                 raise
@@ -86,17 +94,25 @@ class Sandbox(Backend):
 
 
 @functools.cache
-def _try_out(sandbox: str) -> None:
+def _try_out(sandbox: str) -> str | None:
+    """A warning, if it works only in part."""
     try:
         if (ending := _execute(sandbox, _TRIAL)).kind == "passed":
-            return
+            return None
+        if _UNLIMITED in str(ending.reason):
+            return (
+                "This system refuses to limit a program's memory, as macOS does, so "
+                "eval.args.memory_mb has no effect."
+            )
         problem = f"The sandbox cannot run Python: {ending.reason}"
     except SampleError as error:
         problem = str(error)
     if sandbox == BUBBLEWRAP:
         problem += (
-            " Bubblewrap needs user namespaces, which a container or Ubuntu's AppArmor rules may "
-            f"forbid. {OTHER_WAYS}"
+            " Bubblewrap needs user namespaces, which a container may forbid. Ubuntu forbids them "
+            "since 24.04: give bwrap an AppArmor profile with the rule `userns`, or allow them for "
+            "all programs with `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. "
+            f"{OTHER_WAYS}"
         )
     elif sandbox != NONE:
         problem += " The command must pass on its standard input, and have python3."
@@ -137,7 +153,10 @@ def _output_of(
 
     def kill() -> None:
         with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
 
     deadline = threading.Timer(seconds, kill)
     deadline.daemon = True

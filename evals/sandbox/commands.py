@@ -12,11 +12,11 @@ from pathlib import Path
 from evals.core import InputError
 
 BUBBLEWRAP, NONE = "bubblewrap", "none"
-OTHER_WAYS = (
-    "Or give a command that starts a container, as in "
-    "\"eval.args.sandbox='docker run --rm -i --network none python:3.12'\". "
-    "eval.args.sandbox=none runs the model's code with all your rights."
+_CONTAINER = (
+    "give a command that starts a container, as in "
+    "\"eval.args.sandbox='docker run --rm -i --network none python:3.12'\"."
 )
+OTHER_WAYS = f"Or {_CONTAINER} eval.args.sandbox=none runs the model's code with all your rights."
 
 _SYSTEM = ("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/share/zoneinfo")
 _PACKAGES = "/packages"
@@ -26,6 +26,11 @@ _SETTINGS = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE"
 
 def python_in(sandbox: str) -> tuple[list[str], dict[str, str]]:
     """The command, and the environment to start it in."""
+    if sandbox in (BUBBLEWRAP, NONE) and sys.platform == "win32":
+        raise InputError(
+            f"eval.args.sandbox={sandbox} does not work on Windows, which cannot set a program's "
+            f"limits in the same way. Run evals under WSL, or {_CONTAINER}"
+        )
     if sandbox == BUBBLEWRAP:
         if not (program := shutil.which("bwrap")):
             raise InputError(

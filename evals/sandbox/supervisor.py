@@ -83,7 +83,12 @@ def _confine(job: dict[str, Any], report: int, output: int) -> None:
         limits[resource.RLIMIT_NPROC] = _MOST_PROCESSES
     for name, limit in limits.items():
         hard = resource.getrlimit(name)[1]
-        resource.setrlimit(name, (limit if hard < 0 else min(limit, hard),) * 2)
+        try:
+            resource.setrlimit(name, (limit if hard < 0 else min(limit, hard),) * 2)
+        except ValueError:
+            # macOS refuses a limit on memory. The sandbox's trial notices, and the user is warned.
+            if name != resource.RLIMIT_DATA:
+                raise
     random.seed(0)
 
 
