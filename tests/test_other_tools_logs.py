@@ -236,6 +236,19 @@ def test_a_log_that_did_not_finish_passes_no_gate(evals):
     assert "is incomplete" in failed and "resume" not in failed
 
 
+def test_samples_that_early_stopping_skipped_are_not_missing(evals):
+    log = unpacked("large")
+    stops = [{"id": n, "epoch": 1, "reason": "enough", "metadata": None} for n in range(9, 13)]
+    stopping = {"manager": "mine", "early_stops": stops, "metadata": {}}
+    log["results"] |= {"total_samples": 12, "early_stopping": stopping}
+    shown = evals(f"show {saved(evals, log)} --json").json
+    assert (shown["status"], shown["samples"]["planned"]) == ("complete", 8)
+    assert "early stopping skipped 4 samples" in shown["warnings"][0]
+    evals("compare inspect/small.eval edited.json --gate")
+    saved(evals, log | {"samples": log["samples"][:5]})
+    assert evals("show edited.json --json").json["stopped"] == "The log holds 5 of 8 samples."
+
+
 def test_a_page_has_the_conversations_and_no_secret(evals):
     evals("report inspect lm-eval/small lm-eval/old")
     page = (evals.path / "report.html").read_text()

@@ -1,5 +1,6 @@
 """A log of Inspect, as `.eval` or `.json`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from evals.core import InputError, JsonObject
@@ -47,7 +48,7 @@ def read(path: Path) -> ConvertedLog:
         scoring=scoring(samples, {} if stopped else header.get("results") or {}),
         planned=planned,
         stopped=stopped,
-        notes=_notes(samples),
+        notes=list(_notes(samples, _skipped(header))),
     )
 
 
@@ -85,10 +86,16 @@ def _named(name: str, options: JsonObject | None) -> JsonObject:
 
 def _planned(header: JsonObject) -> int:
     if total := (header.get("results") or {}).get("total_samples"):
-        return int(total)
+        return int(total) - _skipped(header)
     about = header["eval"]
     ids = (about.get("dataset") or {}).get("sample_ids") or ()
     return len(ids) * int((about.get("config") or {}).get("epochs") or 1)
+
+
+def _skipped(header: JsonObject) -> int:
+    """The samples that early stopping left out, which the total includes."""
+    stopping = (header.get("results") or {}).get("early_stopping") or {}
+    return len(stopping.get("early_stops") or ())
 
 
 def _why_incomplete(header: JsonObject, found: int, planned: int) -> str | None:
@@ -102,10 +109,14 @@ def _why_incomplete(header: JsonObject, found: int, planned: int) -> str | None:
     return f"The log holds {found:,} of {planned:,} samples." if found < planned else None
 
 
-def _notes(samples: list[LoggedSample]) -> list[str]:
-    if not (limited := sum("limit" in each.facts and not each.is_error for each in samples)):
-        return []
-    return [
-        f"Inspect stopped {counted(limited, 'sample')} at a limit on time, tokens or messages, "
-        "and scored what there was. Those scores count."
-    ]
+def _notes(samples: list[LoggedSample], skipped: int) -> Iterator[str]:
+    if limited := sum("limit" in each.facts and not each.is_error for each in samples):
+        yield (
+            f"Inspect stopped {counted(limited, 'sample')} at a limit on time, tokens or messages, "
+            "and scored what there was. Those scores count."
+        )
+    if skipped:
+        yield (
+            f"Inspect's early stopping skipped {counted(skipped, 'sample')}. If it chose them by "
+            "the scores so far, the intervals here do not allow for that."
+        )
