@@ -169,6 +169,14 @@ def test_the_github_workflow_gates_a_changed_prompt(evals, server):
     assert "B is worse than A." in (evals.path / "summary.md").read_text("utf-8")
 
 
+@pytest.mark.parametrize("name", ["docs/compare.md", "evals/example/.github/workflows/evals.yml"])
+def test_a_workflow_uses_no_action_that_needs_node_20(name):
+    first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
+    used = dict(re.findall(r"uses: (\S+)@v(\d+)", (ROOT / name).read_text("utf-8")))
+    assert used.keys() == first_on_node_24.keys()
+    assert all(int(used[action]) >= major for action, major in first_on_node_24.items())
+
+
 def test_the_readme_quotes_the_demo_and_its_data_as_they_are(evals):
     quoted = [block["text"] for block, _ in blocks(PAGES[0])]
     printed = evals("demo").out + (evals.path / "outputs/demo/cases.csv").read_text("utf-8")

@@ -239,3 +239,20 @@ def test_markdown_starts_with_the_verdict_and_fits_github(evals):
     text = (evals.path / "a.md").read_bytes()
     assert text.startswith(b"### B is worse than A.") and 900_000 < len(text) < 2**20
     assert text.count(b"<details>") == text.count(b"</details>") == 1
+
+
+def test_githubs_summary_is_added_to_within_its_limit_and_any_other_file_is_replaced(evals, run):
+    a, b = run(TICKETS), run(TICKETS, wrong=range(100))
+    summary = evals.write("summary.md", "Built.")
+    evals.env["GITHUB_STEP_SUMMARY"] = str(summary)
+    for name in "summary.md", "other.md":
+        for pair in f"{a} {b}", f"{b} {a}":
+            evals(f"compare {pair} --markdown {name}")
+    text = summary.read_text("utf-8")
+    assert text.startswith("Built.\n\n### B is worse") and "\n\n### B is better" in text
+    assert "B is worse" not in (evals.path / "other.md").read_text("utf-8")
+
+    evals.write("summary.md", "x" * 998_000)
+    evals(f"compare {a} {b} --limit 100 --markdown summary.md")
+    text = summary.read_text("utf-8")
+    assert len(text) <= 10**6 and "B is worse" in text and "The rest is left out" in text

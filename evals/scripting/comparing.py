@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -158,7 +159,7 @@ def compare_runs(
     problem = comparisons.obstacle
     if not problem or comparisons.unfinished:
         if outputs.markdown:
-            _deliver(as_markdown(comparisons, gate, max(outputs.limit, 0)), outputs.markdown)
+            _deliver_markdown(comparisons, gate, max(outputs.limit, 0), outputs.markdown)
         if outputs.junit:
             _deliver(as_junit(comparisons, gate or Gate().decide(comparisons)), outputs.junit)
     if problem and not (gate and comparisons.unfinished):
@@ -218,6 +219,19 @@ def _read_labels(name: str, sheet: Sheet) -> Labels:
     if not (labels := sheet.labels(filled)):
         raise InputError(f"{name} has no labels in a column named {sheet.column}.")
     return labels
+
+
+def _deliver_markdown(
+    comparisons: ComparisonSet, gate: GateResult | None, limit: int, name: str
+) -> None:
+    summary, path = os.environ.get("GITHUB_STEP_SUMMARY"), Path(name)
+    if not (summary and path.resolve() == Path(summary).resolve()):
+        _deliver(as_markdown(comparisons, gate, limit), name)
+        return
+    # All the commands of a step share this file, and its limit.
+    with path.open("ab") as file:
+        text = as_markdown(comparisons, gate, limit, taken := file.tell())
+        file.write((f"\n\n{text}" if taken else text).encode(errors="backslashreplace"))
 
 
 def _deliver(text: str, name: str) -> None:

@@ -50,9 +50,12 @@ def _grid(grid: Table | None) -> Iterator[str]:
         yield from table(header, rows)
 
 
-def markdown(comparisons: ComparisonSet, gate: GateResult | None, limit: int) -> str:
+def markdown(
+    comparisons: ComparisonSet, gate: GateResult | None, limit: int, taken: int = 0
+) -> str:
+    """`taken` is the size in bytes of what it will be added to."""
     kept: list[str] = []
-    room, is_folded = _MOST_BYTES - 200, False
+    room, is_folded = _MOST_BYTES - taken - 200, False
     for line in _lines(comparisons, gate, limit):
         if (room := room - len(line.encode()) - 1) < 0:
             if is_folded:
