@@ -31,10 +31,10 @@ def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
     if spec.is_application:
         return ModelFn(Application(spec, scope.role, scope.run or RunState()))
     if spec.class_ is None:
-        if spec.args:
+        if spec.args and spec.api != "local":
             raise InputError(
-                f"{where} applies only to a custom class. Put request parameters in .params "
-                "instead."
+                f"{where} applies only to a custom class, an application or an hf/ model. Put "
+                "request parameters in .params instead."
             )
         return LanguageModelFn(spec)
     given = spec.model_dump(exclude_defaults=True, exclude={"name", "class_", "args", "version"})

@@ -1,4 +1,4 @@
-"""Loading a model, and serving together the requests that wait for it at the same time."""
+"""Serving together the requests that wait for a model at the same time."""
 
 import asyncio
 import contextlib
@@ -11,11 +11,12 @@ import time
 from abc import abstractmethod
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from evals.core import Backend, Halt, InputError, Reply, excerpt, extra_needed
+from evals.core import Backend, Halt, Reply, excerpt, extra_needed
 from evals.core.model_spec import ModelSpec
+from evals.models.local.loading import load
+from evals.models.local.weights import Weights
 from evals.util.event_loop import in_thread, spawn
 
 _GATHER_SECONDS = 0.02
@@ -29,31 +30,6 @@ class Queued:
 
 
 W = TypeVar("W", bound=Queued)
-
-
-@functools.lru_cache(maxsize=2)
-def load(name: str) -> tuple[Any, Any]:
-    """The tokenizer and the model."""
-    import torch
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    source = str(Path(name).expanduser()) if name.startswith("~") else name
-    if name.startswith((".", "/", "~")) and not Path(source).is_dir():
-        raise InputError(f"Cannot load the model {name}: there is no such folder.")
-    try:
-        # Left unsaid, transformers would ask at the terminal whether to run a repository's code.
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        # Half precision is slow on most CPUs.
-        dtype = torch.float32 if device == "cpu" else "auto"
-        model = transformers.AutoModelForCausalLM.from_pretrained(
-            source, dtype=dtype, trust_remote_code=False
-        )
-        return tokenizer, model.to(device).eval()
-    except Exception as error:  # each file format's reader has errors of its own
-        raise InputError(f"Cannot load the model {name}: {excerpt(error, 300)}") from error
 
 
 def window_of(model: Any) -> int:
@@ -81,8 +57,8 @@ class BatchingBackend(Backend, Generic[W]):
     #: How many batches' worth of requests it takes at a time.
     batches_at_once = 1
 
-    def _prepare(self, spec: ModelSpec) -> None:
-        self._spec = spec
+    def _prepare(self, spec: ModelSpec, weights: Weights) -> None:
+        self._spec, self.weights = spec, weights
         self._requests: queue.SimpleQueue[W] = queue.SimpleQueue()
         self._working = threading.Lock()
         self._stopped = self._abandoned = self._is_serving = False
@@ -97,9 +73,11 @@ class BatchingBackend(Backend, Generic[W]):
     def validate(self) -> None:
         if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
             raise extra_needed(f"model={self._spec.label}", "local")
+        if self.weights.args.adapter and not importlib.util.find_spec("peft"):
+            raise extra_needed(f"The adapter {self.weights.args.adapter}", "local")
 
     def connect(self) -> None:
-        load(self._spec.name)
+        load(self.weights)
 
     def width(self) -> int:
         return (self.batches_at_once + 1) * self._spec.batch_size

@@ -13,12 +13,13 @@ from evals.models.language import LanguageBackend
 from evals.models.local.batching import (
     BatchingBackend,
     Queued,
-    load,
     tokens_of,
     window_of,
 )
 from evals.models.local.decoding import Generation, decode
+from evals.models.local.loading import load
 from evals.models.local.scoring import ScoringBackend
+from evals.models.local.weights import refuse_wrong_folders, weights_of
 from evals.prompt.base import chat_prompt_to_text_prompt, content_text
 
 _THINK = "<think>"
@@ -42,15 +43,16 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
 
     def __init__(self, spec: ModelSpec, section: str) -> None:
         super().__init__(spec, section)
-        self._prepare(spec)
+        self._prepare(spec, weights_of(spec, section))
 
     def validate(self) -> None:
         given = {name: value for name, value in self._spec.params.items() if value is not None}
         validated(Generation, given, f"{self._section}.params")
+        refuse_wrong_folders(self.weights, self._section)
         super().validate()
 
     async def send(self, request: Request) -> Reply:
-        if not load(self._spec.name)[0].chat_template:
+        if not load(self.weights)[0].chat_template:
             request.warn(
                 f"{self._spec.label} has no chat template, so it continues the prompt as plain "
                 "text. End its replies with model.params.stop or model.params.max_tokens."
@@ -58,7 +60,7 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
         return await super().send(request)
 
     def for_scoring(self) -> Backend:
-        return ScoringBackend(self._spec)
+        return ScoringBackend(self._spec, self.weights)
 
     async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
         params = {k: v for k, v in body.items() if k not in ("model", "messages")}
@@ -77,7 +79,7 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
         batches: dict[object, list[_Prompt]] = {}
         for request in requests:
             try:
-                _encode(request, *load(self._spec.name))
+                _encode(request, *load(self.weights))
             except Fault as fault:
                 request.reply.set_exception(fault)
                 continue
@@ -89,7 +91,7 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
         return list(batches.values())
 
     def _serve(self, batch: list[_Prompt]) -> None:
-        tokenizer, model = load(self._spec.name)
+        tokenizer, model = load(self.weights)
         started = time.monotonic()
         prompts = [request.ids for request in batch]
         replies = decode(
@@ -100,7 +102,7 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
             choice.text = _THINK * request.opens_thought + choice.text
             usage = {"prompt_tokens": len(request.ids), "completion_tokens": count}
             try:
-                request.reply.set_result(reply_of([choice], usage, self._spec.name, started))
+                request.reply.set_result(reply_of([choice], usage, self.weights.served, started))
             except Fault as fault:
                 request.reply.set_exception(fault)
 

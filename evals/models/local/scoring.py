@@ -12,11 +12,12 @@ from evals.models.likelihood import CONTINUATIONS, Likelihood, shared_length
 from evals.models.local.batching import (
     BatchingBackend,
     Queued,
-    load,
     tokens_of,
     window_of,
 )
+from evals.models.local.loading import load
 from evals.models.local.prefixes import Prefixes, only_attends
+from evals.models.local.weights import Weights
 
 #: How much longer than the shortest prompt of its batch another may be.
 _PADDING = 1.25
@@ -41,8 +42,8 @@ class ScoringBackend(BatchingBackend[_Question]):
     # The more requests wait, the nearer in length are those of a batch.
     batches_at_once = 16
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._prepare(spec)
+    def __init__(self, spec: ModelSpec, weights: Weights) -> None:
+        self._prepare(spec, weights)
 
     def body(self, request: Request) -> JsonObject:
         return {**super().body(request), "max_tokens": 0}
@@ -53,7 +54,7 @@ class ScoringBackend(BatchingBackend[_Question]):
         )
 
     def _batches(self, requests: list[_Question]) -> list[list[_Question]]:
-        tokenizer, model = load(self._spec.name)
+        tokenizer, model = load(self.weights)
         window = window_of(model)
         for question in requests:
             try:
@@ -92,7 +93,7 @@ class ScoringBackend(BatchingBackend[_Question]):
                 question.continuations,
                 "length" if question.was_cut else None,
                 {"prompt_tokens": start + read, "completion_tokens": 0},
-                self._spec.name,
+                self.weights.served,
                 latency,
                 logprobs=[Likelihood(logprob=each, start=start, before=[]) for each in logprobs],
             )
@@ -102,7 +103,7 @@ class ScoringBackend(BatchingBackend[_Question]):
         import torch
 
         with torch.inference_mode():
-            prefixes = Prefixes(load(self._spec.name)[1], [each.prefix for each in batch])
+            prefixes = Prefixes(load(self.weights)[1], [each.prefix for each in batch])
             sums = [
                 prefixes.next_logprobs[row, [tail[0] for tail in question.tails]].tolist()
                 for row, question in enumerate(batch)
