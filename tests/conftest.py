@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.answers import run  # noqa: E402, F401
 from tests.support.cases import APP, ON_APP  # noqa: E402
 from tests.support.gating import gate, in_the_workspace  # noqa: E402, F401
+from tests.support.hosts import Hosts  # noqa: E402
 from tests.support.in_process import InProcess  # noqa: E402
 from tests.support.judging import two_runs  # noqa: E402, F401
 from tests.support.server import Server  # noqa: E402
@@ -57,6 +58,13 @@ def evals(request, tmp_path, server):
     if "in_process" in marks and marks.isdisjoint({"slow", "heavy"}) and not opens_a_table:
         return InProcess(tmp_path, server)
     return Workspace(tmp_path, server)
+
+
+@pytest.fixture
+def hosts(evals):
+    """With it, a command goes to the providers' own addresses, and that is still loopback."""
+    with Hosts(evals) as started:
+        yield started
 
 
 @pytest.fixture

@@ -33,3 +33,16 @@ def test_a_price_is_the_lists_at_any_size(provider):
             )
             wanted = float(calc_price(counts, model.id, provider_id=provider).total_price)
             assert pricing.cost({"usage": usage}) == pytest.approx(wanted, abs=1e-12), model.id
+
+
+def cost(model, provider, usage=(), **data):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, **dict(usage)}
+    return Pricing(ModelSpec(name=model, price_list=provider)).cost({"usage": usage, **data})
+
+
+def test_a_dearer_way_of_serving_never_gets_the_standard_price():
+    luna, opus = cost("gpt-6-luna", "openai"), cost("claude-opus-5-5", "anthropic")
+    assert cost("gpt-6-luna", "azure", service_tier="default") == luna
+    assert cost("gpt-6-luna", "openai", service_tier="priority") > luna
+    assert cost("gpt-6-luna", "azure", service_tier="priority") != luna
+    assert cost("claude-opus-5-5", "anthropic", {"speed": "fast"}) > opus

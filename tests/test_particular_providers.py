@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.server import USAGE, Response, calling, echo, failure, reply
+from tests.support.streaming import chunk, streamed
 
 pytestmark = pytest.mark.in_process
 
@@ -20,7 +21,9 @@ def gemini(status, message="No.", *details):
 
 def each_of(evals, server, responses, more="", code=0):
     """Run a sample for each, which gets that response first and then a right reply."""
-    server.respond = lambda request: "ok" if request.seen else responses[request.text]
+    right = reply("ok")
+    right.headers["content-type"] = "application/json"
+    server.respond = lambda request: right if request.seen else responses[request.text]
     line = evals.samples([{"input": name, "ideal": "ok"} for name in responses])
     done = evals(f"{line} {more}", code)
     return done, dict(zip(responses, done.run.outcomes.values(), strict=True))
@@ -64,8 +67,11 @@ def test_what_is_wrong_with_one_sample_is_its_error_and_is_not_retried(evals, se
             "quota",
         ),
         (Response(b"", 407), "wants a login"),
+        (failure(400, "blocked_api_access"), "quota"),
+        (Response({"error": "Your team has either used all available credits or"}, 403), "quota"),
+        (Response({"error": "Incorrect API key provided."}, 400), "refused the key"),
     ],
-    ids=["Anthropic 400", "Anthropic 429", "Gemini", "proxy"],
+    ids=["Anthropic 400", "Anthropic 429", "Gemini", "proxy", "Groq", "xAI 403", "xAI 400"],
 )
 def test_what_no_wait_would_mend_stops_the_run(evals, server, response, phrase):
     server.answer(response)
@@ -97,6 +103,12 @@ def test_a_pause_that_is_asked_for_in_other_ways_is_kept(evals, server):
     ("param", "message"),
     [
         ("temperature", "`temperature` is deprecated for this model."),
+        ("temperature", "temperature: Extra inputs are not permitted"),
+        ("temperature", "`temperature` and `top_p` cannot both be specified for this model."),
+        ("temperature", "`temperature` may only be set to 1 when thinking is enabled."),
+        ("temperature", "top_p must be 1 when using greedy sampling."),
+        ("temperature", "Model grok does not support parameter temperature."),
+        ("temperature", {"detail": [{"type": "extra_forbidden", "loc": ["body", "temperature"]}]}),
         (
             "max_tokens",
             "Could not finish the message because max_tokens or model output limit was reached.",
@@ -221,3 +233,29 @@ def test_prices_follow_what_the_reply_says(evals, server):
     assert cost("openrouter/a/b", reply("x", usage=USAGE | {"cost": 0.25})) == 0.25
     written = USAGE | {"prompt_tokens_details": {"cache_write_tokens": 10}}
     assert cost("claude-sonnet-4-5", reply("x", usage=written)) == pytest.approx((37.5 + 30) / 1e6)
+
+
+def test_reasoning_that_shows_only_in_the_count_lifts_a_default_limit(evals, server):
+    def cut(words):
+        return reply(words, "length", {"prompt_tokens": 10, "completion_tokens": 100})
+
+    server.respond = lambda request: cut("It is") if "max_tokens" in request.body else "w0."
+    assert evals(evals.samples(1, "fuzzy_match")).run.metrics["accuracy"] == 1
+    server.answer(cut("It is a long story. " * 20))
+    assert evals(evals.samples(1, "fuzzy_match")).run.report["samples"]["truncated"] == 1
+    assert len(server.requests) == 3
+
+
+def test_ollamas_reasoning_goes_back_in_a_tool_loop(evals, server):
+    evals.write("kit.py", "def now():\n    return 1\n")
+    first = calling(("now", {}))
+    first.body["choices"][0]["message"]["reasoning"] = "Hm."
+    server.respond = lambda request: first if len(request.messages) == 1 else "w0."
+    evals(f"{evals.samples(1)} solver=tools solver.args.functions=[kit:now]")
+    assert server.requests[1].messages[1]["reasoning"] == "Hm."
+
+
+def test_a_stream_that_groq_says_it_stopped_early_is_not_scored(evals, server):
+    early = chunk("stop", content="o") | {"x_groq": {"error": "over_capacity"}}
+    _, found = each_of(evals, server, {"a": streamed(early, "[DONE]")}, "model.stream=true")
+    assert (found, len(server.requests)) == ({"a": {"accuracy": 1}}, 2)

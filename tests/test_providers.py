@@ -20,6 +20,10 @@ HOSTED = {
     "gemini": ("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
     "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "together": ("https://api.together.ai/v1", "TOGETHER_API_KEY"),
+    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "deepseek": ("https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+    "mistral": ("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "xai": ("https://api.x.ai/v1", "XAI_API_KEY"),
 }
 PRESETS = HOSTED | {
     "ollama": ("http://localhost:11434/v1", None),
@@ -65,6 +69,8 @@ def secrets(request):
 def test_every_preset_is_covered_here():
     assert {path.stem for path in (BUNDLED_CONF / "provider").iterdir()} == {
         *PRESETS,
+        "bedrock",
+        "vertex",
         "hf",
         "python",
     }
@@ -76,15 +82,18 @@ def test_a_presets_request_and_the_one_key_in_it(evals, server, other_server, pr
     model = yaml.safe_load(evals(f"model={preset}/x --cfg job --resolve").out)["model"]
     assert (model["base_url"], model["api_key_env"]) == (address, variable)
 
-    done = evals(f"{line(evals, f'{preset}/org/id:8b')} model.base_url={other_server.url}")
+    done = evals(
+        f"{line(evals, f'{preset}/org/id:8b')} model.base_url={other_server.url} model.api=chat"
+    )
     (request,) = other_server.requests
     like_openai = preset in ("openai", "azure")
+    has_newer_name = like_openai or preset in ("groq", "xai")
     assert request.path == "/v1/chat/completions"
     assert request.body == {
         "model": "org/id:8b",
         "messages": WRITTEN if like_openai else RESHAPED,
         "temperature": 0,
-        "max_completion_tokens" if like_openai else "max_tokens": 100,
+        "max_completion_tokens" if has_newer_name else "max_tokens": 100,
     }
     assert request.headers.get("authorization") == (variable and f"Bearer {KEYS[variable]}")
     assert len(secrets(request)) == (4 if preset == "openai" else bool(variable))
@@ -122,12 +131,12 @@ def test_nor_by_way_of_a_bare_id_a_judge_or_a_registrys_class(evals):
 def test_a_model_a_judge_and_a_rerun_on_another_model_keep_their_keys(evals, server, other_server):
     server.answer("C")
     run = evals(
-        f"eval=test-classify max_samples=1 model=anthropic/a model.base_url={other_server.url} "
+        f"eval=test-classify max_samples=1 model=mistral/a model.base_url={other_server.url} "
         f"judge=gemini/b judge.base_url={server.url}"
     ).run
     evals(f"rerun={run} model=together/c model.base_url={other_server.url}")
     assert [secrets(request) for request in other_server.requests] == [
-        {"Bearer secret-of-anthropic"},
+        {"Bearer secret-of-mistral"},
         {"Bearer secret-of-together"},
     ]
     assert [secrets(request) for request in server.requests] == [{"Bearer secret-of-gemini"}] * 2
@@ -200,3 +209,50 @@ def test_geminis_400_for_a_wrong_key_stops_the_run(evals, server):
     done = evals(f"{line(evals, 'gemini/x')} model.base_url={server.url}", code=1)
     assert "refused the key in GEMINI_API_KEY" in done.err
     assert done.run.outcomes == {}
+
+
+@pytest.mark.parametrize(
+    ("model", "param"),
+    [
+        ("anthropic/x model.api=chat", "reasoning_effort=low"),
+        ("anthropic/x model.api=chat", "seed=1"),
+        ("deepseek/x", "temperature=0.5"),
+        ("gemini/x", "top_p=0.5"),
+        ("groq/x", "presence_penalty=1"),
+        ("mistral/x", "seed=1"),
+        ("ollama/x", "tool_choice=required"),
+        ("xai/x", "logprobs=true"),
+    ],
+)
+def test_a_parameter_that_a_provider_ignores_is_refused(evals, server, model, param):
+    overrides = f"{line(evals, model)} model.base_url={server.url} model.params.{param}"
+    evals.refuses(overrides, f"model.params.{param.partition('=')[0]}", "ignores")
+    evals(f"{overrides} model.unsupported_params=[]")
+    assert param.partition("=")[0] in server.bodies[0]
+
+
+def test_so_it_is_for_a_plain_id_at_that_providers_address(evals):
+    address = f"model.base_url={HOSTED['anthropic'][0]} model.api_key_env=ANTHROPIC_API_KEY"
+    evals.refuses(f"model=x {address} model.params.reasoning_effort=low", "ignores")
+
+
+@pytest.mark.parametrize("model", ["groq/x", "deepseek/x", "anthropic/x model.api=chat"])
+def test_a_provider_that_gives_one_reply_at_a_time_is_never_asked_for_more(evals, server, model):
+    evals(f"{line(evals, model)} model.base_url={server.url} model.params.n=3")
+    assert [body.get("n") for body in server.bodies] == [None] * 3
+
+
+def test_headers_are_sent_and_their_secrets_are_not_saved(evals, server):
+    evals.env["GATEWAY"] = "pk-live-5ecret"
+    headers = "model.headers.X-Team=blue model.headers.X-Gateway-Key=${oc.env:GATEWAY}"
+    run = evals(f"{evals.samples(1)} {headers} cache=true").run
+    evals(f"rerun={run}")
+    evals(f"rerun={run} model.headers.X-Team=null")
+    sent = [(r.headers.get("x-team"), r.headers["x-gateway-key"]) for r in server.requests]
+    assert sent == [("blue", "pk-live-5ecret"), (None, "pk-live-5ecret")]
+    assert not any("5ecret" in path.read_text("utf-8") for path in run.folder.glob("*.*"))
+
+
+def test_a_header_cannot_hold_another(evals):
+    evals.write("conf/model/m.yaml", {"name": "m", "headers": {"X-A": "1\r\nX-B: 2"}})
+    evals.refuses("--config-dir conf model=m", "model.headers", "X-A")

@@ -180,7 +180,7 @@ def test_each_way_in_which_a_reply_can_end(evals, server):
         (response(said("w0. And"), cut="max_output_tokens"), RIGHT, 1),
         (response(refusal), {"accuracy": 0.0}, 1),
         (response(said("w2."), cut="content_filter"), "content_filter", 1),
-        (response(said("w3."), cut="reasoning_deadline_exceeded"), "bad_reply", 2),
+        (response(said("w3."), cut="reasoning_deadline_exceeded"), "truncated", 1),
         (response(), "bad_reply", 2),
         (response(error="server_error"), "bad_reply", 2),
         (response(error="rate_limit_exceeded"), "rate_limit", 2),
@@ -201,6 +201,6 @@ def test_an_effort_that_the_model_lacks_stops_the_run(evals, server):
     assert done.run.outcomes == {}
 
 
-@pytest.mark.parametrize("name", ["n", "stop", "seed", "background"])
+@pytest.mark.parametrize("name", ["stop", "seed", "background"])
 def test_a_parameter_that_cannot_work_is_refused(evals, name):
     evals.refuses(f"{line(evals)} model.params.{name}=2", f"model.params.{name}")

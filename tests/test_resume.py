@@ -9,8 +9,9 @@ import sys
 import pytest
 
 from tests.support.batching import Provider
+from tests.support.messages import claude, error, named_event
 from tests.support.server import DROP, Response, echo, failure, reply
-from tests.support.streaming import in_pieces
+from tests.support.streaming import EVENTS, in_pieces
 
 CUSTOM = """
 import evals
@@ -66,7 +67,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(evals, server, number):
     assert essence(done.run) == essence(unbroken)
 
 
-@pytest.mark.parametrize("way", ["whole", "stream", "batch"])
+@pytest.mark.parametrize("way", ["whole", "stream", "batch", "messages"])
 @pytest.mark.slow
 def test_kills_and_faults_at_random_change_no_result(evals, server, way):
     line = evals.samples(120) + " concurrency=8"
@@ -83,7 +84,14 @@ def test_kills_and_faults_at_random_change_no_result(evals, server, way):
     server.forget()
     run, kills, steps, in_flight = None, 5, (5, 20), 8
     server.respond, line = respond, line + f" model.{way}=true" * (way != "whole")
-    if way == "stream":
+    if way == "messages":
+        faults += [
+            error(529, "overloaded_error"),
+            Response(named_event(error(200).body), headers=EVENTS),
+        ]
+        server.respond, kills, steps = claude(respond), 20, (1, 5)
+        line = line.replace("model.messages=true", "model.api=messages model.stream=true")
+    elif way == "stream":
         server.respond = lambda request: in_pieces(respond(request))
     elif way == "batch":
         server.respond, steps, in_flight = Provider(respond), (1, 2), 0

@@ -103,6 +103,7 @@ def test_a_fault_of_the_whole_run_stops_it_resumably(evals, server, response, ph
     server.respond = lambda r: echo(r) if len(server.requests) <= 3 else response
     done = evals(evals.samples(50) + " concurrency=1", code=1)
     assert phrase in done.err
+    server.requests[:] = [request for request in server.requests if request.body]
     assert len(server.requests) == 4
     assert done.run.report["samples"] == counted(planned=50, scored=3)
     server.respond = echo

@@ -40,7 +40,9 @@ _KEPT_UNLESS_GIVEN = (
     ),
 )
 # A server may move, and a limit may be raised: the samples that ran into it are asked again.
-_MAY_ALSO_CHANGE = re.compile(r"(model|judge)\.base_url|solver\.args\.(max_\w+|timeout)")
+_MAY_ALSO_CHANGE = re.compile(
+    r"(model|judge)\.(base_url|headers\..*)|solver\.args\.(max_\w+|timeout)"
+)
 
 
 def in_this_checkout(saved: RunSpec) -> RunSpec:

@@ -134,7 +134,9 @@ class ModelSpec(Settings):
     )
     batch_size: int = setting(16, "The most samples that a local model takes at once.", ge=1)
     class_: str | None = class_setting(None, "A completion function or solver to use instead.")
-    args: dict[str, Any] = setting({}, "The arguments of that class, or of an application.")
+    args: dict[str, Any] = setting(
+        {}, "The arguments of that class, an application or an `hf/` model."
+    )
     version: str | None = setting(
         None,
         "A version string that becomes part of the cache key. Replies from your own code are "

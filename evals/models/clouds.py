@@ -102,9 +102,13 @@ class Aws(Cloud):
     def address(cls, api: str) -> str:
         session = cls._session()
         import botocore.config
+        import botocore.exceptions
 
         unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
-        client = session.create_client("bedrock-runtime", cls._region(session), config=unsigned)
+        try:
+            client = session.create_client("bedrock-runtime", cls._region(session), config=unsigned)
+        except (botocore.exceptions.BotoCoreError, ValueError) as error:
+            raise InputError(f"Cannot read your AWS settings. {_said(error)}") from None
         maker = "anthropic" if api == "messages" else "openai"
         return f"{client.meta.endpoint_url.rstrip('/')}/{maker}/v1"
 
@@ -114,12 +118,7 @@ class Aws(Cloud):
 
     @staticmethod
     def _region(session: Any) -> str:
-        import botocore.exceptions
-
-        try:
-            region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
-        except botocore.exceptions.BotoCoreError as error:
-            raise InputError(_said(error)) from None
+        region = os.environ.get("AWS_REGION") or session.get_config_variable("region")
         if not re.fullmatch(r"[a-z0-9-]+", region or ""):
             raise InputError("Bedrock needs a region, such as us-east-1. Set AWS_REGION.")
         return str(region)

@@ -32,12 +32,9 @@ class LanguageBackend(Backend):
         self._spec, self._section = spec, section
         self.fitter = Fitter(spec, section)
 
-    async def _exchange(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
+    @abstractmethod
+    async def _complete(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
         """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
-        return await self._complete(body, charges)
-
-    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
-        raise NotImplementedError
 
     @abstractmethod
     def for_scoring(self) -> Backend:
@@ -63,7 +60,7 @@ class LanguageBackend(Backend):
             sent = self.fitter.fitted(request)
             try:
                 body = self._whole_body(request, sent)
-                reply = await self._exchange(sent.api, body, request.charges)
+                reply = await self._complete(sent.api, body, request.charges)
                 return self._reviewed(reply, sent, request)
             except Fault as fault:
                 if not self.fitter.learn(fault, sent, request):

@@ -129,7 +129,8 @@ class LanguageModel(Model):
 
     def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None = None) -> None:
         backend: Backend
-        own = run.options.models.get(role)
+        own, weights = run.options.models.get(role), list[object]()
+        is_own = spec == own
         # A resume may move the run's own model to another address, where it is still the same.
         address = spec.base_url if spec.base_url != (own and own.base_url) else None
         if spec.api != "local":
@@ -140,6 +141,7 @@ class LanguageModel(Model):
             from evals.models.local.generating import LocalBackend
 
             backend = LocalBackend(spec, section_of(role))
+            weights = backend.weights.cache_scope
         elif spec.batch or (run.log.file and (run.log.file.path.parent / BATCHES).is_dir()):
             from evals.models.batches.backend import OpenAIBatchBackend
 
@@ -150,11 +152,14 @@ class LanguageModel(Model):
         self._name = spec.name
         self.variant = jsonio.digest(address, 8) if address else None
         more = filter(None, [spec.version, spec.headers])
-        self.cache_scope = [backend.address, spec.api, spec.name, *more]
-        if spec == own and spec.api == "chat":
+        self.cache_scope = [backend.address, spec.api, spec.name, *more, *weights]
+        if is_own and spec.api == "chat":
             # Chat carries any request, so a reply through another API shows that the run has moved.
-            spend = run.log.tally.spend
-            self.backend.fitter.has_moved = lambda: role in spend and bool(spend[role].fallback_api)
+            self.backend.fitter.has_moved = self._has_used_its_fallback
+
+    def _has_used_its_fallback(self) -> bool:
+        spend = self.run.log.tally.spend.get(self.role)
+        return bool(spend and spend.fallback_api)
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         if self.spec.api != "completions":

@@ -91,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(content) < size:
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        is_form = headers.get("content-type", "").startswith("multipart/")
+        is_form = headers.get("content-type", "").startswith(("multipart/", "application/x-www"))
         request = Request(self.path, headers, content if is_form else json.loads(content or "{}"))
         with server.lock:
             request.seen = server.counts.get(request.text, 0)

@@ -23,7 +23,16 @@ ENTRY_POINTS = {
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.child"])
-_NOT_INHERITED = ("OPENAI_", "EVALS_", "XDG_", "AWS_", "SNOWFLAKE_", "COLUMNS")
+_NOT_INHERITED = (
+    "OPENAI_",
+    "EVALS_",
+    "XDG_",
+    "AWS_",
+    "GOOGLE_",
+    "CLOUDSDK_",
+    "SNOWFLAKE_",
+    "COLUMNS",
+)
 
 
 @contextlib.contextmanager
@@ -194,6 +203,7 @@ class Workspace:
             "OPENAI_API_KEY": KEY,
             "NO_PROXY": "127.0.0.1,localhost",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
             "HF_HUB_OFFLINE": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }

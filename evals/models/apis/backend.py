@@ -37,7 +37,7 @@ class HttpBackend(RemoteBackend, LanguageBackend):
         streaming = sent.api.streaming if self._asks_for_usage else {"stream": True}
         return (streaming if self._spec.stream else {}) | super()._body(request, sent)
 
-    async def _exchange(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _complete(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
         cloud, timeout = self._sender.cloud, self._spec.timeout
         path, sent = cloud.route(api.path, body) if cloud else (api.path, body)
         if not self._spec.stream:
@@ -63,7 +63,7 @@ class HttpBackend(RemoteBackend, LanguageBackend):
                 raise
         self._asks_for_usage = False
         body = {name: value for name, value in body.items() if name != "stream_options"}
-        return await self._exchange(api, body, charges)
+        return await self._complete(api, body, charges)
 
     def _read(self, api: Api, reply: JsonObject, started: float | None) -> Reply:
         try:

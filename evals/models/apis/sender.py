@@ -182,7 +182,11 @@ class Sender:
         """Raises the Fault, or Halt, unless another attempt is called for."""
         is_last = attempt >= self._spec.most_attempts or timeouts >= self._most_timeouts
         if fault.action == "halt" or unreached >= _CONNECTION_ATTEMPTS or (unreached and is_last):
-            raise Halt(redaction.scrub(f"{self.explanation(fault.kind)} ({fault.message})"))
+            said = f"{self.explanation(fault.kind)} ({fault.message})"
+            if "anthropic-workspace-id" in fault.message:
+                section = self._url_key.partition(".")[0]
+                said += f" Add {section}.headers.anthropic-workspace-id=ID."
+            raise Halt(redaction.scrub(said))
         if fault.action == "fail":
             raise fault
         if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:

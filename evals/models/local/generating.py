@@ -8,6 +8,7 @@ from evals.core import Backend, Charge, Chat, Halt, JsonObject, Reply, Request
 from evals.core.model_spec import ModelSpec
 from evals.core.settings import validated
 from evals.models.answers import reply_of
+from evals.models.apis.base import Api
 from evals.models.faults import Fault
 from evals.models.language import LanguageBackend
 from evals.models.local.batching import (
@@ -62,7 +63,7 @@ class LocalBackend(BatchingBackend[_Prompt], LanguageBackend):
     def for_scoring(self) -> Backend:
         return ScoringBackend(self._spec, self.weights)
 
-    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
+    async def _complete(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
         params = {k: v for k, v in body.items() if k not in ("model", "messages")}
         if "tools" in params or any(_has_image(message) for message in body["messages"]):
             raise Halt("A model in this process takes no tools or images; use a server for it.")
