@@ -92,7 +92,7 @@ def test_a_refusal_of_tools_moves_the_run_once_and_for_good(evals, server):
     assert done.run.metrics["accuracy"] == 1
     assert paths(server).count("chat/completions") == 1
     assert all(r.body["reasoning"] == {"effort": "low"} for r in server.requests[1:])
-    assert {data["api"] for data in done.run.data("sampling")} == {"responses"}
+    assert all(data["fallback_api"] == {"m": "responses"} for data in done.run.data("sampling"))
 
 
 def test_requests_in_flight_move_together_and_compare_shows_it(evals, server):

@@ -244,7 +244,7 @@ def test_a_provider_that_gives_one_reply_at_a_time_is_never_asked_for_more(evals
 
 def test_headers_are_sent_and_their_secrets_are_not_saved(evals, server):
     evals.env["GATEWAY"] = "pk-live-5ecret"
-    headers = "model.headers.X-Team=blue model.headers.X-Gateway-Key=${oc.env:GATEWAY}"
+    headers = "model.headers.X-Team=blue model.headers.X-Gateway-Key=pk-live-5ecret"
     run = evals(f"{evals.samples(1)} {headers} cache=true").run
     evals(f"rerun={run}")
     evals(f"rerun={run} model.headers.X-Team=null")

@@ -79,8 +79,9 @@ class LanguageBackend(Backend):
         return Reply([""] * request.params.get("n", 1), "length", usage, details=details)
 
     def _how_it_went(self, sent: Fitted) -> JsonObject:
+        fallback = {"fallback_api": {self._spec.name: sent.api.name}}
         is_fallback = sent.api is not self.fitter.apis[self._spec.api]
-        return {"params": sent.params} | ({"api": sent.api.name} if is_fallback else {})
+        return {"params": sent.params} | (fallback if is_fallback else {})
 
     def _reviewed(self, reply: Reply, sent: Fitted, request: Request) -> Reply:
         """Raises a Fault if reasoning kept it from answering, and warns of a limit not kept."""

@@ -130,7 +130,6 @@ class LanguageModel(Model):
     def __init__(self, spec: ModelSpec, role: str, run: RunState, key: str | None = None) -> None:
         backend: Backend
         own, weights = run.options.models.get(role), list[object]()
-        is_own = spec == own
         # A resume may move the run's own model to another address, where it is still the same.
         address = spec.base_url if spec.base_url != (own and own.base_url) else None
         if spec.api != "local":
@@ -153,13 +152,13 @@ class LanguageModel(Model):
         self.variant = jsonio.digest(address, 8) if address else None
         more = filter(None, [spec.version, spec.headers])
         self.cache_scope = [backend.address, spec.api, spec.name, *more, *weights]
-        if is_own and spec.api == "chat":
+        if spec.api == "chat":
             # Chat carries any request, so a reply through another API shows that the run has moved.
             self.backend.fitter.has_moved = self._has_used_its_fallback
 
     def _has_used_its_fallback(self) -> bool:
         spend = self.run.log.tally.spend.get(self.role)
-        return bool(spend and spend.fallback_api)
+        return bool(spend and self.spec.name in spend.fallback_apis)
 
     def _shaped(self, prompt: Prompt, text_role: str) -> Prompt:
         if self.spec.api != "completions":

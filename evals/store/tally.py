@@ -87,8 +87,8 @@ class Spend:
     first_tokens: array[float] = field(default_factory=lambda: array("f"))
     latencies: array[float] = field(default_factory=lambda: array("f"))
     served: set[str] = field(default_factory=set)
-    #: Set if any request went through it in place of the model's `api`.
-    fallback_api: str | None = None
+    #: By a model's id, the API that any of its requests went through in place of its own.
+    fallback_apis: dict[str, str] = field(default_factory=dict)
 
     @property
     def cost(self) -> float | None:
@@ -134,8 +134,8 @@ class Tally:
         spend = self.spend[role]
         if kind == "sampling":
             spend.calls += 1
-            if data.get("api") in ("chat", "responses"):
-                spend.fallback_api = data["api"]
+            if isinstance(fallback := data.get("fallback_api"), dict):
+                spend.fallback_apis |= fallback
             fingerprint = data.get("system_fingerprint")
             if model := data.get("model"):
                 spend.served.add(f"{model} ({fingerprint})" if fingerprint else str(model))

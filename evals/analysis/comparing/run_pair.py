@@ -210,7 +210,7 @@ def _circumstances(run: Results) -> dict[str, str | None]:
     facts |= {f"function.{name}": v for name, v in (provenance.get("function") or {}).items()}
     for role, spend in run.tally.spend.items():
         facts[f"served {role}"] = ", ".join(sorted(spend.served))
-        facts[f"fallback API of {role}"] = spend.fallback_api
+        facts[f"fallback API of {role}"] = ", ".join(map(str, spend.fallback_apis.values())) or None
     return facts
 
 
