@@ -118,7 +118,7 @@ def respond(request):
         return asked_for[0]
     if request.text.startswith("Can I have a refund"):
         return "yes"
-    return echo(request) + "!" * (request.body.get("model") == "gpt-4o-mini")
+    return echo(request) + "!" * (request.body.get("model") == "gpt-6-luna")
 
 
 def cases():

@@ -19,7 +19,7 @@ Start here
 
 Run
   evals                                     a bundled eval on the dummy model
-  evals model=gpt-4 eval=test-fuzzy-match eval.args.num_few_shot=2
+  evals model=gpt-6-luna eval=test-fuzzy-match eval.args.num_few_shot=2
   evals model=ollama/llama3 eval=match eval.args.samples_jsonl=mine.csv
   evals model=python/app:answer eval=checks eval.args.samples_jsonl=cases.yaml
   evals -m model=a,b eval=NAME              a run for each, then a verdict

@@ -4,7 +4,7 @@ import os
 
 import evals
 
-#: As on the command line. For a real model, set OPENAI_API_KEY and write "model=gpt-4o-mini".
+#: As on the command line. For a real model, set OPENAI_API_KEY and write "model=gpt-6-luna".
 SETTINGS = "model=python/toy_bot:answer"
 CASES = "cases.csv"
 

@@ -33,7 +33,7 @@ _VARIABLES = "EVALS_THREADS", "AZURE_OPENAI_ENDPOINT"
 
 def _is_plain(override):
     """Whether Hydra would do no more than put its value at its key."""
-    line = override.input_line
+    line = str(override.value())
     is_special = override.is_delete() or override.is_hydra_override() or override.package
     return not (is_special or isinstance(override.value(), dict) or "${" in line or "???" in line)
 
