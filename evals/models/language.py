@@ -32,12 +32,9 @@ class LanguageBackend(Backend):
         self._spec, self._section = spec, section
         self.fitter = Fitter(spec, section)
 
-    async def _exchange(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
+    @abstractmethod
+    async def _complete(self, api: Api, body: JsonObject, charges: list[Charge]) -> Reply:
         """The reply, or the last Fault. `charges` gets the failed attempts that had usage."""
-        return await self._complete(body, charges)
-
-    async def _complete(self, body: JsonObject, charges: list[Charge]) -> Reply:
-        raise NotImplementedError
 
     @abstractmethod
     def for_scoring(self) -> Backend:
@@ -63,7 +60,7 @@ class LanguageBackend(Backend):
             sent = self.fitter.fitted(request)
             try:
                 body = self._whole_body(request, sent)
-                reply = await self._exchange(sent.api, body, request.charges)
+                reply = await self._complete(sent.api, body, request.charges)
                 return self._reviewed(reply, sent, request)
             except Fault as fault:
                 if not self.fitter.learn(fault, sent, request):
@@ -82,8 +79,9 @@ class LanguageBackend(Backend):
         return Reply([""] * request.params.get("n", 1), "length", usage, details=details)
 
     def _how_it_went(self, sent: Fitted) -> JsonObject:
+        fallback = {"fallback_api": {self._spec.name: sent.api.name}}
         is_fallback = sent.api is not self.fitter.apis[self._spec.api]
-        return {"params": sent.params} | ({"api": sent.api.name} if is_fallback else {})
+        return {"params": sent.params} | (fallback if is_fallback else {})
 
     def _reviewed(self, reply: Reply, sent: Fitted, request: Request) -> Reply:
         """Raises a Fault if reasoning kept it from answering, and warns of a limit not kept."""
