@@ -216,3 +216,13 @@ def test_a_sweep_over_openai_and_claude_needs_only_two_names_and_two_keys(evals,
         (RESPONSES, "Bearer key-of-openai"),
         ("api.anthropic.com/v1/messages", "Bearer key-of-anthropic"),
     }
+
+
+@pytest.mark.parametrize(
+    ("more", "url"), [("max_tokens=200", CHAT), ("reasoning.effort=low", RESPONSES)]
+)
+def test_a_users_setting_goes_where_it_works_when_a_row_needs_chat(evals, hosts, more, url):
+    hosts.respond = openai(lambda request: "a")
+    rows = [{"input": [{"role": "user", "name": "Ann", "content": "Hi"}], "ideal": "a"}]
+    assert evals(f"{evals.samples(rows)} model.params.{more}").run.metrics["accuracy"] == 1
+    assert set(hosts.urls) == {url}

@@ -169,7 +169,8 @@ def test_claude_on_vertex(evals, hosts, google, location, stream, host, verb):
     url = f"{place}/publishers/anthropic/models/claude-haiku-4-5@20251001:{verb}"
     assert (hosts.urls, tokens_of(hosts)) == ([url] * 2, [1, 1])
     assert hosts.requests[0].version == "vertex-2023-10-16" and "model" not in hosts.bodies[0]
-    assert run.metrics["accuracy"] == 1 and run.report["cost_usd"] > 0
+    assert run.metrics["accuracy"] == 1
+    assert run.report["cost_usd"] == pytest.approx(40e-6 * (1.1 if location else 1))
 
 
 @pytest.mark.parametrize("model", ["gemini-3.8-flash", "google/gemini-3.8-flash"])

@@ -46,3 +46,4 @@ def test_a_dearer_way_of_serving_never_gets_the_standard_price():
     assert cost("gpt-6-luna", "openai", service_tier="priority") > luna
     assert cost("gpt-6-luna", "azure", service_tier="priority") != luna
     assert cost("claude-opus-5-5", "anthropic", {"speed": "fast"}) > opus
+    assert cost("claude-opus-5-5", "anthropic", {"inference_geo": "us"}) > opus

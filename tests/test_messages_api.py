@@ -202,15 +202,15 @@ def test_thinking_goes_back_unchanged_in_a_tool_loop_and_replays(evals, server, 
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_each_way_in_which_a_reply_can_end(evals, server, stream):
-    def mid_stream(kind):
-        events = [*list(events_of(message("w").body))[:4], error(200, kind).body]
+    def mid_stream(kind, words="No."):
+        events = [*list(events_of(message("w").body))[:4], error(200, kind, words).body]
         return Response(b"".join(map(named_event, events)), headers=EVENTS)
 
     endings = [
         (message("w0.", stop="stop_sequence"), RIGHT, 1),
         (message("w1. And", stop="model_context_window_exceeded"), RIGHT, 1),
         (message(), WRONG, 1),
-        (message(use("add", {}), stop="max_tokens"), WRONG, 1),
+        (message(THOUGHT, stop="model_context_window_exceeded"), "context_length", 1),
         (message("w4.", stop="refusal"), "content_filter", 1),
         (message("w5.", stop="pause_turn"), "truncated", 1),
         (message("w6.", stop="schema_enforcement_failed"), "bad_reply", 2),
@@ -221,12 +221,12 @@ def test_each_way_in_which_a_reply_can_end(evals, server, stream):
         (error(400, words="messages.0.content: Input should be a valid list"), "bad_request", 1),
         (error(413, "request_too_large"), "bad_request", 1),
         *[(mid_stream("overloaded_error"), "server", 2)] * stream,
+        *[(mid_stream("api_error", "Blocked by content filtering"), "content_filter", 1)] * stream,
     ]
     server.respond = claude(lambda request: endings[int(request.text[5:-1])][0])
     run = evals(f"{line(evals, len(endings))} model.max_attempts=2 model.stream={stream}", 1).run
     attempts = [server.counts[f"Say w{n}."] for n in range(len(endings))]
     assert list(zip(run.outcomes.values(), attempts, strict=True)) == [e[1:] for e in endings]
-    assert not any("tool_calls" in data for data in run.data("sampling"))
 
 
 @pytest.mark.parametrize(
@@ -236,6 +236,7 @@ def test_each_way_in_which_a_reply_can_end(evals, server, stream):
         ("top_p=0.9", {"max_tokens": 100}),
         ("thinking.type=adaptive", {"max_tokens": 100}),
         ("thinking={type:enabled,budget_tokens:2000}", {"max_tokens": 64_000}),
+        ("thinking={type:enabled,budget_tokens:64000}", {"max_tokens": 72_192}),
     ],
 )
 def test_our_defaults_give_way_to_the_users_settings(evals, server, more, left):
@@ -353,3 +354,44 @@ def test_a_key_for_several_workspaces_stops_the_run_until_it_gets_its_header(eva
     assert "model.headers" in done.err and done.run.outcomes == {}
     evals(f"resume={done.run} model.headers.anthropic-workspace-id=wrkspc_1")
     assert done.run.metrics["accuracy"] == 1
+
+
+def test_a_call_that_the_limit_cut_counts_as_made_but_is_not_run(evals, server):
+    evals.write("kit.py", "def wipe(path: str = '/'):\n    open('wiped', 'w')\n")
+    cut = message("Wiping.", use("wipe", {}), stop="max_tokens")
+    server.respond = claude(lambda request: cut if len(request.messages) == 1 else "Sorry.")
+    rows = [{"input": "Hi", "tools_not_called": "wipe"}]
+    run = evals(f"{line(evals, rows, 'checks')} solver=tools solver.args.functions=[kit:wipe]").run
+    assert run.metrics["passed"] == 0 and not (evals.path / "wiped").exists()
+
+
+@pytest.mark.parametrize(
+    ("said", "limits"),
+    [
+        ("input length and `max_tokens` exceed context limit: 9 + 64000 > 32768", [64_000, 21_333]),
+        ("max_tokens: 64000 > 32000, which is the maximum allowed", [64_000, 32_000]),
+    ],
+)
+def test_our_own_limit_gives_way_to_a_small_model(evals, server, said, limits):
+    def respond(request):
+        if request.body["max_tokens"] > 32_000:
+            return error(400, words=said)
+        return message(THOUGHT, "w0.", stop="max_tokens")
+
+    server.respond = claude(respond)
+    assert evals(f"{line(evals)} model.params.max_tokens=null").run.metrics["accuracy"] == 1
+    assert [request.body["max_tokens"] for request in server.requests] == limits
+
+
+def test_nothing_that_the_user_wrote_is_lost_in_translation(evals, server):
+    chat = [{"role": "user", "name": name, "content": "I have 3."} for name in ("Ann", "Bob")]
+    own = "model.params.stop_sequences=[END] solver=base_model"
+    evals(f"{line(evals, [{'input': chat, 'ideal': 'x'}])} {own}")
+    assert server.bodies[0]["stop_sequences"] == ["END"]
+    assert "Bob: I have 3." in json.dumps(server.bodies[0])
+    evals.refuses(f"{line(evals)} model.params.system=Hi", "eval.args.system_prompt")
+    for both in (
+        "reasoning_effort:low,output_config:{effort:high}",
+        "max_tokens:9,max_output_tokens:8",
+    ):
+        evals.refuses(f"{line(evals)} model.params={{{both}}}", "one setting")

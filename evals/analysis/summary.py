@@ -26,6 +26,8 @@ class RunEnding(BaseModel, defer_build=True):
     status: str = "incomplete"
     planned: int = 0
     stopped: str | None = None
+    #: The overrides without which a resume would stop in the same way. None if none would help.
+    resume_with: list[str] | None = []
     ranges: dict[str, tuple[float, float]] = {}
     lower_is_better: list[str] = []
     warnings: list[str] = []
@@ -100,6 +102,7 @@ def build_report(
         "run_id": spec.get("run_id"),
         "status": ending.status,
         "stopped": ending.stopped,
+        **({"resume_with": ending.resume_with} if ending.resume_with != [] else {}),
         "eval": spec.get("eval_name"),
         "model": spec.get("label") or ",".join(spec.get("completion_fns") or []),
         "primary_metric": primary,

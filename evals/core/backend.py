@@ -61,8 +61,8 @@ class BatchedBackend(Backend):
     batches: "Batches"
 
     @abstractmethod
-    def enqueue(self, request: Request, ticket: str) -> None:
-        """Put the request in the next batch."""
+    def enqueue(self, request: Request, ticket: str, cap: int | None) -> None:
+        """Put the request in the next batch. A reply that `cap` tokens cut short is not taken."""
 
     @abstractmethod
     def collect(self, request: Request, ticket: str) -> Reply | None:
@@ -83,6 +83,9 @@ class Batches(Protocol):
 
     def holds(self, ticket: str) -> bool:
         """True if it has been sent in a batch, and its answer has not been taken."""
+
+    def tokens_needed(self, ticket: str) -> float:
+        """How many the next try must be allowed, if a cap has spoilt one."""
 
     def room(self) -> float:
         """How many requests the next round may have. Raises Halt if there is to be none."""

@@ -51,6 +51,11 @@ class Restart(SampleError):
 class Halt(BaseException):
     """The run must stop. Not an Exception, so that an eval's own handler cannot swallow it."""
 
+    def __init__(self, *args: object, resume_with: Iterable[str] | None = ()) -> None:
+        """`resume_with` has the overrides that a resume needs, or is None if none would help."""
+        super().__init__(*args)
+        self.resume_with = None if resume_with is None else list(resume_with)
+
 
 def closest(name: str, known: Iterable[str]) -> str:
     """A sentence, with a space before it, that offers the five nearest names; or nothing."""

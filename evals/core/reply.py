@@ -9,6 +9,8 @@ from evals.core.request import JsonObject
 _NAMED = ("finish_reason", "usage", "model", "latency", "tool_calls", "reasoning", "logprobs")
 #: In `details`: the setting and the value of the limit that kept the system from answering.
 OVER_LIMIT = "over_limit"
+#: In `details`: true if the token limit that was sent is ours, and not the request's.
+OWN_LIMIT = "own_limit"
 
 
 @dataclass(slots=True)

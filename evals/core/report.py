@@ -37,6 +37,7 @@ class Report(Estimates):
     cache_hits: int
     roles: dict[str, JsonObject]
     warnings: list[str]
+    resume_with: NotRequired[list[str] | None]
     worst_case: NotRequired[float]
     verdict: NotRequired[str]
     comparison: NotRequired[JsonObject]

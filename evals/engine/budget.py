@@ -21,8 +21,11 @@ from evals.store.usage import token_counts
 _LONG_REPLY = 16_384
 #: What a chat template adds to a prompt.
 _FRAMING = 16
-#: The replies of a batch are taken to be so much longer than the mean of the earlier ones.
-_MARGIN = 1.5
+#: No cap of the budget's on a reply in a batch is lower.
+_LOWEST_CAP = 100
+#: A few replies are a poor guide to a cap, and a round of replies that it cuts is money lost. So
+#: until this many have come, a round has at most so many capped requests for each of them.
+_ENOUGH_SEEN, _MOST_FOR_EACH = 100, 9
 #: Once this much is spent, a round that cannot take every request is not worth its day.
 _NEARLY_SPENT = 0.9
 #: What is kept for each request of a batch, until a reply has told the model's price.
@@ -116,14 +119,30 @@ class Budget:
     def set_aside(self, sent: list[Entry], new: list[Entry], sharers: int) -> list[Entry]:
         """Keep room for a round, and return those of `new` that fit in it.
 
-        Raises Halt if none does, unless a batch or another job is still to give room back.
+        A batch cannot be stopped halfway, so a reply that could take more than is kept for it gets
+        a cap. Raises Halt if none fits, unless a batch or another job is still to give room back.
         """
-        needs = [self._need(entry) for entry in new]
+        needs = [self._need(entry, self._lowest_cap(entry)) for entry in new]
+        uncapped = [self._need(entry, None) for entry in new]
+        spend = self._tally.spend
+        seen = min(
+            (spend[e.call.id.role].billed for e in new if e.call.id.role in spend), default=0
+        )
         with self._in_step():
-            self._keep_for({entry.call.ticket: self._need(entry) for entry in sent})
+            self._keep_for({entry.call.ticket: self._need(entry, entry.cap) for entry in sent})
             now, left = self._all(), 1 - self._used()
-            count = _how_many_fit(needs, left, left - now.kept - now.in_batches, sharers)
-            fitting = {e.call.ticket: need for e, need in zip(new[:count], needs, strict=False)}
+            # Each job has its part, so that the batches of all can be out at once.
+            room = min(left - now.kept - now.in_batches, max([left / sharers, *needs[:1]]))
+            count = _how_many_fit(needs, room)
+            if seen < _ENOUGH_SEEN:
+                count = min(count, max(_MOST_FOR_EACH * seen, _how_many_fit(uncapped, room)))
+            if left <= 1 - _NEARLY_SPENT and count < len(new):
+                count = 0
+            spare = room / (sum(needs[:count]) or math.ulp(1))
+            for entry in new[:count]:
+                cap = int(spare * self._lowest_cap(entry))
+                entry.cap = cap if cap < self._longest_in_a_batch(entry) else None
+            fitting = {entry.call.ticket: self._need(entry, entry.cap) for entry in new[:count]}
             self._keep_for(self._in_batches | fitting)
         is_stuck = not self._in_batches and (bool(new) or self._is_kept_for_batches())
         self._crowded_out_by = self._others if is_stuck else None
@@ -189,20 +208,27 @@ class Budget:
         share = self._share(tariff.cost({"usage": usage}) or 0, sum(usage.values()))
         return max(share, self._dearest(request.role, 1))
 
-    def _need(self, entry: Entry) -> float:
-        """What is kept for a request of a batch, where long and short replies even out.
+    def _lowest_cap(self, entry: Entry) -> int:
+        """One that few replies would reach, going by the earlier ones."""
+        seen, longest = self._tally.spend.get(entry.call.id.role), self._longest_in_a_batch(entry)
+        if not (seen and seen.billed):
+            return longest
+        mean = (seen.usage["total_tokens"] - seen.usage["prompt_tokens"]) / seen.billed
+        usual = math.ceil(min(4 * mean, 2 * seen.most_written))
+        known = entry.backend.batches.tokens_needed(entry.call.ticket)
+        return int(min(longest, max(usual, known, _LOWEST_CAP)))
 
-        After N replies, the next is the longest yet one time in N + 1. So the mean is taken as if
-        one more had come, which was as long as a reply can be.
-        """
+    def _longest_in_a_batch(self, entry: Entry) -> int:
+        window = entry.tariff and entry.tariff.context_window
+        return self._longest(entry.call.request, min(_LONG_REPLY, window or _LONG_REPLY))
+
+    def _need(self, entry: Entry, cap: int | None) -> float:
+        """What a request of a batch could cost."""
         request, tariff = entry.call.request, entry.tariff
         if not tariff:
             return 0
         seen = self._tally.spend.get(request.role) or Spend()
-        longest = self._longest(request, min(_LONG_REPLY, tariff.context_window or _LONG_REPLY))
-        written = seen.usage["total_tokens"] - seen.usage["prompt_tokens"]
-        mean = (written + longest) / (seen.billed + 1)
-        usage = _usage(request, min(longest, math.ceil(_MARGIN * mean)))
+        usage = _usage(request, cap or self._longest_in_a_batch(entry))
         cost = tariff.cost({"usage": usage, "batch": True})
         share = self._share(cost or 0, sum(usage.values()))
         if cost is None and self._limits.usd:
@@ -244,10 +270,5 @@ def _usage(request: Request, wrote: int) -> dict[str, int]:
     return {"prompt_tokens": read, "completion_tokens": wrote}
 
 
-def _how_many_fit(needs: list[float], left: float, free: float, sharers: int) -> int:
-    """`left` is what has not been spent, and `free` the part of it that is kept for nothing."""
-    if left <= 1 - _NEARLY_SPENT:
-        return len(needs) if sum(needs) <= free else 0
-    # Each job has its part, so that the batches of all can be out at once.
-    room = min(free, max([left / sharers, *needs[:1]]))
+def _how_many_fit(needs: list[float], room: float) -> int:
     return bisect.bisect_right(list(itertools.accumulate(needs)), room)

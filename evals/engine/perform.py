@@ -52,7 +52,7 @@ async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> 
         reply = await _replayed(call, run) or await _fresh(call, backend, tariff, run)
     except (Exception, Halt) as error:
         if isinstance(error, Halt):
-            run.halt(str(error))
+            run.halt(error)
         elif isinstance(error, SampleError):
             error.args = (redaction.scrub(str(error)),)
         trial.failures[call.id] = error

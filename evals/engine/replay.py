@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from evals.core import TOKEN_LIMITS, JsonObject, Params, SampleKey
+from evals.core.reply import OWN_LIMIT
 from evals.data.storage import scratch_file
 from evals.engine.trial import Call, CallId, Trial
 from evals.store.events import LOG_FORMAT, Line, is_outcome, is_paid, key_of, read_log
@@ -187,6 +188,7 @@ def _answer(lines: list[Line], call: Call, overlooked: Set[str]) -> Line | None:
         is_copy = line["data"].get("source") == "rescore"
         ignored = overlooked | (TEMPLATE_DEFAULTS if is_copy else set())
         ignored |= SEEDS if "params_hash" in line else set()
+        ignored |= {"max_tokens"} if line["data"].get(OWN_LIMIT) else set()
         sent, wanted = (_without(p, ignored) for p in (asked, call.request.params))
         dropped = (wanted.keys() - sent.keys()) & _MAY_BE_DROPPED
         if jsonio.digest(sent) == jsonio.digest(_without(wanted, dropped)):

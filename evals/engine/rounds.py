@@ -86,6 +86,8 @@ class Entry:
     call: Call
     backend: BatchedBackend
     tariff: Tariff | None
+    #: The most tokens that the budget allows its reply, if that is fewer than it could have.
+    cap: int | None = None
     #: Why it could not be put in a batch, which fails only its own sample.
     error: Exception | None = None
 
@@ -144,7 +146,7 @@ class Rounds:
         try:
             await self._run.interruptible(self._exchange())
         except Halt as halt:
-            self._run.halt(str(halt))
+            self._run.halt(halt)
         except Exception as error:
             self._run.halt(f"The batches failed: {type(error).__name__}: {error}")
         finally:
@@ -157,7 +159,7 @@ class Rounds:
         self.status, pause = "sending a batch", _FIRST_PAUSE
         for entry in self._admitted():
             try:
-                entry.backend.enqueue(entry.call.request, entry.call.ticket)
+                entry.backend.enqueue(entry.call.request, entry.call.ticket, entry.cap)
             except Exception as error:
                 entry.error = error
         for queue in list(self.queues.values()):

@@ -126,6 +126,7 @@ class RunState:
         self.is_serial = self.options.part.stage == "preview"
         self.interrupted = False
         self.halted: str | None = None
+        self.resume_with: list[str] | None = []
         self.warnings: dict[str, str] = {}
         self._lock = threading.RLock()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -157,9 +158,11 @@ class RunState:
                 self.warnings[topic or message] = shown = redaction.scrub(message)
                 logger.warning(shown)
 
-    def halt(self, reason: str, *, interrupted: bool = False) -> None:
+    def halt(self, reason: str | Halt, *, interrupted: bool = False) -> None:
         with self._lock:
-            self.halted = self.halted or reason
+            if isinstance(reason, Halt) and not self.halted:
+                self.resume_with = reason.resume_with
+            self.halted = self.halted or str(reason)
             self.interrupted |= interrupted
         for model in self.participants:
             model.backend.stop(abandon=interrupted)

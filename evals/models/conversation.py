@@ -28,6 +28,18 @@ def with_real_role(message: dict[str, Any]) -> dict[str, Any]:
     return message
 
 
+def without_name(message: dict[str, Any]) -> dict[str, Any]:
+    """For an API whose messages have none. The speaker must not be lost."""
+    message = with_real_role(message)
+    if not (name := message.get("name")) or message["role"] == "tool":
+        return message
+    if isinstance(content := message.get("content"), list):
+        content = [{"type": "text", "text": f"{name}:"}, *content]
+    elif content:
+        content = f"{name}: {content}"
+    return {key: value for key, value in message.items() if key != "name"} | {"content": content}
+
+
 def _with_one_system_message(messages: Messages) -> Messages:
     count = next((i for i, m in enumerate(messages) if m["role"] != "system"), len(messages))
     leading = messages[:count]

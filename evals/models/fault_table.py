@@ -78,9 +78,9 @@ TABLE = (
     _row("context_length", message="context[_ ](length|window|size)|prompt is too long"),
     _row("context_length", message="too many tokens|input token count .{0,30}exceeds"),
     _row("context_length", message="exceed context limit|maximum prompt length|Input is too long"),
-    _row("bad_reply", 200),
     _row("content_filter", code="content_filter"),
     _row("content_filter", message="content[_ ](filter|policy)|content management policy"),
+    _row("bad_reply", 200),
     # llama.cpp gives no more completions at once than it has slots.
     _row("too_many_completions", message="n_cmpl|greater than the number of slots"),
     # Groq, DeepSeek and Gemini give one.

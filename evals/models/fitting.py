@@ -3,6 +3,9 @@
 The user's parameters are sent or the run stops; a template's defaults give way.
 """
 
+import contextlib
+import itertools
+import math
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +15,7 @@ from evals.core.model_spec import ModelSpec
 from evals.models.apis.apis import APIS
 from evals.models.apis.base import Api, has_effect
 from evals.models.faults import Fault
+from evals.util.dotted import value_at
 
 _FILLED_IN = ("stream", "background", "messages", "prompt", "input", "model")
 #: Without these, the question itself would be another.
@@ -28,6 +32,11 @@ class Fitted(NamedTuple):
     @property
     def limit_name(self) -> str | None:
         return next((name for name in TOKEN_LIMITS if name in self.params), None)
+
+    @property
+    def limit(self) -> float:
+        given = self.params.get(self.limit_name or "")
+        return given if type(given) is int else math.inf
 
 
 class Fitter:
@@ -53,6 +62,19 @@ class Fitter:
             if all(reasons):
                 raise InputError(f"{key}: {reasons[0]}")
 
+        self._refuse_two_names()
+
+    def _refuse_two_names(self) -> None:
+        """Only one of them would be sent."""
+        given = {name: value for name, value in self._spec.params.items() if value is not None}
+        pairs = [*itertools.combinations(TOKEN_LIMITS, 2), *self._open[0].renames.items()]
+        for name, other in pairs:
+            with contextlib.suppress(LookupError):
+                if given[name] != value_at(given, other):
+                    raise InputError(
+                        f"In {self._section}.params, {name} and {other} are one setting. Remove one."
+                    )
+
     def _why_not(self, api: Api, name: str, value: object) -> str | None:
         """Why a parameter that the user chose cannot be sent. Any `n` can be, one at a time."""
         if name == "n" or value is None:
@@ -66,7 +88,8 @@ class Fitter:
             )
         return None
 
-    def fitted(self, request: Request) -> Fitted:
+    def fitted(self, request: Request, room: float = math.inf) -> Fitted:
+        """`room` is the most that a token limit of our own may be."""
         wanted = {
             name: value
             for name, value in request.params.items()
@@ -80,14 +103,15 @@ class Fitter:
         params: JsonObject = {}
         for name, value in wanted.items():
             if name in request.chosen and (reason := self._why_not(api, name, value)):
-                raise Halt(f"{self._spec.label} cannot be sent {name}: {reason} {self._cure(name)}")
+                problem = f"{self._spec.label} cannot be sent {name}: {reason}"
+                raise Halt(f"{problem} {self._cure(name)}", resume_with=None)
             if name not in api.lacks:
                 params[api.limit_field if name in api.limit_names else name] = value
             elif name != "n" and has_effect(name, value):
                 request.warn(f"The {api.name} API has no {name}; leaving out the eval's default.")
         if api.own_limits and params.keys().isdisjoint(TOKEN_LIMITS):
             own = api.own_limits["max_tokens" in self._dropped]
-            params[api.limit_field] = min(own, self._highest_limit)
+            params[api.limit_field] = min(own, self._highest_limit, room)
         return Fitted(api, params)
 
     def _cure(self, name: str) -> str:
@@ -95,10 +119,12 @@ class Fitter:
 
     def can_lift(self, sent: Fitted, request: Request) -> bool:
         """True if its token limit is a default, and there is a higher one to try."""
-        if not sent.limit_name or not request.chosen.isdisjoint(TOKEN_LIMITS):
+        if not sent.limit_name or _has_chosen_limit(request):
             return False
-        limit, own = sent.params[sent.limit_name], sent.api.own_limits
-        return not own or limit != min(own[-1], self._highest_limit)
+        if not (own := sent.api.own_limits):
+            return True
+        is_first = sent.limit in (Fitted(sent.api, request.params).limit, own[0])
+        return is_first and sent.limit < min(own[-1], self._highest_limit)
 
     def learn(self, fault: Fault, sent: Fitted, request: Request) -> bool:
         """True if the request is worth sending again, changed."""
@@ -124,11 +150,10 @@ class Fitter:
         label, section = self._spec.label, self._section
         if self._open == [api]:
             other = "responses" if api.name == "chat" else "chat"
-            is_tried = other in self.apis
-            cure = "" if is_tried else f" Resume with {section}.fallback_api={other}."
+            may_move = api.name in ("chat", "responses") and other not in self.apis
             raise Halt(
-                f"{label} does not take this request through the {api.name} API.{cure} "
-                f"({fault.message})"
+                f"{label} does not take this request through the {api.name} API. ({fault.message})",
+                resume_with=[f"{section}.fallback_api={other}"] if may_move else None,
             )
         if api in self._open:
             self._open.remove(api)
@@ -157,28 +182,47 @@ class Fitter:
     def _change_limit(self, fault: Fault, sent: Fitted, request: Request) -> bool:
         if not sent.limit_name:
             return False
-        if not request.chosen.isdisjoint(TOKEN_LIMITS):
+        if _has_chosen_limit(request):
             return self._drop(chosen_limit(request), fault, request)
-        if (sent.api.name, sent.limit_name) == ("chat", "max_tokens"):
-            sent.api.limit_field = "max_completion_tokens"
-            problem = f"{self._spec.label} does not take max_tokens"
-            request.warn(f"{problem}; sending max_completion_tokens.")
+        if self.renames_limit(sent, request):
             return True
         if stated := _STATED_MAXIMUM.search(fault.message):
             self._highest_limit = min(self._highest_limit, int(stated[1]))
         self._dropped.update(TOKEN_LIMITS)
         if self.fitted(request).params == sent.params:
             return False
-        return bool(stated) or self._drop(sent.limit_name, fault, request)
+        return bool(stated) or self._drop_default(sent.limit_name, request)
+
+    def renames_limit(self, sent: Fitted, request: Request) -> bool:
+        """For a limit that was refused: True if it now goes under its newer name."""
+        if (sent.api.name, sent.limit_name) != ("chat", "max_tokens"):
+            return False
+        sent.api.limit_field = "max_completion_tokens"
+        request.warn(f"{self._spec.label} does not take max_tokens; sending max_completion_tokens.")
+        return True
 
     def _drop(self, name: str, fault: Fault, request: Request) -> bool:
         label = self._spec.label
         if name in request.chosen:
             problem = f"{label} does not take {name} as you set it."
-            raise Halt(f"{problem} {self._cure(name)} {fault.message}")
+            raise Halt(f"{problem} {self._cure(name)} {fault.message}", resume_with=None)
+        return self._drop_default(name, request)
+
+    def _drop_default(self, name: str, request: Request) -> bool:
         self._dropped.add(name)
-        request.warn(f"{label} does not take the eval's default {name}; leaving it out.")
+        request.warn(f"{self._spec.label} does not take the eval's default {name}; leaving it out.")
         return True
+
+
+def _has_chosen_limit(request: Request) -> bool:
+    return any(name in request.chosen and name in request.params for name in TOKEN_LIMITS)
+
+
+def has_too_little_room(fault: Fault, sent: Fitted, request: Request) -> bool:
+    """True if the prompt would fit in the context window, but not beside our own token limit."""
+    is_ours = sent.limit_name and sent.limit != Fitted(sent.api, request.params).limit
+    is_named = re.search("max_(completion_)?tokens|output tokens|in the completion", fault.message)
+    return bool(fault.kind == "context_length" and is_ours and is_named and sent.limit > 3000)
 
 
 def chosen_limit(request: Request) -> str:

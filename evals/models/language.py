@@ -1,5 +1,6 @@
 """What the back ends of language models share: asking until the request fits the model."""
 
+import math
 from abc import abstractmethod
 
 from evals.core import (
@@ -14,9 +15,16 @@ from evals.core import (
     is_under_test,
 )
 from evals.core.model_spec import ModelSpec
+from evals.core.reply import OWN_LIMIT
 from evals.models.apis.base import Api
 from evals.models.faults import Fault
-from evals.models.fitting import Fitted, Fitter, chosen_limit, is_about_the_limit
+from evals.models.fitting import (
+    Fitted,
+    Fitter,
+    chosen_limit,
+    has_too_little_room,
+    is_about_the_limit,
+)
 from evals.prompt.base import content_text
 from evals.store.usage import token_counts
 from evals.util import redaction
@@ -56,14 +64,17 @@ class LanguageBackend(Backend):
         return self._body(request, Fitted(sent.api, {**sent.params, **secrets}))
 
     async def send(self, request: Request) -> Reply:
+        room = math.inf
         while True:
-            sent = self.fitter.fitted(request)
+            sent = self.fitter.fitted(request, room)
             try:
                 body = self._whole_body(request, sent)
                 reply = await self._complete(sent.api, body, request.charges)
                 return self._reviewed(reply, sent, request)
             except Fault as fault:
-                if not self.fitter.learn(fault, sent, request):
+                if has_too_little_room(fault, sent, request):
+                    room = sent.limit // 3
+                elif not self.fitter.learn(fault, sent, request):
                     return self._given_up(fault, sent, request)
 
     def _given_up(self, fault: Fault, sent: Fitted, request: Request) -> Reply:
@@ -72,16 +83,19 @@ class LanguageBackend(Backend):
             raise SampleError(fault.kind, fault.message) from None
         allowed = f"={sent.params[sent.limit_name]}" if sent.limit_name else ""
         setting = f"{self._section}.params.{chosen_limit(request)}{allowed}"
-        details = self._how_it_went(sent) | {OVER_LIMIT: setting}
+        details = self._how_it_went(sent, request) | {OVER_LIMIT: setting}
         if fault.usage:  # The attempt becomes the reply, and is paid for as that.
             details |= {k: v for k, v in request.charges.pop().data.items() if k == "batch"}
         usage = fault.usage if isinstance(fault.usage, dict) else None
         return Reply([""] * request.params.get("n", 1), "length", usage, details=details)
 
-    def _how_it_went(self, sent: Fitted) -> JsonObject:
-        fallback = {"fallback_api": {self._spec.name: sent.api.name}}
-        is_fallback = sent.api is not self.fitter.apis[self._spec.api]
-        return {"params": sent.params} | (fallback if is_fallback else {})
+    def _how_it_went(self, sent: Fitted, request: Request) -> JsonObject:
+        details: JsonObject = {"params": sent.params}
+        if sent.api is not self.fitter.apis[self._spec.api]:
+            details["fallback_api"] = {self._spec.name: sent.api.name}
+        if sent.limit_name and sent.limit != Fitted(sent.api, request.params).limit:
+            details[OWN_LIMIT] = True
+        return details
 
     def _reviewed(self, reply: Reply, sent: Fitted, request: Request) -> Reply:
         """Raises a Fault if reasoning kept it from answering, and warns of a limit not kept."""
@@ -111,7 +125,7 @@ class LanguageBackend(Backend):
                 f"the limit by another name: see {self._section}.token_limit_field.",
                 f"{label} ignores the limit",
             )
-        reply.details |= self._how_it_went(sent)
+        reply.details |= self._how_it_went(sent, request)
         return reply
 
 

@@ -133,18 +133,17 @@ class LanguageModel(Model):
         # A resume may move the run's own model to another address, where it is still the same.
         address = spec.base_url if spec.base_url != (own and own.base_url) else None
         if spec.api != "local":
-            # No config holds the API of a model that code makes, so that must stay as it was.
             given = spec.model_dump(exclude_unset=True)
-            spec = validated(ModelSpec, with_defaults(given, chat_first=True), section_of(role))
+            spec = validated(ModelSpec, with_defaults(given, made_by_code=True), section_of(role))
         if spec.api == "local":
             from evals.models.local.generating import LocalBackend
 
             backend = LocalBackend(spec, section_of(role))
             weights = backend.weights.cache_scope
         elif spec.batch or (run.log.file and (run.log.file.path.parent / BATCHES).is_dir()):
-            from evals.models.batches.backend import OpenAIBatchBackend
+            from evals.models.batches.backend import BatchBackend
 
-            backend = OpenAIBatchBackend(spec, role, run, key)
+            backend = BatchBackend(spec, role, run, key)
         else:
             backend = HttpBackend(spec, section_of(role), run.options, key)
         super().__init__(spec, backend, role, run)

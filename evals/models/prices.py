@@ -14,6 +14,8 @@ from evals.core.model_spec import ModelSpec
 from evals.store.usage import token_counts
 
 _BATCH_SHARE = 0.5
+#: Claude costs this much more where it is kept to a region. The list has that only for Bedrock.
+_REGIONAL_CLAUDE = 1.1
 
 
 #: Under the names that genai-prices has. The input includes what was read from or put in a cache,
@@ -90,12 +92,22 @@ class Pricing:
         # A deployment's name is its owner's choice, and may be that of another model.
         served = str(data.get("model"))
         name = served if spec.price_list == "azure" and self._listed(served) else spec.name
+        cost = self._cost_as_served(name, tokens, data)
+        return cost and cost * (_REGIONAL_CLAUDE if self._is_regional(data["usage"]) else 1)
+
+    def _is_regional(self, usage: JsonObject) -> bool:
+        spec = self._spec
+        is_on_vertex = (spec.cloud, spec.api) == ("google", "messages")
+        is_bound = is_on_vertex and "/locations/global/" not in str(spec.base_url)
+        return is_bound or usage.get("inference_geo") == "us"
+
+    def _cost_as_served(self, name: str, tokens: tuple[int, ...], data: JsonObject) -> float | None:
         usual = self._listed_cost(name, tokens, None)
         if not (context := self._context(data)) or not usual:
             return usual
         if (own := self._listed_cost(name, tokens, context)) != usual:
             return own
-        if in_batch:
+        if data.get("batch"):
             return usual * _BATCH_SHARE
         return None if context[1] in _PRICED_APART else usual
 

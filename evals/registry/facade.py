@@ -88,6 +88,8 @@ class Registry:
     def make_completion_fn(self, name: str, **kwargs: Any) -> Any:
         """`kwargs` are a registered class's arguments, or else request parameters."""
         section = self._section("model", name)
+        # Code written for openai/evals sets a temperature wherever it can, and must go on working.
+        section.pop("unsupported_params", None)
         key = "args" if section.get("class") else "params"
         section[key] = {**section.get(key, {}), **kwargs}
         return make_model(validated(ModelSpec, section, "model"), self)

@@ -28,6 +28,7 @@ def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ru
         status="complete" if complete else "incomplete",
         planned=run.planned,
         stopped=run.halted,
+        resume_with=run.resume_with,
         ranges=run.log.spec.get("ranges", {}),
         lower_is_better=run.log.spec.get("lower_is_better", []),
         warnings=list(run.warnings.values()),

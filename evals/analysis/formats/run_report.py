@@ -108,9 +108,13 @@ def how_to_finish(folder: Path, reports: Sequence[Report | None]) -> str:
     """`reports` are those of the jobs in `folder` that are incomplete; None for one with none."""
     if reports and all(report and _failed_in_grading(report) for report in reports):
         return "A resume would fail on the same saved replies. The errors above say what to change."
+    needs = [report.get("resume_with", []) if report else [] for report in reports]
+    if needs and all(each is None for each in needs):
+        return "A resume would stop in the same way."
+    overrides = dict.fromkeys(override for each in needs for override in each or ())
     stuck = [report for report in reports if report and _lacks_only_replies(report)]
     if not stuck or len(stuck) < len(reports):
-        return f"To finish it:\n  {command_line([f'resume={folder}'])}"
+        return f"To finish it:\n  {command_line([f'resume={folder}', *overrides])}"
     runs = folder.parent.parent if folder.parent.name == SWEEPS else None
     lines = (command_line([f"rerun={runs / r['run_id'] if runs else folder}"]) for r in stuck)
     return (

@@ -27,7 +27,7 @@ class Api(ABC):
     #: Those that it has under another name, with a dot for a field of an object.
     renames: ClassVar[dict[str, str]] = {}
     #: If it needs a token limit: ours for a request that has none, and for a model that reasons.
-    own_limits: ClassVar[tuple[int, int] | None] = None
+    own_limits: tuple[int, int] | None = None
     #: The name of the token limit, and the names that are turned into it.
     limit_field = "max_tokens"
     limit_names: tuple[str, ...] = TOKEN_LIMITS
@@ -57,7 +57,10 @@ class Api(ABC):
             if name in body:
                 outer, _, inner = own.partition(".")
                 value = body.pop(name)
-                body[outer] = {inner: value, **body.get(outer, {})} if inner else value
+                # One that is there under this API's own name is the user's, and beats a default.
+                body[outer] = (
+                    {inner: value, **body.get(outer, {})} if inner else body.get(own, value)
+                )
         return body
 
 

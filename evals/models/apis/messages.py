@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evals.core import Chat, JsonObject
+from evals.core import Chat, InputError, JsonObject
 from evals.core.model_spec import Conversation, ModelSpec
 from evals.models.answers import Choice, ended_early
 from evals.models.apis.base import KEPT_BY, Api
 from evals.models.apis.prompt_cache import PromptCache
 from evals.models.apis.streams import MessageStream
-from evals.models.conversation import adapted
+from evals.models.conversation import adapted, without_name
+from evals.models.faults import Fault
 from evals.prompt.tool_calls import as_sent_back, parsed_arguments
 from evals.util import jsonio
 
-_NEEDS = Conversation.model_construct(example_roles=True, needs_user_message=True)
+_NEEDS = Conversation.model_construct(needs_user_message=True)
 _FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence"), "stop"),
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
@@ -27,6 +28,9 @@ _FINISH_REASONS = {
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,")
 _LEAD_UP = KEPT_BY["messages"]
+#: Every current model may write this much. One that may not says so, and names its own limit.
+_OWN_LIMIT = 64_000
+_ROOM_TO_ANSWER = 8192
 _HIDDEN = "[hidden by the provider]"
 
 
@@ -48,12 +52,16 @@ class MessagesApi(Api):
         "stop": "stop_sequences",
         "user": "metadata.user_id",
     }
-    # Every current model may write this much. One that may not says so, and names its own limit.
-    own_limits = 64_000, 64_000
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
         self._cache = None if "cache_control" in spec.params else PromptCache()
+        if spec.params.get("system") is not None:
+            raise InputError("A system prompt is no parameter. Use eval.args.system_prompt.")
+        thinking = spec.params.get("thinking")
+        budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
+        limit = max(_OWN_LIMIT, budget + _ROOM_TO_ANSWER if type(budget) is int else 0)
+        self.own_limits = limit, limit
 
     def request(self, prompt: Chat, params: JsonObject) -> JsonObject:
         body = _conversation(prompt) | params
@@ -77,13 +85,11 @@ class MessagesApi(Api):
         if (reason := reply["stop_reason"]) == "pause_turn":
             raise ended_early(reason, reply.get("usage"))
         choice, blocks = Choice("", _FINISH_REASONS.get(reason, "error")), reply["content"]
-        # A call that the limit cut has only some of its arguments, yet they are valid JSON.
-        if choice.finish_reason == "length" and blocks and blocks[-1]["type"] == "tool_use":
-            blocks = blocks[:-1]
         thoughts, lead_up = list[str](), list[JsonObject]()
         for block in blocks:
             if block["type"] == "tool_use":
-                function = {"name": block["name"], "arguments": _arguments(block["input"])}
+                is_cut = choice.finish_reason == "length" and block is blocks[-1]
+                function = {"name": block["name"], "arguments": _arguments(block["input"], is_cut)}
                 call = {"id": block["id"], "type": "function", "function": function}
                 choice.tool_calls.append(call | ({_LEAD_UP: lead_up} if lead_up else {}))
                 lead_up = []
@@ -94,6 +100,9 @@ class MessagesApi(Api):
             elif block["type"] in ("thinking", "redacted_thinking"):
                 thoughts.append(block.get("thinking") or _HIDDEN)
         choice.reasoning = "\n".join(thoughts) or None
+        if reason == "model_context_window_exceeded" and not (choice.text or choice.tool_calls):
+            problem = "The context window was full before any answer."
+            raise Fault("context_length", problem, usage=reply.get("usage"))
         return [choice]
 
 
@@ -103,15 +112,17 @@ def _short(blocks: Any) -> object:
     return blocks[0]["text"] if is_plain else blocks
 
 
-def _arguments(given: object) -> str:
-    """A stream leaves them as text, which may be no JSON."""
-    return given if isinstance(given, str) else jsonio.dumps(given)
+def _arguments(given: object, is_cut: bool) -> str:
+    """Those of a call that was cut are left unfinished, so that no tool is run on a part of them."""
+    if isinstance(given, str):  # A stream has left them so.
+        return given
+    return jsonio.dumps(given)[: -1 if is_cut else None]
 
 
 def _conversation(chat: Chat) -> JsonObject:
     """Only the system messages that open it are the system prompt. A later one is the user's."""
     chat = [{**m, "role": "system"} if m["role"] == "developer" else m for m in chat]
-    chat = adapted(chat, _NEEDS)
+    chat = adapted(list(map(without_name, chat)), _NEEDS)
     system = list(itertools.takewhile(lambda message: message["role"] == "system", chat))
     turns: list[JsonObject] = []
     for message in chat[len(system) :]:

@@ -7,7 +7,7 @@ from evals.core import TOKEN_LIMITS, Chat, JsonObject, Params
 from evals.models.answers import Choice, ended_early
 from evals.models.apis.base import KEPT_BY, Api, has_effect
 from evals.models.apis.streams import ResponseStream
-from evals.models.conversation import with_real_role
+from evals.models.conversation import without_name
 from evals.prompt.base import content_text
 
 _FINISH_REASONS = {"max_output_tokens": "length", "content_filter": "content_filter"}
@@ -21,6 +21,7 @@ _ONLY_IN_CHAT = frozenset(
         *("audio", "modalities", "prediction", "web_search_options"),
     }
 )
+_ONLY_HERE = "reasoning", "text", "include"
 _LOWEST_LIMIT = 16
 _LEAD_UP = KEPT_BY["responses"]
 
@@ -38,11 +39,11 @@ class ResponsesApi(Api):
     limit_field = "max_output_tokens"
 
     def carries(self, prompt: Chat, params: Params) -> bool:
-        return not needs_chat(params) and all(map(_is_an_item, prompt))
+        is_ours = not params.keys().isdisjoint(_ONLY_HERE)
+        return is_ours or (not needs_chat(params) and all(map(_is_an_item, prompt)))
 
     def request(self, prompt: Chat, params: JsonObject) -> JsonObject:
-        # An input item has no `name`, so an example would otherwise lose its speaker.
-        items = [item for message in prompt for item in _items(with_real_role(message))]
+        items = [item for message in prompt for item in _items(without_name(message))]
         body = {"input": items, "store": False}
         body |= {k: v for k, v in params.items() if k not in _ONLY_IN_CHAT or has_effect(k, v)}
         if "tools" in params:
@@ -119,8 +120,10 @@ def _choice(reply: JsonObject) -> Choice:
         if (reason := reply["incomplete_details"]["reason"]) in _ENDED_EARLY:
             raise ended_early(reason, reply.get("usage"))
         finish_reason = _FINISH_REASONS.get(reason, "error")
+    elif not reply["output"]:
+        raise ValueError("no output")
     else:
-        finish_reason = "stop" if status == "completed" and reply["output"] else "error"
+        finish_reason = "stop" if status == "completed" else "error"
     choice = Choice("", finish_reason)
     thoughts: list[str] = []
     lead_up: list[JsonObject] = []

@@ -59,10 +59,12 @@ class Queue:
         self._running: list[BatchRecord] = []
         self._answers: dict[str, Answer] = {}
         self._attempts: Counter[str] = Counter()
+        #: For each request that a cap has spoilt, the tokens that its next try must be allowed.
+        self.needs: dict[str, float] = {}
         self._room = Room()
         #: The batches that this process has seen at work, and why it must send no more.
         self._seen_working: set[str | None] = set()
-        self._refusal: str | None = None
+        self._refusal: Halt | None = None
         self._loading, self._is_loaded = asyncio.Lock(), False
         #: True until a round has counted an earlier process's batches against the budget.
         self._is_catching_up = False
@@ -77,9 +79,12 @@ class Queue:
     def holds(self, ticket: str) -> bool:
         return ticket in self._answers or any(ticket in each.tickets for each in self._running)
 
+    def tokens_needed(self, ticket: str) -> float:
+        return self.needs.get(ticket, 0)
+
     def room(self) -> float:
         if self._refusal:
-            raise Halt(self._refusal)
+            raise self._refusal
         return 0 if self._is_catching_up else self._room.requests
 
     def add(self, ticket: str, api: str, body: JsonObject, params: Params) -> None:
@@ -128,7 +133,7 @@ class Queue:
         with answer.record.failures_seen(self.folder).open("a") as file:
             file.write(f"\n{ticket}")
 
-    def refuse(self, reason: str) -> None:
+    def refuse(self, reason: Halt) -> None:
         """Stop the run before the next batch, once all that has come is in the log."""
         self._refusal = self._refusal or reason
 
@@ -174,7 +179,7 @@ class Queue:
         if state.status == "failed":
             await self._learn_from_refusal(record, state)
         elif state.status == "cancelled" and record.id in self._seen_working:
-            self.refuse(f"The batch {record.id} was cancelled. What it had finished is kept.")
+            self.refuse(Halt(f"The batch {record.id} was cancelled. What it had finished is kept."))
         else:
             self._room.accepted()
 
@@ -195,7 +200,7 @@ class Queue:
             return
         cause = excerpt(redaction.scrub(said), 400) or "It gave no reason."
         batch = f"the batch {record.id}" if record.id else "a batch"
-        self.refuse(f"{self._sender.address} refused {batch}. {cause}")
+        self.refuse(Halt(f"{self._sender.address} refused {batch}. {cause}"))
 
     async def load(self) -> None:
         async with self._loading:
