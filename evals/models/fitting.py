@@ -71,9 +71,8 @@ class Fitter:
         for name, other in pairs:
             with contextlib.suppress(LookupError):
                 if given[name] != value_at(given, other):
-                    raise InputError(
-                        f"In {self._section}.params, {name} and {other} are one setting. Remove one."
-                    )
+                    both = f"{name} and {other} are one setting"
+                    raise InputError(f"In {self._section}.params, {both}. Remove one.")
 
     def _why_not(self, api: Api, name: str, value: object) -> str | None:
         """Why a parameter that the user chose cannot be sent. Any `n` can be, one at a time."""

@@ -113,7 +113,7 @@ def _short(blocks: Any) -> object:
 
 
 def _arguments(given: object, is_cut: bool) -> str:
-    """Those of a call that was cut are left unfinished, so that no tool is run on a part of them."""
+    """Those of a cut call are left unfinished, so that no tool is run on a part of them."""
     if isinstance(given, str):  # A stream has left them so.
         return given
     return jsonio.dumps(given)[: -1 if is_cut else None]
