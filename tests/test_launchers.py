@@ -181,7 +181,7 @@ def test_a_job_that_always_kills_its_worker_stops_no_other(evals):
 def test_fail_fast_starts_no_job_after_a_failed_one(evals, server):
     server.answer(failure(404))
     done = evals(f"-m {evals.samples(1)} model=a,b,c fail_fast=true {JOBLIB}", code=1)
-    assert "c" not in {body["model"] for body in server.bodies}
+    assert "c" not in {body.get("model") for body in server.bodies}
     assert "not run" in done.out
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.messages import claude
 from tests.support.server import Response, echo
 
 pytestmark = pytest.mark.in_process
@@ -193,8 +194,11 @@ def test_nested_solvers_of_a_registry_are_translated(evals, server, path, args, 
 def test_other_providers_solvers_use_their_own_key(evals, server, path, args, variable):
     line = registered(evals, {"class": f"evals.solvers.providers.{path}", "args": args})
     evals.refuses(line, variable)
+    header, value = "authorization", "Bearer their-own-key"
+    if variable == "ANTHROPIC_API_KEY":
+        server.respond, header, value = claude(server.respond), "x-api-key", "their-own-key"
     evals(f"{line} model.base_url={server.url}", env={variable: "their-own-key"})
-    assert server.requests[0].headers["authorization"] == "Bearer their-own-key"
+    assert server.requests[0].headers[header] == value
 
 
 def test_completion_functions_of_a_registry_are_translated(evals, server, other_server):

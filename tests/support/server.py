@@ -92,6 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         is_form = headers.get("content-type", "").startswith(("multipart/", "application/x-www"))
+        is_form &= not content.startswith(b"{")  # Unless it is told, urllib calls any body a form.
         request = Request(self.path, headers, content if is_form else json.loads(content or "{}"))
         with server.lock:
             request.seen = server.counts.get(request.text, 0)
