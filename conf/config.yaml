@@ -4,6 +4,8 @@ defaults:
   - model: dummy
   - eval: test-match
   - solver: null
+  - environment: null
+  - user_model: null
   - judge: null
   - modelgraded: null
   - eval_set: null

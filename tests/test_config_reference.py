@@ -14,7 +14,7 @@ from evals.util.classes import load_class
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/config.md"
 TABLE = re.compile(r"(<!-- keys: (\w+) -->\n)(?:\|.*\n)*")
-SECTIONS = "model", "solver", "eval", "modelgraded", "recorder"
+SECTIONS = "model", "solver", "environment", "eval", "modelgraded", "recorder"
 
 
 def rows(schema, prefix, left_out=()):

@@ -28,7 +28,8 @@ class OneReply(Agent):
         self.model = model
 
     async def __call__(self, prompt: Prompt, params: Params) -> Trajectory:
-        return Trajectory(await self.model.ask(prompt, params))
+        reply = await self.model.ask(prompt, params)
+        return Trajectory(reply, list(map(Message, reply.steps)))
 
 
 class Direct(Agent):

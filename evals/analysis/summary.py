@@ -200,7 +200,7 @@ def release_of(spec: JsonObject) -> str | None:
 
 def _doubts(spec: JsonObject, tally: Tally, primary: str | None) -> dict[str, int]:
     """Where unread replies were not counted, their number is unknown rather than 0."""
-    kinds = "unread", "matches_disagree", "asked_again", "timed_out", OVER_LIMIT
+    kinds = "unread", "matches_disagree", "asked_again", "timed_out", "unfinished", OVER_LIMIT
     counts = {kind: tally.count(kind) for kind in kinds}
     were_counted = release_of(spec) not in (None, "1.0.0")
     unscored = sum(outcome.lacks_verdict(primary or "") for outcome in tally.outcomes)

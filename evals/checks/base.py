@@ -36,6 +36,8 @@ class Check(Settings):
     needs: ClassVar[tuple[str, ...]] = ("ideal",)
     #: True if it forbids something, and so holds for all that is said in a conversation.
     is_prohibition: ClassVar[bool] = False
+    #: False if it grades what was done, and so needs no answer to be found in the reply.
+    reads_reply: ClassVar[bool] = True
     #: True if even a short reply may take it long.
     is_slow: ClassVar[bool] = False
 

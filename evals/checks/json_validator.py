@@ -3,11 +3,13 @@ from collections.abc import Collection
 from typing import Any
 
 from evals.checks.base import WRAPPED, Check, pass_or_fail
-from evals.checks.reading.json_values import is_as_written, parse_json
+from evals.checks.reading.json_values import parse_json
 from evals.checks.reading.markdown import unwrapped_json
-from evals.core import InputError, JsonObject, Score, Trajectory, excerpt
+from evals.checks.reading.wanted import ABSENT, fits, validate_wanted
+from evals.core import InputError, JsonObject, Score, Trajectory, Warn, excerpt
 from evals.core.settings import setting
 from evals.data.samples import Row, written
+from evals.store.masking import refuse_if_masked
 from evals.util import jsonio
 from evals.util.dotted import value_at
 
@@ -97,16 +99,29 @@ class JsonAtPaths(ValidJson):
     def _graded(self, text: str) -> Score:
         if not (score := super()._graded(text)).correct:
             return score
-        whole, faults = parse_json(text), []
-        for path, wanted in self.paths.items():
-            try:
-                found = value_at(whole, path)
-            except LookupError:
-                faults.append(f"There is nothing at {path}.")
-                continue
-            if not is_as_written(found, wanted):
-                faults.append(f"{path} is {_shown(found)}, not {_shown(wanted)}.")
+        faults = faults_at(parse_json(text), self.paths)
         return pass_or_fail(not faults, " ".join(faults))
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        super().validate_sample(sample, warn)
+        validate_wanted(list(self.paths.values()))
+
+
+def faults_at(whole: object, paths: JsonObject) -> list[str]:
+    """A sentence for each path that does not have its value."""
+    faults = []
+    for path, wanted in paths.items():
+        try:
+            refuse_if_masked(found := value_at(whole, path))
+        except LookupError:
+            found = ABSENT
+        if fits(found, wanted):
+            continue
+        if found is ABSENT:
+            faults.append(f"There is nothing at {path}.")
+        else:
+            faults.append(f"{path} is {_shown(found)}, not {_shown(wanted)}.")
+    return faults
 
 
 def _shown(value: object) -> str:

@@ -1,4 +1,4 @@
-"""What a reply took, in time and in money."""
+"""What a reply took, in time, money and steps."""
 
 from pydantic import Field
 
@@ -36,3 +36,18 @@ class MaxCost(Check):
             return unscored("The cost is not known. Return cost_usd, or usage with model.prices.")
         is_within = round(cost, 12) <= self.value
         return pass_or_fail(is_within, f"It cost ${cost:g}; the limit is ${self.value:g}.")
+
+
+class MaxSteps(Check):
+    """The episode so far has no more than this many calls of tools."""
+
+    needs = ()
+    reads_reply = False
+
+    value: int = Field(ge=0)
+
+    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
+        if (calls := trajectory.tool_calls) is None:
+            return unscored("No call of a tool could have been seen, so the steps are not known.")
+        made = trajectory.earlier_calls + len(calls)
+        return pass_or_fail(made <= self.value, f"It took {made} steps; the limit is {self.value}.")

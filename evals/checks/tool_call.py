@@ -1,8 +1,7 @@
-from typing import Any
-
 from evals.checks.base import Check, pass_or_fail, unread
 from evals.checks.reading.json_values import same_json
-from evals.checks.reading.tool_calls import attempts_a_call, listed, read_calls, with_defaults
+from evals.checks.reading.tool_calls import attempts_a_call, listed, read_calls
+from evals.checks.reading.wanted import fits, pair_off, validate_wanted, with_defaults
 from evals.core import InputError, JsonObject, Score, Trajectory, Warn
 from evals.data.samples import Row, required, written
 
@@ -24,10 +23,7 @@ class SameCalls(Check):
             for side in (calls, self.expected(sample))
         )
 
-        def count(call: object, among: list[list[Any]]) -> int:
-            return sum(same_json(call, other) for other in among)
-
-        same = len(made) == len(wanted) and all(count(c, made) == count(c, wanted) for c in wanted)
+        same = pair_off(made, wanted, lambda a, b: fits(a, b, same_json))
         score = pass_or_fail(same, "The calls are not the ideal ones.", calls)
         score.answer = written(calls)
         return score
@@ -52,4 +48,4 @@ class SameCalls(Check):
         return calls
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
-        self.expected(sample)
+        validate_wanted([call["arguments"] for call in self.expected(sample)])

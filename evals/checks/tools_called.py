@@ -7,10 +7,10 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from evals.checks.base import Check, pass_or_fail, unscored
-from evals.checks.reading.json_values import is_as_written
 from evals.checks.reading.tool_calls import read_calls
+from evals.checks.reading.wanted import ABSENT, fits, validate_wanted
 from evals.checks.values import one_or_more
-from evals.core import JsonObject, Score, Trajectory, excerpt
+from evals.core import JsonObject, Score, Trajectory, Warn, excerpt
 from evals.core.settings import Settings
 from evals.data.samples import Row, written
 
@@ -25,9 +25,7 @@ class _Wanted(Settings):
 
     def fits(self, call: JsonObject) -> bool:
         given = call["arguments"]
-        has = (
-            name in given and is_as_written(given[name], x) for name, x in self.arguments.items()
-        )
+        has = (fits(given.get(name, ABSENT), wanted) for name, wanted in self.arguments.items())
         return call["name"] == self.name and all(has)
 
     def __str__(self) -> str:
@@ -46,6 +44,9 @@ class _CalledTools(Check):
     needs = ()
 
     value: Annotated[list[_Wanted], BeforeValidator(_as_wanted)]
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        validate_wanted([list(wanted.arguments.values()) for wanted in self.value])
 
     @abstractmethod
     def _graded(self, calls: list[JsonObject]) -> Score: ...
@@ -92,6 +93,12 @@ class ToolsNotCalled(_CalledTools):
                 "No call could have been seen. An application must return tool_calls, as [] if it "
                 "made none, and a model must be offered tools."
             )
+        for name in (each.name for each in self.value if score.correct):
+            if not trajectory.would_see(name):
+                return unscored(
+                    f"The environment has no tool {name}, so no call of it could have been seen. "
+                    "If it is the agent's own, the agent must return its `messages`."
+                )
         return score
 
     def _graded(self, calls: list[JsonObject]) -> Score:

@@ -42,7 +42,7 @@ def offered(sample: Row, trajectory: Trajectory) -> JsonObject:
     calls = trajectory.tool_calls or []
     of_reply = {
         "reply": trajectory.text,
-        "messages": list(trajectory.prompt),
+        "messages": trajectory.messages if trajectory.is_an_agents else list(trajectory.prompt),
         "tool_calls": read_calls(calls) or calls,
         "usage": trajectory.reply.usage,
         "seconds": trajectory.seconds,
@@ -50,4 +50,8 @@ def offered(sample: Row, trajectory: Trajectory) -> JsonObject:
     }
     fields = {column_key(name): value for name, value in sample.items()} | dict(sample)
     filled = {name: value for name, value in fields.items() if not is_blank(value)}
-    return fields | trajectory.extras | of_reply | filled
+    state = {} if (final := trajectory.final_state) is None else {"state": final}
+    # A row's own `state` is how the episode began.
+    return (
+        fields | trajectory.extras | of_reply | filled | (state if trajectory.is_an_agents else {})
+    )

@@ -49,7 +49,7 @@ def main(argv: list[str]) -> int:
 
 def _model_of(record: BatchRecord, spec: RunSpec) -> ModelSpec:
     """The headers of a run's model go only to its own address, since they may hold a secret."""
-    models = filter(None, [spec.model, spec.judge, *spec.rivals])
+    models = spec.models
     own = (m for m in models if (m.name, m.base_url) == (record.model, record.address))
     return ModelSpec.model_construct(
         name=record.model,

@@ -105,15 +105,14 @@ def _help(config_dirs: list[str]) -> str:
         )
         return sorted({path.stem for path in files if ".dev." not in path.name})
 
-    groups = {
-        group: options(group)
-        for group in ("model", "eval", "solver", "modelgraded", "eval_set", "recorder")
-    }
+    listed = "model", "eval", "solver", "environment", "modelgraded", "eval_set", "recorder"
+    groups = {group: options(group) for group in listed}
+    groups["environment"].append("python/MODULE:CLASS")
     groups["model"] += ["any model id", *(f"{name}/ID" for name in options("provider"))]
     groups["model"] = [
         name.replace("python/ID", "python/MODULE:FUNCTION") for name in groups["model"]
     ]
-    groups["judge"] = ["as model"]
+    groups["judge"] = groups["user_model"] = ["as model"]
     lines = (
         textwrap.fill(
             ", ".join(names),

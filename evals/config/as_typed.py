@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 
 from evals.config.overrides import parse
 from evals.core import InputError
+from evals.core.model_spec import ANY_MODEL, MODEL_SECTIONS
 from evals.util.quoting import command_line
 from evals.util.yamlio import read_config, read_yaml_as_typed
 
@@ -17,7 +18,7 @@ from evals.util.yamlio import read_config, read_yaml_as_typed
 _TEXT = re.compile(
     r"eval\.(description|disclaimer|args\.modelgraded_spec_args)"
     r"|modelgraded\.(prompt|choice_strings|input_outputs|output_template|verdict_pattern)"
-    r"|(model|judge)\.(name|version|params\.stop|args\.headers)|label"
+    rf"|{ANY_MODEL}\.(name|version|params\.stop|args\.headers)|label"
 )
 #: A class of someone's own may take these as other things.
 _TEXT_IN_A_TEMPLATE = re.compile(
@@ -34,7 +35,7 @@ _TEXT_CHECKS = re.compile(
 _SCORES = "modelgraded.choice_scores"
 _SCHEMA_VALUES = re.compile(r".*schema\.(.*\.)?(enum|const)")
 #: The values under these go to someone's code as they are.
-_ANY_TYPE = re.compile(r"(model|judge|solver)\.(args|params)\..*|recorder\..*")
+_ANY_TYPE = re.compile(rf"({ANY_MODEL}|solver|environment)\.(args|params)\..*|recorder\..*")
 # A quoted text is matched only to be passed over.
 _BARE_WORD = re.compile(r"""'[^']*'|"[^"]*"|(?<=[=\[,:]) *+([\w.+-]++)(?= *+(?:[],}]|$))""")
 
@@ -186,7 +187,7 @@ def _configs(line: str) -> Iterator[Any]:
     except InputError:  # The quotes are inside a longer word, such as 8:30, which is text already.
         return
     key = override.key_or_group
-    path = [key, "name"] if key in ("model", "judge") else key.split(".")
+    path = [key, "name"] if key in MODEL_SECTIONS else key.split(".")
     given: Any = override.value()
     for value in given.list if override.is_choice_sweep() else [given]:
         config = Override._convert_value(value)

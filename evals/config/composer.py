@@ -24,7 +24,15 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from evals.config import overrides as grammar
-from evals.config.source import DEFINITIONS, GROUPS, SAVED, Definitions, DefinitionSource, name_of
+from evals.config.source import (
+    DEFINITIONS,
+    GROUPS,
+    SAVED,
+    Definitions,
+    DefinitionSource,
+    kind_of,
+    name_of,
+)
 from evals.core import InputError, UnknownName, closest, excerpt, extra_needed
 from evals.registry.folder import RegistryFolder
 from evals.registry.library import Library
@@ -108,8 +116,10 @@ class Composer:
             if isinstance(value, list) or value is None:
                 raise InputError(f"{key} takes one name. For several, add -m and write {key}=A,B.")
             name = str(value)
-            if key in ("model", "judge") and not self.library.find("model", name):
-                name = self.option(name, None)  # Hydra would read a model id as a path
+            if (kind := kind_of(key)) in ("model", "environment") and not self.library.find(
+                kind, name
+            ):
+                name = self.option(name, None)  # Hydra would read a model id or a class as a path.
             return grammar.assignment(key, name)
         if any((folder / key).is_dir() for folder in self.library.conf_dirs):
             return line

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evals.config.composer import Composer
 from evals.core import InputError, JsonObject, closest
+from evals.core.model_spec import MODEL_SECTIONS, ModelSpec
 from evals.core.provenance import Provenance
 from evals.core.settings import validated
 from evals.core.spec import EvalSpec, RunSpec
@@ -22,6 +23,9 @@ from evals.util import jsonio, redaction
 from evals.util.classes import is_bundled, load_class, parameters
 from evals.util.paths import BUNDLED_CONF
 from evals.util.yamlio import read_yaml
+
+#: A task in an environment takes more steps than a question that is answered with a tool's help.
+_AGENTS_LIMITS = {"max_turns": 50}
 
 
 def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> RunSpec:
@@ -42,10 +46,12 @@ def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> Ru
     args = _with_rubric(values, eval_spec, composer)
     values["eval"] = {**values["eval"], "args": _complete_args(eval_spec, args, composer)}
     _complete_models(values, composer)
+    if values.get("environment"):
+        values["solver"] = _solver_for_environment(values, composer)
     # Any setting may have taken one in, through ${oc.env:...}.
     redaction.register_environment()
     identity = {"run_id": new_run_id(), "provenance": provenance}
-    models = values.get("model"), values.get("judge"), *values["rivals"]
+    models = *map(values.get, MODEL_SECTIONS), *values["rivals"]
     has_service = any(isinstance(model, dict) and model.get("api") == "http" for model in models)
     # The name of a column is no secret, whatever field it is for.
     args = values["eval"]["args"]
@@ -147,7 +153,7 @@ def _text_or_file(key: str, value: str, spec: EvalSpec) -> str:
 
 def _complete_models(values: JsonObject, composer: Composer) -> None:
     model, judge, rivals = values.get("model"), values.get("judge"), values.get("rivals") or []
-    for group in "model", "judge":
+    for group in MODEL_SECTIONS:
         if isinstance(values.get(group), dict):
             _name_after_class(values[group], (composer.saved or {}).get(group) or {})
     if isinstance(model, dict) and isinstance(judge, dict) and "name" not in judge:
@@ -158,9 +164,27 @@ def _complete_models(values: JsonObject, composer: Composer) -> None:
     values["rivals"] = [
         r if isinstance(r, dict) else composer.section("model", str(r)) for r in rivals
     ]
-    for section in model, values.get("judge"), *values["rivals"]:
+    for section in *map(values.get, MODEL_SECTIONS), *values["rivals"]:
         if isinstance(section, dict):
             _complete_model(section)
+
+
+def _solver_for_environment(values: JsonObject, composer: Composer) -> object:
+    """A model gets the tool loop. An application is an agent already."""
+    solver, saved = values.get("solver") or {}, composer.saved or {}
+    if not isinstance(solver, dict) or not isinstance(solver.get("args", {}), dict):
+        return solver
+    if _is_application(values):
+        was_for_a_model = solver == saved.get("solver") and not _is_application(saved)
+        return None if was_for_a_model else solver or None
+    if solver.keys() & {"class", "_target_"}:
+        return solver
+    loop = composer.section("solver", "tools")
+    return loop | solver | {"args": loop["args"] | _AGENTS_LIMITS | solver.get("args", {})}
+
+
+def _is_application(values: JsonObject) -> bool:
+    return validated(ModelSpec, values.get("model") or {}, "model").is_application
 
 
 def _name_after_class(section: JsonObject, saved: JsonObject) -> None:

@@ -11,6 +11,7 @@ from evals.config import overrides as grammar
 from evals.config.composer import Composer
 from evals.config.source import BUNDLED_PRIMARY
 from evals.core import InputError
+from evals.core.model_spec import ANY_MODEL
 from evals.core.provenance import CodeVersion, DataFile, KeyHome, Provenance, Sides
 from evals.core.spec import RunSpec
 from evals.models.keys import key_homes
@@ -169,5 +170,5 @@ def _two_in(text: str) -> list[str]:
 
 def _as_typed(override: str) -> str:
     """As a number, version 1.10 would be 1.1, and would get that version's cached replies."""
-    is_version = re.fullmatch(r"\+*((model|judge)\.version|label)=[\d.,]+", override)
+    is_version = re.fullmatch(rf"\+*({ANY_MODEL}\.version|label)=[\d.,]+", override)
     return re.sub(r"\d[\d.]*", r"'\g<0>'", override) if is_version else override

@@ -11,7 +11,7 @@ from evals.config import overrides as grammar
 from evals.config.composer import Composer, expand_sweep
 from evals.config.freeze import freeze
 from evals.config.invocation import Invocation
-from evals.config.source import name_of
+from evals.config.source import kind_of, name_of
 from evals.core import InputError, UnknownName, closest
 from evals.core.spec import RunSpec
 from evals.store.folder import read_spec, relocated, unescaped
@@ -98,11 +98,7 @@ class Planner:
         if not isinstance(glob, Glob):
             return override
         library = self._composer.library
-        known = (
-            library.evals_matching("*")
-            if key == "eval"
-            else library.names("model" if key == "judge" else key)
-        )
+        known = library.evals_matching("*") if key == "eval" else library.names(kind_of(key))
         if not (names := glob.filter(known)):
             raise InputError(f"No {key} matches {str(override.input_line).partition('=')[2]}.")
         return grammar.parse([grammar.sweep(key, names)])[0]

@@ -8,9 +8,11 @@ from typing import Any
 from evals.config.freeze import arg_names, load_eval
 from evals.core import InputError
 from evals.core.differences import HOW_IT_RAN, differences
+from evals.core.model_spec import ANY_MODEL, MODEL_SECTIONS
 from evals.core.spec import PASSED_ROWS, RunSpec
 from evals.models.keys import has_moved
 
+_SHAPE_THE_EPISODE = ("model", "solver", "environment", "user_model", "rivals", "repeats")
 _SHAPE_THE_PROMPT = (
     "system_prompt",
     "prompt_template",
@@ -20,6 +22,7 @@ _SHAPE_THE_PROMPT = (
     "text_role",
     "verbatim",
     "history",
+    "max_user_turns",
     "task_description",
     "instructions",
     "max_tokens",
@@ -41,7 +44,7 @@ _KEPT_UNLESS_GIVEN = (
 )
 # A server may move, and a limit may be raised: the samples that ran into it are asked again.
 _MAY_ALSO_CHANGE = re.compile(
-    r"(model|judge)\.(base_url|headers\..*)|solver\.args\.(max_\w+|timeout)"
+    rf"{ANY_MODEL}\.(base_url|headers\..*)|solver\.args\.(max_\w+|timeout)"
 )
 
 
@@ -72,8 +75,8 @@ def in_this_checkout(saved: RunSpec) -> RunSpec:
 def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     changed = differences(before.model_dump(), after.model_dump())
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]
-    for section, model in ("model", before.model), ("judge", before.judge):
-        if model and model.api == "http":
+    for section in MODEL_SECTIONS:
+        if (model := getattr(before, section)) and model.api == "http":
             free += [key for key in changed if re.match(rf"{section}\.args\.(url$|headers)", key)]
     # A run that has seen samples in no fixed order cannot begin to race.
     fixed = "shards", "allow_changed_data", *(["until"] if before.until is None else [])
@@ -89,12 +92,11 @@ def refuse_moved_key(saved: RunSpec, spec: RunSpec, typed: Set[str], *, asks_mod
     if saved.provenance.keys is None:  # There it is only a doubt, which stops the first request.
         return
     judge = spec.judge or (spec.model if spec.modelgraded else None)
-    models = ([("model", spec.model)] if asks_model else []) + [
-        ("judge" if spec.judge else "model", judge)
-    ]
-    for section, model in models + [
-        ("rivals", rival) for rival in (spec.rivals if asks_model else [])
-    ]:
+    models = [("judge" if spec.judge else "model", judge)]
+    if asks_model:
+        rivals = (("rivals", rival) for rival in spec.rivals)
+        models = [("model", spec.model), *models, ("user_model", spec.user_model), *rivals]
+    for section, model in models:
         is_chosen = typed & {section, f"{section}.base_url", f"{section}.api_key_env"}
         if not (model and model.base_url) or is_chosen:
             continue
@@ -109,7 +111,7 @@ def refuse_moved_key(saved: RunSpec, spec: RunSpec, typed: Set[str], *, asks_mod
 def refuse_new_prompts(keys: Iterable[str]) -> None:
     for key in sorted(keys):
         section, arg = key.partition(".")[0], key.removeprefix("eval.args.").partition(".")[0]
-        if section in ("model", "solver", "rivals", "repeats") or arg in _SHAPE_THE_PROMPT:
+        if section in _SHAPE_THE_EPISODE or arg in _SHAPE_THE_PROMPT:
             raise InputError(
                 f"A rescore grades the saved replies, so it cannot change {key}. "
                 "Use rerun= to ask the model again."

@@ -13,6 +13,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
 from evals.config.as_typed import ConfFile, restored, restored_conf
+from evals.core.model_spec import MODEL_SECTIONS
 from evals.core.spec import Rubric
 from evals.registry.folder import Entry, RegistryFolder
 from evals.registry.library import PRESETS, Library
@@ -22,14 +23,21 @@ from evals.util.yamlio import read_yaml
 
 logger = logging.getLogger("evals")
 
-GROUPS = ("model", "judge", "solver", "eval", "eval_set", "modelgraded", "recorder")
+GROUPS = (*MODEL_SECTIONS, "solver", "environment", "eval", "eval_set", "modelgraded", "recorder")
 #: Each group's option for the saved run's section, and the group of that run's other keys.
 SAVED = "_saved"
 #: A name for our own config.yaml that no user's file hides.
 BUNDLED_PRIMARY = "_bundled"
+#: How an environment's name starts if the rest is the path of a class.
+PYTHON = "python/"
 
 _ABOUT_AN_EVAL = ("description", "disclaimer", "metrics", "higher_is_better", "data_sha256")
 _ENCODED = re.compile(r"_from(\d*)_(.*)")
+
+
+def kind_of(group: str) -> str:
+    """The group whose options this one takes."""
+    return "model" if group in MODEL_SECTIONS else group
 
 
 def name_of(option: str) -> str:
@@ -71,7 +79,9 @@ class Definitions:
                 unquote(encoded[2]),
                 self.library.folders[int(encoded[1])] if encoded[1] else None,
             )
-        kind = "model" if group == "judge" else group
+        if group == "environment" and name.startswith(PYTHON):
+            return escaped({"name": name, "class": name.removeprefix(PYTHON)})
+        kind = kind_of(group)
         lookup = self.library.find if kind == "model" else self.library.require
         found = lookup(kind, name, near)
         if found is None:
@@ -83,7 +93,7 @@ class Definitions:
         mended = self._mended(found, kind)
         if near:
             return self._conf_file(kind, name, found)
-        return _including(f"/{kind}/{name}", {}) if encoded or group == "judge" else mended
+        return _including(f"/{kind}/{name}", {}) if encoded or group != kind else mended
 
     def _mended(self, file: Path, key: str) -> ConfFile | None:
         """A conf file, if Hydra would change a text in it; else None, and Hydra reads it."""
@@ -214,7 +224,7 @@ class DefinitionSource(ConfigSource):
             return [] if results_filter == ObjectType.CONFIG else sorted(GROUPS)
         if results_filter == ObjectType.GROUP:
             return []
-        return self._definitions.library.names("model" if config_path == "judge" else config_path)
+        return self._definitions.library.names(kind_of(config_path))
 
     @property
     def _definitions(self) -> Definitions:

@@ -27,6 +27,7 @@ from evals.core.request import (
     Prompt,
     Request,
     Warn,
+    is_in_episode,
     is_under_test,
 )
 from evals.core.sample_key import SampleKey

@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from evals.core.model_spec import ANY_MODEL
+
 #: Keys that say how a run was carried out, and have no bearing on its scores.
 HOW_IT_RAN = re.compile(
     r"run_id|provenance\..*|output_dir|concurrency|tolerate_errors|min_score|cache|cache_path"
     r"|budget\..*|recorder\..*|registry|catalog|record_path|user|label|fail_fast|shards"
-    r"|until|margin|allow_changed_data|eval\.(registry|description|disclaimer)|(model|judge)\."
+    rf"|until|margin|allow_changed_data|eval\.(registry|description|disclaimer)|{ANY_MODEL}\."
     r"(timeout|max_attempts|requests_per_minute|api_key_env|prices.*|price_list"
     r"|context_window|batch_size|stream|batch|faults|fallback_api|unsupported_params"
     r"|args\.restart_conversations)"

@@ -162,6 +162,11 @@ class ModelSpec(Settings):
         return f"{self.provider}/{self.name}" if self.provider else self.name
 
 
+#: The config's sections that each hold a model, and a pattern for their names.
+MODEL_SECTIONS = ("model", "judge", "user_model")
+ANY_MODEL = f"(?:{'|'.join(MODEL_SECTIONS)})"
+
+
 def section_of(role: str) -> str:
     """The config section that holds a role's settings."""
-    return "judge" if role == "judge" else "model"
+    return {"judge": "judge", "user": "user_model"}.get(role, "model")

@@ -11,6 +11,8 @@ _NAMED = ("finish_reason", "usage", "model", "latency", "tool_calls", "reasoning
 OVER_LIMIT = "over_limit"
 #: In `details`: true if the token limit that was sent is ours, and not the request's.
 OWN_LIMIT = "own_limit"
+#: In `details`: an application's steps and, if only some tools' calls can be among them, which.
+STEPS, WATCHED_TOOLS = "steps", "watched_tools"
 
 
 @dataclass(slots=True)
@@ -65,6 +67,11 @@ class Reply:
     def extras(self) -> JsonObject:
         """What an application returned besides its answer."""
         return dict(self.details.get("extras", {}))
+
+    @property
+    def steps(self) -> list[JsonObject]:
+        """What an application did on the way to its answer, as the chat API's messages."""
+        return list(self.details.get(STEPS, ()))
 
     def joined(self, more: "Reply") -> "Reply":
         """This reply, followed by the completions of another to the same prompt."""

@@ -22,7 +22,9 @@ class Scale(NamedTuple):
         return self.low if self.higher_is_better else self.high
 
 
-DoubtKind = Literal["unread", "near_miss", "matches_disagree", "asked_again", "timed_out"]
+DoubtKind = Literal[
+    "unread", "near_miss", "matches_disagree", "asked_again", "timed_out", "unfinished"
+]
 
 
 class Doubt(NamedTuple):

@@ -28,6 +28,14 @@ class SolverSpec(Settings):
     args: dict[str, Any] = setting({}, "Its arguments.")
 
 
+class EnvironmentSpec(Settings):
+    """The tools and the state that each sample has to itself."""
+
+    name: str = setting(..., "Its name in reports.")
+    class_: str = class_setting(..., "The environment, as `module:Class`.")
+    args: dict[str, Any] = setting({}, "Its arguments.")
+
+
 class RecorderSpec(Settings):
     """Any other key is an argument of the class."""
 
@@ -190,6 +198,10 @@ class RunSpec(Settings):
     eval: EvalSpec
     model: ModelSpec
     solver: SolverSpec | None = None
+    environment: EnvironmentSpec | None = None
+    user_model: ModelSpec | None = setting(
+        None, "The model that plays the user in each row that has a `persona`."
+    )
     judge: ModelSpec | None = setting(
         None,
         "The model that grades replies against a rubric. By default, it is the model under test.",
@@ -237,6 +249,11 @@ class RunSpec(Settings):
     user: str = setting("", "Recorded as `created_by`.")
     record_path: str | None = setting(None, "Also copy the log to this path or URL.")
     provenance: Provenance
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        """All that it names. As in openai/evals, the one under test is first and a judge last."""
+        return [self.model, *self.rivals, *filter(None, [self.user_model, self.judge])]
 
     @property
     def model_label(self) -> str:

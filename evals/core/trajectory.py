@@ -1,10 +1,11 @@
 """An episode: its messages, the calls that made them, and how it ended."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from evals.core.reply import Reply, total
+from evals.core.reply import WATCHED_TOOLS, Reply, total
 from evals.core.request import Chat, JsonObject
 
 
@@ -61,6 +62,10 @@ class Message(dict[str, Any]):
         return str(self["role"])
 
     @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text | ToolOutput))
+
+    @property
     def parts(self) -> Iterator[Part]:
         kind = ToolOutput if self.role == "tool" else Text
         content = self.get("content")
@@ -75,13 +80,18 @@ class Message(dict[str, Any]):
             yield ToolUse(named.get("name"), named.get("arguments"))
 
 
+def calls_in(messages: Iterable[JsonObject]) -> list[JsonObject]:
+    return [call for message in messages for call in message.get("tool_calls") or ()]
+
+
 @dataclass(slots=True)
 class Trajectory:
     """How an agent got to one answer. A single reply is the shortest of these."""
 
     #: The reply that it ended with.
     reply: Reply
-    #: What came between the question and that reply: calls of tools, and their results.
+    #: What came between the question and that reply: calls of tools and their results and, with a
+    #: simulated user, the rest of the conversation.
     steps: Sequence[Message] = ()
     #: The messages that the agent was given. The task fills in this field and those below.
     prompt: Sequence[JsonObject] = ()
@@ -91,6 +101,12 @@ class Trajectory:
     replies: Sequence[Reply] = ()
     #: True if a call of a tool would have been seen.
     had_tools: bool = False
+    #: How many tools were called for the answers to earlier turns.
+    earlier_calls: int = 0
+    #: The environment's, when the episode had ended. None if there is none.
+    state: object = None
+    #: True if it had an environment, a simulated user, or an application that told its steps.
+    is_an_agents: bool = False
 
     @classmethod
     def of(cls, text: str) -> Self:
@@ -130,14 +146,38 @@ class Trajectory:
     @property
     def tool_calls(self) -> list[JsonObject] | None:
         """All that were made for this answer. None if none could have been seen."""
-        calls = [call for each in self.replies for call in each.tool_calls or ()]
+        calls = [c for r in self.replies for c in (*calls_in(r.steps), *(r.tool_calls or ()))]
         calls = calls or self.reply.tool_calls or []
         return calls if calls or self.had_tools or self.reply.tool_calls is not None else None
 
+    def would_see(self, tool: str) -> bool:
+        """True if a call of this tool would be among `tool_calls`."""
+        watched = (each.details.get(WATCHED_TOOLS, [tool]) for each in self.replies)
+        return self.tool_calls is not None and all(tool in names for names in watched)
+
     @property
-    def asides(self) -> list[str]:
-        """What was said along with the calls of tools."""
-        return [each.text for each in self.replies[:-1] if each.tool_calls]
+    def final_state(self) -> object:
+        """With no environment to ask, it is what the application returned as `state`."""
+        return self.extras.get("state") if self.state is None else self.state
+
+    @property
+    def is_conversation(self) -> bool:
+        """True if the user spoke again on the way."""
+        return any(step.role == "user" for step in self.steps)
+
+    @property
+    def answers(self) -> list[str]:
+        """The reply to each of the user's messages."""
+        pairs = itertools.pairwise(self.steps)
+        said = (a for a, b in pairs if (a.role, b.role) == ("assistant", "user"))
+        return [*(each.text for each in said), self.text]
+
+    @property
+    def said(self) -> list[str]:
+        """All the agent's texts, with those that came along with calls of tools."""
+        in_steps = [step.text for step in self.steps if step.role == "assistant"]
+        asides = in_steps or [each.text for each in self.replies[:-1] if each.tool_calls]
+        return list(filter(None, [*asides, self.text]))
 
     @property
     def seconds(self) -> float | None:

@@ -15,6 +15,7 @@ from evals.core import (
     Restart,
     SampleError,
     Tariff,
+    is_in_episode,
     is_under_test,
     total,
 )
@@ -87,7 +88,7 @@ async def _replayed(call: Call, run: RunState) -> Reply | None:
     own = _usable(call, run, lambda: run.guards.replay.take(call, overlooked))
     other = _usable(call, run, lambda: saved.take(call)) if saved else None
     if not (line := own or other):
-        if saved and is_under_test(request.role) and not saved.predates(request.kind):
+        if saved and is_in_episode(request.role) and not saved.predates(request.kind):
             raise SampleError("no_saved_reply", "The saved run has no reply to this request.")
         return None
     inner, goes_on = line.get("inner", ()), not (trial.finished or saved)
@@ -113,7 +114,7 @@ def _kept_state(inner: Iterable[Sequence[str | None]]) -> bool:
 
 def _usable(call: Call, run: RunState, take: Callable[[], Line | None]) -> Line | None:
     """The next logged answer, with its secrets. If any is lost, it must be asked again."""
-    is_final = call.trial.finished or (run.guards.saved_replies and is_under_test(call.id.role))
+    is_final = call.trial.finished or (run.guards.saved_replies and is_in_episode(call.id.role))
     while line := take():
         data, lost = call.trial.masker.restored(line, call.given)
         # A check refuses masked extra data only if it reads that.
@@ -129,6 +130,8 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
     trial, cache = call.trial, run.guards.cache
     if call.request.role in trial.behind:
         raise Restart("resumed", "Its conversation was interrupted.", 2)
+    if call.request.is_stateful:  # Its answerer is up to date, and a replay would leave it behind.
+        trial.can_restart = False
     call.request = _with_its_own_seed(call)
     batched = backend if isinstance(backend, BatchedBackend) else None
     if batched:
@@ -160,7 +163,7 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
 def _with_its_own_seed(call: Call) -> Request:
     """Under one seed, each repeat and each vote would be the same draw."""
     request, step = call.request, call.trial.key.repeat + _SEEDS_PER_VOTE * call.nth
-    if not (step and is_under_test(request.role)):
+    if not (step and is_in_episode(request.role)):
         return request
     # To llama.cpp, a negative seed means a random one.
     own = {

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from evals.core import Backend, Halt, Reply, Request, RowBackend, SampleKey, Tariff, is_under_test
 from evals.core.model_spec import ModelSpec
@@ -24,6 +24,9 @@ from evals.store.log import EventLog
 from evals.util import redaction
 from evals.util.event_loop import on_loop
 from evals.util.user_code import Functions
+
+if TYPE_CHECKING:
+    from evals.environments.base import Toolbox
 
 logger = logging.getLogger("evals")
 
@@ -100,6 +103,8 @@ class RunState:
         self.options, self.log, self.guards = options or RunOptions(), log or EventLog(), Guards()
         self.places, self.rounds = Places(self), Rounds(self)
         self.participants: list[Participant] = []
+        #: Where each sample's environment comes from, if the config names one.
+        self.environment: Toolbox | None = None
         #: For each role, the request parameters that the eval's own args set.
         self.chosen_params: dict[str, frozenset[str]] = {}
         #: The fields of a row that say how to grade it, which a rescore may change.

@@ -63,6 +63,8 @@ class Trial:
     memory: dict[int, object] = field(default_factory=dict)
     #: Each closes something that was opened for this trial.
     closers: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
+    #: The same, for what its checks may still need.
+    last_closers: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
     #: How the eval will read an answer in a reply, if it has said. A vote counts those answers.
     read_answer: Callable[[str], object | None] | None = None
     #: While a task waits for an answer, each reply of the model under test and its tools.
@@ -101,9 +103,13 @@ class Trial:
         else:
             self.pending_events.append(event)
 
-    async def close(self) -> None:
+    async def end_episode(self) -> None:
         while self.closers:
             await self.closers.pop()()
+
+    async def close(self) -> None:
+        self.closers[:0], self.last_closers = self.last_closers, []
+        await self.end_episode()
 
     def run_into(self, limit: str, outer: Call | None) -> None:
         """The calls that are under way are logged with it, so that their replay has it too."""

@@ -1,13 +1,16 @@
 """What an environment is, and how one on an MCP server is named."""
 
 import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evals.core import JsonObject
+from evals.core import JsonObject, Warn
 from evals.core.settings import Settings
+from evals.data.samples import Row
 
 
 class ToolResult(NamedTuple):
@@ -16,23 +19,48 @@ class ToolResult(NamedTuple):
     text: str
     #: The model is told, and may try again.
     failed: bool = False
+    #: For a user's code that called it: what a Python tool returned or, if it failed, raised.
+    value: object = None
 
 
-class Environment(Protocol):
+class Unvalidated(dict[str, Any]):
+    """Arguments that a user's code passed. A Python tool gets them as they are."""
+
+
+class Environment(ABC):
     """The tools and the state of one sample and repeat."""
 
+    @abstractmethod
     async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:
         """Raises TimeoutError after `timeout` seconds."""
 
+    async def state(self) -> object:
+        """As JSON, or None if it tells none."""
+        return None
 
-class Toolbox(Protocol):
+    def original(self, name: str) -> Callable[..., object]:
+        """What a user's agent finds under this name. Raises AttributeError if there is nothing."""
+        raise AttributeError(f"The environment has no {name}.")
+
+
+class Toolbox(ABC):
     """Where a run's environments come from."""
 
     #: Each with name, description and parameters.
     tools: list[JsonObject]
+    #: The fields of a row that it reads, so that a table's columns are found by their names.
+    row_fields: ClassVar[Sequence[str]] = ()
 
+    @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Environment]:
-        """A fresh one, which is closed when its episode ends."""
+        """A fresh one, for the sample that is at work. Only `opening.opened` calls this."""
+
+    async def offered(self) -> list[JsonObject]:
+        """The tools of the sample that is at work."""
+        return self.tools
+
+    def validate_sample(self, sample: Row, warn: Warn) -> None:
+        """Raise InputError if no environment could be made for this sample."""
 
 
 class McpServer(Settings):

@@ -19,8 +19,10 @@ from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_E
 
 from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.data.storage import scratch_file
-from evals.environments.base import Environment, McpServer, ToolResult
+from evals.engine.scope import at_work
+from evals.environments.base import Environment, McpServer, Toolbox, ToolResult
 from evals.environments.mcp_results import result_text
+from evals.environments.opening import held
 from evals.util import redaction
 from evals.util.event_loop import spawn, wait
 
@@ -38,7 +40,7 @@ for _name in "mcp", "client":
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
-class _Connection:
+class _Connection(Environment):
     """One session with a server, held open by a task of its own."""
 
     def __init__(self, server: McpServer, timeout: float) -> None:
@@ -159,17 +161,20 @@ def _key_of(server: McpServer) -> str | None:
     return os.environ[server.api_key_env].strip() if server.api_key_env else None
 
 
-class McpTools:
+class McpTools(Toolbox):
     """One server's tools. No connection serves two samples, since a server may keep state."""
 
-    def __init__(self, server: McpServer, timeout: float, resources: ExitStack) -> None:
+    def __init__(
+        self, server: McpServer, timeout: float, slots: asyncio.Semaphore, resources: ExitStack
+    ) -> None:
+        """All servers share `slots`. With some for each, two samples could wait for each other."""
         for name in filter(None, [*server.env, server.api_key_env]):
             if name not in os.environ:
                 # A value put here by mistake must not be shown.
                 shown = name if re.fullmatch(r"[A-Z_][A-Z\d_]*", name) else "that it names"
                 raise InputError(f"solver.args.mcp needs the variable {shown}, which is not set.")
         redaction.register_key(_key_of(server) or "")
-        self._server, self._timeout = server, timeout
+        self._server, self._timeout, self._slots = server, timeout, slots
         self._open: set[_Connection] = set()
         #: The one that listed the tools has no state yet, so the first sample gets it.
         self._spare: _Connection | None = None
@@ -192,6 +197,8 @@ class McpTools:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Environment]:
+        run, trial = at_work()
+        await held(self._slots, lambda: run.rounds.holding(self._slots, trial))
         connection, self._spare = self._spare or self._connect(), None
         try:
             await connection.client()  # Its start is no part of the first call's time.

@@ -36,7 +36,8 @@ class CodeBackend(Backend):
         finally:
             run.open_calls.remove(call)
             # Round a model's call, an event with no usage only repeats what that model logged.
-            own = [data for data in call.recorded if data.get("usage") or not call.inner]
+            asked = any(not each.call.startswith("tool:") for each in (*call.inner, *call.failed))
+            own = [data for data in call.recorded if data.get("usage") or not asked]
             request.charges.extend(Charge("sampling", _concealed(data)) for data in own)
         # Its last event becomes the reply's, so that one call has one event.
         data = {"model": self._name} | reply.to_data() | (request.charges.pop().data if own else {})
@@ -47,7 +48,7 @@ class CodeBackend(Backend):
         data["latency"] = reply.latency or _latency(call, time.monotonic() - started)
         answer = Reply.from_data(data, reply.original)
         has_own_cost = answer.usage or "cost_usd" in reply.details
-        if (call.inner or call.failed or self._holds_models) and not has_own_cost:
+        if (asked or self._holds_models) and not has_own_cost:
             answer.event_type = "completion"  # It is paid for through the models that it asked.
         return answer
 

@@ -11,7 +11,7 @@ from evals.core import (
     Reply,
     Request,
     RowBackend,
-    is_under_test,
+    is_in_episode,
 )
 from evals.core.model_spec import ModelSpec, section_of
 from evals.core.settings import validated
@@ -47,7 +47,7 @@ class Model:
         #: All else that decides its replies. Without it, they are not cached.
         self.cache_scope = None if isinstance(backend, RowBackend) else code_cache_scope(spec)
         run.participants.append(self)
-        if run.options.is_rescore and is_under_test(role):
+        if run.options.is_rescore and is_in_episode(role):
             return
         try:
             backend.validate()

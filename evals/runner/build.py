@@ -1,7 +1,9 @@
 """From a RunSpec to an eval with its models, its data and any replies that it is to rescore."""
 
+import functools
 from pathlib import Path
 
+from evals.agents.tool_loop import ToolLoop
 from evals.api import CompletionFn
 from evals.config.freeze import extend_import_path, load_eval, own_args
 from evals.core import InputError
@@ -13,6 +15,7 @@ from evals.data.files import DataFiles, hash_file
 from evals.engine.replay import TEMPLATE_DEFAULTS, SavedReplies
 from evals.engine.run_state import Participant, RunState
 from evals.engine.scope import current_scope, entering
+from evals.environments.building import environment_of
 from evals.eval import Eval
 from evals.models.function import is_free
 from evals.models.keys import has_moved
@@ -25,6 +28,7 @@ from evals.solvers.building import build, make_model
 from evals.solvers.solver import Solver
 from evals.store.folder import LOG_FILE, is_run, read_spec
 from evals.tasks.args import Setup
+from evals.tasks.checks.task import ChecksTask
 from evals.tasks.task import Task
 from evals.util import redaction
 from evals.util.classes import construct, load_class, parameters
@@ -70,9 +74,13 @@ def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles)
     rubric = spec.modelgraded and validated(Rubric, redaction.reveal(spec.modelgraded.model_dump()))
     registry = Registry._for_run(library, rubric, spec.eval.registry)
     _check_pin(spec, files)
+    _refuse_unused_parts(spec, eval_class)
     # A registry's solver may name a data file of that registry.
     own_folders, files.folders = files.folders, [*files.folders, *files.elsewhere]
+    run.environment = environment_of(spec.environment, run) if spec.environment else None
     completion_fns = _models(spec, run, registry, eval_class)
+    user_model = spec.user_model
+    user = as_agent(_made(spec, run, registry, "user", user_model)) if user_model else None
     files.folders = own_folders
     named = own_args(eval_class)
     args = {
@@ -91,10 +99,30 @@ def build_eval(spec: RunSpec, run: RunState, library: Library, files: DataFiles)
     }
     if issubclass(eval_class, Task):
         is_from_a_registry = offered["eval_registry_path"] != BUNDLED_REGISTRY
-        setup = Setup(spec.eval.name, spec.seed, is_from_a_registry, registry.get_modelgraded_spec)
+        setup = Setup(
+            spec.eval.name, spec.seed, is_from_a_registry, registry.get_modelgraded_spec, user=user
+        )
         return eval_class(list(map(as_agent, completion_fns)), revealed, setup)
     built: Eval = construct(eval_class, revealed, "eval.args", offered)
     return built
+
+
+def _refuse_unused_parts(spec: RunSpec, eval_class: type[Eval | Task]) -> None:
+    if spec.user_model and not issubclass(eval_class, ChecksTask):
+        raise InputError(
+            f"{spec.eval.name} holds no conversations. Use user_model with eval=checks."
+        )
+    if not spec.environment or spec.provenance.rescore_of:
+        return
+    if spec.rivals:
+        raise InputError("An environment serves one model. Compare several with -m.")
+    if spec.solver and load_class(spec.solver.class_) is not ToolLoop:
+        raise InputError(f"solver={spec.solver.name} would not use the environment. Leave it out.")
+    if spec.model.api == "http" and not spec.solver:
+        raise InputError(
+            "A service cannot reach an environment in this process. Have it return its `state`, "
+            "or call it from a function that takes `environment`."
+        )
 
 
 def _check_pin(spec: RunSpec, files: DataFiles) -> None:
@@ -122,7 +150,8 @@ def models_by_role(spec: RunSpec) -> dict[str, ModelSpec]:
         args = {"solver": solver.args, "model": [model.label, model.class_, model.args]}
         own = {"name": solver.name, "provider": None, "class_": solver.class_, "args": args}
         model = model.model_copy(update=own)
-    return {"model": model, **rivals, "judge": spec.judge or spec.model}
+    user = {"user": spec.user_model} if spec.user_model else {}
+    return {"model": model, **rivals, **user, "judge": spec.judge or spec.model}
 
 
 def withheld_keys(spec: RunSpec) -> dict[str | None, str]:
@@ -140,18 +169,22 @@ def withheld_keys(spec: RunSpec) -> dict[str | None, str]:
     }
 
 
+def _made(
+    spec: RunSpec, run: RunState, registry: Registry, role: str, model: ModelSpec
+) -> CompletionFn | Solver:
+    before = len(run.participants)
+    with entering(current_scope()._replace(role=role)):
+        fn = make_model(model, registry)
+    # An application may report its own cost.
+    if spec.budget.usd and not (is_free(fn) or model.is_application):
+        _require_prices(role, model, run.participants[before:])
+    return fn
+
+
 def _models(
     spec: RunSpec, run: RunState, registry: Registry, eval_class: type[Eval | Task]
 ) -> list[CompletionFn | Solver]:
-    def made(role: str, model: ModelSpec) -> CompletionFn | Solver:
-        before = len(run.participants)
-        with entering(current_scope()._replace(role=role)):
-            fn = make_model(model, registry)
-        # An application may report its own cost.
-        if spec.budget.usd and not (is_free(fn) or model.is_application):
-            _require_prices(role, model, run.participants[before:])
-        return fn
-
+    made = functools.partial(_made, spec, run, registry)
     model, unasked = made("model", spec.model), 0
     if solver := spec.solver:
         takes_model = "model" in parameters(load_class(solver.class_))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from evals.analysis.summary import build_report, final_report
-from evals.core import Halt, InputError, Report, SampleError, is_under_test
+from evals.core import Halt, InputError, Report, SampleError, is_in_episode
 from evals.core.provenance import CodeVersion
 from evals.core.spec import RunSpec
 from evals.data.files import reading
@@ -195,7 +195,7 @@ class Run:
             return
         run, recorder = self.state, self.recorder
         models = [each for each in run.participants if isinstance(each, Model)]
-        asked = [m for m in models if not (run.options.is_rescore and is_under_test(m.role))]
+        asked = [m for m in models if not (run.options.is_rescore and is_in_episode(m.role))]
         asked = [] if self._stage == "merge" else asked
         for model in asked:
             model.backend.connect()
@@ -337,7 +337,7 @@ def _scrubbed(results: Mapping[str, object]) -> dict[str, object]:
 def _most_at_once(spec: RunSpec) -> int | None:
     """Each model may keep that many connections."""
     spare = spare_files()
-    return spare and max(1, spare // (1 + len(spec.rivals) + bool(spec.judge)))
+    return spare and max(1, spare // len(spec.models))
 
 
 def _whereabouts(model: Model) -> str:

@@ -33,7 +33,7 @@ _MOST_SAMPLES, _MOST_THREADS, _FILES_A_JOB = 200_000, 4000, 16
 
 def has_batches(unit: Unit) -> bool:
     spec = unit.spec
-    return any(model and model.batch for model in (spec.model, spec.judge, *spec.rivals))
+    return any(model.batch for model in spec.models)
 
 
 class _Job(threading.Thread, Observer):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Val
 from typing import Any
 
 from evals.core import InputError, JsonObject
+from evals.core.model_spec import ANY_MODEL
 from evals.core.provenance import DataFile
 from evals.core.spec import PASSED_ROWS
 from evals.data.files import passed_rows
@@ -21,7 +22,7 @@ _QUOTED = r"""(?<![\w/\\])(?:'([^']*)'|"([^"]*)")"""
 _WORD = re.compile(rf"(\s*)((?:{_QUOTED}|\S)+)")
 _STARTS_AN_OVERRIDE = re.compile(r"\+*[A-Za-z_][\w.@/]*=|~[A-Za-z_][\w.@/]*(=|$)|--?[a-z][a-z-]*$")
 #: Any text would pass for a model's id.
-_TAKES_SPACES = re.compile(r"(?!(model|judge)=)[^=]+=")
+_TAKES_SPACES = re.compile(rf"(?!{ANY_MODEL}=)[^=]+=")
 
 
 class FunctionNames:

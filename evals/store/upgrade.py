@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from evals.core import JsonObject, SampleKey
+from evals.core.model_spec import MODEL_SECTIONS
 from evals.core.spec import RunSpec
 from evals.store.events import Line, is_outcome, key_of
 from evals.util.legacy_paths import current_path
@@ -16,7 +17,7 @@ RETIRED_HTTP_ARG = "restart_conversations"
 
 def upgrade_config(values: JsonObject) -> None:
     rivals = values["rivals"] if isinstance(values.get("rivals"), list) else []
-    sections = *map(values.get, ("model", "judge", "solver")), *rivals
+    sections = *map(values.get, (*MODEL_SECTIONS, "solver")), *rivals
     for section in (each for each in sections if isinstance(each, dict)):
         if section.get("api") == "http" and isinstance(section.get("args"), dict):
             section["args"].pop(RETIRED_HTTP_ARG, None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from evals.agents.base import Agent
 from evals.core.settings import Pattern, setting
 from evals.core.spec import DEFAULT_SEED, CommonArgs, Rubric
 from evals.util.pattern import WhichMatch
@@ -51,3 +52,5 @@ class Setup(NamedTuple):
     rubrics: Callable[[str], Rubric] | None = None
     #: False if other code asks the samples, which may want a conversation in a row whole.
     asks_its_samples: bool = True
+    #: What plays the user in a row that has a persona.
+    user: Agent | None = None

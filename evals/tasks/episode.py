@@ -1,10 +1,14 @@
 """Playing a sample's turns to their agents."""
 
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from evals.agents.base import Agent
 from evals.core import Chat, Message, Params, Prompt, Reply, Trajectory
+from evals.core.reply import STEPS
 from evals.engine.scope import at_work, current_scope
+from evals.environments.opening import final_state
 from evals.prompt.base import as_chat
 from evals.prompt.tool_calls import as_sent_back
 
@@ -22,33 +26,64 @@ class Turn(NamedTuple):
     follows: bool = False
 
 
-async def play(turns: list[Turn], agent: Agent, *, text_only: bool = False) -> list[Trajectory]:
-    """A trajectory for each turn, or for each up to one that runs into a limit.
+#: Says what follows the answers so far, or None to end the episode.
+User = Callable[[Sequence[Trajectory]], Awaitable[Turn | None]]
+
+
+async def play(
+    turns: list[Turn], agent: Agent, user: User | None = None, *, text_only: bool = False
+) -> list[Trajectory]:
+    """A trajectory for each turn, and for each that `user` adds, until one runs into a limit.
 
     No judge is asked on the way, so that nothing interrupts a service's conversation. With
     `text_only`, a later turn is not sent the earlier calls of tools.
     """
-    run, trial = at_work()
-    played: list[Trajectory] = []
-    for prompt, params, own_agent, follows in turns:
-        history = messages = as_chat(prompt, "user" if follows else run.options.args.text_role)
-        if follows:
-            last = played[-1]
-            said = _sent_back(last, len(played), text_only=text_only)
-            history, messages = [*last.messages, *messages], [*last.prompt, *said, *messages]
-        trial.replies = replies = list[Reply]()
-        trajectory = await (own_agent or agent)(messages[:] if follows else prompt, params)
-        trajectory.prompt, trajectory.history, trajectory.replies = messages, history, replies
-        played.append(trajectory)
+    (run, trial), played, scripted = at_work(), list[Trajectory](), iter(turns)
+    while turn := next(scripted, None) or (user and await user(played)):
+        played.append(await _answer(turn, agent, played, text_only=text_only))
         if trial.over_limit:
             break
-    trial.replies = None
+    last = played[-1]
+    is_an_agents = bool(run.environment or user or any(STEPS in p.reply.details for p in played))
+    had_tools = any("tools" in turn.params for turn in turns) or any(map(_could_call, played))
+    for trajectory in played:
+        trajectory.is_an_agents = is_an_agents
+        trajectory.had_tools |= had_tools
+    if is_an_agents and all(turn.follows for turn in turns[1:]):
+        trial.record({"type": "episode", "data": {"messages": last.messages}})
+    if run.environment and not run.guards.preview:
+        last.state = await final_state(run.environment, last.messages)
     if not current_scope().waiter:  # Else a user's code plays it, and may go on.
-        await trial.close()
-    if any("tools" in turn.params for turn in turns) or any(map(_could_call, played)):
-        for trajectory in played:
-            trajectory.had_tools = True
+        await trial.end_episode()
     return played
+
+
+async def _answer(
+    turn: Turn, agent: Agent, played: Sequence[Trajectory], *, text_only: bool
+) -> Trajectory:
+    (run, trial), earlier_calls = at_work(), 0
+    history = messages = as_chat(
+        turn.prompt, "user" if turn.follows else run.options.args.text_role
+    )
+    if turn.follows:
+        last = played[-1]
+        said = _sent_back(last, len(played), text_only=text_only)
+        history, messages = [*last.messages, *messages], [*last.prompt, *said, *messages]
+        earlier_calls = last.earlier_calls + len(last.tool_calls or ())
+    trial.replies = replies = list[Reply]()
+    answer = await (turn.agent or agent)(messages[:] if turn.follows else turn.prompt, turn.params)
+    trial.replies = None
+    answer.prompt, answer.history, answer.replies = messages, history, replies
+    answer.earlier_calls = earlier_calls
+    return answer
+
+
+def as_one(played: Sequence[Trajectory]) -> Trajectory:
+    """A whole conversation, as the answer to its first message."""
+    first, last = played[0], played[-1]
+    steps = [*map(Message, last.history[len(first.history) :]), *last.steps]
+    replies = [reply for each in played for reply in each.replies]
+    return replace(first, reply=last.reply, steps=steps, replies=replies, state=last.state)
 
 
 def _could_call(answer: Trajectory) -> bool:

@@ -44,7 +44,7 @@ from evals.store.log import EventLog
 from evals.store.tally import half_sample_std, sample_means
 from evals.tasks.args import Setup, TaskArgs
 from evals.tasks.cells import as_graded, warn_of_sheet_error
-from evals.tasks.episode import Turn, play
+from evals.tasks.episode import Turn, User, play
 from evals.tasks.prompting import (
     FewShot,
     as_document,
@@ -65,6 +65,8 @@ class Case(NamedTuple):
     #: The sample as its check is to see it.
     row: Row
     turns: list[Turn]
+    #: Who goes on when those have been answered.
+    user: User | None = None
 
 
 class Task:
@@ -172,7 +174,7 @@ class Task:
         if isinstance(check, AnswerCheck) and self.args.extract is None:
             trial.read_answer = lambda text: check.read(case.row, Trajectory.of(text)).answer
         text_only = getattr(self.args, "history", None) == "text"
-        played = await play(case.turns, agent or self.agents[0], text_only=text_only)
+        played = await play(case.turns, agent or self.agents[0], case.user, text_only=text_only)
         if reason := trial.why_unanswered:
             return await self.unanswered(case, played, reason)
         return await self.grade(case, played)
@@ -189,6 +191,7 @@ class Task:
             raise InputError("This eval needs data: add eval.args.samples_jsonl=FILE.")
         sent = (name for backend in self._run.row_backends() for name in backend.row_fields)
         wanted = [*self.wanted_fields(), *(path for path in sent if "." in path)]
+        wanted += self._run.environment.row_fields if self._run.environment else ()
         samples = Samples(self.args.samples_jsonl, self.args, wanted, name_files=True)
         samples.reads_chats = self._reads_chats
         for warning in samples.warnings:
@@ -230,6 +233,8 @@ class Task:
                 self._validate_or_warn(sample)
                 for backend in backends:
                     backend.validate_sample(sample, run.warn)
+                if run.environment:
+                    run.environment.validate_sample(sample, run.warn)
             except InputError as error:
                 where = getattr(sample, "where", f"Sample {index}")
                 if isinstance(samples, Samples):

@@ -14,6 +14,7 @@ _COUNTED = {
     "over_limit": "over a limit",
     "unread": "unread",
     "timed_out": "whose code ran out of time",
+    "unfinished": "whose simulated user had not ended at eval.args.max_user_turns",
     "unscored": "that neither passed nor failed",
     "no_verdict": "for which the judge gave no verdict",
     "matches_disagree": "with matches that disagree",

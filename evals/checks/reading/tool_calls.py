@@ -46,15 +46,3 @@ def attempts_a_call(text: str, names: Collection[str]) -> bool:
     tools = "|".join(map(re.escape, names))
     named = rf"""["']name["'] ?: ?["'](?:{tools})["']|^[\s`\[]{{0,9}}(?:{tools})\("""
     return bool(_CALL_SYNTAX.search(text) or (names and re.search(named, text)))
-
-
-def with_defaults(value: object, schema: object) -> object:
-    """With the schema's default for each property that is left out, at any depth."""
-    if not isinstance(schema, dict):
-        return value
-    if isinstance(value, list):
-        return [with_defaults(item, schema.get("items")) for item in value]
-    if not isinstance(value, dict) or not isinstance(known := schema.get("properties"), dict):
-        return value
-    defaults = {k: p["default"] for k, p in known.items() if isinstance(p, dict) and "default" in p}
-    return {key: with_defaults(item, known.get(key)) for key, item in (defaults | value).items()}

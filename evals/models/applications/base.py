@@ -1,12 +1,26 @@
 """What every application is given, and what it returns as a `Reply`."""
 
 import json
+import uuid
 from abc import abstractmethod
 from collections.abc import Mapping
+from typing import cast
 
 from evals.core import Chat, JsonObject, Params, Reply, RowBackend
 from evals.data.samples import written
+from evals.engine.scope import at_work, current_scope
 from evals.util import jsonio
+
+CONVERSATION_ID = "conversation_id"
+
+
+class Conversation:
+    """One that a sample has with an application, which knows it by its id."""
+
+    def __init__(self) -> None:
+        self.id = str(uuid.uuid4())
+        #: True once the application has answered under that id.
+        self.has_begun = False
 
 
 class ApplicationBackend(RowBackend):
@@ -22,6 +36,12 @@ class ApplicationBackend(RowBackend):
     @abstractmethod
     def cache_scope(self, sample: object) -> list[object] | None:
         """What else of a sample decides its replies, or None if they must not be cached."""
+
+    def _conversation(self) -> Conversation:
+        """Each vote on a question is a conversation of its own."""
+        by_vote = cast(dict[int, Conversation], at_work()[1].memory.setdefault(id(self), {}))
+        call = current_scope().call
+        return by_vote.setdefault(call.nth if call else 0, Conversation())
 
 
 def lone_question(chat: Chat) -> str | None:

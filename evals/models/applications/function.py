@@ -28,7 +28,14 @@ from evals.core.provenance import CodeVersion
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
 from evals.engine.run_state import AUTO_START, RunState
-from evals.models.applications.base import ApplicationBackend, lone_question, reply_from
+from evals.environments.handle import linked
+from evals.models.applications.base import (
+    CONVERSATION_ID,
+    ApplicationBackend,
+    lone_question,
+    reply_from,
+)
+from evals.models.applications.steps import with_environments_calls
 from evals.models.faults import shown
 from evals.models.function import CodeBackend
 from evals.models.limits import Pace
@@ -60,6 +67,9 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         self._function: Callable[..., object] | None = None
         saved = run.guards.saved_replies
         self._takes_prompt, self._takes_row = True, bool(saved and role in saved.took_row)
+        self._environment = run.environment if role == "model" else None
+        #: Which of `environment` and `conversation_id` it is given.
+        self._takes: set[str] = set()
 
     def validate(self) -> None:
         spec, where = self._spec, f"{self._section}.args"
@@ -71,9 +81,17 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         if not callable(found):
             raise InputError(f"{spec.name} is a class whose instances cannot be called.")
         self._read_signature(found, args)
+        # With a solver, it is that which runs the tools.
+        if self._environment and "environment" not in self._takes and self._is_unwrapped():
+            raise InputError(
+                f"{spec.name} could not use the environment. Give it a parameter `environment`."
+            )
         if spec.version and not self._is_importable:
             self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
         self._function = functools.partial(found, **args)
+
+    def _is_unwrapped(self) -> bool:
+        return self._run_state.options.models.get("model") == self._spec
 
     def _read_signature(self, function: Callable[..., object], args: JsonObject) -> None:
         self._takes_row = False
@@ -83,12 +101,19 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             return
         self._takes_row = "row" in signature.parameters
         self._takes_prompt = [*signature.parameters][:1] != ["row"]
+        named = [*signature.parameters][self._takes_prompt :]
+        bound = {*args, *getattr(function, "keywords", ())}
+        offered = {CONVERSATION_ID, "environment"} if self._environment else {CONVERSATION_ID}
+        self._takes = offered.intersection(named) - bound
+        self.is_stateful = bool(self._takes)
         try:
-            signature.bind(*([""] if self._takes_prompt else []), **args, **self._row_argument({}))
+            given = args | self._row_argument({}) | dict.fromkeys(self._takes)
+            signature.bind(*([""] if self._takes_prompt else []), **given)
         except TypeError as error:
             raise InputError(
-                f"Cannot call {self._spec.name}: {error}. It gets the input first, then the row "
-                f"if it has a parameter `row`, and {self._section}.args by name. {_AS_MESSAGES}"
+                f"Cannot call {self._spec.name}: {error}. It gets the input first, and by name "
+                "`row`, `conversation_id`, any `environment` that the config names, and "
+                f"{self._section}.args. {_AS_MESSAGES}"
             ) from None
 
     def _row_argument(self, row: object) -> JsonObject:
@@ -122,7 +147,9 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         return {"row": jsonio.digest({k: v for k, v in fields.items() if k not in apart})}
 
     def cache_scope(self, sample: object) -> list[object] | None:
-        return [self._row_argument(sample)] if self._is_importable else None
+        """What keeps a conversation or acts on an environment must hear every request."""
+        is_cacheable = self._is_importable and not self.is_stateful
+        return [self._row_argument(sample)] if is_cacheable else None
 
     def width(self) -> int:
         return self._width
@@ -137,9 +164,20 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             return await super().send(request)
 
     async def _run(self, request: Request) -> Reply:
+        named = self._row_argument(request.sample)
+        if CONVERSATION_ID in self._takes:
+            named[CONVERSATION_ID] = self._conversation().id
+        if not (self._environment and "environment" in self._takes):
+            return await self._call(request, named)
+        timeout = f"{self._section}.timeout", self._spec.timeout
+        async with linked(self._environment, timeout) as link:
+            reply = await self._call(request, named | {"environment": link.handle})
+        return with_environments_calls(reply, link.steps, list(link.tools.homes))
+
+    async def _call(self, request: Request, named: JsonObject) -> Reply:
         assert self._function
         prompt = [_given(request)] if self._takes_prompt else []
-        call = functools.partial(self._function, *prompt, **self._row_argument(request.sample))
+        call = functools.partial(self._function, *prompt, **named)
         try:
             with in_folder_of(self._owner):
                 value, seconds = await call_within(self._spec.timeout, call)

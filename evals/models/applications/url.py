@@ -25,9 +25,8 @@ from evals.core.settings import Settings, validated
 from evals.data.fields import find_key, missing_field
 from evals.data.samples import Row
 from evals.engine.run_state import RunOptions
-from evals.engine.scope import at_work, current_scope
 from evals.models.apis.sender import RemoteBackend, Sender, validate_headers
-from evals.models.applications.base import ApplicationBackend
+from evals.models.applications.base import CONVERSATION_ID, ApplicationBackend, Conversation
 from evals.models.applications.bodies import filled, placeholders_in, reply_in_response
 from evals.models.faults import Fault
 from evals.prompt.base import content_text
@@ -36,8 +35,7 @@ from evals.util import redaction
 if TYPE_CHECKING:
     from evals.models.apis.transport import Endpoint
 
-PLACEHOLDER = "conversation_id"
-_MARK = f"{{{PLACEHOLDER}}}"
+_MARK = f"{{{CONVERSATION_ID}}}"
 #: After these faults, the service has surely not taken the turn.
 _NOT_HEARD = ("rate_limit", "unreachable")
 
@@ -51,15 +49,6 @@ class UrlArgs(Settings):
     reply: str | None = None
 
 
-class _Conversation:
-    """One that a sample has with a service, which knows it by its id."""
-
-    def __init__(self) -> None:
-        self.id = str(uuid.uuid4())
-        #: True once the service has answered under that id.
-        self.has_begun = False
-
-
 class UrlApplication(RemoteBackend, ApplicationBackend):
     """Posts the user's own JSON, and finds the answer in what comes back."""
 
@@ -69,9 +58,9 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
         self._args = args = validated(UrlArgs, given, self._where)
         self._reach(Sender(spec, args.url, f"{self._where}.url", options))
         self._in_body = placeholders_in(args.body)
-        self.row_fields = sorted(self._in_body - {"input", "messages", PLACEHOLDER})
+        self.row_fields = sorted(self._in_body - {"input", "messages", CONVERSATION_ID})
         # A secret may hide the placeholder until `validate`.
-        self.is_stateful = PLACEHOLDER in placeholders_in(args.model_dump())
+        self.is_stateful = CONVERSATION_ID in placeholders_in(args.model_dump())
 
     @functools.cached_property
     def _whole(self) -> UrlArgs:
@@ -81,8 +70,8 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
     def validate(self) -> None:
         args, where = self._whole, self._where
         outside = placeholders_in([args.url, args.headers])
-        self.is_stateful |= PLACEHOLDER in outside
-        if misplaced := sorted(outside - {PLACEHOLDER}):
+        self.is_stateful |= CONVERSATION_ID in outside
+        if misplaced := sorted(outside - {CONVERSATION_ID}):
             raise InputError(
                 f"{{{misplaced[0]}}} can be used only in {where}.body. The only placeholder "
                 f"allowed in the URL and the headers is {_MARK}."
@@ -92,7 +81,7 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
                 f"In {where}.body, {{{hidden[0]}}} is in the same string as a secret. Put them in "
                 "separate fields."
             )
-        if not self._in_body - {PLACEHOLDER}:
+        if not self._in_body - {CONVERSATION_ID}:
             raise InputError(
                 f"{where}.body has no placeholder such as {{input}}, in single braces, so every "
                 "sample would send the same request."
@@ -121,7 +110,7 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
 
     def cache_scope(self, sample: object) -> list[object] | None:
         """A service that keeps the history itself would never hear of a turn from the cache."""
-        has_turns = isinstance(sample, dict) and sample.get("turns")
+        has_turns = isinstance(sample, dict) and (sample.get("turns") or sample.get("persona"))
         return None if self.is_stateful and has_turns else []
 
     def body(self, request: Request) -> JsonObject:
@@ -136,14 +125,8 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
                 "only the last message of a conversation."
             )
         own = {"input": content_text(chat[-1].get("content")), "messages": chat}
-        values = request.params.get("fields", {}) | own | {PLACEHOLDER: conversation_id}
+        values = request.params.get("fields", {}) | own | {CONVERSATION_ID: conversation_id}
         return filled(args.body, values)
-
-    def _conversation(self) -> _Conversation:
-        """Each vote on a question is a conversation of its own."""
-        by_vote = cast(dict[int, _Conversation], at_work()[1].memory.setdefault(id(self), {}))
-        call = current_scope().call
-        return by_vote.setdefault(call.nth if call else 0, _Conversation())
 
     async def send(self, request: Request) -> Reply:
         conversation, heard = self._conversation(), list[Fault]()
@@ -162,10 +145,10 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
         except Fault as fault:
             raise SampleError(fault.kind, fault.message) from None
         if self.is_stateful:
-            conversation.has_begun, reply.details[PLACEHOLDER] = True, conversation.id
+            conversation.has_begun, reply.details[CONVERSATION_ID] = True, conversation.id
         return reply
 
-    def _leave(self, conversation: _Conversation, fault: Fault) -> None:
+    def _leave(self, conversation: Conversation, fault: Fault) -> None:
         """The service may have kept the turn that failed, so it must not get that one again."""
         if conversation.has_begun:
             attempts = self._sender.attempts_after(fault)

@@ -10,7 +10,7 @@ from evals.checks.fuzzy_match import Fuzzy
 from evals.checks.includes import Contains
 from evals.checks.json_match import SameJson
 from evals.checks.json_validator import JsonAtPaths
-from evals.checks.limits import MaxCost, MaxSeconds
+from evals.checks.limits import MaxCost, MaxSeconds, MaxSteps
 from evals.checks.match import StartsWith
 from evals.checks.math import SameMath
 from evals.checks.multiple_choice import RightOption
@@ -18,6 +18,7 @@ from evals.checks.numeric import NearNumber
 from evals.checks.python import OwnFunction
 from evals.checks.regex import MatchesPattern
 from evals.checks.rubric import MeetsRubric
+from evals.checks.state import StateAtPaths
 from evals.checks.tool_call import SameCalls
 from evals.checks.tools_called import ToolsCalled, ToolsNotCalled
 from evals.checks.translate import Bleu
@@ -35,6 +36,8 @@ KINDS: dict[str, type[Check]] = {
     "tools_not_called": ToolsNotCalled,
     "max_seconds": MaxSeconds,
     "max_cost": MaxCost,
+    "max_steps": MaxSteps,
+    "state": StateAtPaths,
     "rubric": MeetsRubric,
     PYTHON: OwnFunction,
     # These go by the names of their templates.
@@ -51,8 +54,12 @@ KINDS: dict[str, type[Check]] = {
     "translate": Bleu,
     CODE: PassesTests,
 }
-#: Those that may be a column of their own. A column named `code` is far likelier to be data.
-COLUMN_KINDS = [kind for kind in KINDS if kind != CODE]
+#: A column with one of these names is far likelier to be data.
+LIKELY_DATA = (CODE, "state", "max_steps")
+#: Those that may be a column of their own.
+COLUMN_KINDS = [kind for kind in KINDS if kind not in LIKELY_DATA]
+#: These look at the environment once the last turn has been answered.
+AT_THE_END: tuple[type[Check], ...] = (StateAtPaths,)
 
 #: The fields of a check that no entry may set.
 _OURS = {"value", "judge", "is_preview", "function", "label", "run_program"}

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from evals.core import BadPart, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
-from evals.tasks.checks.kinds import COLUMN_KINDS
+from evals.tasks.checks.kinds import COLUMN_KINDS, KINDS, LIKELY_DATA
 from evals.tasks.checks.named import NamedCheck
 
 #: A field that is nearly one of these is hardly meant as data. One near `match` or `number` may be.
@@ -74,6 +74,19 @@ def review_answers(
                 f"{getattr(sample, 'where', 'A sample')}: no check reads '{name}', so replies are "
                 "not compared with it. To compare them, rename it to contains or equals.",
                 f"field {key}",
+            )
+
+
+def review_agents_fields(
+    sample: Row, checks: Sequence[NamedCheck], data_fields: Collection[str], warn: Warn
+) -> None:
+    for kind in (kind for kind in LIKELY_DATA if kind not in data_fields):
+        is_checked = any(isinstance(each.check, KINDS[kind]) for each in checks)
+        if not (is_checked or is_blank(sample.get(kind))):
+            warn(
+                f"{getattr(sample, 'where', 'A sample')}: the field '{kind}' is taken for data. If "
+                "it is a check, put it under `checks`.",
+                f"field {kind}",
             )
 
 

@@ -8,25 +8,32 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator
 
 from evals.checks.base import Check, pass_or_fail
+from evals.checks.contains import ContainsAll, ContainsAny
 from evals.checks.python import OwnFunction
+from evals.checks.regex import MatchesPattern
 from evals.checks.rubric import MeetsRubric
+from evals.checks.state import StateAtPaths
 from evals.checks.tool_call import SameCalls
 from evals.checks.values import offered
 from evals.core import (
     BadPart,
+    Chat,
     Doubt,
     Graded,
     InputError,
     JsonObject,
+    Message,
+    Params,
     PartPath,
     Score,
     Trajectory,
 )
 from evals.core.settings import setting
 from evals.data.filling import refuse_doubled
-from evals.data.samples import Row, is_blank
+from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.engine.loop import NewRng, Work
+from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
 from evals.prompt.references import names_a_file
 from evals.sandbox import Sandbox
@@ -35,15 +42,24 @@ from evals.store.tally import CHECK_PREFIX, CHECKS_HASH, PASSED
 from evals.tasks.args import SandboxArgs
 from evals.tasks.checks.cases import RowTurn, turns_of
 from evals.tasks.checks.entries import ROW_OPTIONS, CheckMaker
-from evals.tasks.checks.kinds import COLUMN_KINDS
-from evals.tasks.checks.lint import review_answers, review_fields, review_placeholders
+from evals.tasks.checks.kinds import AT_THE_END, COLUMN_KINDS
+from evals.tasks.checks.lint import (
+    review_agents_fields,
+    review_answers,
+    review_fields,
+    review_placeholders,
+)
 from evals.tasks.checks.named import NamedCheck
-from evals.tasks.episode import Turn
+from evals.tasks.episode import Turn, as_one
+from evals.tasks.simulated_user import SimulatedUser
 from evals.tasks.task import Case, Task
 from evals.util import jsonio
 from evals.util.fingerprint import fingerprint
 
 _UNPRICED = {"cost_usd": None}
+_MAX_USER_TURNS = 30
+#: With a simulated user, nobody knows in which reply a thing will be said.
+_LOOK_THROUGHOUT = (ContainsAll, ContainsAny, MatchesPattern)
 
 
 def _entries(given: object) -> object:
@@ -60,6 +76,9 @@ class ChecksArgs(SandboxArgs):
     )
     history: Literal["whole", "text"] | None = setting(
         None, "`text` leaves calls of tools out of what a later turn is sent. Unset: `whole`."
+    )
+    max_user_turns: int | None = setting(
+        None, f"The most messages that a simulated user sends. Unset: {_MAX_USER_TURNS}.", ge=1
     )
 
 
@@ -116,6 +135,7 @@ class ChecksTask(Task):
         return [
             *super().wanted_fields(),
             "turns",
+            "persona",
             "checks",
             "ideal",
             "tools",
@@ -126,6 +146,8 @@ class ChecksTask(Task):
     def gist(self, sample: Any) -> tuple[object, object] | None:
         turns = turns_of(sample, self._data_fields)
         asked = [turn.row.get("input") for turn in turns]
+        if persona := self._persona(sample):
+            asked.append(persona)
         entries = [[entry.value for entry in turn.entries] for turn in turns]
         entries.append(
             [[name, sample[name]] for name in ROW_OPTIONS if not is_blank(sample.get(name))]
@@ -150,14 +172,17 @@ class ChecksTask(Task):
     def validate_sample(self, sample: Row) -> None:
         turns = turns_of(sample, self._data_fields)
         review_fields(sample, self._data_fields, self._run.warn)
+        self._validate_persona(sample)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         for turn, on_turn in zip(turns, checks, strict=True):
-            self.prompt(turn.row)
+            self.prompt(turn.row) if self._opens_itself(sample) else self.framed("?", sample)
             entries = [*(entry.value for entry in turn.entries), *self.args.checks]
             review_placeholders(turn.row, entries, self._run.warn)
             for check, path in on_turn:
                 with _at(path):
                     self._validate_check(check, turn.row)
+                    if turn is not turns[-1] and isinstance(check.check, AT_THE_END):
+                        raise InputError(f"{check.name} is checked only after the last turn.")
         self._tools(sample)
         if not any(checks):
             hint = " To grade its ideal, use eval=exact." if "ideal" in sample else ""
@@ -167,8 +192,33 @@ class ChecksTask(Task):
             )
         every_check = [check for on_turn in checks for check, _ in on_turn]
         review_answers(sample, every_check, self._data_fields, self._run.warn)
-        if turns[1:] and self._run.reply_field:
+        if self._run.environment or self.setup.user:
+            review_agents_fields(sample, every_check, self._data_fields, self._run.warn)
+        if (turns[1:] or self._persona(sample)) and self._run.reply_field:
             raise InputError("model=recorded has one reply for a row, so it cannot answer turns.")
+
+    def _persona(self, sample: Row) -> str | None:
+        """With no model to play it, a persona is data."""
+        is_played = self.setup.user and not is_blank(sample.get("persona"))
+        return written(sample["persona"]) if is_played else None
+
+    def _opens_itself(self, sample: Row) -> bool:
+        has_input = self.args.prompt_template or not is_blank(sample.get("input"))
+        return bool(has_input or not self._persona(sample))
+
+    def _validate_persona(self, sample: Row) -> None:
+        if is_blank(sample.get("persona")):
+            return
+        has_turns, where = not is_blank(sample.get("turns")), getattr(sample, "where", "A sample")
+        if self.setup.user:
+            if has_turns:
+                raise BadPart("a row has either 'persona' or 'turns', not both.", ("turns",))
+            if self._run.guards.preview:
+                self._run.warn("The estimate has only the first turn of each conversation.")
+        elif is_blank(sample.get("input")) and not (has_turns or self.args.prompt_template):
+            raise InputError("a row with a persona needs a model to play it: add user_model=MODEL.")
+        elif "persona" not in self._data_fields:
+            self._run.warn(f"{where}: nobody plays its persona. Add user_model=MODEL.", "persona")
 
     def _checks_on(self, turn: RowTurn, *, is_last: bool) -> list[tuple[NamedCheck, PartPath]]:
         checks = []
@@ -179,6 +229,9 @@ class ChecksTask(Task):
 
     def _validate_check(self, named: NamedCheck, row: Row) -> None:
         named.validate_sample(row, self._run.warn)
+        can_have_state = self._run.environment or self._is_application
+        if isinstance(named.check, StateAtPaths) and not can_have_state:
+            raise InputError("there is no state to check. Add environment=python/MODULE:CLASS.")
         if not isinstance(named.check, MeetsRubric):
             return
         if not self.args.verbatim:
@@ -188,15 +241,15 @@ class ChecksTask(Task):
                     f"the rubric {named.check.value} names a file, which a row cannot read. Put "
                     "the file's text in its place, or name the file in eval.args.checks."
                 )
-        # Only an application can return more than the row has.
-        if self._is_application:
+        # Only an application or an environment can give more than the row has.
+        if can_have_state:
             return
         if problem := named.check.lacking(offered(row, Trajectory.of(""))):
             raise InputError(problem)
 
     def _tools(self, sample: Row) -> JsonObject:
-        """The request parameter that offers the row's tools. An application has its own."""
-        if self._is_application or is_blank(sample.get("tools")):
+        """The request parameter that offers the row's tools. An agent has its own."""
+        if self._is_application or self._run.environment or is_blank(sample.get("tools")):
             return {}
         return {"tools": SameCalls().offered_tools(sample)}
 
@@ -205,8 +258,31 @@ class ChecksTask(Task):
     def pose(self, sample: Row, new_rng: NewRng) -> Case:
         first, *later = turns_of(sample, self._data_fields)
         params = self.params | self._tools(sample)
+        if persona := self._persona(sample):
+            return self._conversation(sample, persona, params)
         rest = (Turn(self.question(turn.row), params, follows=True) for turn in later)
         return Case(sample, [Turn(self.prompt(first.row), params), *rest])
+
+    def _conversation(self, sample: Row, persona: str, params: Params) -> Case:
+        assert self.setup.user
+        opening = as_chat(self.question(sample), "user") if self._opens_itself(sample) else []
+        user = SimulatedUser(self.setup.user, persona, opening)
+
+        async def next_turn(played: Sequence[Trajectory]) -> Turn | None:
+            if len(played) == (self.args.max_user_turns or _MAX_USER_TURNS):
+                return None
+            if (text := await user.speak(played)) is None:
+                return None
+            chat: Chat = [Message.of("user", text)]
+            return (
+                Turn(chat, params, follows=True)
+                if played
+                else Turn(self.framed(chat, sample), params)
+            )
+
+        return Case(
+            sample, [Turn(self.framed(opening, sample), params)] if opening else [], next_turn
+        )
 
     async def unanswered(self, case: Case, played: list[Trajectory], reason: str) -> Graded:
         turns = turns_of(case.row, self._data_fields)
@@ -219,6 +295,10 @@ class ChecksTask(Task):
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
         results, doubts = list[_Result](), list[Doubt]()
+        if case.user:
+            if len(played) == (self.args.max_user_turns or _MAX_USER_TURNS):
+                doubts.append(Doubt("unfinished"))
+            played = [as_one(played)]
         for number, (turn, on_turn, answer) in enumerate(
             zip(turns, checks, played, strict=True), 1
         ):
@@ -237,13 +317,18 @@ class ChecksTask(Task):
         if self._run.guards.preview:
             # A user's function is not run on a stand-in, and only a judge costs anything.
             checks = [each for each in checks if isinstance(each.check, MeetsRubric)]
-        elif self.args.extract is not None and not all(c.check.is_prohibition for c in checks):
+        elif self.args.extract is not None and any(
+            c.check.reads_reply and not c.check.is_prohibition for c in checks
+        ):
             part, found = await self.graded_part(row, answer.text)
             doubts += found
         for check in checks:
             if check.check.is_prohibition:
-                said = "\n".join(filter(None, [*answer.asides, answer.text]))
-                yield check.name, await check.run(row, answer.with_text(said))
+                yield check.name, await check.run(row, answer.with_text("\n".join(answer.said)))
+            elif not check.check.reads_reply:
+                yield check.name, await check.run(row, answer)
+            elif isinstance(check.check, _LOOK_THROUGHOUT) and self.args.extract is None:
+                yield check.name, await check.run(row, answer.with_text("\n".join(answer.answers)))
             elif part is None:
                 reason = "The pattern of eval.args.extract matches nothing in the reply."
                 yield check.name, pass_or_fail(False, reason)

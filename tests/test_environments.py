@@ -1,0 +1,230 @@
+"""A Python class as each sample's environment."""
+
+import json
+
+import pytest
+
+from tests.support.server import DROP, failure
+from tests.support.shop import SHOP, agent, case, cast, tool
+from tests.test_episodes import strictly
+
+pytestmark = pytest.mark.in_process
+
+ON_CASES = "eval=checks eval.args.samples_jsonl=cases.jsonl"
+LINE = f"model=agent {SHOP} {ON_CASES}"
+ASKED = [{"role": "user", "content": "Refund order 7."}, {"role": "user", "content": "Yes."}]
+
+
+def asking(*checks, **fields):
+    return case(7, *checks, persona=None, input=ASKED) | fields
+
+
+def scripted(*replies):
+    """Each reply in turn, by how far the episode has got."""
+    return lambda request: replies[sum(m["role"] == "assistant" for m in request.messages)]
+
+
+def on_class(evals, source, rows=None, name="Mine"):
+    evals.write("mine.py", source)
+    evals.write("cases.jsonl", rows or [{"input": "Go.", "checks": [{"state": {"n": 1}}]}])
+    return f"model=agent environment=python/mine:{name} {ON_CASES}"
+
+
+@pytest.fixture(autouse=True)
+def models(server):
+    server.respond = strictly(cast)
+
+
+def test_each_repeat_has_an_instance_and_its_state_is_logged(evals, server):
+    evals.write("cases.jsonl", [asking()])
+    run = evals(f"{LINE} repeats=3").run
+    assert run.metrics["passed"] == 1
+    final = {"orders": {"7": {"status": "refunded"}}, "refunds": 1}
+    assert [data["extras"]["state"] for data in run.data("state")] == [final] * 3
+    offered = {t["function"]["name"]: t["function"] for t in server.bodies[0]["tools"]}
+    assert list(offered) == ["look_up", "refund", "delete_order"]
+    assert offered["refund"]["description"] == "Pay an order back."
+    assert offered["refund"]["parameters"]["required"] == ["order"]
+    roles = [message["role"] for message in run.data("episode")[0]["messages"]]
+    assert roles == ["user", "user", "assistant", "tool", "assistant"]
+
+
+def test_saying_that_it_is_done_does_not_pass(evals, server):
+    server.respond = lambda request: "It is refunded."
+    evals.write("cases.jsonl", [asking()])
+    (check,) = evals(LINE).run.data("judged")[0]["checks"]
+    assert not check["passed"]
+    assert 'orders.7.status is "delivered", not "refunded".' in check["reason"]
+
+
+def test_the_model_is_told_of_a_tools_error_and_of_bad_arguments(evals, server):
+    calls = tool("look_up", order=8), tool("refund", order="x"), tool("state"), tool("close")
+    server.respond = scripted(*calls, "Sorry.")
+    evals.write("cases.jsonl", [asking()])
+    results = [data["result"] for data in evals(LINE).run.data("tool_call")]
+    assert results[0] == "Error: KeyError: '8'"
+    assert results[1].startswith("Error: order: Input should be a valid integer")
+    assert all("there is no tool" in result for result in results[2:])
+
+
+def test_a_resume_rebuilds_the_state_and_pays_for_nothing_again(evals, server):
+    replies = scripted(tool("refund", order=7), tool("look_up", order=7), "Done.")
+    server.respond = lambda r: failure(400) if len(r.messages) == 6 else replies(r)
+    evals.write("cases.jsonl", [asking()])
+    run = evals(LINE, code=1).run
+    server.respond, sent = replies, len(server.requests)
+    evals(f"resume={run}")
+    assert run.metrics["passed"] == 1
+    assert len(server.requests) == sent + 1
+
+
+def test_a_rescore_needs_no_class_and_checks_the_logged_state(evals, server):
+    source = "class Mine:\n def bump(self): pass\n def state(self): return {'n': 1, 'm': 2}"
+    server.respond = scripted(tool("bump"), "Done.")
+    run = evals(on_class(evals, source)).run
+    evals.write("mine.py", "raise SystemExit")
+    server.answer(DROP)
+    again = evals(f"rescore={run} 'eval.args.checks=[{{state:{{m:3}},name:m}}]'").run
+    assert (again.metrics["checks/state"], again.metrics["checks/m"]) == (1, 0)
+    evals.refuses(f"rescore={run} environment.args.x=1", "cannot change environment.args.x")
+
+
+def test_it_is_closed_after_each_sample_even_one_that_fails(evals, server):
+    source = """
+class Mine:
+    def __init__(self, row, mark):
+        self._name = f"{mark}{row['id']}"
+    def bump(self): pass
+    def state(self): return {"n": 1}
+    async def close(self): open(self._name, "w").close()
+"""
+    rows = [{"id": n, "input": f"{n}", "checks": [{"state": {"n": 1}}]} for n in "ab"]
+    server.respond = lambda request: failure(400) if request.text == "a" else "Done."
+    evals(f"{on_class(evals, source, rows)} environment.args.mark=closed-", code=1)
+    assert sorted(path.name for path in evals.path.glob("closed-*")) == ["closed-a", "closed-b"]
+
+
+@pytest.mark.parametrize("method", ["__init__", "state"])
+def test_a_fault_of_the_environment_is_an_error_and_not_the_agents(evals, server, method):
+    source = f"class Mine:\n def bump(self): pass\n def {method}(self): raise OSError('no db')"
+    server.respond = lambda request: "Done."
+    done = evals(on_class(evals, source), code=1)
+    assert list(done.run.outcomes.values()) == ["environment"]
+    assert "raised OSError: no db" in done.out
+
+
+def test_ready_made_schemas_go_to_a_method_or_to_call(evals, server):
+    source = """
+class Mine:
+    def __init__(self):
+        self.log = []
+        schema = {"type": "object", "properties": {"by": {"type": "integer"}}}
+        self.tools = [
+            {"type": "function", "function": {"name": "add", "parameters": schema}},
+            {"name": "take", "description": "Less.", "input_schema": schema},
+        ]
+    def add(self, by): self.log.append(["method", by])
+    def call(self, name, arguments): self.log.append([name, arguments["by"]])
+    def state(self): return self.log
+"""
+    server.respond = scripted(tool("add", by=2), tool("take", by=1), "Done.")
+    rows = [{"input": "Go.", "checks": [{"state": {".": [["method", 2], ["take", 1]]}}]}]
+    assert evals(on_class(evals, source, rows)).run.metrics["passed"] == 1
+    assert [t["function"]["name"] for t in server.bodies[0]["tools"]] == ["add", "take"]
+
+
+def test_a_class_with_no_state_leaves_the_check_open(evals, server):
+    server.respond = lambda request: "Done."
+    done = evals(on_class(evals, "class Mine:\n def bump(self): pass"), code=None)
+    assert done.run.metrics["passed"] is None
+
+
+def test_a_hung_tool_is_an_error_and_the_limit_of_turns_is_wrong(evals, server):
+    source = "import time\nclass Mine:\n def bump(self, s: int): time.sleep(s)"
+    rows = [{"input": n, "checks": [{"max_steps": 9}]} for n in "09"]
+    server.respond = lambda request: tool("bump", s=int(request.messages[0]["content"]))
+    limits = "solver.args.max_turns=3 solver.args.timeout=1"
+    run = evals(f"{on_class(evals, source, rows)} {limits}", code=1).run
+    assert list(run.outcomes.values()) == [{"passed": 0, "checks/max_steps": 0}, "tool_timeout"]
+
+
+@pytest.mark.parametrize(
+    ("more", "phrase"),
+    [
+        ("environment=python/nowhere:Shop", "Cannot load nowhere:Shop"),
+        ("environment=python/shop.py", "module:Class"),
+        ("environment=python/json:dumps", "is not a class"),
+        ("environment=shop", "Unknown environment"),
+        ("environment=null", "there is no state to check"),
+        ("environment.args.size=1", "Cannot build"),
+        ("solver=cot", "would not use the environment"),
+        ("model=python/json:dumps", "Give it a parameter `environment`"),
+        ("model=http model.args.url=http://127.0.0.1:9", "cannot reach an environment"),
+    ],
+)
+def test_what_cannot_work_is_refused(evals, more, phrase):
+    evals.write("cases.jsonl", [asking()])
+    evals.refuses(f"{LINE} {more}", phrase)
+
+
+def test_validate_shows_the_tools_and_sends_nothing(evals, server):
+    evals.write("cases.jsonl", [asking()])
+    assert "delete_order" in evals(f"validate {LINE}").out
+    assert not server.requests
+
+
+def graded(evals, server, *checks):
+    server.respond = scripted(tool("look_up", order=7), tool("refund", order=7, reason="a"), "Ok.")
+    evals.write("cases.jsonl", [asking(*checks)])
+    return [check["passed"] for check in evals(LINE).run.data("judged")[0]["checks"]]
+
+
+def test_steps_are_calls_of_tools(evals, server):
+    assert graded(evals, server, {"max_steps": 2}, {"max_steps": 1}) == [True, False]
+
+
+def test_a_value_may_be_one_of_several_or_optional(evals, server):
+    wanted = {
+        json.dumps({"reason": {"one_of": ["b", "a"]}}): True,
+        json.dumps({"reason": {"one_of": ["b"], "optional": True}}): False,
+        json.dumps({"note": {"one_of": ["b"], "optional": True}}): True,
+        json.dumps({"note": {"one_of": "any"}}): False,
+        json.dumps({"reason": {"one_of": "any"}, "order": 7}): True,
+    }
+    checks = [{"tools_called": {"name": "refund", "arguments": json.loads(x)}} for x in wanted]
+    checks.append({"state": {"orders.7.status": {"one_of": ["refunded", "void"]}}})
+    assert graded(evals, server, *checks) == [*wanted.values(), True]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"state": {}},
+        {"state": "refunded"},
+        {"state": {"a": {"one_of": []}}},
+        {"state": {"a": {"one_of": [1], "optinal": True}}},
+        {"tools_called": {"name": "refund", "arguments": {"a": {"one_of": "b"}}}},
+        {"max_steps": -1},
+    ],
+)
+def test_a_check_that_tests_nothing_is_refused(evals, check):
+    evals.write("cases.jsonl", [asking(check)])
+    evals.refuses(LINE, "cases.jsonl")
+
+
+def test_only_the_last_turn_has_a_state(evals):
+    turns = [{"input": "a", "checks": [{"state": {"refunds": 0}}]}, "b"]
+    evals.write("cases.jsonl", [asking(input=None, turns=turns)])
+    evals.refuses(LINE, "only after the last turn")
+
+
+def test_a_function_gets_the_final_state_and_the_whole_episode(evals, server):
+    source = """
+def paid(state): return state["refunds"] == 1
+def whole(reply, messages): return [m["role"][0] for m in messages] == list("uuata")
+"""
+    evals.write("graders.py", source)
+    server.respond = agent
+    evals.write("cases.jsonl", [asking(state={"refunds": 0})])
+    run = evals(f"{LINE} 'eval.args.checks=[{{python:graders:paid}},{{python:graders:whole}}]'").run
+    assert run.metrics["checks/paid"] == run.metrics["checks/whole"] == 1

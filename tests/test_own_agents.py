@@ -1,0 +1,104 @@
+"""A user's function as the agent."""
+
+import pytest
+
+from tests.support.server import failure
+from tests.support.shop import SHOP, case, cast
+
+pytestmark = pytest.mark.in_process
+
+LINE = f"model=python/mine:agent {SHOP} eval=checks eval.args.samples_jsonl=cases.jsonl"
+
+
+def on(evals, source, *checks, **fields):
+    evals.write("mine.py", source)
+    evals.write("cases.jsonl", [case(7, *checks, persona=None, input="Go.") | fields])
+    return LINE
+
+
+def verdicts(run):
+    return [check["passed"] for check in run.data("judged")[0]["checks"]]
+
+
+def test_its_calls_of_the_environment_are_logged_and_checked(evals):
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+async def agent(text, environment):
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(environment.look_up, 7).result() == {"status": "delivered"}
+    try:
+        environment.look_up(order=8)
+    except KeyError:
+        assert environment.call("nothing", "{}").startswith("Error: there is no tool")
+        return await environment.refund(7)
+"""
+    wanted = [{"name": "look_up", "arguments": {"order": 7}}, "refund"]
+    checks = {"tools_called": wanted}, {"state": {"refunds": 1}}, {"contains": "Refund 1"}
+    more = {"tools_not_called": "delete_order"}, {"tools_not_called": "own"}, {"max_cost": 1}
+    run = evals(on(evals, source, *checks, *more), code=None).run
+    assert verdicts(run) == [True, True, True, True, None, None]
+    assert [data["failed"] for data in run.data("tool_call")] == [False, True, True, False]
+    evals.write("mine.py", "raise SystemExit")
+    assert verdicts(evals(f"rescore={run}", code=None).run) == verdicts(run)
+
+
+def test_an_interrupted_conversation_starts_again_under_a_new_id(evals, server):
+    source = """
+import asyncio
+KEPT = {}
+def agent(messages, environment, conversation_id):
+    turn, first = KEPT[conversation_id] = KEPT.get(conversation_id, [0, environment])
+    KEPT[conversation_id][0] += 1
+    if turn == 2:
+        asyncio.run(first.refund(7))
+    return ["Which order is it?", "Shall I refund it?", "It is done."][turn]
+"""
+    line = on(evals, source, persona="You bought order 7.", input=None)
+    server.respond = lambda r: failure(400) if "Shall I" in r.text else cast(r)
+    run = evals(f"{line} user_model=customer", code=1).run
+    server.respond, sent = cast, len(server.requests)
+    evals(f"resume={run}")
+    assert (run.metrics["passed"], len(server.requests) - sent) == (1, 2)
+
+
+def test_a_call_that_was_logged_before_the_agent_failed_is_made_again(evals):
+    source = """
+import os
+async def agent(text, environment):
+    said = await environment.refund(7)
+    open("calls", "a").write("x")
+    assert os.path.exists("mended")
+    return said
+"""
+    run = evals(on(evals, source), code=1).run
+    evals.write("mended", "")
+    evals(f"resume={run}")
+    assert (run.metrics["passed"], (evals.path / "calls").read_text()) == (1, "xx")
+
+
+def test_the_cache_never_stands_in_for_what_it_does(evals):
+    source = "async def agent(text, environment): return await environment.refund(7)"
+    line = f"{on(evals, source)} cache=true model.version=1"
+    assert [evals(line).run.metrics["passed"] for _ in range(2)] == [1, 1]
+
+
+def test_an_argument_of_that_name_stays_the_users_own(evals):
+    evals.write("mine.py", "def agent(text, environment, conversation_id): return environment")
+    evals.write("cases.jsonl", [{"input": "a", "equals": "staging"}])
+    line = LINE.replace(SHOP, "model.args.environment=staging")
+    assert evals(line).run.metrics["passed"] == 1
+
+
+def test_a_rerun_can_put_it_in_a_models_place(evals, server):
+    source = "async def agent(text, environment): return await environment.refund(7)"
+    server.respond = cast
+    run = evals(f"{on(evals, source)} model=agent").run
+    again = evals(f"rerun={run} model=python/mine:agent").run
+    assert (run.metrics["passed"], again.metrics["passed"], again.config["solver"]) == (0, 1, None)
+    assert evals(f"rerun={again} model=agent").run.config["solver"] == run.config["solver"]
+
+
+def test_an_application_may_return_its_state(evals):
+    source = "def agent(text): return {'text': 'Ok', 'state': {'refunds': 1}}"
+    line = on(evals, source, {"state": {"refunds": 1}}, {"state": {"refunds": 2}})
+    assert verdicts(evals(line.replace(SHOP, "")).run) == [True, False]
