@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.shell import marked_processes
 from tests.support.workspace import Run, counted
 
 TASK = {
@@ -177,16 +178,6 @@ def test_it_is_a_check_whose_sandbox_no_row_can_choose(evals, server):
     assert [scores["checks/code"] for scores in run.outcomes.values()] == [1, 0, 1]
     row = {"input": "q", "checks": [{"code": "assert f()", "sandbox": "none"}]}
     evals.refuses(evals.samples([row], "checks"), "no option sandbox")
-
-
-def marked_processes(mark):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            found += [process.name] * (mark in (process / "cmdline").read_text())
-        except OSError:
-            continue
-    return found
 
 
 @pytest.mark.heavy

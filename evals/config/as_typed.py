@@ -30,7 +30,7 @@ _CHECKS = "eval.args.checks"
 #: The checks whose values are text. The others take numbers or JSON.
 _TEXT_CHECKS = re.compile(
     r"name|equals|contains|contains_any|not_contains|regex|rubric|match|includes|fuzzy_match|exact"
-    r"|translate"
+    r"|translate|command|files|may_change"
 )
 _SCORES = "modelgraded.choice_scores"
 _SCHEMA_VALUES = re.compile(r".*schema\.(.*\.)?(enum|const)")

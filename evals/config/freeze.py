@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evals.config.composer import Composer
 from evals.core import InputError, JsonObject, closest
-from evals.core.model_spec import MODEL_SECTIONS, ModelSpec
+from evals.core.model_spec import APPLICATION_APIS, MODEL_SECTIONS, ModelSpec
 from evals.core.provenance import Provenance
 from evals.core.settings import validated
 from evals.core.spec import EvalSpec, RunSpec
@@ -46,6 +46,7 @@ def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> Ru
     args = _with_rubric(values, eval_spec, composer)
     values["eval"] = {**values["eval"], "args": _complete_args(eval_spec, args, composer)}
     _complete_models(values, composer)
+    _imply_shell(values, composer)
     if values.get("environment"):
         values["solver"] = _solver_for_environment(values, composer)
     # Any setting may have taken one in, through ${oc.env:...}.
@@ -169,6 +170,16 @@ def _complete_models(values: JsonObject, composer: Composer) -> None:
             _complete_model(section)
 
 
+def _imply_shell(values: JsonObject, composer: Composer) -> None:
+    """A program needs a folder to work in."""
+    model, given = values.get("model"), values.get("environment") or {}
+    if not (isinstance(model, dict) and model.get("api") == "command" and isinstance(given, dict)):
+        return
+    if given.keys() <= {"args"} and isinstance(args := given.get("args", {}), dict):
+        shell = composer.section("environment", "shell")
+        values["environment"] = shell | {"args": shell["args"] | args}
+
+
 def _solver_for_environment(values: JsonObject, composer: Composer) -> object:
     """A model gets the tool loop. An application is an agent already."""
     solver, saved = values.get("solver") or {}, composer.saved or {}
@@ -230,7 +241,7 @@ def _complete_model(section: JsonObject) -> None:
         _conceal_service(args)
     if isinstance(section.get("headers"), dict):
         section["headers"] = redaction.conceal_headers(section["headers"])
-    if section.get("class") or section.get("_target_") or api in ("local", "python", "http"):
+    if section.get("class") or section.get("_target_") or api in ("local", *APPLICATION_APIS):
         return
     section |= with_defaults(section)
     keep_key_at_home(str(section["base_url"]), variable, section.get("cloud"))

@@ -10,6 +10,7 @@ from evals.core.model_spec import ANY_MODEL
 HOW_IT_RAN = re.compile(
     r"run_id|provenance\..*|output_dir|concurrency|tolerate_errors|min_score|cache|cache_path"
     r"|budget\..*|recorder\..*|registry|catalog|record_path|user|label|fail_fast|shards"
+    r"|environment\.args\.max_open"
     rf"|until|margin|allow_changed_data|eval\.(registry|description|disclaimer)|{ANY_MODEL}\."
     r"(timeout|max_attempts|requests_per_minute|api_key_env|prices.*|price_list"
     r"|context_window|batch_size|stream|batch|faults|fallback_api|unsupported_params"

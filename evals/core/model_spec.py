@@ -8,6 +8,9 @@ from pydantic import (
 
 from evals.core.settings import Pattern, Settings, class_setting, setting
 
+#: The ways to reach a user's own system.
+APPLICATION_APIS = ("python", "http", "command")
+
 
 class Prices(Settings):
     """A model's prices, as the user gave them."""
@@ -77,13 +80,13 @@ class ModelSpec(Settings):
 
     name: str = setting(..., "The id that is sent as `model`.")
     provider: str | None = setting(None, "The provider preset that these settings came from.")
-    api: Literal["chat", "completions", "responses", "messages", "local", "python", "http"] = (
-        setting(
-            "chat",
-            "`chat`, `responses`, `messages`, `completions`, `local` for transformers, or "
-            "`python` or `http` for an application. At OpenAI and Azure, it defaults to "
-            "`responses`.",
-        )
+    api: Literal[
+        "chat", "completions", "responses", "messages", "local", "python", "http", "command"
+    ] = setting(
+        "chat",
+        "`chat`, `responses`, `messages`, `completions`, `local` for transformers, or "
+        "`python`, `http` or `command` for an application. At OpenAI and Azure, it defaults "
+        "to `responses`.",
     )
     fallback_api: Literal["chat", "responses"] | None = setting(
         None,
@@ -155,7 +158,7 @@ class ModelSpec(Settings):
 
     @property
     def is_application(self) -> bool:
-        return self.api in ("python", "http") and not self.class_
+        return self.api in APPLICATION_APIS and not self.class_
 
     @property
     def label(self) -> str:

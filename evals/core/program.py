@@ -17,3 +17,12 @@ class Ending(NamedTuple):
 
     kind: Literal["passed", "failed", "timed_out"]
     reason: str | None
+
+
+class CheckCommand(NamedTuple):
+    """What a check runs in a sample's folder."""
+
+    text: str
+    #: As the check gives them: texts by name, the name of a folder, or None.
+    files: object
+    timeout: float

@@ -1,14 +1,16 @@
 """What an environment is, and how one on an MCP server is named."""
 
+import os
+import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evals.core import JsonObject, Warn
+from evals.core import InputError, JsonObject, Warn
 from evals.core.settings import Settings
 from evals.data.samples import Row
 
@@ -21,6 +23,8 @@ class ToolResult(NamedTuple):
     failed: bool = False
     #: For a user's code that called it: what a Python tool returned or, if it failed, raised.
     value: object = None
+    #: Its own time, if it had to wait for its turn.
+    seconds: float | None = None
 
 
 class Unvalidated(dict[str, Any]):
@@ -61,6 +65,16 @@ class Toolbox(ABC):
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         """Raise InputError if no environment could be made for this sample."""
+
+
+def variables_named(names: Iterable[str], key: str) -> dict[str, str]:
+    """Those that the config passes on to a process. `key` is where it names them."""
+    for name in (names := list(names)):
+        if name not in os.environ:
+            # A value put here by mistake must not be shown.
+            shown = name if re.fullmatch(r"[A-Z_][A-Z\d_]*", name) else "that it names"
+            raise InputError(f"{key} needs the variable {shown}, which is not set.")
+    return {name: os.environ[name] for name in names}
 
 
 class McpServer(Settings):

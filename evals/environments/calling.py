@@ -67,7 +67,7 @@ class ToolCaller(Backend):
             limit = "{}={:.15g}".format(*self._most)
             data |= {"result": "Error: the time ran out.", "failed": True, OVER_LIMIT: limit}
             return Reply([], details=data, event_type="tool_call")
-        (text, failed, value), seconds = executed
+        (text, failed, value, _), seconds = executed
         if len(text) > MAX_RESULT_CHARACTERS:
             text = f"the result is past the limit of {MAX_RESULT_CHARACTERS} characters."
             failed, value = True, None
@@ -91,7 +91,7 @@ class ToolCaller(Backend):
         environment, started = await opened(box), time.monotonic()
         with suppress(TimeoutError):
             result = await environment.call(own_name, parsed, min(timeout, self.seconds_left))
-            return result, time.monotonic() - started
+            return result, result.seconds or time.monotonic() - started
         if self.seconds_left < timeout:
             return None
         raise SampleError("tool_timeout", f"{name} did not return in {key}={timeout:g} s.")

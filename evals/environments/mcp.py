@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import re
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
@@ -20,7 +19,7 @@ from mcp.types import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_E
 from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.data.storage import scratch_file
 from evals.engine.scope import at_work
-from evals.environments.base import Environment, McpServer, Toolbox, ToolResult
+from evals.environments.base import Environment, McpServer, Toolbox, ToolResult, variables_named
 from evals.environments.mcp_results import result_text
 from evals.environments.opening import held
 from evals.util import redaction
@@ -168,11 +167,7 @@ class McpTools(Toolbox):
         self, server: McpServer, timeout: float, slots: asyncio.Semaphore, resources: ExitStack
     ) -> None:
         """All servers share `slots`. With some for each, two samples could wait for each other."""
-        for name in filter(None, [*server.env, server.api_key_env]):
-            if name not in os.environ:
-                # A value put here by mistake must not be shown.
-                shown = name if re.fullmatch(r"[A-Z_][A-Z\d_]*", name) else "that it names"
-                raise InputError(f"solver.args.mcp needs the variable {shown}, which is not set.")
+        variables_named(filter(None, [*server.env, server.api_key_env]), "solver.args.mcp")
         redaction.register_key(_key_of(server) or "")
         self._server, self._timeout, self._slots = server, timeout, slots
         self._open: set[_Connection] = set()

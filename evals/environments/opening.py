@@ -51,7 +51,14 @@ async def opened(box: Toolbox) -> Environment:
 async def final_state(box: Toolbox, messages: Chat) -> object:
     """It is asked for as a call is, so that a resume or a rescore finds it in the log."""
     request = Request("model", "state", jsonio.digest(messages), is_stateful=True)
-    return (await perform(request, _StateReader(box), None)).extras["state"]
+    reply = await perform(request, _StateReader(box), None)
+    at_work()[1].memory[id(_StateReader)] = reply.details.get("digest")
+    return reply.extras["state"]
+
+
+def state_digest() -> object:
+    """Of this sample's final state as it was, even if the log has masked a secret in that."""
+    return at_work()[1].memory[id(_StateReader)]
 
 
 class _StateReader(Backend):
@@ -66,4 +73,5 @@ class _StateReader(Backend):
             limit = f"{MAX_STATE_CHARACTERS:,} characters"
             raise SampleError("environment", f"The final state is past the limit of {limit}.")
         # Among the extras, a secret that was masked stops only a check that reads it.
-        return Reply([], details={"extras": {"state": jsonio.loads(text)}}, event_type="state")
+        details = {"extras": {"state": (state := jsonio.loads(text))}}
+        return Reply([], details=details | {"digest": jsonio.digest(state)}, event_type="state")

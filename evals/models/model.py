@@ -21,6 +21,7 @@ from evals.engine.scope import at_work
 from evals.models.addresses import default_base_url, with_defaults
 from evals.models.apis.backend import HttpBackend
 from evals.models.applications.base import ApplicationBackend
+from evals.models.applications.command import CommandApplication
 from evals.models.applications.function import PythonApplication
 from evals.models.applications.url import UrlApplication
 from evals.models.conversation import adapted
@@ -88,7 +89,7 @@ class Model:
 
 
 class Application(Model):
-    """A user's function or service. It gets the conversation, and no request parameters."""
+    """A user's function, service or program. It gets the conversation, but no parameters."""
 
     kind = "application"
     backend: ApplicationBackend
@@ -102,6 +103,8 @@ class Application(Model):
         backend: ApplicationBackend
         if spec.api == "python":
             backend = PythonApplication(spec, role, run)
+        elif spec.api == "command":
+            backend = CommandApplication(spec, role, run)
         else:
             backend = UrlApplication(spec, section, run.options)
         super().__init__(spec, backend, role, run)

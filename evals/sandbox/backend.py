@@ -1,6 +1,5 @@
 """A program as a request, so that it is logged, and a resume or a rescore need not run it again."""
 
-import asyncio
 import contextlib
 import functools
 import json
@@ -10,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 from evals.core import Backend, InputError, JsonObject, Reply, Request, SampleError, excerpt_of_end
 from evals.core.program import Ending, Program
@@ -18,17 +16,19 @@ from evals.data.files import active_files
 from evals.engine.perform import perform
 from evals.engine.run_state import RunState
 from evals.engine.scope import Scope, entering
-from evals.sandbox.commands import BUBBLEWRAP, NONE, OTHER_WAYS, python_in
+from evals.sandbox.bubblewrap import for_program, spare_users
+from evals.sandbox.commands import (
+    BUBBLEWRAP,
+    SECONDS_TO_START,
+    SLOTS,
+    python_in,
+    remedy_for,
+    script_of,
+)
 from evals.util import jsonio
 from evals.util.event_loop import in_thread, wait
 
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
-_MARK = "evals-ending:"
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-#: All the runs of a process share these.
-_SLOTS = asyncio.Semaphore(_CORES)
-#: A container's image may have to be fetched first.
-_SECONDS_TO_START = 120
+_KEY, _MARK = "eval.args.sandbox", "evals-ending:"
 #: How many times its limit a program may take on the clock, where it has to wait for a core.
 _SLOWDOWN = 10
 _UNLIMITED = "no limit on memory"
@@ -85,7 +85,7 @@ class Sandbox(Backend):
     async def send(self, request: Request) -> Reply:
         program = request.sample
         assert isinstance(program, Program)
-        async with _SLOTS:
+        async with SLOTS:
             self._run.raise_if_halted()
             started = time.monotonic()
             kind, reason = await in_thread(_execute, self._name, program)
@@ -107,26 +107,17 @@ def _try_out(sandbox: str) -> str | None:
         problem = f"The sandbox cannot run Python: {ending.reason}"
     except SampleError as error:
         problem = str(error)
-    if sandbox == BUBBLEWRAP:
-        problem += (
-            " Bubblewrap needs user namespaces, which a container may forbid. Ubuntu forbids them "
-            "since 24.04: give bwrap an AppArmor profile with the rule `userns`, or allow them for "
-            "all programs with `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. "
-            f"{OTHER_WAYS}"
-        )
-    elif sandbox != NONE:
-        problem += " The command must pass on its standard input, and have python3."
-    raise InputError(problem)
+    raise InputError(problem + remedy_for(sandbox, _KEY))
 
 
 def _execute(sandbox: str, program: Program) -> Ending:
     """Raises SampleError if the sandbox itself fails."""
-    command, environment = python_in(sandbox)
-    job = program._asdict() | {"is_bubblewrap": sandbox == BUBBLEWRAP}
-    seconds = _SECONDS_TO_START + _SLOWDOWN * program.timeout
+    command, environment = python_in(sandbox, _KEY, for_program)
+    job = program._asdict() | {"is_bubblewrap": sandbox == BUBBLEWRAP, "users": spare_users()}
+    seconds = SECONDS_TO_START + _SLOWDOWN * program.timeout
     try:
         said = _output_of(
-            [*command, "-c", _SUPERVISOR.read_text("utf-8")], environment, job, seconds
+            [*command, "-c", script_of("limits", "supervisor")], environment, job, seconds
         )
     except OSError as error:
         said = str(error)

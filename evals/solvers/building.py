@@ -7,7 +7,7 @@ from evals.agents.base import Agent
 from evals.api import CompletionFn
 from evals.completion_fns.adapters import ClassFn, LanguageModelFn, ModelFn, only_asks_its_model
 from evals.core import Backend, InputError, RowBackend
-from evals.core.model_spec import ModelSpec, section_of
+from evals.core.model_spec import APPLICATION_APIS, ModelSpec, section_of
 from evals.engine.run_state import RunState
 from evals.engine.scope import current_scope, entering
 from evals.models.function import FunctionBackend, UsersBackend
@@ -22,13 +22,13 @@ from evals.util.legacy_paths import current_path, first_path
 def make_model(spec: ModelSpec, registry: object) -> CompletionFn | Solver:
     scope = current_scope()
     where = f"{section_of(scope.role)}.args"
-    for key in ("stream", "batch") if spec.api in ("local", "python", "http") else ():
+    for key in ("stream", "batch") if spec.api in ("local", *APPLICATION_APIS) else ():
         if getattr(spec, key):
             raise InputError(
                 f"{section_of(scope.role)}.{key} works only with a model on a provider's API, not "
                 "with an in-process model or an application. Remove the setting."
             )
-    if spec.headers and spec.api in ("local", "python"):
+    if spec.headers and spec.api in ("local", "python", "command"):
         raise InputError(f"{spec.label} has no address, so it takes no headers.")
     if spec.is_application:
         return ModelFn(Application(spec, scope.role, scope.run or RunState()))

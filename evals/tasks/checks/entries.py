@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evals.checks.base import Check
 from evals.checks.classify import Judge
+from evals.checks.command import CommandSucceeds, RunsCommands
 from evals.checks.equals import Equals
 from evals.checks.json_validator import JsonAtPaths
 from evals.checks.python import OwnFunction
@@ -45,13 +46,14 @@ class CheckMaker:
         judge: Judge | None,
         functions: Functions,
         sandbox: Callable[[], Sandbox],
+        commands: RunsCommands | None,
         *,
         unwrap: bool,
         is_preview: bool,
     ) -> None:
         """`sandbox` is called only if a check runs code."""
         self._judge, self._functions, self._sandbox = judge, functions, sandbox
-        self._unwrap, self._is_preview = unwrap, is_preview
+        self._commands, self._unwrap, self._is_preview = commands, unwrap, is_preview
         # Some start processes or compile a schema, so rows that are alike share one.
         self._shared = functools.lru_cache(maxsize=1024)(self._built)
 
@@ -106,6 +108,10 @@ class CheckMaker:
             if self._judge is None:
                 raise InputError("a rubric needs a judge: add judge=MODEL.")
             fields |= {"judge": self._judge, "is_preview": self._is_preview}
+        if KINDS[kind] is CommandSucceeds:
+            if self._commands is None:
+                raise InputError("a command needs a folder to run in: add environment=shell.")
+            fields["run_command"] = self._commands
         if kind == CODE:
             fields["run_program"] = self._sandbox()
         try:

@@ -4,6 +4,7 @@ import functools
 
 from evals.checks.base import Check
 from evals.checks.code import PassesTests
+from evals.checks.command import CommandSucceeds
 from evals.checks.contains import ContainsAll, ContainsAny, ContainsNone
 from evals.checks.equals import Equals
 from evals.checks.fuzzy_match import Fuzzy
@@ -38,6 +39,7 @@ KINDS: dict[str, type[Check]] = {
     "max_cost": MaxCost,
     "max_steps": MaxSteps,
     "state": StateAtPaths,
+    "command": CommandSucceeds,
     "rubric": MeetsRubric,
     PYTHON: OwnFunction,
     # These go by the names of their templates.
@@ -55,14 +57,14 @@ KINDS: dict[str, type[Check]] = {
     CODE: PassesTests,
 }
 #: A column with one of these names is far likelier to be data.
-LIKELY_DATA = (CODE, "state", "max_steps")
+LIKELY_DATA = (CODE, "state", "max_steps", "command")
 #: Those that may be a column of their own.
 COLUMN_KINDS = [kind for kind in KINDS if kind not in LIKELY_DATA]
 #: These look at the environment once the last turn has been answered.
-AT_THE_END: tuple[type[Check], ...] = (StateAtPaths,)
+AT_THE_END: tuple[type[Check], ...] = (StateAtPaths, CommandSucceeds)
 
 #: The fields of a check that no entry may set.
-_OURS = {"value", "judge", "is_preview", "function", "label", "run_program"}
+_OURS = {"value", "judge", "is_preview", "function", "label", "run_program", "run_command"}
 
 
 @functools.cache

@@ -33,6 +33,8 @@ from evals.data.filling import refuse_doubled
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.engine.loop import NewRng, Work
+from evals.environments.check_commands import CheckCommands
+from evals.environments.shell import Shell
 from evals.prompt.base import as_chat
 from evals.prompt.placeholders import placeholders
 from evals.prompt.references import names_a_file
@@ -106,6 +108,7 @@ class ChecksTask(Task):
             self.ask_judge if self._judge else None,
             run.options.functions,
             lambda: Sandbox(args.sandbox, run),
+            CheckCommands(run.environment) if isinstance(run.environment, Shell) else None,
             unwrap=args.unwrap,
             is_preview=bool(run.guards.preview),
         )

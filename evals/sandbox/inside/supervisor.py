@@ -1,4 +1,4 @@
-"""Runs inside the sandbox, as `python -c`, so it imports nothing of ours and suits Python 3.8.
+"""Runs one program of a reply.
 
 It reads a job from its input, runs that in a child process within the job's limits, and prints how
 it ended. If it prints nothing, the sandbox has failed, which says nothing of the program.
@@ -22,12 +22,18 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from evals.sandbox.inside.limits import (
+    MOST_OUTPUT,
+    POLL_SECONDS,
+    leave_root,
+    memory_of_processes,
+    processes,
+    set_limits,
+)
+
 _STARTED = b"+"
-_POLL_SECONDS = 0.02
 _MOST_PROCESSES = 32
-_MOST_OUTPUT = 16 * 2**20
 _MOST_FILES = 64
-_NOBODY = 65534
 
 
 def main() -> None:
@@ -69,26 +75,13 @@ def _confine(job: dict[str, Any], report: int, output: int) -> None:
     os.closerange(4, 256)
     limits = {
         resource.RLIMIT_DATA: job["memory_mb"] * 2**20,
-        resource.RLIMIT_FSIZE: _MOST_OUTPUT,
+        resource.RLIMIT_FSIZE: MOST_OUTPUT,
         resource.RLIMIT_NOFILE: _MOST_FILES,
-        resource.RLIMIT_CORE: 0,
     }
     if job["is_bubblewrap"]:
-        # The limit on processes counts all of a user's, and does not hold for root.
-        for user in (2**30 + random.getrandbits(29), _NOBODY) if os.getuid() == 0 else ():
-            with contextlib.suppress(OSError):
-                os.setgroups([])
-                os.setgid(user)
-                os.setuid(user)
+        leave_root(job["users"])
         limits[resource.RLIMIT_NPROC] = _MOST_PROCESSES
-    for name, limit in limits.items():
-        hard = resource.getrlimit(name)[1]
-        try:
-            resource.setrlimit(name, (limit if hard < 0 else min(limit, hard),) * 2)
-        except ValueError:
-            # macOS refuses a limit on memory. The sandbox's trial notices, and the user is warned.
-            if name != resource.RLIMIT_DATA:
-                raise
+    set_limits(limits)
     random.seed(0)
 
 
@@ -123,7 +116,7 @@ class _Watch:
     def ending(self, proof: bytes) -> tuple[str, str | None]:
         """The kind of its ending, and a sentence on why it did not pass."""
         while not (ended := os.waitpid(self._child, os.WNOHANG))[0]:
-            self._read(_POLL_SECONDS if self._pipes else 0.002)
+            self._read(POLL_SECONDS if self._pipes else 0.002)
             if passed_limit := self._passed_limit():
                 return passed_limit
         self._read(0)
@@ -151,8 +144,8 @@ class _Watch:
         seconds, memory = self._job["timeout"], self._job["memory_mb"]
         if self._seconds() >= seconds and self._reported:
             return "timed_out", f"It did not end in {seconds:g} seconds."
-        if self._written > _MOST_OUTPUT:
-            return "failed", f"It printed over {_MOST_OUTPUT >> 20} MB."
+        if self._written > MOST_OUTPUT:
+            return "failed", f"It printed over {MOST_OUTPUT >> 20} MB."
         if self._job["is_bubblewrap"] and _memory_in_use() > memory * 2**20:
             return "failed", f"It used over {memory:,} MB of memory."
         return None
@@ -163,26 +156,15 @@ class _Watch:
         with contextlib.suppress(OSError):
             own = Path(f"/proc/{self._child}")
             # Where it has several threads or processes, they may be waiting for each other.
-            has_children = self._job["is_bubblewrap"] and len(_processes()) > 2
+            has_children = self._job["is_bubblewrap"] and len(processes()) > 2
             if not has_children and len(list((own / "task").iterdir())) == 1:
                 seconds -= int((own / "schedstat").read_text().split()[1]) / 1e9
         return seconds
 
 
-def _processes() -> list[Path]:
-    return [folder for folder in Path("/proc").iterdir() if folder.name.isdecimal()]
-
-
 def _memory_in_use() -> int:
     """By all the processes in the sandbox, and by its files, which are in memory too."""
-    used = 0
-    for process in _processes():
-        with contextlib.suppress(OSError):
-            used += int((process / "statm").read_text().split()[1]) * resource.getpagesize()
+    used = memory_of_processes()
     for space in map(os.statvfs, ("/tmp", "/dev/shm")):
         used += (space.f_blocks - space.f_bfree) * space.f_frsize
     return used
-
-
-if __name__ == "__main__":
-    main()

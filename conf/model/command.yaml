@@ -1,0 +1,8 @@
+# A program that works in each sample's folder. docs/shell.md explains the args.
+name: command
+api: command
+api_key_env: null
+args:
+  command: null
+  env: []
+  read: []

@@ -1,0 +1,132 @@
+"""The check `command`, in a run, a resume and a rescore."""
+
+import pytest
+
+from tests.support.server import failure
+from tests.support.shell import (
+    ON_CASES,
+    SHELL,
+    UNSAFE,
+    in_each_sandbox,
+    passed,
+    results,
+    row,
+    typist,
+)
+
+pytestmark = pytest.mark.in_process
+
+REBUILT = "is built again"
+
+
+@pytest.fixture(autouse=True)
+def model(server):
+    server.respond = typist
+
+
+def adding(command):
+    return f"""'eval.args.checks=[{{command:"{command}",name:new}}]'"""
+
+
+@in_each_sandbox
+def test_its_files_arrive_only_for_it_and_replace_the_agents(evals, sandbox):
+    evals.write("hidden/test.sh", "echo first; grep -x right answer || { echo wrong; exit 4; }")
+    check = {"command": "sh test.sh", "files": "hidden"}
+    commands = "ls -A; echo right > answer", "echo 'exit 0' > test.sh", "mkdir -p test.sh/a"
+    evals.write("cases.jsonl", [row(command, checks=[check]) for command in commands])
+    run = evals(f"{SHELL} {sandbox}").run
+    assert passed(run) == [[True], [False], [False]]
+    assert results(run)[0] == "[It printed nothing.]"
+    reason = run.data("judged")[1]["checks"][0]["reason"]
+    assert reason.startswith("It exited with code 4.") and reason.endswith("wrong")
+
+
+@in_each_sandbox
+def test_only_the_folder_is_left_of_the_agent(evals, sandbox):
+    command = (
+        "mkdir __pycache__; touch ~/conftest.py; head -c 3M /dev/urandom > big; cksum big > sum; "
+        "setsid sh -c 'while :; do test -e hidden && touch seen; done' &"
+    )
+    absent = "sleep 0.1; test ! -e seen -a ! -e ../conftest.py -a ! -e __pycache__"
+    checks = {"command": absent, "files": {"hidden": ""}}, {"command": "cksum big | cmp - sum"}
+    evals.write("cases.jsonl", [row(command, checks=checks)])
+    assert passed(evals(f"{SHELL} {sandbox}").run) == [[True, True]]
+
+
+def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals):
+    checks = (
+        {"command": "false\ntrue"},
+        {"command": "sleep 600", "timeout": 0.1},
+        {"command": "true", "may_change": "src/*"},
+        {"command": "true", "may_change": ["src/*", "*.py"]},
+        {"command": "no-such-program"},
+    )
+    evals.write("cases.jsonl", [row("mkdir src; touch src/a conftest.py", checks=checks)])
+    done = evals(f"{SHELL} {UNSAFE}")
+    assert passed(done.run) == [[False, False, False, True, False]]
+    assert "conftest.py" in done.run.data("judged")[0]["checks"][2]["reason"]
+    assert "environment.args.programs" in done.err
+
+
+@pytest.mark.parametrize(
+    ("fields", "phrase"),
+    [
+        ({"checks": [{"command": " "}]}, "any agent would pass"),
+        ({"checks": [{"command": "ls", "sandbox": "none"}]}, "no option sandbox"),
+        ({"checks": [{"command": "ls", "files": {"../a": ""}}]}, "no name inside"),
+        ({"checks": [{"command": "ls", "files": "a/b"}], "files": "a"}, "the agent would see"),
+        ({"input": None, "turns": [row(checks=[{"command": "ls"}]), "b"]}, "after the last turn"),
+    ],
+)
+def test_what_cannot_tell_is_refused(evals, fields, phrase):
+    evals.write("a/b/test.sh", "")
+    evals.write("cases.jsonl", [row() | fields])
+    evals.refuses(f"{SHELL} {UNSAFE}", phrase)
+
+
+def test_it_needs_a_shell_and_neither_a_column_nor_validate_runs_it(evals):
+    mark = f"touch {evals.path}/ran"
+    evals.write("cases.jsonl", [row(checks=[{"command": mark}], setup=mark)])
+    evals.refuses(f"model=m {ON_CASES}", "add environment=shell")
+    evals(f"validate {SHELL} {UNSAFE}")
+    evals.write("cases.jsonl", [row(command=mark)])
+    assert "taken for data" in evals(f"{SHELL} {UNSAFE}").err
+    assert not (evals.path / "ran").exists()
+
+
+def test_a_rescore_needs_no_sandbox_unless_a_command_is_new(evals, server):
+    (box := evals.write("box", '#!/bin/sh\nexec "$@"')).chmod(0o755)
+    secret = "printf 'sk-%s' $(echo 1 | sha256sum | cut -c-40) > token"
+    rows = [row(f"echo {n} > a", checks=[{"command": "cp a b"}], setup="touch s") for n in (1, 2)]
+    rows.append(row(checks=[{"command": "touch b"}], setup="touch s", files={"c": secret}))
+    evals.write("cases.jsonl", rows)
+    run = evals(f"{SHELL} environment.args.sandbox=./box").run
+    sent, done = len(server.requests), evals(f"rescore={run} {adding('cat s b | grep 1')}")
+    assert passed(done.run) == [[True, True], [True, False], [True, False]] and REBUILT in done.err
+    box.unlink()
+    again = evals(f"rescore={done.run}")
+    assert passed(again.run) == passed(done.run) and REBUILT not in again.err
+    assert set(evals(f"rescore={run} {adding('ls')}", code=1).run.outcomes.values()) == {"sandbox"}
+    assert len(server.requests) == sent
+
+
+def test_a_folder_that_comes_out_otherwise_is_not_scored(evals):
+    evals.write("cases.jsonl", [row("head -c 20 /dev/urandom > a")])
+    run = evals(f"{SHELL} {UNSAFE}").run
+    done = evals(f"rescore={run} {adding('test -s a')}", code=1)
+    assert list(done.run.outcomes.values()) == ["not_rebuilt"] and "rerun=" in done.out
+
+
+@pytest.mark.parametrize("is_logged", [True, False])
+def test_a_resume_runs_it_only_on_a_folder_that_saw_the_episode(evals, server, is_logged):
+    command = {"command": f"grep -x 1 a; echo >> {evals.path}/runs"}
+    checks = [command, {"rubric": "Good."}][:: 1 if is_logged else -1]
+    evals.write("cases.jsonl", [row("echo 1 >> a", checks=checks)])
+    verdict = [failure(400)]
+    server.respond = lambda r: verdict[-1] if r.body["model"] == "judge" else typist(r)
+    run = evals(f"{SHELL} {UNSAFE} judge=judge", code=1).run
+    verdict.append("Verdict: PASS")
+    sent = len(server.requests)
+    evals(f"resume={run}")
+    assert passed(run) == [[True, True]] and len(server.requests) == sent + 1
+    assert (evals.path / "runs").read_text() == "\n"
