@@ -68,7 +68,9 @@ def test_running_out_of_time_is_wrong_and_a_failure_is_an_error(evals, agent):
 
 
 def test_it_is_never_cached_and_keeps_its_folder_between_turns(evals, server):
-    row = {"turns": ["a", case("b", {"state": {"files.heard": "aUser: a\nAssistant: a\nUser: b"}})]}
+    row = {
+        "turns": ["a", case("b", {"state": {"files.heard": "aUser: a\nAssistant: a\nUser: b\n"}})]
+    }
     evals.write("cases.jsonl", [row])
     line = f"{running('tee -a heard')} {UNSAFE} cache=true model.version=v1"
     assert [passed(evals(line).run) for _ in range(2)] == [[[True]]] * 2

@@ -60,12 +60,13 @@ def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals
         {"command": "true", "may_change": "src/*"},
         {"command": "true", "may_change": ["src/*", "*.py"]},
         {"command": "no-such-program"},
+        {"command": "true"},
     )
     evals.write("cases.jsonl", [row("mkdir src; touch src/a conftest.py", checks=checks)])
     done = evals(f"{SHELL} {UNSAFE}")
-    assert passed(done.run) == [[False, False, False, True, False]]
+    assert passed(done.run) == [[False, False, False, True, False, True]]
     assert "conftest.py" in done.run.data("judged")[0]["checks"][2]["reason"]
-    assert "environment.args.programs" in done.err
+    assert "environment.args.programs" in done.err and "changed conftest.py" in done.err
 
 
 @pytest.mark.parametrize(
@@ -94,11 +95,12 @@ def test_it_needs_a_shell_and_neither_a_column_nor_validate_runs_it(evals):
     assert not (evals.path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_rescore_needs_no_sandbox_unless_a_command_is_new(evals, server):
     (box := evals.write("box", '#!/bin/sh\nexec "$@"')).chmod(0o755)
-    secret = "printf 'sk-%s' $(echo 1 | sha256sum | cut -c-40) > token"
+    secret = "printf 'sk-%s' a1B2c3D4e5F6g7H8i9J0k1L2 > token"
     rows = [row(f"echo {n} > a", checks=[{"command": "cp a b"}], setup="touch s") for n in (1, 2)]
-    rows.append(row(checks=[{"command": "touch b"}], setup="touch s", files={"c": secret}))
+    rows.append(row(secret, checks=[{"command": "touch b"}], setup="touch s"))
     evals.write("cases.jsonl", rows)
     run = evals(f"{SHELL} environment.args.sandbox=./box").run
     sent, done = len(server.requests), evals(f"rescore={run} {adding('cat s b | grep 1')}")

@@ -1,6 +1,6 @@
 """environment=shell. What needs bubblewrap is marked heavy."""
 
-import os
+import random
 import signal
 import socket
 import sys
@@ -211,19 +211,27 @@ def test_a_program_of_this_machine_comes_with_its_installation(evals):
     assert results(run) == ["found\n"]
 
 
+@pytest.mark.heavy
+def test_a_root_folder_replaces_the_systems(evals):
+    evals.write("cases.jsonl", [row("test -e /etc/os-release && ! touch /var/tmp/a && echo root")])
+    assert "root" not in results(evals(SHELL).run)[0]
+    assert results(evals(f"{SHELL} environment.args.root=/").run)[0].endswith("root\n")
+    evals.refuses(f"{SHELL} environment.args.root={evals.home}", "must have python3")
+
+
 @pytest.mark.slow
 @in_each_sandbox
 @pytest.mark.parametrize("more", ["", "shards=2"])
 @pytest.mark.parametrize("number", [None, signal.SIGINT, signal.SIGKILL])
 def test_no_process_and_no_folder_is_left_behind(evals, sandbox, more, number):
-    mark = f"8643.{os.getpid()}"
+    mark = f"8643.{random.getrandbits(40)}"
     (scratch := evals.path / "scratch").mkdir()
     last = [f"sleep {mark}"] if number else []
     evals.write("cases.jsonl", [row(f"setsid sleep {mark} &", *last, id=n) for n in "ab"])
     line = f"{SHELL} {sandbox} {more} environment.args.timeout=600"
     command = evals.start(line, env={"TMPDIR": str(scratch)})
     if number:
-        until(lambda: len(marked_processes(mark)) > 2)
+        until(lambda: len(marked_processes(mark)) > 1)
         command.signal(number)
     command.wait(None if number else 0)
     until(lambda: not marked_processes(mark) and not list(scratch.glob("*/work")))

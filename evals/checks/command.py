@@ -37,7 +37,7 @@ class CommandSucceeds(Check):
 
     @property
     def _command(self) -> CheckCommand:
-        return CheckCommand(self.value, self.files, self.timeout)
+        return CheckCommand(self.value, self.files, self.timeout, self.may_change is not None)
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         if not self.value.strip():

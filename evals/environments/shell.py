@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -87,7 +88,7 @@ class Shell(Toolbox):
             raise InputError("A root or a container has its own programs. Install them there.")
         programs = [installed(name, "environment.args.programs") for name in args.programs]
         try:
-            async with contextlib.aclosing(await self._start(programs)) as session:
+            async with contextlib.aclosing(await self._start(programs, View())) as session:
                 if (ran := await session.run([TOOL, "-c", ":"], 60, 1000)).code:
                     raise InputError(f"The sandbox cannot run bash. {excerpt(ran.output, 300)}")
         except SampleError as error:
@@ -99,13 +100,11 @@ class Shell(Toolbox):
     async def start(self, agent: Installed | None = None, room: int = 1) -> Session:
         """Only the sandbox of an `agent` has the network. `room` multiplies its disk."""
         programs = [*([agent] if agent else []), *(self._programs or ())]
-        return await self._start(programs, room, has_network=bool(agent))
+        return await self._start(programs, View(hidden=self._hidden, has_network=bool(agent)), room)
 
-    async def _start(
-        self, programs: list[Installed], room: int = 1, *, has_network: bool = False
-    ) -> Session:
+    async def _start(self, programs: list[Installed], view: View, room: int = 1) -> Session:
         args, shown = self.args, [path for each in programs for path in each.paths]
-        view = View(self._root, shown, self._secrets() if shown else (), has_network)
+        view = view._replace(root=self._root, shown=shown)
         usual = {BUBBLEWRAP: SYSTEM_PATH, NONE: os.environ.get("PATH")}.get(args.sandbox)
         folders = [str(folder) for each in programs for folder in each.folders]
         limits = Limits(args.memory_mb, args.disk_mb * room, args.processes)
@@ -113,11 +112,12 @@ class Shell(Toolbox):
             args.sandbox, view, limits, usual and ":".join([*folders, usual])
         )
 
-    def _secrets(self) -> list[Path]:
+    @functools.cached_property
+    def _hidden(self) -> list[str]:
         """The data and the logs have the checks."""
         outputs = self._run.log.spec.get("run_config", {}).get("output_dir", "outputs")
         paths = outputs, *(file.path for file in self._data.read.values())
-        return [Path(os.path.realpath(path)) for path in paths]
+        return [os.path.realpath(path) for path in paths]
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         self.files(sample.get("files"), sample)

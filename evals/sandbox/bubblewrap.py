@@ -31,8 +31,8 @@ class View(NamedTuple):
     root: Path | None = None
     #: More that it can read.
     shown: Sequence[Path] = ()
-    #: What it cannot read, even inside a folder that it can.
-    hidden: Sequence[Path] = ()
+    #: The real paths of what it cannot read, even inside a folder that it can.
+    hidden: Sequence[str] = ()
     has_network: bool = False
 
 
@@ -138,12 +138,12 @@ def _without_packages(wanted: Sequence[Path] = ()) -> list[str]:
     return ["--tmpfs", str(installed), "--remount-ro", str(installed)] if is_hidden else []
 
 
-def _hiding(hidden: Sequence[Path], shown: Sequence[Path]) -> Iterator[str]:
-    real = {path: path.resolve() for path in _outermost(shown)}
-    for secret in _outermost(hidden):
-        for path in (path for path in real if real[path] in secret.parents and secret.exists()):
-            place = str(path / secret.relative_to(real[path]))
-            if secret.is_dir():
-                yield from ("--tmpfs", place, "--remount-ro", place)
-            else:
-                yield from ("--ro-bind", os.devnull, place)
+def _hiding(hidden: Sequence[str], shown: Sequence[Path]) -> Iterator[str]:
+    for path in _outermost(shown):
+        real = f"{path.resolve()}/"
+        inside = (path / each.removeprefix(real) for each in hidden if each.startswith(real))
+        for place in _outermost(inside):
+            if place.is_dir():
+                yield from ("--tmpfs", str(place), "--remount-ro", str(place))
+            elif place.exists():
+                yield from ("--ro-bind", os.devnull, str(place))

@@ -36,7 +36,8 @@ from evals.util import redaction
 _INPUT = "{input}"
 #: Anywhere else, it would be part of a script, and a shell would expand it.
 _AS_AN_ARGUMENT = re.compile(r"(--?[\w-]+=)?\{input\}")
-_MOST_OUTPUT = 1_000_000
+#: A program is ended past this, so no reply is cut.
+_MOST_OUTPUT = 16 * 2**20
 
 
 class CommandArgs(Settings):

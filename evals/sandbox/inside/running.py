@@ -28,12 +28,12 @@ class _Output:
     """The start and the end of what was printed."""
 
     def __init__(self, most: int) -> None:
-        self._half, self._kept, self.size = most // 2, b"", 0
+        self._half, self._kept, self.size = most // 2, bytearray(), 0
 
     def add(self, more: bytes) -> None:
         self.size += len(more)
-        kept = self._kept + more
-        self._kept = kept[: self._half] + kept[self._half :][-self._half :]
+        self._kept += more
+        del self._kept[self._half : -self._half]
 
     def text(self) -> str:
         lost = self.size - len(self._kept)
