@@ -111,6 +111,25 @@ def test_what_cannot_work_is_refused(evals, more, phrase):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("folder", [".local/bin", ".pyenv/shims"])
+def test_a_program_in_the_home_is_found_with_its_libraries_and_nothing_else(evals, folder):
+    def script(name, text):
+        path = evals.write(evals.home / name, f"#!/bin/sh\n{text}")
+        path.chmod(0o755)
+        return path
+
+    script("tools/node_modules/other/word", "echo found")
+    text = f'"$(dirname "$(readlink -f "$0")")/../other/word"; ls -A {evals.home} | grep -c login'
+    real = script("tools/node_modules/agent/cli", f"{text}; true")
+    script(".local/bin/pyenv", f"echo {real}"), script(".pyenv/shims/agent", "exit 1")
+    script(".login", "")
+    (evals.home / ".local/bin/agent").symlink_to(real)
+    evals.env["PATH"] = f"{evals.home / folder}:{evals.home}/.local/bin:{evals.env['PATH']}"
+    evals.write("cases.jsonl", [case("a", {"equals": "found\n0"})])
+    assert passed(evals(running("agent")).run) == [[True]]
+
+
+@pytest.mark.heavy
 def test_it_gets_only_what_the_config_names_and_only_it_has_the_network(evals, agent):
     note, own = evals.write("note.txt", "x"), evals.home / "own"
     own.write_text("x")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from evals.core import InputError
 
 _PARTS = ("bin", "lib", "lib64", "libexec", "pyvenv.cfg")
+_MANAGERS = ("pyenv", "rbenv", "nodenv", "asdf", "mise")
 _MOST_LINKS = 20
 
 
@@ -28,9 +30,9 @@ def absolute(path: str | Path) -> Path:
 
 def installed(name: str, key: str) -> Installed:
     """`key` is where the config names it."""
-    if not (found := shutil.which(str(absolute(name)) if "/" in name else name)):
+    if not (found := _which(str(absolute(name)) if "/" in name else name)):
         raise InputError(f"{key}: {name} is not on PATH, or is not an executable file.")
-    programs = [absolute(found)]
+    programs = [found]
     if interpreter := _interpreter_of(programs[0]):
         programs.append(interpreter)
     files = (file for program in programs for file in _chain(program))
@@ -43,8 +45,19 @@ def _interpreter_of(program: Path) -> Path | None:
         line = os.fsdecode(file.readline(1000))
     words = line[2:].split() if line.startswith("#!") else []
     names = (word for word in words if Path(word).name != "env" and not word.startswith("-"))
-    found = shutil.which(next(names, ""))
-    return absolute(found) if found else None
+    return _which(next(names, ""))
+
+
+def _which(name: str) -> Path | None:
+    """A version manager's shim needs the user's home, so it is asked what that stands for."""
+    if not (found := shutil.which(name)):
+        return None
+    path = absolute(found)
+    manager = path.parent.parent.name.lstrip(".")
+    if path.parent.name == "shims" and manager in _MANAGERS and shutil.which(manager):
+        asked = subprocess.run([manager, "which", path.name], capture_output=True, text=True)
+        return absolute(shutil.which(asked.stdout.strip()) or path)
+    return path
 
 
 def _chain(path: Path) -> Iterator[Path]:
