@@ -12,6 +12,7 @@ defaults:
   - recorder: local
 
 rivals: []
+trace: null
 registry: []
 catalog: null
 output_dir: outputs

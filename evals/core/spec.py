@@ -202,6 +202,9 @@ class RunSpec(Settings):
     user_model: ModelSpec | None = setting(
         None, "The model that plays the user in each row that has a `persona`."
     )
+    trace: Literal["otel"] | None = setting(
+        None, "`otel` takes a function's steps, tokens and cost from its OpenTelemetry spans."
+    )
     judge: ModelSpec | None = setting(
         None,
         "The model that grades replies against a rubric. By default, it is the model under test.",

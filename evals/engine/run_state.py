@@ -70,6 +70,7 @@ class RunOptions:
     has_budget: bool = False
     #: By address, why no request with a key may go there.
     withheld: Mapping[str | None, str] = field(default_factory=dict)
+    trace: str | None = None
 
 
 @dataclass

@@ -112,6 +112,11 @@ def _refuse_unused_parts(spec: RunSpec, eval_class: type[Eval | Task]) -> None:
         raise InputError(
             f"{spec.eval.name} holds no conversations. Use user_model with eval=checks."
         )
+    if spec.trace and all(model.api != "python" for model in (spec.model, *spec.rivals)):
+        raise InputError(
+            f"trace={spec.trace} reads the spans of a Python function, and {spec.model.label} is "
+            "none. Add trace=null."
+        )
     if not spec.environment or spec.provenance.rescore_of:
         return
     if spec.rivals:

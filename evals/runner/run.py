@@ -78,6 +78,7 @@ class Run:
             _most_at_once(spec),
             bool(spec.budget.usd or spec.budget.tokens),
             build.withheld_keys(spec),
+            spec.trace,
         )
         self.state = RunState(options, self.recorder)
         self.state.on_progress = observer.progress

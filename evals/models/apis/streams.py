@@ -28,16 +28,13 @@ _IN_PIECES = {
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
-class Stream(ABC):
+class EventReader(ABC):
     """Takes the bytes of server-sent events."""
 
     def __init__(self) -> None:
         self.is_over = False
-        #: When the first of the reply or its reasoning came.
-        self.first_token: float | None = None
-        self.last_token = time.monotonic()
         self._pending, self._data, self._streamed = bytearray(), bytearray(), 0
-        self._kept = 0
+        self._name, self._kept = b"", 0
 
     def take(self, more: bytes) -> None:
         self._streamed += len(more)
@@ -53,9 +50,40 @@ class Stream(ABC):
         self._pending = bytearray(rest)
         for line in lines:
             if (line := line.removeprefix(b"\xef\xbb\xbf")).startswith(b"data:"):
-                self._data += line[5:] + b"\n"
+                self._data += line[5:].removeprefix(b" ") + b"\n"
+            elif line.startswith(b"event:"):
+                self._name = line[6:].strip()
             elif not line:
-                self._end_event()
+                name, data, self._name, self._data = self._name, self._data, b"", bytearray()
+                if (name or data) and not self.is_over:
+                    self._on_event(
+                        name.decode(errors="replace"), data[:-1].decode(errors="replace")
+                    )
+
+    @property
+    def _has_half_an_event(self) -> bool:
+        return bool(self._data or self._name or self._pending.strip())
+
+    def _count(self, text: str) -> None:
+        self._kept += len(text)
+        if self._kept > MAX_REPLY_BYTES:
+            raise faults.too_large()
+
+    @abstractmethod
+    def _on_event(self, name: str, data: str) -> None: ...
+
+    def finish(self, *, is_framed: bool) -> None:
+        """The bytes have ended. With `is_framed`, HTTP itself has shown that none is missing."""
+
+
+class Stream(EventReader):
+    """That of a model's API."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: When the first of the reply or its reasoning came.
+        self.first_token: float | None = None
+        self.last_token = time.monotonic()
 
     def whole(self) -> JsonObject:
         """Raises a Fault if the stream ended before the reply did."""
@@ -70,11 +98,10 @@ class Stream(ABC):
             raise Fault("bad_reply", "The stream ended before its reply did.", may_be_billed=True)
         return self._reply()
 
-    def _end_event(self) -> None:
-        text, self._data = self._data.decode(errors="replace").strip(), bytearray()
-        if text == "[DONE]":
+    def _on_event(self, name: str, data: str) -> None:
+        if (text := data.strip()) == "[DONE]":
             self.is_over = True
-        elif text and not self.is_over:
+        elif text:
             try:
                 self._add(faults.object_in(text))
             except Fault as fault:
@@ -87,11 +114,6 @@ class Stream(ABC):
     def _note_token(self) -> None:
         self.last_token = time.monotonic()
         self.first_token = self.first_token or self.last_token
-
-    def _count(self, text: str) -> None:
-        self._kept += len(text)
-        if self._kept > MAX_REPLY_BYTES:
-            raise faults.too_large()
 
     @abstractmethod
     def _add(self, event: JsonObject) -> None: ...
@@ -201,12 +223,16 @@ def _parts(value: Any) -> list[Any]:
     return [{"type": "text", "text": text}] if "".join(text) else []
 
 
+def joined(pieces: list[str]) -> str:
+    """The two halves of a surrogate pair may come in two pieces."""
+    return "".join(pieces).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 def _finished(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _finished(item) for name, item in value.items()}
     if isinstance(value, _Text):
-        # The two halves of a surrogate pair may come in two pieces.
-        return "".join(value).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        return joined(value)
     return list(map(_finished, value)) if isinstance(value, list) else value
 
 

@@ -27,7 +27,7 @@ from yarl import URL
 
 from evals.core import InputError, JsonObject, excerpt
 from evals.models import faults
-from evals.models.apis.streams import Stream
+from evals.models.apis.streams import EventReader, Stream
 from evals.models.clouds import Cloud
 from evals.models.faults import MAX_REPLY_BYTES, Fault
 from evals.util import jsonio
@@ -121,14 +121,19 @@ class Endpoint:
         return await self._posted(self._url(path), self._headers, body, timeout, read)
 
     async def post_to(
-        self, target: str, headers: Mapping[str, str], body: object, timeout: float
-    ) -> tuple[str, str]:
-        """One attempt at any path and query of this host. Returns the content type and the text."""
+        self,
+        target: str,
+        headers: Mapping[str, str],
+        body: object,
+        timeout: float,
+        into: EventReader,
+    ) -> str | None:
+        """One attempt at any path and query of this host. Returns the text, unless it is events."""
         path, _, query = target.partition("?")
         merged = self._headers.copy()
         merged.update(headers)
         url = as_typed(self.address._replace(path=path, query=query).geturl())
-        return await self._posted(url, merged, body, timeout, _whole)
+        return await self._posted(url, merged, body, timeout, functools.partial(_text, into))
 
     async def call(
         self,
@@ -279,6 +284,18 @@ async def _whole(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) ->
         return kind, body.decode(("charset" in kind and response.charset) or "utf-8", "replace")
     except LookupError:
         return kind, body.decode(errors="replace")
+
+
+async def _text(
+    into: EventReader, response: aiohttp.ClientResponse, deadline: asyncio.Timeout
+) -> str | None:
+    if response.content_type != "text/event-stream":
+        return (await _whole(response, deadline))[1]
+    while not into.is_over and (more := await response.content.readany()):
+        into.take(more)
+    is_chunked = "chunked" in response.headers.get("transfer-encoding", "").lower()
+    into.finish(is_framed=is_chunked or response.content_length is not None)
+    return None
 
 
 async def _model_reply(response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> JsonObject:

@@ -9,6 +9,7 @@ from typing import cast
 from evals.core import Chat, JsonObject, Params, Reply, RowBackend
 from evals.data.samples import written
 from evals.engine.scope import at_work, current_scope
+from evals.models.applications.messages import ToolCall
 from evals.util import jsonio
 
 CONVERSATION_ID = "conversation_id"
@@ -21,6 +22,8 @@ class Conversation:
         self.id = str(uuid.uuid4())
         #: True once the application has answered under that id.
         self.has_begun = False
+        #: Those that its `messages` have told of, which a later turn's may repeat.
+        self.calls: list[ToolCall] = []
 
 
 class ApplicationBackend(RowBackend):
@@ -51,7 +54,10 @@ def lone_question(chat: Chat) -> str | None:
 
 
 def reply_from(answer: object, besides: Mapping[str, object]) -> Reply:
-    """An answer that is no text is taken as JSON. `besides` is all else that came with it."""
+    """An answer that is no text is taken as JSON. `besides` is all else that came with it.
+
+    For an answer of None it has no text, until `with_steps` finds one.
+    """
     # As the log will hold them, so that a replayed reply scores the same.
     extras: JsonObject = json.loads(jsonio.dumps(besides))
     details: JsonObject = {}
@@ -62,7 +68,7 @@ def reply_from(answer: object, besides: Mapping[str, object]) -> Reply:
     reports_calls, calls = "tool_calls" in extras, extras.pop("tool_calls", None) or []
     calls = [_call(each) for each in (calls if isinstance(calls, list) else [calls])]
     return Reply(
-        [jsonio.whole_characters(written(answer))],
+        [] if answer is None else [jsonio.whole_characters(written(answer))],
         usage=usage,
         tool_calls=calls if reports_calls else None,
         details=details | ({"extras": extras} if extras else {}),

@@ -15,15 +15,22 @@ from evals.util.dotted import steps_to, value_at
 _NO_PLAIN_TEXT = re.compile(r"""(?i)\s*(\Z|\{\s*"|<!doctype html|<html)""")
 
 
-def reply_in_response(content_type: str, text: str, path: str | None, path_key: str) -> Reply:
+def reply_in_response(text: str, path: str | None, path_key: str) -> Reply:
     """Raises a Fault if there is none. `path_key` is the config key that holds `path`."""
-    if content_type.startswith("text/event-stream"):
-        raise Fault(
-            "bad_reply", "The response is a stream. Ask for it in one piece.", overruled="fail"
-        )
     if path is None:
         return reply_from(_whole_answer(text, path_key), {})
-    body = faults.json_in(text)
+    answer, beside = answer_in(body := faults.json_in(text), path, text)
+    try:
+        value_at(body, path)
+    except LookupError:  # The path may be mistyped, and the answer elsewhere.
+        beside = {}
+    if answer is None and not (beside.get("tool_calls") or beside.get("messages")):
+        raise unanswered(f"The response has nothing at {path_key}={path}", text)
+    return reply_from(answer, beside)
+
+
+def answer_in(body: object, path: str, text: str) -> tuple[object, JsonObject]:
+    """What is at the path, if anything, and the other fields of the objects on the way there."""
     beside: JsonObject = {}
     try:
         for holder, step in steps_to(body, path):
@@ -31,14 +38,11 @@ def reply_in_response(content_type: str, text: str, path: str | None, path_key: 
                 {k: v for k, v in holder.items() if k != step} if isinstance(holder, dict) else {}
             )
             if fields.get("error"):
-                raise _unanswered("The response reports an error", text)
+                raise unanswered("The response reports an error", text)
             beside |= fields
-        answer = value_at(body, path)
+        return value_at(body, path), beside
     except LookupError:
-        answer, beside = None, {}
-    if answer is None and not beside.get("tool_calls"):
-        raise _unanswered(f"The response has nothing at {path_key}={path}", text)
-    return reply_from("" if answer is None else answer, beside)
+        return None, beside
 
 
 def _whole_answer(text: str, path_key: str) -> object:
@@ -47,14 +51,14 @@ def _whole_answer(text: str, path_key: str) -> object:
         value = jsonio.loads(text)
     except ValueError:
         if _NO_PLAIN_TEXT.match(text):
-            raise _unanswered("The response is empty, a web page or broken JSON", text) from None
+            raise unanswered("The response is empty, a web page or broken JSON", text) from None
         return text
     if value is None or isinstance(value, dict | list):
-        raise _unanswered(f"Give the path of the answer as {path_key}", text)
+        raise unanswered(f"Give the path of the answer as {path_key}", text)
     return value if isinstance(value, str) else text.strip()
 
 
-def _unanswered(problem: str, body: str) -> Fault:
+def unanswered(problem: str, body: str) -> Fault:
     return Fault("bad_reply", f"{problem}: {faults.shown(body, 380)}", overruled="fail")
 
 

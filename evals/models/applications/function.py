@@ -1,19 +1,17 @@
 """`model=python/app:answer`."""
 
 import asyncio
-import contextlib
 import copy
 import functools
 import inspect
 import math
-import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 from evals.core import (
     OVER_LIMIT,
+    Charge,
     Chat,
     InputError,
     JsonObject,
@@ -35,12 +33,17 @@ from evals.models.applications.base import (
     lone_question,
     reply_from,
 )
-from evals.models.applications.steps import with_environments_calls
+from evals.models.applications.folders import in_folder_of
+from evals.models.applications.pieces import Pieces
+from evals.models.applications.spans import read_trace
+from evals.models.applications.steps import Watched, with_steps
+from evals.models.applications.tracing import Recording, listen, recording
 from evals.models.faults import shown
 from evals.models.function import CodeBackend
 from evals.models.limits import Pace
 from evals.util import jsonio, redaction
 from evals.util.classes import construct
+from evals.util.event_loop import in_thread
 from evals.util.fingerprint import bound_arguments, fingerprint, unbound
 from evals.util.git import version_of
 from evals.util.user_code import Overdue, call_within, load_function
@@ -68,6 +71,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         saved = run.guards.saved_replies
         self._takes_prompt, self._takes_row = True, bool(saved and role in saved.took_row)
         self._environment = run.environment if role == "model" else None
+        self._is_traced = bool(run.options.trace) and is_under_test(role)
         #: Which of `environment` and `conversation_id` it is given.
         self._takes: set[str] = set()
 
@@ -88,6 +92,8 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             )
         if spec.version and not self._is_importable:
             self._run_state.warn(f"{spec.name} cannot be imported, so its replies are not cached.")
+        if self._is_traced:
+            listen()
         self._function = functools.partial(found, **args)
 
     def _is_unwrapped(self) -> bool:
@@ -149,7 +155,8 @@ class PythonApplication(CodeBackend, ApplicationBackend):
     def cache_scope(self, sample: object) -> list[object] | None:
         """What keeps a conversation or acts on an environment must hear every request."""
         is_cacheable = self._is_importable and not self.is_stateful
-        return [self._row_argument(sample)] if is_cacheable else None
+        traced = ["traced"] if self._is_traced else []
+        return [self._row_argument(sample), *traced] if is_cacheable else None
 
     def width(self) -> int:
         return self._width
@@ -164,23 +171,44 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             return await super().send(request)
 
     async def _run(self, request: Request) -> Reply:
+        if not self._is_traced:
+            reply, watched = await self._call_in_environment(request)
+            return with_steps(reply, request, self._conversation(), None, watched)
+        spans = Recording()
+        try:
+            with recording(spans):
+                reply, watched = await self._call_in_environment(request)
+                spans.is_abandoned = bool(reply.over_limit)
+            # The list of prices is slow to load.
+            traced, usage = await in_thread(read_trace, spans, request.warn)
+            reply = replace(reply, usage=reply.usage or usage)
+            return with_steps(reply, request, self._conversation(), traced, watched)
+        except Exception:
+            # What it spent before it failed still counts against the budget.
+            if usage := (await in_thread(read_trace, spans, lambda *_: None))[1]:
+                request.charges.append(Charge("failed_attempt", {"usage": usage}))
+            raise
+
+    async def _call_in_environment(self, request: Request) -> tuple[Reply, Watched | None]:
         named = self._row_argument(request.sample)
         if CONVERSATION_ID in self._takes:
             named[CONVERSATION_ID] = self._conversation().id
         if not (self._environment and "environment" in self._takes):
-            return await self._call(request, named)
+            return await self._call(request, named), None
         timeout = f"{self._section}.timeout", self._spec.timeout
         async with linked(self._environment, timeout) as link:
             reply = await self._call(request, named | {"environment": link.handle})
-        return with_environments_calls(reply, link.steps, list(link.tools.homes))
+        return reply, Watched(link.tools.homes, link.steps)
 
     async def _call(self, request: Request, named: JsonObject) -> Reply:
         assert self._function
-        prompt = [_given(request)] if self._takes_prompt else []
+        prompt, pieces = [_given(request)] if self._takes_prompt else [], Pieces()
         call = functools.partial(self._function, *prompt, **named)
         try:
             with in_folder_of(self._owner):
-                value, seconds = await call_within(self._spec.timeout, call)
+                value, seconds = await call_within(
+                    self._spec.timeout, lambda: pieces.gathered(call)
+                )
         except Overdue:
             limit = f"{self._section}.timeout={self._spec.timeout:.15g}"
             if is_under_test(request.role):
@@ -192,7 +220,12 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             if prompt and isinstance(prompt[0], list) and "list" in str(error):
                 error.add_note(_AS_MESSAGES)
             raise
-        return replace(self._reply_in(value), latency=round(seconds, 4))
+        finally:
+            pieces.is_abandoned = True
+        reply = replace(self._reply_in(value), latency=round(seconds, 4))
+        if pieces.first_token is not None:
+            reply.details["first_token"] = pieces.first_token
+        return reply
 
     def _reply_in(self, value: Any) -> Reply:
         if isinstance(value, str | int | float) and value == value:
@@ -210,13 +243,13 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         is_answer = isinstance(fields.get("text"), int | float | list | dict) or isinstance(
             text, str
         )
-        if not is_answer and not (text is None and fields.get("tool_calls")):
+        has_steps = fields.get("tool_calls") or fields.get("messages")
+        if not is_answer and not (text is None and has_steps):
             returned = shown(jsonio.dumps(fields), 200)
             raise SampleError(
                 "bad_reply", f"{self._spec.name} returned no text: {returned} {_RETURNS}"
             )
-        text = fields.pop("text", None)
-        return reply_from("" if text is None else text, fields)
+        return reply_from(fields.pop("text", None), fields)
 
 
 def _given(request: Request) -> str | Chat:
@@ -224,31 +257,3 @@ def _given(request: Request) -> str | Chat:
     chat = cast(Chat, request.prompt)
     question = lone_question(chat)
     return copy.deepcopy(chat) if question is None else question
-
-
-class _Folders:
-    """A process has one current folder: an application's own while it runs, and else ours."""
-
-    def __init__(self) -> None:
-        self._calls, self._home = 0, Path()
-        #: A module changes folder when it is imported, and so only in the first of several runs.
-        self._chosen: dict[tuple[Path, Hashable], Path] = {}
-
-    @contextlib.contextmanager
-    def of(self, application: Hashable) -> Iterator[None]:
-        if not self._calls:
-            self._home = Path.cwd()
-            with contextlib.suppress(KeyError, OSError):  # It chose none, or that has gone.
-                os.chdir(self._chosen[self._home, application])
-        self._calls += 1
-        try:
-            yield
-        finally:
-            self._calls -= 1
-            if not self._calls:
-                with contextlib.suppress(OSError):
-                    self._chosen[self._home, application] = Path.cwd()
-                os.chdir(self._home)
-
-
-in_folder_of = _Folders().of

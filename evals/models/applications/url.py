@@ -28,6 +28,8 @@ from evals.engine.run_state import RunOptions
 from evals.models.apis.sender import RemoteBackend, Sender, validate_headers
 from evals.models.applications.base import CONVERSATION_ID, ApplicationBackend, Conversation
 from evals.models.applications.bodies import filled, placeholders_in, reply_in_response
+from evals.models.applications.events import ServiceStream
+from evals.models.applications.steps import with_steps
 from evals.models.faults import Fault
 from evals.prompt.base import content_text
 from evals.util import redaction
@@ -47,6 +49,7 @@ class UrlArgs(Settings):
     body: JsonObject | list[Any] = Field(default_factory=lambda: {"input": "{input}"})
     headers: dict[str, str] = Field(default_factory=dict)
     reply: str | None = None
+    event: str | None = None
 
 
 class UrlApplication(RemoteBackend, ApplicationBackend):
@@ -131,7 +134,7 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
     async def send(self, request: Request) -> Reply:
         conversation, heard = self._conversation(), list[Fault]()
 
-        async def post(endpoint: "Endpoint") -> tuple[str, str]:
+        async def post(endpoint: "Endpoint") -> str | ServiceStream:
             if heard and self.is_stateful:
                 self._leave(conversation, heard.pop())
             try:
@@ -146,7 +149,7 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
             raise SampleError(fault.kind, fault.message) from None
         if self.is_stateful:
             conversation.has_begun, reply.details[CONVERSATION_ID] = True, conversation.id
-        return reply
+        return with_steps(reply, request, conversation)
 
     def _leave(self, conversation: Conversation, fault: Fault) -> None:
         """The service may have kept the turn that failed, so it must not get that one again."""
@@ -157,21 +160,26 @@ class UrlApplication(RemoteBackend, ApplicationBackend):
 
     async def _post(
         self, request: Request, conversation_id: str, endpoint: "Endpoint"
-    ) -> tuple[str, str]:
+    ) -> str | ServiceStream:
         args = self._whole
         url = urlsplit(args.url.replace(_MARK, conversation_id))
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         headers = {k: v.strip().replace(_MARK, conversation_id) for k, v in args.headers.items()}
         body = self._body(args, request, conversation_id)
+        stream = ServiceStream(args.reply, args.event, self._where)
         try:
-            return await endpoint.post_to(target, headers, body, self._spec.timeout)
+            text = await endpoint.post_to(target, headers, body, self._spec.timeout, stream)
         except Fault as fault:
             # From a service, these may be about the one row, such as an order that does not exist.
             if fault.refusal and fault.refusal.status in (400, 403, 404, 422):
                 fault.overruled = "fail"
             raise
+        return stream if text is None else text
 
-    def _read(self, response: tuple[str, str], started: float) -> Reply:
+    def _read(self, response: str | ServiceStream, started: float) -> Reply:
         latency = round(time.monotonic() - started, 4)
-        reply = reply_in_response(*response, self._args.reply, f"{self._where}.reply")
+        if isinstance(response, ServiceStream):
+            reply = response.reply(started)
+        else:
+            reply = reply_in_response(response, self._args.reply, f"{self._where}.reply")
         return replace(reply, latency=latency)
