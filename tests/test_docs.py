@@ -116,6 +116,8 @@ def respond(request):
     """Two models must differ for `versus` to have anything to judge."""
     if asked_for := re.search("Verdict: (PASS|FIRST)", request.text):
         return asked_for[0]
+    if request.body.get("messages") and "<persona>" in str(request.messages[0]["content"]):
+        return "###STOP###" if request.messages[2:] else "I want my money back."
     if request.text.startswith("Can I have a refund"):
         return "yes"
     return echo(request) + "!" * (request.body.get("model") == "gpt-6-luna")

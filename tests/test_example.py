@@ -119,3 +119,13 @@ def test_the_gate_takes_the_settings_of_the_command_and_says_why_a_server_failed
     evals.write("test_prompt.py", gate.replace('"model=python/toy_bot:answer"', settings))
     server.answer(failure(404))
     assert "has no model m" in evals.python("-m", "pytest", "test_prompt.py", code=1).stdout
+
+
+def test_the_agents_example_finds_that_the_new_prompt_refunds_too_much(evals, server):
+    written = evals("init . --agent").out
+    swept = evals(re.search(r"^  evals (-m .*)", written, re.MULTILINE)[1], env=NO_KEY)
+    assert [run.metrics["passed"] for run in swept.runs] == [1, pytest.approx(4 / 11)]
+    compared = evals(f"compare {swept.sweep}").out
+    assert "B is worse than A" in compared and 'is "refunded", not "delivered"' in compared
+    assert server.connections == 0
+    evals.refuses("init . --agent", "nothing was written")

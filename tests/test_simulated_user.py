@@ -78,9 +78,11 @@ def test_checks_see_the_whole_conversation(evals, server):
 def test_at_the_limit_of_turns_it_is_graded_and_counted(evals, server):
     with_customer(server, lambda request: "And order 7?")
     done = evals(f"{LINE} eval.args.max_user_turns=3")
-    assert len(sent_to(server, "customer")) == 3
+    assert [m["role"] for m in done.run.data("episode")[0]["messages"]].count("user") == 3
     assert (done.run.metrics["passed"], done.run.report["samples"]["unfinished"]) == (0, 1)
     assert "max_user_turns" in done.out
+    server.respond = cast
+    assert "unfinished" not in evals(f"{LINE} eval.args.max_user_turns=3").run.report["samples"]
 
 
 @pytest.mark.parametrize(

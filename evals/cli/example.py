@@ -4,7 +4,7 @@ import contextlib
 import io
 import itertools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from evals.analysis.comparing.advice import advise
@@ -21,6 +21,7 @@ from evals.store.folder import SWEEPS
 from evals.util.paths import PACKAGE
 from evals.util.quoting import command_line
 
+_EXAMPLE = PACKAGE / "example"
 _REQUIREMENTS = "requirements-evals.txt"
 _PURPOSES = {
     "cases.csv": "the questions, and what each reply must and must not contain",
@@ -31,6 +32,23 @@ _PURPOSES = {
     ".github/workflows/evals.yml": "runs that gate on each pull request",
     _REQUIREMENTS: "what that workflow installs",
 }
+_AGENTS_PURPOSES = {
+    "cases.yaml": "each customer, their orders, and how the shop must end up",
+    "shop.py": "the environment: the tools and the state",
+    "old_prompt.txt": "the agent's prompt as it was",
+    "new_prompt.txt": "the prompt after a change",
+    "toys.py": "a toy agent and a toy customer, which need no key",
+}
+_RUN_THE_AGENT = [
+    "-m",
+    "model=python/toys:agent",
+    "user_model=python/toys:customer",
+    "environment=python/shop:Shop",
+    "eval=checks",
+    "eval.args.samples_jsonl=cases.yaml",
+    "eval.args.system_prompt=old_prompt.txt,new_prompt.txt",
+    "repeats=2",
+]
 _RUN_BOTH_PROMPTS = [
     "-m",
     "model=python/toy_bot:answer",
@@ -50,13 +68,21 @@ reply is checked.
 def init(argv: list[str]) -> int:
     parser = Parser("evals init", "Write the demo's example, to edit. No file is overwritten.")
     parser.add_argument("folder", nargs="?", default="my-evals", help="default: my-evals")
-    folder = Path(parser.parse_args(argv).folder).expanduser()
-    _write_example(folder)
+    parser.add_argument("--agent", action="store_true", help="write an agent's example instead")
+    options = parser.parse_args(argv)
+    folder, purposes = Path(options.folder).expanduser(), _PURPOSES
+    if options.agent:
+        _write_example(folder, _EXAMPLE / "agent", purposes := _AGENTS_PURPOSES)
+    else:
+        _write_example(folder, _EXAMPLE, purposes)
     terminal.out(f"Wrote these files in {folder}:\n")
-    rows = [[f"  {name}", purpose] for name, purpose in _PURPOSES.items()]
+    rows = [[f"  {name}", purpose] for name, purpose in purposes.items()]
     terminal.show([Table(["", ""], rows, prose=1)])
     terminal.out(f"\nTo run both prompts:\n  cd {shlex.quote(str(folder))}")
-    terminal.out(f"  {command_line(_RUN_BOTH_PROMPTS)}")
+    terminal.out(f"  {command_line(_RUN_THE_AGENT if options.agent else _RUN_BOTH_PROMPTS)}")
+    if options.agent:
+        terminal.out("A model's id can take the place of either toy, in model= or user_model=.")
+        return 0
     terminal.out("To run the gate, which fails because the new prompt is worse on refunds:")
     terminal.out("  pip install pytest && pytest test_prompt.py")
     if not git_source():
@@ -64,19 +90,21 @@ def init(argv: list[str]) -> int:
     return 0
 
 
-def _write_example(folder: Path) -> None:
+def _write_example(folder: Path, source: Path, names: Collection[str]) -> None:
     # A link that leads nowhere does not "exist", but writing would follow it.
-    if taken := [name for name in _PURPOSES if (p := folder / name).exists() or p.is_symlink()]:
+    if taken := [name for name in names if (p := folder / name).exists() or p.is_symlink()]:
         raise InputError(
             f"{folder} already has {', '.join(taken)}, so nothing was written. "
             "Name another folder: evals init FOLDER"
         )
-    for name in _PURPOSES:
+    for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    for name in _PURPOSES:
-        source = PACKAGE / "example" / name
+    for name in names:
+        content = (
+            _requirements().encode() if name == _REQUIREMENTS else (source / name).read_bytes()
+        )
         with (folder / name).open("xb") as file:
-            file.write(_requirements().encode() if name == _REQUIREMENTS else source.read_bytes())
+            file.write(content)
 
 
 def _requirements() -> str:
@@ -92,7 +120,7 @@ def demo(argv: list[str]) -> int:
     names = (f"demo-{number}" if number > 1 else "demo" for number in itertools.count(1))
     folder = next(path for name in names if not (path := Path("outputs", name)).exists())
     terminal.out(_INTRODUCTION)
-    _write_example(folder)
+    _write_example(folder, _EXAMPLE, _PURPOSES)
     with contextlib.chdir(folder):
         _quietly(running.main, _RUN_BOTH_PROMPTS)
         (sweep,) = map(str, Path("outputs", SWEEPS).iterdir())

@@ -1,11 +1,12 @@
 """A model that plays the user, as a row's `persona` describes them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from evals.agents.base import Agent
 from evals.core import Chat, Message, SampleError, Trajectory
 from evals.engine.scope import at_work
+from evals.tasks.episode import Turn
 
 STOP = "###STOP###"
 #: Models put spaces or Markdown's escapes in the mark.
@@ -33,31 +34,50 @@ _SILENCE = "(The assistant sent nothing.)"
 class SimulatedUser:
     """One sample's user. It sees no system prompt, and nothing of the tools."""
 
-    def __init__(self, model: Agent, persona: str, earlier: Chat) -> None:
-        """`earlier` has the messages with which the row itself opens the conversation."""
-        self._model = model
-        instructions = _INSTRUCTIONS.format(persona=persona)
+    def __init__(
+        self,
+        model: Agent,
+        persona: str,
+        opening: Chat,
+        first_turn: Callable[[Chat], Turn],
+        most: int,
+    ) -> None:
+        """`opening` has any messages of the row's own, and `most` limits the turns."""
+        self._model, self._opening, self._first_turn, self._most = model, opening, first_turn, most
+        #: True if it had more to say when the turns ran out.
+        self.is_unfinished = False
         # To this model, the agent is the user.
+        instructions = _INSTRUCTIONS.format(persona=persona)
         self._chat: Chat = [Message.of("system", instructions), Message.of("user", _OPENING)]
-        for message in map(Message, earlier):
+        for message in map(Message, opening):
             if message.role == "user":
                 self._chat.append(Message.of("assistant", message.text or "(An attachment.)"))
             elif message.role == "assistant" and message.text and not message.get("tool_calls"):
                 self._chat.append(Message.of("user", message.text))
 
-    async def speak(self, played: Sequence[Trajectory]) -> str | None:
+    async def __call__(self, played: Sequence[Trajectory]) -> Turn | None:
+        if not played:
+            opening = self._opening or [Message.of("user", str(await self._speak(may_stop=False)))]
+            self._first = self._first_turn(opening)
+            return self._first
+        self._chat.append(Message.of("user", played[-1].text.strip() or _SILENCE))
+        if (text := await self._speak(may_stop=True)) is None:
+            return None
+        self.is_unfinished = len(played) == self._most
+        later = Turn([Message.of("user", text)], self._first.params, follows=True)
+        return None if self.is_unfinished else later
+
+    async def _speak(self, *, may_stop: bool) -> str | None:
         """None if the conversation is over. Raises SampleError if the model fails to play."""
         run, trial = at_work()
-        if played:
-            self._chat.append(Message.of("user", played[-1].text.strip() or _SILENCE))
         tries = 0
         while True:
             logged = len(trial.offsets)
             reply = (await self._model(self._chat[:], {})).reply
             if run.guards.preview:
-                return None if played else "(The simulated user's first message.)"
+                return None if may_stop else "(The simulated user's first message.)"
             text, stops = reply.text.strip(), _STOP.search(reply.text)
-            if stops and played:
+            if stops and may_stop:
                 return None
             if text and not (stops or reply.was_cut):
                 self._chat.append(Message.of("assistant", text))

@@ -17,13 +17,10 @@ from evals.checks.tool_call import SameCalls
 from evals.checks.values import offered
 from evals.core import (
     BadPart,
-    Chat,
     Doubt,
     Graded,
     InputError,
     JsonObject,
-    Message,
-    Params,
     PartPath,
     Score,
     Trajectory,
@@ -175,7 +172,7 @@ class ChecksTask(Task):
         self._validate_persona(sample)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         for turn, on_turn in zip(turns, checks, strict=True):
-            self.prompt(turn.row) if self._opens_itself(sample) else self.framed("?", sample)
+            self.framed(self.question(turn.row) if self._opens_itself(sample) else "", turn.row)
             entries = [*(entry.value for entry in turn.entries), *self.args.checks]
             review_placeholders(turn.row, entries, self._run.warn)
             for check, path in on_turn:
@@ -258,31 +255,17 @@ class ChecksTask(Task):
     def pose(self, sample: Row, new_rng: NewRng) -> Case:
         first, *later = turns_of(sample, self._data_fields)
         params = self.params | self._tools(sample)
-        if persona := self._persona(sample):
-            return self._conversation(sample, persona, params)
+        if self.setup.user and (persona := self._persona(sample)):
+            user = SimulatedUser(
+                self.setup.user,
+                persona,
+                as_chat(self.question(sample), "user") if self._opens_itself(sample) else [],
+                lambda opening: Turn(self.framed(opening, sample), params),
+                self.args.max_user_turns or _MAX_USER_TURNS,
+            )
+            return Case(sample, [], user)
         rest = (Turn(self.question(turn.row), params, follows=True) for turn in later)
         return Case(sample, [Turn(self.prompt(first.row), params), *rest])
-
-    def _conversation(self, sample: Row, persona: str, params: Params) -> Case:
-        assert self.setup.user
-        opening = as_chat(self.question(sample), "user") if self._opens_itself(sample) else []
-        user = SimulatedUser(self.setup.user, persona, opening)
-
-        async def next_turn(played: Sequence[Trajectory]) -> Turn | None:
-            if len(played) == (self.args.max_user_turns or _MAX_USER_TURNS):
-                return None
-            if (text := await user.speak(played)) is None:
-                return None
-            chat: Chat = [Message.of("user", text)]
-            return (
-                Turn(chat, params, follows=True)
-                if played
-                else Turn(self.framed(chat, sample), params)
-            )
-
-        return Case(
-            sample, [Turn(self.framed(opening, sample), params)] if opening else [], next_turn
-        )
 
     async def unanswered(self, case: Case, played: list[Trajectory], reason: str) -> Graded:
         turns = turns_of(case.row, self._data_fields)
@@ -295,8 +278,8 @@ class ChecksTask(Task):
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
         results, doubts = list[_Result](), list[Doubt]()
-        if case.user:
-            if len(played) == (self.args.max_user_turns or _MAX_USER_TURNS):
+        if isinstance(case.user, SimulatedUser):
+            if case.user.is_unfinished:
                 doubts.append(Doubt("unfinished"))
             played = [as_one(played)]
         for number, (turn, on_turn, answer) in enumerate(
