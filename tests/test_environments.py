@@ -228,3 +228,50 @@ def whole(reply, messages): return [m["role"][0] for m in messages] == list("uua
     evals.write("cases.jsonl", [asking(state={"refunds": 0})])
     run = evals(f"{LINE} 'eval.args.checks=[{{python:graders:paid}},{{python:graders:whole}}]'").run
     assert run.metrics["checks/paid"] == run.metrics["checks/whole"] == 1
+
+
+@pytest.mark.parametrize(
+    ("orders", "outcome"),
+    [
+        ("ORDERS", "environment"),
+        ("dict(ORDERS)", "environment"),
+        ("self.stock", "environment"),
+        ("copy.deepcopy(ORDERS)", {"passed": 1, "checks/state": 1}),
+    ],
+)
+def test_a_state_that_all_samples_share_is_not_graded(evals, server, orders, outcome):
+    source = f"""
+import copy
+ORDERS, PRICES = {{"a": {{"n": 0}}}}, {{"a": [1]}}
+class Mine:
+    stock = {{"a": {{"n": 0}}}}
+    def __init__(self): self._orders = {orders}
+    def bump(self): self._orders["a"]["n"] = 1
+    def state(self): return {{"orders": self._orders, "prices": PRICES}}
+"""
+    server.respond = scripted(tool("bump"), "Done.")
+    rows = [{"input": "Go.", "checks": [{"state": {"orders.a.n": 1}}]}]
+    run = evals(f"{on_class(evals, source, rows)} repeats=2", code=None).run
+    assert list(run.outcomes.values()) == [outcome] * 2
+
+
+def test_a_class_with_no_tool_stops_the_run_before_any_request(evals, server):
+    done = evals(on_class(evals, "class Mine:\n def state(self): return {}"), code=1)
+    assert "has no public method" in done.out + done.err
+    assert not server.requests
+
+
+def test_a_class_can_be_passed_from_python(evals):
+    script = """
+import evals
+class Counter:
+    n = 0
+    def bump(self): self.n += 1
+    def state(self): return {"n": self.n}
+def agent(text, environment): return str(environment.bump())
+rows = [{"input": "Go.", "checks": [{"state": {"n": 1}}]}]
+(result := evals.run("repeats=2", model=agent, environment=Counter, data=rows)).check()
+evals.run(f"resume={result.folder}", model=agent, environment=Counter).check()
+print(result["metrics"]["passed"])
+"""
+    assert evals.python("-c", script).stdout == "1.0\n"

@@ -11,7 +11,7 @@ from evals.util.user_code import IMPORT_PATH
 
 
 def environment_of(spec: EnvironmentSpec, run: RunState) -> Toolbox:
-    if not IMPORT_PATH.fullmatch(spec.class_):
+    if not (IMPORT_PATH.fullmatch(spec.class_) or spec.class_.startswith("<")):
         example = "such as environment=python/shop:Shop"
         raise InputError(f"Name a class as module:Class, {example}, not as {spec.class_}.")
     if not spec.class_.startswith(f"{__package__}."):

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from typing import Any, cast
 
-from evals.core import InputError, JsonObject, SampleError, excerpt
+from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.core.spec import EnvironmentSpec
 from evals.engine.rounds import MOST_THREADS
 from evals.engine.run_state import RunState
@@ -15,10 +15,11 @@ from evals.engine.scope import at_work
 from evals.environments.base import Environment, Toolbox, ToolResult, Unvalidated
 from evals.environments.functions import Signature, result_of
 from evals.environments.opening import opened
+from evals.environments.sharing import SharedData
 from evals.util import jsonio, redaction
-from evals.util.classes import load_class, parameters
-from evals.util.event_loop import borrow_thread, give_back
-from evals.util.user_code import Overdue, call_within
+from evals.util.classes import parameters
+from evals.util.event_loop import borrow_thread, give_back, in_thread
+from evals.util.user_code import Overdue, call_within, load_function
 
 #: For each of the constructor, `state` and `close`.
 _MOST_SECONDS = 600
@@ -35,9 +36,10 @@ class ClassTools(Toolbox):
         if run.options.is_rescore:
             return
         with contextlib.chdir("."):  # Its module must not move the run to other data.
-            self._class = load_class(spec.class_)
-        if not isinstance(self._class, type):
+            found = load_function(spec.class_, run.options.functions)
+        if not isinstance(found, type):
             raise InputError(f"{self.name} is not a class. For functions, use solver=tools.")
+        self._class, self.shared = found, SharedData(found)
         self._args, self._takes_row = redaction.reveal(spec.args), "row" in parameters(self._class)
         try:
             inspect.signature(self._class).bind(**self._arguments({}))
@@ -76,6 +78,8 @@ class ClassTools(Toolbox):
                     functools.partial(self._class, **self._arguments(trial.sample))
                 )
                 yield instance
+            except InputError as error:  # It is about the class, and so about every sample.
+                raise Halt(str(error)) from None
             finally:
                 try:
                     await instance.close()
@@ -176,7 +180,14 @@ class _Instance(Environment):
             found = getattr(self._object, "state", None)
             return found() if callable(found) else found
 
-        return None if self._is_stuck else await self._housekeeping(".state()", read)
+        state = None if self._is_stuck else await self._housekeeping(".state()", read)
+        if name := await in_thread(self._box.shared.changed_in, state):
+            raise SampleError(
+                "environment",
+                f"The state of {self._box.name} is kept in {name}, which all samples share. Give "
+                "each instance a copy.deepcopy of it.",
+            )
+        return state
 
     async def close(self) -> None:
         try:

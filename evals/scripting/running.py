@@ -92,14 +92,15 @@ def run(
     multirun: bool = False,
     config_dir: str | Path | None = None,
     model: Callable[..., object] | str | None = None,
+    environment: type | str | None = None,
     data: Any = None,
     checks: Sequence[object] | None = None,
 ) -> Any:
     """Do what `evals OVERRIDES` does, and return the report; for a sweep, a list of them.
 
-    `model` is the application's function. `data` is a list of dicts, a DataFrame or a file; with
-    it, the eval is `checks` unless another is named. `checks`, which may be functions, are for
-    every row.
+    `model` is the application's function, and `environment` an agent's class. `data` is a list of
+    dicts, a DataFrame or a file; with it, the eval is `checks` unless another is named. `checks`,
+    which may be functions, are for every row.
 
     Bad config or data raises InputError. A run that could not finish has the status "incomplete".
     """
@@ -111,6 +112,9 @@ def run(
         passed["model.name"] = names(model)
     elif model is not None:
         passed["model"] = f"python/{names(model)}" if callable(model) else model
+    if environment is not None:
+        own = environment if isinstance(environment, str) else f"python/{names(environment)}"
+        passed["environment"] = own
     if data is not None:
         if not (keys & {"eval", "eval_set", *MODES} or config_dir):
             passed["eval"] = "checks"
