@@ -168,8 +168,9 @@ def test_what_cannot_work_is_refused(evals, more, phrase):
 
 
 def test_validate_shows_the_tools_and_sends_nothing(evals, server):
-    evals.write("cases.jsonl", [asking()])
-    assert "delete_order" in evals(f"validate {LINE}").out
+    evals.write("cases.jsonl", [asking(), asking(id="other", orders={})])
+    done = evals(f"validate {LINE}")
+    assert "delete_order" in done.out and "Duplicate" not in done.err
     assert not server.requests
 
 

@@ -51,6 +51,8 @@ class _Listener:
         # Other code may not cope with an empty reply, and may never end.
         self.follows_through: bool = load_eval(spec.eval.class_).is_declarative()
         self._models = models_by_role(spec)
+        #: Two rows that ask the same may then differ in the state that they start from.
+        self._has_environment = bool(spec.environment)
         self._latest: Trial | None = None
         #: By the hash of a row or of a first request, the first sample that had it.
         self._first_with: dict[str, str | None] = {}
@@ -67,7 +69,8 @@ class _Listener:
         if trial is not self._latest:
             self._latest = trial
             # The row counts too: multiple choice shuffles the options of two equal rows apart.
-            marks = filter(None, [jsonio.digest(body), trial.row_hash])
+            asked = None if self._has_environment else jsonio.digest(body)
+            marks = filter(None, [asked, trial.row_hash])
             firsts = [self._first_with.setdefault(mark, sample_id) for mark in marks]
             if first := next((first for first in firsts if first != sample_id), None):
                 self.duplicates.append((first, sample_id))
