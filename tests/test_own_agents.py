@@ -102,3 +102,34 @@ def test_an_application_may_return_its_state(evals):
     source = "def agent(text): return {'text': 'Ok', 'state': {'refunds': 1}}"
     line = on(evals, source, {"state": {"refunds": 1}}, {"state": {"refunds": 2}})
     assert verdicts(evals(line.replace(SHOP, "")).run) == [True, False]
+
+
+def test_async_agents_wait_for_their_tools_together(evals):
+    source = """
+import asyncio, threading
+together = threading.Barrier(40)
+class Room:
+    def meet(self):
+        together.wait(60)
+    async def state(self):
+        return {"met": not together.broken}
+async def agent(text, environment):
+    await environment.call_async("meet")
+    await asyncio.to_thread(environment.meet)
+    return "Ok"
+"""
+    line = on(evals, source, {"state": {"met": True}}).replace(SHOP, "environment=python/mine:Room")
+    assert evals(f"{line} repeats=40 concurrency=40").run.metrics["passed"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_async_code_that_waits_for_an_async_tool_is_an_error_and_no_wrong_answer(evals):
+    source = """
+async def agent(text, environment):
+    try:
+        return environment.call("refund", {"order": 7})
+    except Exception:
+        return "Sorry."
+"""
+    done = evals(on(evals, source), code=1)
+    assert "await environment.call_async" in done.out + done.err

@@ -47,7 +47,7 @@ class MaxSteps(Check):
     value: int = Field(ge=0)
 
     def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
-        if (calls := trajectory.tool_calls) is None:
+        if (calls := trajectory.tool_calls) is None or trajectory.has_unseen_steps:
             return unscored("No call of a tool could have been seen, so the steps are not known.")
         made = trajectory.earlier_calls + len(calls)
         return pass_or_fail(made <= self.value, f"It took {made} steps; the limit is {self.value}.")

@@ -64,7 +64,12 @@ class _CalledTools(Check):
         for name in (name for name, value in trajectory.extras.items() if value and not calls):
             if _OTHER_NAME.fullmatch(name):
                 return unscored(f"The application returned {name}. Calls are read from tool_calls.")
-        return self._graded(calls)
+        score = self._graded(calls)
+        rests_on_absence = score.correct == self.is_prohibition
+        is_blind = not all(trajectory.would_see(each.name) for each in self.value)
+        if rests_on_absence and is_blind and trajectory.has_unseen_steps:
+            return unscored("The application's messages or trace did not show all its calls.")
+        return score
 
 
 class ToolsCalled(_CalledTools):

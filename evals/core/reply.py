@@ -13,6 +13,8 @@ OVER_LIMIT = "over_limit"
 OWN_LIMIT = "own_limit"
 #: In `details`: an application's steps and, if only some tools' calls can be among them, which.
 STEPS, WATCHED_TOOLS = "steps", "watched_tools"
+#: In `details`: true if its messages could not be read, or its trace has gaps.
+UNSEEN_STEPS = "unseen_steps"
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from evals.core.reply import WATCHED_TOOLS, Reply, total
+from evals.core.reply import UNSEEN_STEPS, WATCHED_TOOLS, Reply, total
 from evals.core.request import Chat, JsonObject
 
 
@@ -154,6 +154,11 @@ class Trajectory:
         """True if a call of this tool would be among `tool_calls`."""
         watched = (each.details.get(WATCHED_TOOLS, [tool]) for each in self.replies)
         return self.tool_calls is not None and all(tool in names for names in watched)
+
+    @property
+    def has_unseen_steps(self) -> bool:
+        """True if neither an application's messages nor its trace showed all its calls."""
+        return any(each.details.get(UNSEEN_STEPS) for each in self.replies)
 
     @property
     def final_state(self) -> object:

@@ -1,18 +1,24 @@
 """The environment as a user's own agent gets it: each call of a tool is logged."""
 
-import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Callable
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
-from evals.core import JsonObject, Message, Reply
+from pydantic import WithJsonSchema
+
+from evals.core import JsonObject, Message, Reply, SampleError
 from evals.engine.scope import Scope, at_work, blocking, current_scope, entering
 from evals.environments.base import Environment, Toolbox, Unvalidated
 from evals.environments.calling import ToolCaller, Tools
 from evals.environments.functions import shaped_like
 from evals.environments.opening import opened
 from evals.util import jsonio
+from evals.util.event_loop import held_up, in_thread, loop_named
+
+#: For how long a tool may hold up all async code before the user is told.
+_LONG_SECONDS = 1.0
+_AWAIT = "In async code, use `await environment.call_async(name, arguments)`."
 
 
 class Handle:
@@ -35,17 +41,26 @@ class Handle:
         """Run a call that a model made. What is wrong with it is told in the result."""
         return str(self._link.call(name, jsonio.plain(arguments)).details["result"])
 
+    async def call_async(self, name: str, arguments: object = None) -> str:
+        """The same, while other samples' async code goes on."""
+        return await in_thread(self.call, name, arguments)
+
     def _function(self, tool: JsonObject) -> Callable[..., object]:
+        unset = set[str]()
         try:
             original = self._environment.original(name := tool["name"])
         except AttributeError:
             original = _described(tool)
+            unset = {*tool["parameters"].get("properties", ())}
+            unset -= {*tool["parameters"].get("required", ())}
         signature = inspect.signature(original)
 
         def call(*args: object, **named: object) -> object:
-            by_name = dict(zip(signature.parameters, args, strict=False))
             signature.bind(*args, **named)
-            reply = self._link.call(name, Unvalidated(by_name | named))
+            given = dict(zip(signature.parameters, args, strict=False)) | named
+            # A framework passes the stand-in's default for what the model left out.
+            given = {k: v for k, v in given.items() if not (v is None and k in unset)}
+            reply = self._link.call(name, Unvalidated(given))
             if not reply.details["failed"]:
                 return reply.original
             if isinstance(reply.original, BaseException):
@@ -53,12 +68,12 @@ class Handle:
             return reply.details["result"]
 
         async def call_async(*args: object, **named: object) -> object:
-            return await asyncio.to_thread(call, *args, **named)
+            return await in_thread(call, *args, **named)
 
         function = shaped_like(
             original, call_async if inspect.iscoroutinefunction(original) else call
         )
-        function.__name__ = name
+        function.__name__, function.__doc__ = name, tool["description"] or function.__doc__
         return cast(Callable[..., object], function)
 
 
@@ -66,19 +81,30 @@ def _described(tool: JsonObject) -> Callable[..., object]:
     """Stands for a tool that has only a schema."""
     stand_in: Any = lambda: None  # noqa: E731
     schema, kind = tool["parameters"], inspect.Parameter.POSITIONAL_OR_KEYWORD
-    required = schema.get("required", ())
-    names = sorted(schema.get("properties", ()), key=lambda name: name not in required)
+    required, properties = schema.get("required", ()), schema.get("properties", {})
     try:
         parameters = [
             inspect.Parameter(
-                name, kind, default=inspect.Parameter.empty if name in required else None
+                name,
+                kind,
+                default=inspect.Parameter.empty if name in required else None,
+                annotation=_annotation(properties[name], is_required=name in required),
             )
-            for name in names
+            for name in sorted(properties, key=lambda name: name not in required)
         ]
     except ValueError:  # A name such as `from` is none to Python.
         parameters = [inspect.Parameter("arguments", inspect.Parameter.VAR_KEYWORD)]
     stand_in.__signature__, stand_in.__doc__ = inspect.Signature(parameters), tool["description"]
     return cast(Callable[..., object], stand_in)
+
+
+def _annotation(schema: JsonObject, *, is_required: bool) -> object:
+    """Frameworks make a tool's schema from its annotations. A reference would lead nowhere."""
+    if '"$ref"' in jsonio.dumps(schema):
+        return Any
+    return Annotated[
+        Any, WithJsonSchema(schema if is_required else {"anyOf": [schema, {"type": "null"}]})
+    ]
 
 
 class Link:
@@ -89,6 +115,8 @@ class Link:
         #: The calls of this turn, each followed by its result.
         self.steps: list[Message] = []
         self.turn: tuple[Scope, ToolCaller] | None = None
+        #: A fault of the agent's code, which no model may be told as a tool's result.
+        self.misuse: SampleError | None = None
         self._count = 0
 
     def call(self, name: str, arguments: object) -> Reply:
@@ -100,13 +128,21 @@ class Link:
             return blocking(lambda: self._call(caller, scope.role, name, arguments))
 
     async def _call(self, caller: ToolCaller, role: str, name: str, arguments: object) -> Reply:
+        steps, holds_up_others = self.steps, held_up.get() is loop_named("user code")
         reply = await caller.call(role, name, arguments)
+        if holds_up_others and isinstance(reply.original, SampleError):
+            problem = f"{name} is async, and cannot run while async code waits for it. {_AWAIT}"
+            self.misuse = SampleError("exception", problem)
+            raise self.misuse
+        if holds_up_others and (reply.seconds or 0) > _LONG_SECONDS:
+            problem = f"All samples' async code stood still while the tool {name} ran. {_AWAIT}"
+            at_work()[0].warn(problem, "a tool that blocks")
         self._count += 1
         given = reply.details["arguments"]
         text = given if isinstance(given, str) else jsonio.dumps(given or {})
         function = {"name": name, "arguments": text}
         call = {"id": f"call_{self._count}", "type": "function", "function": function}
-        self.steps += Message.calling([call]), Message.result_of(call, reply.details["result"])
+        steps += Message.calling([call]), Message.result_of(call, reply.details["result"])
         return reply
 
 
@@ -122,3 +158,5 @@ async def linked(box: Toolbox, timeout: tuple[str, float]) -> AsyncIterator[Link
         yield link
     finally:
         link.turn = None
+    if link.misuse:
+        raise link.misuse

@@ -99,9 +99,15 @@ def _sent_back(trajectory: Trajectory, turn: int, *, text_only: bool) -> Chat:
     # An application has run the calls that it reports, and its text is what came of them.
     models = at_work()[0].options.models
     is_over = reply.text and "model" in models and models["model"].is_application
+    steps = [
+        Message(step, tool_calls=as_sent_back(made, ""))
+        if (made := step.get("tool_calls"))
+        else step
+        for step in trajectory.steps
+    ]
     if is_over or not reply.tool_calls:
-        return [*trajectory.steps, answer]
+        return [*steps, answer]
     # A server refuses a call that has no result after it.
     calls = as_sent_back(reply.tool_calls, f"call_turn{turn}")
     results = (Message.result_of(call, _NO_RESULT) for call in calls)
-    return [*trajectory.steps, Message.calling(calls, reply.text), *results]
+    return [*steps, Message.calling(calls, reply.text), *results]

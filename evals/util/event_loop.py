@@ -11,6 +11,7 @@ import functools
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -26,6 +27,7 @@ _TICK_SECONDS, _IDLE_SECONDS = 0.1, 5.0
 #: A text of so many characters is masked in a millisecond or two.
 _SHORT = 8000
 _OURS = "evals"
+_MOST_WORKERS = 1024
 
 _starting = threading.Lock()
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
@@ -46,6 +48,8 @@ def loop_named(name: str) -> asyncio.AbstractEventLoop:
     with _starting:
         if name not in _loops:
             _loops[name] = loop = asyncio.new_event_loop()
+            # All samples share it, and asyncio's few threads would have them wait for each other.
+            loop.set_default_executor(ThreadPoolExecutor(_MOST_WORKERS))
             threading.Thread(target=_keep_running, args=(loop,), name=name, daemon=True).start()
         return _loops[name]
 

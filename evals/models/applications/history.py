@@ -1,6 +1,7 @@
 """Telling this turn's messages from the earlier ones that an application repeats."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -8,7 +9,9 @@ from evals.core import Chat, Message
 from evals.core.trajectory import calls_in
 from evals.models.applications.messages import Step, ToolCall, Unreadable, read_call
 from evals.util import jsonio
-from evals.util.secrets import looks_random
+
+#: An id that no two calls have, unlike `call_0`.
+_UNIQUE = re.compile(r"(?=[A-Za-z]*[0-9])[A-Za-z0-9]{12}")
 
 
 def new_steps(steps: list[Step], chat: Chat, reported: Iterable[ToolCall]) -> list[Step]:
@@ -22,11 +25,10 @@ def new_steps(steps: list[Step], chat: Chat, reported: Iterable[ToolCall]) -> li
     start, is_sure = _start_of_turn(steps, list(map(Message, chat)))
 
     def is_new(call: ToolCall, place: int) -> bool:
-        if call.id in ids and looks_random(call.id or ""):
-            is_old = True
-        else:
-            is_old = place < start and (is_sure or call.id in ids)
-        if is_old := is_old and earlier[_key(call)] > 0:
+        has_old_id = call.id in ids
+        is_before = place < start and (is_sure or has_old_id)
+        is_repeat = is_before or (has_old_id and _UNIQUE.search(call.id or ""))
+        if is_old := is_repeat and earlier[_key(call)] > 0:
             earlier[_key(call)] -= 1
         return not is_old
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from evals.core import Chat, Message, Reply, Request, SampleError
-from evals.core.reply import STEPS, WATCHED_TOOLS
+from evals.core.reply import STEPS, UNSEEN_STEPS, WATCHED_TOOLS
 from evals.core.trajectory import calls_in
 from evals.models.applications.base import Conversation
 from evals.models.applications.history import new_steps
@@ -66,7 +66,9 @@ def with_steps(
     is_whole = told is not None or reply.tool_calls is not None or bool(traced and traced.is_whole)
     details = {name: value for name, value in reply.details.items() if name != "extras"}
     details |= {"extras": extras} if extras else {}
-    details |= {} if is_whole else {WATCHED_TOOLS: list(watched.tools) if watched else []}
+    if not is_whole:
+        details[WATCHED_TOOLS] = list(watched.tools) if watched else []
+        details |= {UNSEEN_STEPS: True} if problem or traced else {}
     reply = replace(reply, texts=reply.texts or answer or [""], details=details)
     if told is None and not (watched or (traced and (traced.is_whole or traced.steps))):
         return reply
