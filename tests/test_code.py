@@ -38,7 +38,13 @@ def test_a_chat_model_is_asked_for_the_function_and_repeats_give_pass_at_k(evals
     server.respond = lambda r: f"```python\ndef double(x):\n    return {2 + r.seen} * x\n```"
     done = evals(f"{evals.samples([TASK], 'code')} {UNSAFE} repeats=2")
     assert TASK["prompt"] in server.requests[0].text != TASK["prompt"]
-    assert done.run.metrics == {"accuracy": 0.5, "pass@1": 0.5, "pass@2": 1}
+    assert done.run.metrics == {
+        "accuracy": 0.5,
+        "pass@1": 0.5,
+        "pass@2": 1,
+        "pass^1": 0.5,
+        "pass^2": 0,
+    }
     assert "temperature" in done.err
     assert done.run.report["roles"].keys() == {"model"}
     assert "assert candidate(2) == 4" in evals(f"show {done.run}").out

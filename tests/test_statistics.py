@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.simulation import DESIGNS, simulate
 from evals.analysis.stats.family import holm
-from evals.analysis.stats.intervals import estimate, pass_at, standard_error, wilson
+from evals.analysis.stats.intervals import estimate, standard_error, wilson
 from evals.analysis.stats.paired import (
     mcnemar,
     paired_difference,
@@ -24,7 +24,6 @@ def near(expected):
 def test_known_values():
     assert wilson(7, 10) == near((0.396778, 0.892209))
     assert wilson(0, 10) == near((0, 0.277533))
-    assert pass_at(5, 10, 3) == near(11 / 12)
     values, clusters = [1, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1, 0], [n // 3 for n in range(12)]
     assert standard_error(values, clusters) == (near(0.209718), 4)
     assert (mcnemar(5, 15), mcnemar(0, 5), mcnemar(0, 0)) == near((0.041389, 0.0625, 1))

@@ -4,12 +4,13 @@ import itertools
 import math
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from pydantic import BaseModel
 
-from evals.analysis.stats.intervals import Estimate, estimate, pass_at
+from evals.analysis.stats.intervals import Estimate, estimate
+from evals.analysis.stats.pass_k import worth_reporting
 from evals.core import OVER_LIMIT, REPORT_FORMAT, Interval, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS
 from evals.store.tally import PREFERENCE, Outcome, Spend, Tally, by_sample, sample_mean
@@ -62,6 +63,11 @@ def bounds_of(metric: str, tally: Tally, ranges: Mapping[str, Interval | None]) 
     return (0, 1) if in_unit else None
 
 
+def is_pass_or_fail(metric: str, tally: Tally, ranges: Mapping[str, Interval | None]) -> bool:
+    scores = (outcome.scores.get(metric, 0) for outcome in tally.outcomes)
+    return bounds_of(metric, tally, ranges) == (0, 1) and all(score in (0, 1) for score in scores)
+
+
 def best_score(report: Report, tally: Tally) -> tuple[str, float | None]:
     """The score that says whether a sample is right, and its best value if it has a range."""
     shown = shown_metric(report["primary_metric"], tally) or ""
@@ -93,8 +99,14 @@ def build_report(
         # An eval may report something else under a score's name, such as a total.
         and math.isclose(found.mean, metrics[name], rel_tol=1e-6, abs_tol=1e-9)
     }
-    for name, found in _pass_at_k(tally, primary, config.get("repeats", 1)).items():
-        metrics[name], estimates[name] = found.mean, found
+    # The direction belongs to the declared metric, not to one that stands in for it.
+    higher_is_better = primary not in ending.lower_is_better and (
+        about.get("higher_is_better", True) or declared[:1] not in ([], [primary])
+    )
+    repeats, graded = config.get("repeats", 1), per_sample_metric(primary, tally)
+    if repeats > 1 and graded and higher_is_better and is_pass_or_fail(graded, tally, bounds):
+        for name, found in _pass_k(tally, graded, repeats).items():
+            metrics[name], estimates[name] = found.mean, found
     errors, spends = tally.errors.total(), list(tally.spend.values())
     costs, doubts = [spend.cost for spend in spends], _doubts(spec, tally, primary)
     report = {
@@ -106,9 +118,7 @@ def build_report(
         "eval": spec.get("eval_name"),
         "model": spec.get("label") or ",".join(spec.get("completion_fns") or []),
         "primary_metric": primary,
-        # The direction belongs to the declared metric, not to one that stands in for it.
-        "higher_is_better": primary not in ending.lower_is_better
-        and (about.get("higher_is_better", True) or declared[:1] not in ([], [primary])),
+        "higher_is_better": higher_is_better,
         "metrics": metrics,
         "intervals": {name: found.interval for name, found in estimates.items()},
         "n": {name: found.n for name, found in estimates.items()},
@@ -209,15 +219,20 @@ def _doubts(spec: JsonObject, tally: Tally, primary: str | None) -> dict[str, in
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
 
+def _due_a_score(tally: Tally, metric: str) -> Iterator[list[Outcome]]:
+    """Each sample's repeats that have the score, or lost it to an error or a missing verdict."""
+    return by_sample(
+        outcome
+        for outcome in tally.outcomes
+        if metric in outcome.scores or outcome.error or outcome.lacks_verdict(metric)
+    )
+
+
 def _worst_case(tally: Tally, metric: str, worst: float) -> float:
     """Each sample counts once, as in the score itself, however many of its repeats were lost."""
-
-    def counts(outcome: Outcome) -> bool:
-        return bool(metric in outcome.scores or outcome.error or outcome.lacks_verdict(metric))
-
     return statistics.fmean(
         statistics.fmean(outcome.scores.get(metric, worst) for outcome in repeats)
-        for repeats in by_sample(filter(counts, tally.outcomes))
+        for repeats in _due_a_score(tally, metric)
     )
 
 
@@ -233,19 +248,13 @@ def _estimate(outcomes: Sequence[Outcome], metric: str, bounds: Interval | None)
     return estimate(values, clusters, bounds) if values else None
 
 
-def _pass_at_k(tally: Tally, metric: str | None, repeats: int) -> dict[str, Estimate]:
-    if repeats < 2 or metric is None or metric not in tally.score_counts:
-        return {}
-    if any(outcome.scores.get(metric, 0) not in (0, 1) for outcome in tally.outcomes):
-        return {}
-    samples, estimates = list(by_sample(tally.outcomes, metric)), {}
-    for k in (k for k in range(1, repeats + 1) if k <= 10 or k in (20, 50, 100, repeats)):
-        if enough := [each for each in samples if len(each) >= k]:
-            rights = [round(sum(outcome.scores[metric] for outcome in each)) for each in enough]
-            values = [
-                pass_at(k, len(each), right) for each, right in zip(enough, rights, strict=True)
-            ]
-            estimates[f"pass@{k}"] = estimate(values, _clusters(enough), (0, 1))
+def _pass_k(tally: Tally, metric: str, repeats: int) -> dict[str, Estimate]:
+    """A repeat that lost its score fails, since leaving it out would flatter an erratic system."""
+    samples, estimates = list(_due_a_score(tally, metric)), {}
+    for pass_k in worth_reporting(repeats):
+        if enough := [each for each in samples if len(each) >= pass_k.k]:
+            values = [pass_k.chance([o.scores.get(metric, 0) for o in each]) for each in enough]
+            estimates[str(pass_k)] = estimate(values, _clusters(enough), (0, 1))
     return estimates
 
 

@@ -1,7 +1,6 @@
 """What is measured of each pair: a score that both runs have, or what their calls used."""
 
 import math
-import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,14 @@ from dataclasses import dataclass
 from evals.analysis.comparing.criteria import DEFAULT_MARGIN, PRIMARY, Criteria, Margin
 from evals.analysis.comparing.pairing import Pairing, ScoredSample, goes_by_question
 from evals.analysis.results import Results
-from evals.analysis.stats.intervals import pass_at
-from evals.analysis.summary import bounds_of, per_sample_metric, primary_metric, shown_metric
+from evals.analysis.stats.pass_k import PassK
+from evals.analysis.summary import (
+    bounds_of,
+    is_pass_or_fail,
+    per_sample_metric,
+    primary_metric,
+    shown_metric,
+)
 from evals.core import InputError, Interval, closest
 from evals.core.spec import REPLIES_CLASS
 from evals.store.tally import CHECK_PREFIX, PASSED, PREFERENCE
@@ -35,14 +40,14 @@ class Metric:
     is_bounded: bool
     is_usage: bool
     margin: float
-    #: The k of pass@k. None for a mean.
-    tries: int | None = None
+    #: None for a mean.
+    pass_k: PassK | None = None
     #: True if the values are each side's share of one vote, so that only their difference tells.
     is_preference: bool = False
 
     def of_repeats(self, scores: Sequence[float]) -> float:
         """NaN if there are too few."""
-        return _of_repeats(scores, self.tries)
+        return self.pass_k.chance(scores) if self.pass_k else _mean(scores)
 
     @property
     def sign(self) -> int:
@@ -72,10 +77,13 @@ class Metric:
 def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
     first, second = pairing.runs
     is_usage = _is_usage(asked, pairing)
-    tries = _tries_in(asked, pairing)
-    name = asked if is_usage else score_name(first, second, PRIMARY if tries else asked)
+    pass_k = None if _is_own_score(asked, pairing) else PassK.parse(asked)
+    name = asked if is_usage else score_name(first, second, PRIMARY if pass_k else asked)
+    if pass_k:
+        for run in pairing.runs:
+            _require_repeats(pass_k, run, name)
     a, b = (
-        usage_values(side, name) if is_usage else score_values(side, name, tries)
+        usage_values(side, name) if is_usage else score_values(side, name, pass_k)
         for side in (pairing.a, pairing.b)
     )
     known = [
@@ -96,8 +104,8 @@ def measure(pairing: Pairing, asked: str, criteria: Criteria) -> Metric:
         margin *= _mean([x for x, y in zip(a, b, strict=True) if _has(x, y)])
     elif is_share:
         margin *= bounds[1] - bounds[0]
-    shown = asked if tries else name
-    return Metric(shown, name, a, b, higher, bounds, None not in known, is_usage, margin, tries)
+    shown = asked if pass_k else name
+    return Metric(shown, name, a, b, higher, bounds, None not in known, is_usage, margin, pass_k)
 
 
 def _saved_margin(run: Results, metric: str) -> Margin:
@@ -108,9 +116,13 @@ def _saved_margin(run: Results, metric: str) -> Margin:
     return DEFAULT_MARGIN
 
 
+def _is_own_score(name: str, pairing: Pairing) -> bool:
+    """An eval's own score comes before any other metric of that name."""
+    return all(name in run.tally.score_counts for run in pairing.runs)
+
+
 def _is_usage(name: str, pairing: Pairing) -> bool:
-    """An eval's own score of that name comes first."""
-    return name in USAGE and not all(name in run.tally.score_counts for run in pairing.runs)
+    return name in USAGE and not _is_own_score(name, pairing)
 
 
 def _has(x: float, y: float) -> bool:
@@ -121,24 +133,36 @@ def _mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
+def mean_of_known(values: Iterable[float]) -> float:
+    return _mean([value for value in values if not math.isnan(value)])
+
+
 def score_values(
-    samples: Iterable[ScoredSample], name: str, tries: int | None = None
+    samples: Iterable[ScoredSample], name: str, pass_k: PassK | None = None
 ) -> Sequence[float]:
-    return array("d", (_of_repeats(sample.scores(name), tries) for sample in samples))
+    """A sample that lost a repeat has no pass@k or pass^k, and is left to the worst case.
+
+    To count that repeat as a failure would let A's errors pass for a gain of B's.
+    """
+    if pass_k is None:
+        return array("d", (_mean(each.scores(name)) for each in samples))
+    return array(
+        "d", (math.nan if each.lost(name) else pass_k.chance(each.scores(name)) for each in samples)
+    )
 
 
-def _tries_in(name: str, pairing: Pairing) -> int | None:
-    """The k of `pass@k`, if that is the name and both runs reported it."""
-    if not (found := re.fullmatch(r"pass@([0-9]+)", name)):
-        return None
-    is_ours = all(name in r.report["n"] and name not in r.tally.score_counts for r in pairing.runs)
-    return int(found[1]) if is_ours else None
-
-
-def _of_repeats(scores: Sequence[float], tries: int | None) -> float:
-    if tries is None:
-        return _mean(scores)
-    return pass_at(tries, len(scores), round(sum(scores))) if len(scores) >= tries else math.nan
+def _require_repeats(pass_k: PassK, run: Results, score: str) -> None:
+    """It goes by the log, since the report of an older run may lack the metric."""
+    report, tally = run.report, run.tally
+    if not (report["higher_is_better"] and is_pass_or_fail(score, tally, report["ranges"])):
+        raise InputError(
+            f"{pass_k} needs a score of 1 for a pass and 0 for a failure, and {score} of "
+            f"{run.run_id} is not one."
+        )
+    if (repeats := 1 + max(each.repeat for each in tally.outcomes)) < pass_k.k:
+        raise InputError(
+            f"{pass_k} needs repeats={pass_k.k} or more, and {run.run_id} has {repeats}."
+        )
 
 
 def usage_values(samples: Iterable[ScoredSample], name: str) -> Sequence[float]:
@@ -146,8 +170,8 @@ def usage_values(samples: Iterable[ScoredSample], name: str) -> Sequence[float]:
 
     def mean(sample: ScoredSample) -> float:
         used = (Usage.unpacked(each.usage) for each in sample.repeats if not each.error)
-        values = (getattr(each, name) for each in used if name == "tokens" or not each.cached)
-        return _mean([value for value in values if not math.isnan(value)])
+        fresh = (each for each in used if name == "tokens" or not each.cached)
+        return mean_of_known(getattr(each, name) for each in fresh)
 
     return array("d", map(mean, samples))
 

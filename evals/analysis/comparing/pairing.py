@@ -51,6 +51,10 @@ class ScoredSample:
         """The share that lack the score because a judge, or a check, gave no verdict."""
         return sum(each.lacks_verdict(metric) for each in self.repeats) / (len(self.others) + 1)
 
+    def lost(self, metric: str) -> int:
+        """How many of its repeats lack the score for either reason."""
+        return sum(each.error is not None or each.lacks_verdict(metric) for each in self.repeats)
+
     def scores(self, metric: str) -> list[float]:
         """Of the repeats that have one."""
         return [each.scores[metric] for each in self.repeats if metric in each.scores]

@@ -9,7 +9,7 @@ from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.lineup import line_up, system_names, task_names
 from evals.analysis.comparing.mean_of_evals import MeanOfEvals, scaled
-from evals.analysis.comparing.metrics import Metric, measure, usage_values
+from evals.analysis.comparing.metrics import Metric, mean_of_known, measure, usage_values
 from evals.analysis.comparing.pairing import ScoredSample, pair_samples
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.results import Results
@@ -113,27 +113,27 @@ def _score(run: Results, criteria: Criteria) -> tuple[Metric, ScoreCell]:
         raise InputError(f"It is incomplete{cure}.")
     pairing = pair_samples(run, run)
     metric = measure(pairing, criteria.metrics[0], criteria)
-    if not (places := [n for n in range(len(pairing.a)) if metric.is_known(n)]):
+    filled = _at_worst(metric, pairing.a)
+    # As in the run's report, pass@k and pass^k count a lost repeat as a failure.
+    values = filled if metric.pass_k else metric.a
+    if not (places := [n for n, value in enumerate(values) if not math.isnan(value)]):
         raise InputError(f"No sample has a {metric.name}.")
     bounds = metric.bounds if metric.is_bounded else None
-    found = estimate([metric.a[n] for n in places], pairing.clusters(places), bounds)
-    costs = [cost for cost in usage_values(pairing.a, "cost") if not math.isnan(cost)]
-    cost = math.fsum(costs) / len(costs) if costs else math.nan
-    at_worst, missing = _at_worst(metric, pairing.a)
+    found = estimate([values[n] for n in places], pairing.clusters(places), bounds)
+    cost, at_worst = mean_of_known(usage_values(pairing.a, "cost")), mean_of_known(filled)
+    missing = sum(sample.lost(metric.source) for sample in pairing.a)
     over = run.report["samples"].get("over_limit", 0)
     cell = ScoreCell(found.mean, found.interval, found.n, cost, at_worst, missing, over)
-    return _as_reported(run, criteria.metrics[0], metric, cell)
+    return (metric, cell) if metric.pass_k else _as_reported(run, criteria.metrics[0], metric, cell)
 
 
-def _at_worst(metric: Metric, samples: Sequence[ScoredSample]) -> tuple[float, int]:
-    values, missing = [], 0
+def _at_worst(metric: Metric, samples: Sequence[ScoredSample]) -> list[float]:
+    values = []
     for sample, value in zip(samples, metric.a, strict=True):
-        lost = round((sample.errored + sample.invalid(metric.source)) * len(sample.repeats))
-        if lost and not metric.is_usage:
+        if (lost := sample.lost(metric.source)) and not metric.is_usage:
             value = metric.of_repeats(sample.scores(metric.source) + [metric.worst] * lost)
-        values += [] if math.isnan(value) else [value]
-        missing += lost
-    return math.fsum(values) / len(values), missing
+        values.append(value)
+    return values
 
 
 def _as_reported(

@@ -33,7 +33,8 @@ def at_worst(metric: Metric, pairing: Pairing, places: Iterable[int]) -> list[Ro
         if not (row := _filled(metric, place, x, y)):
             continue
         a, b = x.scores(metric.source), y.scores(metric.source)
-        is_needed |= len(row.b) > len(b) or (not a and row.a != row.b)
+        lacks_a = not a or bool(metric.pass_k and x.lost(metric.source))
+        is_needed |= len(row.b) > len(b) or (lacks_a and row.a != row.b)
         if bool(a) != bool(b) and (y if a else x).invalid(metric.source) == 1:
             passed = all(map(metric.passes, a or b))
             if passed == bool(a):
@@ -64,11 +65,13 @@ def _filled(metric: Metric, place: int, x: ScoredSample, y: ScoredSample) -> Row
     """None if the metric is not one of this row's, or both runs lack it for the same reason."""
     name = metric.source
     a, b = x.scores(name), y.scores(name)
-    lost = round((y.errored + y.invalid(name)) * len(y.repeats))
+    lost = y.lost(name)
     if not (b or lost):
         return None
     if a:
         unjudged = round(x.invalid(name) * len(x.repeats))
+        if metric.pass_k:  # Unlike a mean, it needs every one of A's repeats.
+            a += [metric.best] * (x.lost(name) - unjudged)
         return RowScores(place, a + [metric.worst] * unjudged, b + [metric.worst] * lost)
     if b:
         is_left_out = x.is_absent or bool(x.errored or x.invalid(name))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evals import wording
 from evals.analysis.results import Results
-from evals.analysis.summary import bounds_of
+from evals.analysis.summary import bounds_of, is_pass_or_fail
 from evals.analysis.transcripts import Transcript
 from evals.core import JsonObject
 from evals.store.tally import INVALID
@@ -28,7 +28,7 @@ class GradeScale:
         seen = [o.scores[self._metric] for o in tally.outcomes if self._metric in o.scores]
         low, high = bounds_of(self._metric, tally, report["ranges"]) or (min(seen), max(seen))
         self._best, self._worst = (high, low) if higher_is_better else (low, high)
-        self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
+        self._is_pass_or_fail = is_pass_or_fail(self._metric, tally, report["ranges"])
 
     def grade(self, repeats: Sequence[Transcript]) -> SampleGrade:
         scores = [each.scores[self._metric] for each in repeats if self._metric in each.scores]

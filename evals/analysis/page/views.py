@@ -13,6 +13,7 @@ from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.comparing.standings import Standings, standings
 from evals.analysis.formats import overview
 from evals.analysis.results import Results
+from evals.analysis.stats.pass_k import PassK
 from evals.analysis.summary import per_sample_metric, shown_metric
 from evals.core import Estimates, InputError, closest
 from evals.store.tally import CHECK_PREFIX
@@ -58,6 +59,12 @@ class View:
         names = {name for run in self.runs for name in run.report["n"]}
         shares = {n: self.run.report["metrics"].get(n) for n in names if n.startswith(CHECK_PREFIX)}
         return sorted(shares, key=lambda name: (shares[name] is None, shares[name], name))
+
+    @property
+    def tries(self) -> list[int]:
+        """Each k for which one of its runs reports pass@k or pass^k."""
+        names = (n for run in self.runs for n in run.report["n"] if n not in run.tally.score_counts)
+        return sorted({each.k for each in map(PassK.parse, names) if each})
 
     @property
     def own_groups(self) -> list[tuple[str, Estimates]]:

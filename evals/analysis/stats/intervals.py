@@ -99,8 +99,3 @@ def weighted_sum(parts: Sequence[tuple[float, float, Interval]]) -> tuple[float,
         for side in (0, 1)
     )
     return mean, (mean - below, mean + above)
-
-
-def pass_at(k: int, tries: int, right: int) -> float:
-    """The chance that at least one of k tries, drawn from these, is right."""
-    return 1 - math.comb(tries - right, k) / math.comb(tries, k)
