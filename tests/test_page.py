@@ -121,13 +121,13 @@ def test_a_run_of_nothing_but_errors_has_no_score_and_nothing_wrong(evals, serve
     assert kind == "failure" and "Too long." in text
 
 
-def test_repeats_are_one_row_that_opens_on_the_typical_one(evals, server):
-    server.respond = lambda request: echo(request) if request.seen else "No"
+def test_repeats_are_one_row_that_opens_on_one_that_failed(evals, server):
+    server.respond = lambda request: "No" if request.seen == 1 else echo(request)
     page = Page(evals, evals(evals.samples(1) + " repeats=3 concurrency=1").run)
     (sample,) = page.samples("wrong")
     assert page.texts("grade") == ["2 of 3"]
-    assert [repeat["state"] for repeat in sample["repeats"]] == ["wrong", "right", "right"]
-    assert page.conversation(sample)[-1] == ("reply", "assistant", "w0.")
+    assert [repeat["state"] for repeat in sample["repeats"]] == ["right", "wrong", "right"]
+    assert page.conversation(sample)[-1] == ("reply", "assistant", "No")
 
 
 def test_the_judges_reasoning_is_shown_and_an_invalid_verdict_is_not_wrong(evals):

@@ -1,21 +1,25 @@
 """What was asked and answered for each sample, read from the log one sample at a time."""
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from evals.analysis.results import Results
-from evals.core import Chat, JsonObject, SampleKey, excerpt
+from evals.analysis.steps import Step, steps_in
+from evals.core import Chat, JsonObject, Message, SampleKey, excerpt
 from evals.interop.log import OPENAI_EVALS
-from evals.prompt.base import as_text, content_text, is_chat_prompt
+from evals.prompt.base import as_text, content_text, is_chat_prompt, is_conversation
 from evals.store import masking
-from evals.store.events import Line, is_outcome, key_of
+from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.util import jsonio
 from evals.wording import with_notes
 
 CALLS = ("sampling", "completion")
+EPISODE = "episode"
 
 
 @dataclass
@@ -25,8 +29,10 @@ class Transcript:
     key: SampleKey
     #: The data of its outcome event: scores and facts, or error and message.
     outcome: JsonObject
-    #: Every other event of the sample, in order.
+    #: Its other events in order, without the environment's state and the simulated user's calls.
     events: list[Line]
+    #: The environment's final state. A large one would take several times the memory if parsed.
+    state_as_json: str | None = None
 
     @property
     def scores(self) -> dict[str, float]:
@@ -46,15 +52,38 @@ class Transcript:
             if (call.get("role") == "judge") == by_judge and isinstance(call["data"], dict)
         ]
 
+    @cached_property
+    def episode(self) -> JsonObject | None:
+        """Its `messages` are what was graded. The calls may also hold abandoned attempts."""
+        found = (data for data in self.data_of(EPISODE) if is_conversation(data.get("messages")))
+        return next(found, None)
+
+    @property
+    def steps(self) -> list[Step]:
+        """Where the log has no episode, those of the last call."""
+        if self.episode:
+            return steps_in(self.episode["messages"])
+        last = next(reversed(self.calls(by_judge=False)), {})
+        asked = last["prompt"] if is_conversation(last.get("prompt")) else self.messages
+        return steps_in([*asked, Message.calling(last.get("tool_calls") or [], self.reply)])
+
+    @property
+    def state(self) -> object:
+        """The environment's final state, or the last that an application returned, or None."""
+        if self.state_as_json is not None:
+            return json.loads(self.state_as_json)
+        extras = (call.get("extras") for call in reversed(self.calls(by_judge=False)))
+        return next((e["state"] for e in extras if isinstance(e, dict) and "state" in e), None)
+
     @property
     def question(self) -> str:
         """The sample's last message; only its start, if no prompt has it as it was written."""
         prompts = [call.get("prompt") for call in self.calls(by_judge=False)]
         prompts = prompts or [data.get("input") for data in self.data_of("judged")] or [None]
-        asked = [
-            content_text(p[-1].get("content") if p and is_chat_prompt(p) else p) for p in prompts
-        ]
-        start = str(self.outcome.get("question", asked[0]))
+        start = str(self.outcome.get("question", _last_message(prompts[0])))
+        asked = map(_last_message, prompts)
+        if not start and self.episode:  # A simulated user opened it.
+            return next((step["text"] for step in self.steps if step["kind"] == "user"), start)
         return next((text for text in asked if excerpt(text, max(len(start), 4)) == start), start)
 
     @property
@@ -98,6 +127,9 @@ class Transcript:
     @cached_property
     def reply(self) -> str:
         """The reply that was graded."""
+        if self.episode:
+            said = [m.get("content") for m in self.episode["messages"] if m["role"] == "assistant"]
+            return content_text(said[-1]) if said else ""
         sources = [*self.calls(by_judge=False), *self.data_of("match", "judged")]
         return "\n".join(next(filter(None, map(replies, reversed(sources))), []))
 
@@ -159,6 +191,11 @@ class Transcript:
         return " | ".join(as_text(option) for option in options if option is not None)
 
 
+def _last_message(prompt: Any) -> str:
+    is_chat = isinstance(prompt, list) and prompt and isinstance(prompt[-1], dict)
+    return content_text(prompt[-1].get("content") if is_chat else prompt)
+
+
 def _speaker(message: JsonObject) -> str:
     """openai/evals sends its examples as system messages with names."""
     name = str(message.get("name"))
@@ -181,33 +218,47 @@ def replies(call: JsonObject) -> list[str]:
 
 def transcripts(results: Results, only: Container[SampleKey] | None = None) -> Iterator[Transcript]:
     """In the order in which they finished. `only` holds the `sample` of each key that is wanted."""
-    unfinished: dict[SampleKey, list[Line]] = {}
+    unfinished: dict[SampleKey, _Unfinished] = defaultdict(_Unfinished)
     is_openai = results.tool == OPENAI_EVALS
     for line in results.lines():
         key = key_of(line)
         if key.sample_id is None or (only is not None and key.sample not in only):
             continue
         if is_outcome(line):
-            events = unfinished.pop(key, [])
+            sample = unfinished.pop(key, None) or _Unfinished()
             if is_openai and "choice" in line["data"]:
-                _name_the_judge(events)
-            yield Transcript(key, line["data"], events)
-        elif not _repeats_a_tool(line, events := unfinished.setdefault(key, [])):
-            events.append(line)
+                _name_the_judge(sample.events)
+            yield Transcript(key, line["data"], sample.events, sample.state_as_json)
+        else:
+            unfinished[key].add(line)
     # An openai/evals log does not mark a sample's end, and a custom eval may record no score.
-    for key, events in unfinished.items() if is_openai else ():
-        yield Transcript(key, {}, events)
+    for key, sample in unfinished.items() if is_openai else ():
+        yield Transcript(key, {}, sample.events)
 
 
-def _repeats_a_tool(line: Line, earlier: list[Line]) -> bool:
-    """A resume runs a tool again for its state. With the same result, that is no new step."""
+class _Unfinished:
+    """What has been read of a sample whose outcome is still to come."""
 
-    def step(event: Line) -> list[object]:
-        return [event.get("call"), event["data"].get("nth", object()), event["data"].get("result")]
+    def __init__(self) -> None:
+        self.events: list[Line] = []
+        self.state_as_json: str | None = None
+        self._tool_calls: set[tuple[object, ...]] = set()
 
-    if line["type"] != "tool_call" or not line.get("call"):
-        return False
-    return any(e.get("call") == line["call"] and step(e) == step(line) for e in earlier)
+    def add(self, line: Line) -> None:
+        """The simulated user is not under test, so no view may take its calls for the model's."""
+        if is_paid(line) and line["type"] == "state":
+            self.state_as_json = jsonio.dumps((line["data"].get("extras") or {}).get("state"))
+        elif line.get("role") != "user" and not self._repeats_a_tool(line):
+            self.events.append(line)
+
+    def _repeats_a_tool(self, line: Line) -> bool:
+        """A resume runs a tool again for its state. With the same result, that is no new step."""
+        if line["type"] != "tool_call" or not line.get("call") or "nth" not in line["data"]:
+            return False
+        step = line["call"], str(line["data"]["nth"]), str(line["data"].get("result"))
+        is_known = step in self._tool_calls
+        self._tool_calls.add(step)
+        return is_known
 
 
 def _name_the_judge(events: list[Line]) -> None:

@@ -133,6 +133,53 @@ def of_an_application(evals):
     return evals(evals.samples(rows, "checks").replace("model=m", "model=python/bot:answer")).run
 
 
+_SHOP = '''
+class Shop:
+    def __init__(self):
+        self._state = {"orders": {"7": {"refunded": 0}}}
+
+    def look_up(self, order: int) -> str:
+        """Find an order."""
+        return "It cost 20."
+
+    def refund(self, order: int, amount: int) -> str:
+        """Pay money back."""
+        self._state["orders"][str(order)]["refunded"] += amount
+        return "Refunded."
+
+    def note(self, key: str, text: str) -> str:
+        """Write something down."""
+        self._state[key] = text
+        return text
+
+    def state(self):
+        return self._state
+
+
+class Branch(Shop):
+    pass
+'''
+
+
+def at_the_shop(evals, *repeats, more=""):
+    """A customer asks for a refund. Each repeat lists the agent's texts and calls, in order."""
+    customer = ["I want my money back.", "It is 7.", "###STOP###"]
+
+    def respond(request):
+        said = sum(message["role"] == "assistant" for message in request.messages)
+        step = (repeats[request.body["seed"]] if request.body["model"] == "m" else customer)[said]
+        return step if isinstance(step, str) else calling(step)
+
+    evals.server.respond = respond
+    evals.write("shop.py", _SHOP)
+    checks = [{"state": {"orders.7.refunded": 20}}]
+    line = evals.samples(
+        [{"id": "T-1", "persona": "You bought order 7.", "checks": checks}], "checks"
+    )
+    line += f" environment=python/shop:Shop user_model=u repeats={len(repeats)} model.params.seed=0"
+    return evals(f"{line} {more}").run
+
+
 def priced_suite(evals):
     """Three models on two evals. The dearer a model is, the more it gets right."""
     wrong = {"gpt-4o-mini": 20, "gpt-4o": 4, "gpt-4": 2}
@@ -206,8 +253,8 @@ class Page(HTMLParser):
 
     def conversation(self, sample, part="turns"):
         """Each turn's kind, title and text."""
-        texts, turns = self.data["texts"], sample["repeats"][sample["typical"]][part]
+        texts, turns = self.data["texts"], sample["repeats"][sample["opening"]][part]
         return [
             (kind, texts[title], self.data["images" if kind == "image" else "texts"][content])
-            for kind, title, content in map(self.data["turns"].__getitem__, turns)
+            for kind, title, content, *_ in map(self.data["turns"].__getitem__, turns)
         ]

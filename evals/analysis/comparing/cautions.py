@@ -22,6 +22,13 @@ def on_method(pair: RunPair) -> Iterator[Caution]:
         yield findings.DifferentReleases(first, second)
     if pair.a.filters[1:] or pair.b.filters[1:]:
         yield findings.OneOfSeveralFilters(pair.a.filters[0])
+    yield from different_surroundings(pair)
+
+
+def different_surroundings(pair: RunPair) -> list[Caution]:
+    changed = {key.partition(".")[0] for key in pair.changes()}
+    sections = (each for each in ("environment", "user_model") if each in changed)
+    return [findings.DifferentSurroundings(each) for each in sections]
 
 
 def on_losses(comparisons: ComparisonSet) -> Iterator[Caution]:

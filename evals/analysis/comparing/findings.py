@@ -69,6 +69,10 @@ class DifferentJudges:
     """A milder judge would pass for a better system."""
 
 
+class DifferentUsers:
+    """So would a more obliging simulated user."""
+
+
 class JudgeNotOverruled(NamedTuple):
     """The judge finds a loss, and people's labels are too few or do not refute it."""
 
@@ -96,6 +100,7 @@ Reason = (
     | AllFail
     | ErraticJudge
     | DifferentJudges
+    | DifferentUsers
     | JudgeNotOverruled
     | GroupCutShort
 )
@@ -138,6 +143,13 @@ class DifferentReleases(NamedTuple):
     b: str
 
 
+class DifferentSurroundings(NamedTuple):
+    """The agents had another environment or simulated user, which may be all that changed."""
+
+    #: Of the config.
+    section: str
+
+
 class OneOfSeveralFilters(NamedTuple):
     """The logs are lm-eval's."""
 
@@ -150,5 +162,6 @@ Caution = (
     | RegressedGroup
     | IntervalExcludesZero
     | DifferentReleases
+    | DifferentSurroundings
     | OneOfSeveralFilters
 )

@@ -81,6 +81,8 @@ class Gate:
                     yield GateFailure(reason, Location(systems, pair, c))
             if pair.has_two_judges:
                 yield GateFailure(findings.DifferentJudges(), Location(systems, pair))
+            if pair.has_two_users:
+                yield GateFailure(findings.DifferentUsers(), Location(systems, pair))
             if short := pair.groups_cut_short:
                 cut = findings.GroupCutShort(str(pair.group_field), short[0])
                 yield GateFailure(cut, Location(systems, pair))

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.pairing import ScoredSample
+from evals.analysis.comparing.parting import parting
 from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.json_paths import differences
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
 from evals.core import Chat, JsonObject, SampleKey
-from evals.store.tally import Outcome, sample_mean
+from evals.store.tally import Outcome
 
 
 def first_repeats(
@@ -29,34 +31,52 @@ def asked_of_both(x: Transcript, y: Transcript) -> Chat:
     return [*shared, {"role": "user", "content": x.whole_question}]
 
 
+def shown_repeats(c: Comparison, place: int) -> tuple[SampleKey, SampleKey]:
+    """Those that show why a sample moved: the worse side's worst, and the other side's best."""
+    metric, pairing = c.metric, c.pairing
+    rose = metric.b[place] > metric.a[place]
+
+    def chosen(sample: ScoredSample, *, highest: bool) -> SampleKey:
+        scored = (each for each in sample.repeats if metric.source in each.scores)
+        return (max if highest else min)(scored, key=lambda each: each.scores[metric.source]).key
+
+    b = chosen(pairing.b[place], highest=rose)
+    # A preference is one vote on both replies.
+    return b if metric.is_preference else chosen(pairing.a[place], highest=not rose), b
+
+
 def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
-    """Of a sample's repeats, the one nearest to its mean is shown."""
-    pairing, name = c.pairing, c.metric.source
+    pairing, keys = c.pairing, [shown_repeats(c, place) for place in places]
     rows: list[JsonObject] = [
-        {"sample_id": pairing.b[n].key.sample_id, "sample_id_a": pairing.a[n].key.sample_id}
-        for n in places
+        {"sample_id": b.sample_id, "sample_id_a": a.sample_id} for a, b in keys
     ]
-    sides = zip("ab", pairing.runs, (pairing.a, pairing.b), (c.metric.a, c.metric.b), strict=True)
-    for letter, run, samples, values in sides if places else ():
-        wanted = {samples[n].key: (row, values[n]) for row, n in zip(rows, places, strict=True)}
-        repeats = {
-            samples[n].key: [o for o in samples[n].repeats if name in o.scores] for n in places
-        }
-        distances: dict[SampleKey, tuple[float, int]] = {}
-        for shown in transcripts(run, wanted):
-            row, value = wanted[key := shown.key.sample]
-            if name not in shown.scores:
+    in_a: dict[int, Transcript] = {}
+    for side, (letter, values) in enumerate(zip("ab", (c.metric.a, c.metric.b), strict=True)):
+        wanted = {both[side]: number for number, both in enumerate(keys)}
+        samples = {key.sample for key in wanted}
+        for shown in transcripts(pairing.runs[side], samples) if samples else ():
+            if (number := wanted.get(shown.key)) is None:
                 continue
-            mean = sample_mean(repeats[key], name)
-            distance = abs(shown.scores[name] - mean), shown.key.repeat
-            if distance <= distances.setdefault(key, distance):
-                distances[key] = distance
-                row |= {"input": shown.question, "expected": shown.expected}
-                reply = pairing.reply_of_a(shown) if letter == "a" else shown.reply
-                row |= {f"reply_{letter}": reply, f"score_{letter}": value}
-                row |= {"id": shown.row_id} if shown.row_id else {}
-                row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
+            row = rows[number]
+            row |= {"input": shown.question, "expected": shown.expected}
+            reply = pairing.reply_of_a(shown) if letter == "a" else shown.reply
+            row |= {f"reply_{letter}": reply, f"score_{letter}": values[places[number]]}
+            row |= {"id": shown.row_id} if shown.row_id else {}
+            row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
+            if letter == "a":
+                in_a[number] = shown
+            elif not c.metric.is_preference:
+                row |= _how_episodes_differ(in_a.pop(number), shown)
     return rows
+
+
+def _how_episodes_differ(a: Transcript, b: Transcript) -> JsonObject:
+    found: JsonObject = {}
+    if a.episode or b.episode:
+        found["parting"] = parting(a.steps, b.steps)
+    if (before := a.state) is not None and (after := b.state) is not None:
+        found["state_differences"] = differences(before, after)
+    return found and {"repeat_a": a.key.repeat, "repeat_b": b.key.repeat} | found
 
 
 def fixed_and_broken(

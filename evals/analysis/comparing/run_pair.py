@@ -171,12 +171,19 @@ class RunPair:
         a, b = ((run.config.get("judge") or run.config.get("model") or {}) for run in runs)
         return self.method.trusts_judge and a.get("name") != b.get("name")
 
+    @property
+    def has_two_users(self) -> bool:
+        """So would a more obliging simulated user."""
+        runs = self.pairing.runs
+        names = {(run.config.get("user_model") or {}).get("name") for run in runs}
+        return len(names) > 1 and any("user" in run.tally.spend for run in runs)
+
     def changes(self) -> dict[str, tuple[object, object]]:
         """What differs in config, data and served model, as (A's, B's)."""
         changed = {}
         if self.a.tool == self.b.tool:
             changed = changed_settings(self.a, self.b)
-        for section in "judge", "solver", "modelgraded":
+        for section in "judge", "user_model", "environment", "solver", "modelgraded":
             if None in changed.get(own := f"{section}.name", ()):
                 changed = {
                     k: v for k, v in changed.items() if k == own or not k.startswith(section)

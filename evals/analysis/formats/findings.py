@@ -58,6 +58,10 @@ def reason(found: findings.Reason, quote: Quote = str) -> str:
             return "the judge contradicts itself too often to show that B is as good."
         case findings.DifferentJudges():
             return "A and B had different judges. Give both one, with rescore= and judge=."
+        case findings.DifferentUsers():
+            return (
+                "A and B had different simulated users. Give both one, with rerun= and user_model=."
+            )
         case findings.JudgeNotOverruled(c, labels, needed):
             lead = "the judge finds B worse"
             if c.is_part:
@@ -116,6 +120,11 @@ def caution(comparisons: ComparisonSet, found: findings.Caution, quote: Quote = 
             return (
                 f"Releases {quote(a)} and {quote(b)} graded A and B, and may read replies "
                 "differently. Compare with a rescore= of the older run."
+            )
+        case findings.DifferentSurroundings(section):
+            return (
+                f"A and B differ in their {quote(section)}, so a change in the score may not be "
+                "the agent's."
             )
         case findings.OneOfSeveralFilters(name):
             return f"Both are scored under lm-eval's filter {quote(name)}."

@@ -13,7 +13,7 @@ from evals.analysis.comparing.gate import GateResult
 from evals.analysis.comparing.pairing import samples_of
 from evals.analysis.comparing.replies import flips
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import findings, overview
+from evals.analysis.formats import episodes, findings, overview
 from evals.core import JsonObject, excerpt
 from evals.util.quoting import printable
 
@@ -80,7 +80,8 @@ def _verdict(
 
 
 def _replies(row: JsonObject) -> str:
-    reasons = "".join(f"\n  {line}" for line in row.get("reason_b", "").splitlines())
+    lines = *row.get("reason_b", "").splitlines(), *episodes.contrast_lines(row)
+    reasons = "".join(f"\n  {line}" for line in lines)
     return f"{excerpt(row['reply_a'], 2000)!r} -> {excerpt(row['reply_b'], 2000)!r}{reasons}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from evals import wording
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import overview
+from evals.analysis.formats import episodes, overview
 from evals.analysis.formats.blocks import Block, Table
 from evals.core import excerpt
 
@@ -56,3 +56,4 @@ def _flips(pair: RunPair, limit: int, how_to_see_more: str) -> Iterator[str]:
                 yield f"    {side.upper():9}{excerpt(row[f'reply_{side}'], 160) or '(empty)'}"
                 unmet = row.get(f"reason_{side}", "").splitlines()
                 yield from (f"      check  {excerpt(line, 300)}" for line in unmet)
+            yield from (f"    {line}" for line in episodes.contrast_lines(row))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from evals import wording
+from evals.analysis.formats import episodes
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
 from evals.analysis.transcripts import Transcript, transcripts
@@ -28,7 +29,11 @@ def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]
         for name, value in row.items():
             if name in ("sample_id", "id", "repeat", "checks"):
                 continue
-            if name == "read" and value is None:
+            if name == "steps":
+                yield from ("  steps", *(f"  {line}" for line in episodes.step_lines(value)))
+            elif name == "state":
+                yield from ("  state", *(f"    {line}" for line in episodes.state_lines(value)))
+            elif name == "read" and value is None:
                 yield f"  {name:9}(unread)"
             elif name == "reason" and "checks" in row:
                 yield from (f"  {'check':9}{excerpt(line, 400)}" for line in value.split("\n"))
@@ -75,6 +80,11 @@ def wrong_rows(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             row["error"] = f"{sample.outcome['error']}: {sample.outcome['message']}"
             if raised := _where_raised(sample):
                 row["raised"] = raised
+        if sample.episode:
+            row["steps"] = sample.steps
+            row |= {"ended": sample.episode["ended"]} if "ended" in sample.episode else {}
+        if (state := sample.state) is not None:
+            row["state"] = state
     return len(wrong), list(rows.values())
 
 

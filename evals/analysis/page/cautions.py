@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from evals import wording
-from evals.analysis.comparing.cautions import regressed_groups
+from evals.analysis.comparing.cautions import different_surroundings, regressed_groups
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.formats import findings
@@ -26,6 +26,8 @@ def of_page(comparisons: ComparisonSet, views: Sequence[View]) -> Iterator[Notic
         if view.pair:
             where = f"{view.run.name}: " if views[1:] else ""
             yield from _of_pair(view.pair, where, number)
+            for found in different_surroundings(view.pair):
+                yield Notice(where + findings.caution(comparisons, found))
     if comparisons.criteria.labels and comparisons.run_pairs:
         yield Notice(
             "Only the verdict is corrected by people's labels.",

@@ -1,10 +1,15 @@
 """A sample's events as one conversation, in which nothing is said twice."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from evals.analysis.transcripts import CALLS, Transcript, replies
-from evals.core import JsonObject
+from evals.analysis.formats.episodes import step_text
+from evals.analysis.json_paths import listing
+from evals.analysis.steps import AGENT, CALL, Step, is_instruction, steps_in, steps_with_messages
+from evals.analysis.transcripts import CALLS, EPISODE, Transcript, replies
+from evals.core import JsonObject, Message, is_under_test
 from evals.prompt.base import content_text, is_chat_prompt
 from evals.store.events import Line
 from evals.store.tally import DOUBT
@@ -14,19 +19,85 @@ from evals.util import jsonio
 _GRADES = ("match", "metrics", "judged", DOUBT)
 # The kinds of turn that the next prompt of a conversation repeats.
 _SAID = ("reply", "call")
+_MOST_STATE_LINES = 100
 
 
 class ShownTurn(NamedTuple):
     """One thing that the page shows of a conversation."""
 
-    #: message, reply, call, result, passage, failure, judge, image, note, aside (shown folded) or
-    #: break; for a check, right, wrong or invalid.
+    #: message, reply, call, result, passage, failure, judge, image, note, state, aside (shown
+    #: folded) or break; for a check, right, wrong or invalid.
     kind: str
     title: str
     text: str = ""
+    #: The number of the episode's step that it is a part of, if any.
+    step: int = 0
 
 
 def conversation(sample: Transcript) -> list[ShownTurn]:
+    if sample.episode:
+        return list(_of_episode(sample, sample.episode))
+    return [*_of_calls(sample), *_final_state(sample)]
+
+
+def _of_episode(sample: Transcript, episode: JsonObject) -> Iterator[ShownTurn]:
+    yield from _prompt(list(itertools.takewhile(is_instruction, episode["messages"])))
+    yield from _steps(sample, episode["messages"])
+    if episode.get("ended") == "max_user_turns":
+        yield ShownTurn("break", "The conversation reached its limit of turns")
+    yield from _final_state(sample)
+    for event in sample.events:
+        if event["type"] in (*_GRADES, EPISODE) or _wraps_other_calls(event):
+            continue
+        if event["type"] in CALLS:
+            yield from _judging(event["data"]) if event.get("role") == "judge" else ()
+        elif event["type"] != "tool_call" or not is_under_test(event.get("role", "model")):
+            yield from _other(event)
+
+
+def _steps(sample: Transcript, messages: list[JsonObject]) -> Iterator[ShownTurn]:
+    """With what only the calls' events tell, such as reasoning, extras and a tool's time."""
+    logged: dict[tuple[str, ...], list[JsonObject]] = defaultdict(list)
+    for data in sample.calls(by_judge=False):
+        said = Message.calling(data.get("tool_calls") or [], "".join(replies(data)[:1]))
+        logged["said", step_text(steps_in([said])[0])].append(data)
+    for data in sample.data_of("tool_call"):
+        logged["ran", str(data.get("name")), str(data.get("result"))].append(data)
+
+    def last(*key: str) -> JsonObject:
+        return logged[key].pop() if logged[key] else {}
+
+    # It goes from the end, since the events of any abandoned attempt come first.
+    shown: list[list[ShownTurn]] = []
+    for step, message in reversed(steps_with_messages(messages)):
+        if step["kind"] in (AGENT, CALL):
+            ran = last("ran", step["name"], step["result"]) if "result" in step else {}
+            turns = list(_of_agent(step, last("said", step_text(step)), ran))
+        else:
+            turns = list(_prompt([message]))
+        shown.append([turn._replace(step=step["number"]) for turn in turns])
+    return itertools.chain.from_iterable(reversed(shown))
+
+
+def _of_agent(step: Step, said: JsonObject, ran: JsonObject) -> Iterator[ShownTurn]:
+    yield from _thoughts(said, "reasoning")
+    if step["kind"] == CALL:
+        yield ShownTurn("call", "tool call", step_text(step))
+    else:
+        yield ShownTurn("reply", "assistant" + _remarks(said), step["text"])
+    if "result" in step:
+        yield _result({**ran, **step})
+    if isinstance(extras := said.get("extras"), dict):
+        yield from _extras({name: value for name, value in extras.items() if name != "state"})
+
+
+def _final_state(sample: Transcript) -> Iterator[ShownTurn]:
+    if (state := sample.state) is not None:
+        yield ShownTurn("state", "final state", "\n".join(listing(state, _MOST_STATE_LINES)))
+
+
+def _of_calls(sample: Transcript) -> list[ShownTurn]:
+    """For a sample whose log has no episode: each call, without what it repeats."""
     turns: list[ShownTurn] = []
     if (rival := sample.rival_reply) is not None:
         turns += _prompt(sample.messages)
@@ -169,15 +240,19 @@ def _calls(calls: object) -> Iterator[ShownTurn]:
         yield ShownTurn("call", "tool call", _as_text(call))
 
 
+def _result(call: JsonObject) -> ShownTurn:
+    failed = bool(call.get("failed"))
+    title = f"{call.get('name')} {'failed' if failed else 'returned'}"
+    if isinstance(seconds := call.get("seconds"), int | float):
+        title += f" · {seconds:.2f} s"
+    return ShownTurn("failure" if failed else "result", title, _as_text(call["result"]))
+
+
 def _other(event: Line) -> Iterator[ShownTurn]:
     kind, data = str(event["type"]), event["data"]
     fields = data if isinstance(data, dict) else {}
     if kind == "tool_call" and "result" in fields:
-        failed = bool(fields.get("failed"))
-        title = f"{fields.get('name')} {'failed' if failed else 'returned'}"
-        if isinstance(seconds := fields.get("seconds"), int | float):
-            title += f" · {seconds:.2f} s"
-        yield ShownTurn("failure" if failed else "result", title, _as_text(fields["result"]))
+        yield _result(fields)
     elif kind == "error" and "message" in fields:
         cause = fields.get("kind") or fields.get("type") or "unknown"
         yield ShownTurn("failure", f"error · {cause}", _as_text(fields["message"]))

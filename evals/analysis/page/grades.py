@@ -57,13 +57,14 @@ class GradeScale:
             return SampleGrade("invalid", "unscored")
         return SampleGrade("unscored", str(outcomes[0].get("choice", "no score")))
 
-    def typical(self, repeats: Sequence[Transcript]) -> int:
-        """The place of the repeat that is nearest to their mean."""
-        scores = {
-            n: s for n, r in enumerate(repeats) if (s := r.scores.get(self._metric)) is not None
-        }
-        mean = math.fsum(scores.values()) / (len(scores) or 1)
-        return min(scores, key=lambda place: abs(scores[place] - mean), default=0)
+    def opening(self, repeats: Sequence[Transcript]) -> int:
+        """The place of the worst repeat. To have no score is worse only than to be right."""
+
+        def shortfall(place: int) -> tuple[float, bool]:
+            score = repeats[place].scores.get(self._metric)
+            return (0, True) if score is None else (abs(score - self._best), False)
+
+        return max(range(len(repeats)), key=shortfall)
 
 
 class PreferenceScale(GradeScale):
@@ -76,3 +77,11 @@ class PreferenceScale(GradeScale):
 
     def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
         return SampleGrade("invalid", "no verdict")
+
+    def opening(self, repeats: Sequence[Transcript]) -> int:
+        """No vote is a failure, so it is the one nearest to their mean."""
+        votes = {
+            n: s for n, r in enumerate(repeats) if (s := r.scores.get(self._metric)) is not None
+        }
+        mean = math.fsum(votes.values()) / (len(votes) or 1)
+        return min(votes, key=lambda place: abs(votes[place] - mean), default=0)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.pairing import NO_GROUP
+from evals.analysis.comparing.replies import flips, shown_repeats
+from evals.analysis.formats.episodes import contrasts
 from evals.analysis.page.samples import Store, Stored
 from evals.analysis.page.views import View
 from evals.core import JsonObject, SampleKey
@@ -25,12 +27,16 @@ def browser_data(views: Sequence[View]) -> JsonObject:
 
 def _view(view: View, store: Store) -> JsonObject:
     stored = [store.samples_of(run, view) for run in view.runs]
+    why: dict[SampleKey | None, JsonObject] = {}
     if view.comparison and view.runs[1:]:
         lines = _lined_up(view.comparison, *stored)
+        why |= _why_they_moved(view.comparison, stored[0], stored[1], store)
     else:
         lines = ((key, [sample], []) for key, sample in stored[0].items())
     groups = _groups(view, stored[-1])
-    rows = [_row(sides, tags, groups.get(key), store) for key, sides, tags in lines]
+    rows = [
+        _row(sides, tags, groups.get(key), store) | why.get(key, {}) for key, sides, tags in lines
+    ]
     rows.sort(key=lambda row: min((_RANKS.get(tag, 9) for tag in row["tags"]), default=9))
     return {"kind": view.kind, "rows": rows}
 
@@ -56,15 +62,35 @@ def _row(
     return row | {"tags": sorted(tags)}
 
 
+def _why_they_moved(
+    c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored], store: Store
+) -> Iterator[tuple[SampleKey, JsonObject]]:
+    """By B's key, the repeats on which a fixed or broken row opens, and how they differ."""
+    a, b, moved = c.pairing.a, c.pairing.b, c.fixed + c.broken
+    # The logs are read again only for episodes.
+    places = [n for n in moved if in_a[a[n].key].is_episode or in_b[b[n].key].is_episode]
+    found = dict(zip(places, flips(c, places), strict=True))
+    for place in moved:
+        why: JsonObject = {"repeats": [key.repeat + 1 for key in shown_repeats(c, place)]}
+        if row := found.get(place):
+            why["contrasts"] = [
+                [store.text(sentence), [[*map(store.text, cells)] for cells in rows]]
+                for sentence, rows in contrasts(row)
+            ]
+            if parting := row.get("parting"):
+                why["parting"] = [parting[side] and parting[side]["number"] for side in "ab"]
+        yield b[place].key, why
+
+
 def _lined_up(
     c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored]
 ) -> Iterator[_Line]:
     partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
-    flips = {c.pairing.b[place].key: "fixed" for place in c.fixed}
-    flips |= {c.pairing.b[place].key: "broken" for place in c.broken}
+    moves = {c.pairing.b[place].key: "fixed" for place in c.fixed}
+    moves |= {c.pairing.b[place].key: "broken" for place in c.broken}
     for key, sample in in_b.items():
         if key in partners:
-            yield key, [in_a[partners[key]], sample], [flips[key]] if key in flips else []
+            yield key, [in_a[partners[key]], sample], [moves[key]] if key in moves else []
         else:
             yield key, [None, sample], ["unpaired"]
     paired = set(partners.values())

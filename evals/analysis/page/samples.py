@@ -38,6 +38,8 @@ class Stored(NamedTuple):
     tags: frozenset[str]
     failed_checks: frozenset[str]
     group: str | None
+    #: True if any of its repeats has steps or a state to compare.
+    is_episode: bool
 
 
 class Store:
@@ -45,7 +47,7 @@ class Store:
 
     def __init__(self) -> None:
         self._texts: dict[str, int] = {}
-        self._turns: dict[tuple[str, int, int], int] = {}
+        self._turns: dict[tuple[object, ...], int] = {}
         self._images = Images()
         self._samples: list[JsonObject] = []
         self._runs: dict[tuple[Results, str | None], dict[SampleKey, Stored]] = {}
@@ -74,15 +76,15 @@ class Store:
         return self._runs[run, metric]
 
     def _add(self, run: Results, grading: GradeScale, repeats: list[Transcript]) -> Stored:
-        typical = grading.typical(repeats)
-        shown = repeats[typical]
+        opening = grading.opening(repeats)
+        shown = repeats[opening]
         sample: JsonObject = self._graded(grading, repeats)
         sample |= {
             "id": self.text(str(shown.key.sample_id)),
             "input": self.text(shown.question),
             "expected": self.text(shown.expected),
             **self._optional(name=shown.row_id, rival=shown.rival_reply),
-            "typical": typical,
+            "opening": opening,
             "repeats": [self._repeat(run, grading, each) for each in repeats],
         }
         self._samples.append(sample)
@@ -91,7 +93,8 @@ class Store:
         failed = (str(c["name"]) for each in repeats for c in each.checks if c["passed"] is False)
         group = shown.outcome.get("group")
         place = len(self._samples) - 1
-        return Stored(place, sample["state"], frozenset(tags), frozenset(failed), group)
+        is_episode = any(each.episode or each.state is not None for each in repeats)
+        return Stored(place, sample["state"], frozenset(tags), frozenset(failed), group, is_episode)
 
     def _repeat(self, run: Results, grading: GradeScale, sample: Transcript) -> JsonObject:
         return self._graded(grading, [sample]) | {
@@ -111,11 +114,12 @@ class Store:
         return {"state": state, "grade": self.text(text)}
 
     def _turn(self, turn: ShownTurn, run: Results) -> int:
-        kind, title, text = turn
+        kind, title, text, step = turn
         content = self._images.add(text, run.log.parent) if kind == "image" else text
         if isinstance(content, str):
             kind, content = "note" if kind == "image" else kind, self.text(content)
-        return _place(self._turns, (kind, self.text(title), content))
+        stored = kind, self.text(title), content
+        return _place(self._turns, (*stored, step) if step else stored)
 
 
 def _place(table: dict[T, int], item: T) -> int:

@@ -16,6 +16,12 @@ const tag = (state, text) => element("span", `tag ${state}`, text);
 const badge = (graded) => tag(graded.state, texts[graded.grade]);
 const letter = (name) => name && element("span", `letter ${name.toLowerCase()}`, name);
 
+/** The place of the repeat that a side shows first. */
+function opening(row, side) {
+  const sample = samples[row.sides[side]];
+  return row.repeats ? sample.repeats.findIndex((each) => each.number === row.repeats[side]) : sample?.opening;
+}
+
 function drawRow(row, kind) {
   const sides = sidesOf(row);
   const letters = kind === "single" ? [] : ["A", "B"];
@@ -37,12 +43,15 @@ function drawRow(row, kind) {
   const answers =
     kind === "versus"
       ? drawRivals(last)
-      : sides.map((sample, side) => drawAnswer(letters[side], sample));
+      : sides.map((sample, side) => drawAnswer(letters[side], sample, opening(row, side)));
   const summary = element("summary", "", question, expected, answers);
   const details = element("details", `sample sides-${answers.length}`, summary);
   details.dataset.key = keyOf(row);
   const fill = () => {
-    const columns = sides.map((sample, side) => drawColumn(kind === "pair" && letters[side], sample));
+    const columns = sides.map((sample, side) =>
+      drawColumn(kind === "pair" && letters[side], sample, opening(row, side), row.parting?.[side]),
+    );
+    if (row.contrasts) details.append(drawContrasts(row));
     details.append(element("div", "columns", columns));
   };
   details.addEventListener("toggle", fill, { once: true });
@@ -56,14 +65,14 @@ function drawReply(reply, note, isError) {
   return element("span", "", text, texts[note] && element("span", "why clamped", preview(note)));
 }
 
-function drawAnswer(name, sample) {
+function drawAnswer(name, sample, first) {
   if (!sample) return element("span", "answer", letter(name), element("span", "quiet", "(none)"));
-  const { reply, note, state } = sample.repeats[sample.typical];
+  const { reply, note, state } = sample.repeats[first];
   return element("span", "answer", letter(name), badge(sample), drawReply(reply, note, state === "error"));
 }
 
 function drawRivals(sample) {
-  const { reply, note, state } = sample.repeats[sample.typical];
+  const { reply, note, state } = sample.repeats[sample.opening];
   const isError = state === "error";
   return [
     element("span", "answer", letter("A"), drawReply(sample.rival, null, isError)),
@@ -71,7 +80,21 @@ function drawRivals(sample) {
   ];
 }
 
-function drawColumn(name, sample) {
+/** Where the two episodes part, and how their final states differ. */
+function drawContrasts(row) {
+  const cell = (name, text) => element("dd", "", letter(name), element("div", "text", texts[text]));
+  const parts = row.contrasts.flatMap(([sentence, lines]) => {
+    const cells = lines.flatMap(([label, a, b]) => [element("dt", "", texts[label]), cell("A", a), cell("B", b)]);
+    return [element("p", "", texts[sentence]), lines.length && element("dl", "changes", cells)];
+  });
+  const [a, b] = row.repeats;
+  const isRepeated = sidesOf(row).some((sample) => sample.repeats.length > 1);
+  const which = isRepeated && element("p", "quiet", `This compares A's repeat ${a} with B's repeat ${b}.`);
+  return element("div", "contrasts", parts, which);
+}
+
+/** `parting` is the number of the step to mark in the repeat that it shows first. */
+function drawColumn(name, sample, first, parting) {
   const id = element("code", "", sample ? texts[sample.id] : "This run has no such sample.");
   const column = element("div", "column", element("p", "name", letter(name), id));
   if (!sample) return column;
@@ -84,14 +107,31 @@ function drawColumn(name, sample) {
     const facts = repeat.facts.map((fact) => element("span", "", marked(texts[fact])));
     buttons.forEach((each, place) => each.setAttribute("aria-pressed", place === chosen));
     body.replaceChildren(
-      ...[...repeat.turns, ...repeat.grading].map((turn) => drawTurn(...turns[turn])),
+      ...drawSteps([...repeat.turns, ...repeat.grading], chosen === first ? parting : null),
       element("p", "facts", badge(repeat), facts),
     );
   }
   if (buttons.length > 1) column.append(element("div", "repeats", buttons));
-  show(sample.typical);
+  show(first);
   column.append(body);
   return column;
+}
+
+/** The turns of one step go together, under its number. */
+function drawSteps(places, parting) {
+  const drawn = [];
+  let current;
+  for (const [kind, title, content, step] of places.map((place) => turns[place])) {
+    if (step && step !== current) {
+      const mark = step === parting && element("p", "speaker", "A and B part here");
+      drawn.push(element("div", mark ? "step parting" : "step", element("span", "number", `${step}`), mark));
+    }
+    const turn = drawTurn(kind, title, content);
+    if (step) drawn.at(-1).append(turn);
+    else drawn.push(turn);
+    current = step;
+  }
+  return drawn;
 }
 
 function drawTurn(kind, title, content) {
