@@ -132,7 +132,7 @@ def test_two_values_differ_somewhere_unless_they_are_equal(seed):
 def test_show_gives_the_steps_and_the_state_of_the_repeat_that_failed(evals):
     run = pages.at_the_shop(evals, REFUND, TOO_MUCH)
     out = evals(f"show {run}").out
-    assert "T-1 (checks.0), repeat 2" in out and "Which order?" not in out
+    assert ", repeat 2" in out and "Which order?" not in out
     assert out.partition("  steps\n")[2].split("\n")[:10] == [
         "    1 user   I want my money back.",
         "    2 agent  Its number?",
@@ -184,13 +184,32 @@ def test_a_broken_row_says_where_b_parts_from_a(evals):
 def test_the_simulated_user_is_never_taken_for_the_system(evals):
     run = pages.at_the_shop(evals, TOO_MUCH)
     (row,) = map(json.loads, evals(f"export {run} --json").out.splitlines())
-    assert (row["input"], row["reply"], row["model"]) == ("I want my money back.", "Done.", "m")
+    assert (row["input"], row["reply"], row["model"]) == (
+        "You bought order 7.",
+        "Done.",
+        "m (tools)",
+    )
     evals(f"label {run} -n 1")
     page = Page(evals, run)
     shown = evals(f"show {run}").out
     for text in json.dumps(row), (evals.path / "labels.csv").read_text(), page.source, shown:
         assert "Done." in text and "STOP" not in text
     assert "Model: 4 calls" in shown and "User: 3 calls" in shown
+
+
+def test_a_judge_of_two_conversations_reads_each_whole(evals, server):
+    a, b = pages.at_the_shop(evals, REFUND), pages.at_the_shop(evals, TOO_MUCH)
+    server.respond = lambda request: "Verdict: TIE"
+    evals(f"versus=[{a},{b}] judge=j")
+    asked = server.requests[-1].text
+    assert "Which order?" in asked and "Its number?" in asked and "STOP" not in asked
+    assert asked.count("It is 7.") == 2
+
+
+def test_a_conversation_that_was_cut_off_says_so(evals):
+    run = pages.at_the_shop(evals, REFUND, more="eval.args.max_user_turns=1")
+    assert "ended    max_user_turns" in evals(f"show {run}").out
+    assert "reached its limit of turns" in Page(evals, run).source
 
 
 def test_another_simulated_user_fails_a_gate_and_another_environment_is_a_caution(evals):

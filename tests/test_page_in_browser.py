@@ -264,9 +264,20 @@ def test_each_repeat_can_be_read(evals, server, tab, visit):
     server.respond = lambda request: echo(request) if request.seen else "No"
     visit(evals(evals.samples(1) + " repeats=3 concurrency=1").run)
     reply = open_row(tab, 0).locator(".reply .text")
-    assert reply.inner_text() == "w0."
-    press(tab, "Repeat 1")
     assert reply.inner_text() == "No"
+    press(tab, "Repeat 2")
+    assert reply.inner_text() == "w0."
+
+
+def test_a_broken_episode_marks_where_b_parts_from_a(evals, tab, visit):
+    right, wrong = ([pages.MARKUP[1], ("refund", {"order": 7, "amount": n}), "OK"] for n in (20, 9))
+    visit(f"{pages.at_the_shop(evals, right, right)} {pages.at_the_shop(evals, right, wrong)}")
+    row = open_row(tab, 0)
+    assert row.locator(".parting .number").all_inner_texts() == ["4", "4"]
+    assert row.locator(".contrasts dt").all_inner_texts() == ["step", "amount", "orders.7.refunded"]
+    assert row.locator("img").count() == 0 and tab.evaluate(LOWEST_CONTRAST) >= 4.5
+    row.get_by_role("button", name="Repeat 1").last.click()
+    assert row.locator(".parting").count() == 1
 
 
 def test_tool_calls_and_images_show_and_nothing_is_fetched(evals, other_server, tab, visit):

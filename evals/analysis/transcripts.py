@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from evals.analysis.results import Results
-from evals.analysis.steps import Step, steps_in
+from evals.analysis.steps import Step, is_instruction, steps_in
 from evals.core import Chat, JsonObject, Message, SampleKey, excerpt
 from evals.interop.log import OPENAI_EVALS
 from evals.prompt.base import as_text, content_text, is_chat_prompt, is_conversation
+from evals.prompt.judging import transcript_of
 from evals.store import masking
 from evals.store.events import Line, is_outcome, is_paid, key_of
 from evals.util import jsonio
@@ -33,6 +34,7 @@ class Transcript:
     events: list[Line]
     #: The environment's final state. A large one would take several times the memory if parsed.
     state_as_json: str | None = None
+    has_simulated_user: bool = False
 
     @property
     def scores(self) -> dict[str, float]:
@@ -82,8 +84,6 @@ class Transcript:
         prompts = prompts or [data.get("input") for data in self.data_of("judged")] or [None]
         start = str(self.outcome.get("question", _last_message(prompts[0])))
         asked = map(_last_message, prompts)
-        if not start and self.episode:  # A simulated user opened it.
-            return next((step["text"] for step in self.steps if step["kind"] == "user"), start)
         return next((text for text in asked if excerpt(text, max(len(start), 4)) == start), start)
 
     @property
@@ -95,7 +95,11 @@ class Transcript:
 
     @property
     def messages(self) -> Chat:
-        """What the reply answers, as text."""
+        """What `whole_reply` answers, as text."""
+        if self.episode and self.has_simulated_user:
+            opening = filter(is_instruction, self.episode["messages"])
+            said = [Message.of(m["role"], content_text(m.get("content"))) for m in opening]
+            return [*said, Message.of("user", self.question)]
         prompts = [call.get("prompt") for call in self.calls(by_judge=False)]
         given = (data.get("input") for data in self.data_of("judged"))
         prompt: Any = next(filter(None, [*prompts[-1:], *given]), None) or self.question
@@ -106,7 +110,12 @@ class Transcript:
 
     @property
     def whole_reply(self) -> str:
-        """With the tool calls that it ends in."""
+        """With the tool calls that it ends in.
+
+        A simulated user says something else to each agent, so there it is the whole conversation.
+        """
+        if self.episode and self.has_simulated_user:
+            return transcript_of([m for m in self.episode["messages"] if not is_instruction(m)])
         calls = next((call.get("tool_calls") for call in self.calls(by_judge=False)[-1:]), None)
         made = (each.get("function", each) for each in calls or ())
         return "\n".join([*filter(None, [self.reply]), *map(jsonio.dumps, made)])
@@ -228,7 +237,9 @@ def transcripts(results: Results, only: Container[SampleKey] | None = None) -> I
             sample = unfinished.pop(key, None) or _Unfinished()
             if is_openai and "choice" in line["data"]:
                 _name_the_judge(sample.events)
-            yield Transcript(key, line["data"], sample.events, sample.state_as_json)
+            yield Transcript(
+                key, line["data"], sample.events, sample.state_as_json, sample.has_simulated_user
+            )
         else:
             unfinished[key].add(line)
     # An openai/evals log does not mark a sample's end, and a custom eval may record no score.
@@ -242,13 +253,16 @@ class _Unfinished:
     def __init__(self) -> None:
         self.events: list[Line] = []
         self.state_as_json: str | None = None
+        self.has_simulated_user = False
         self._tool_calls: set[tuple[object, ...]] = set()
 
     def add(self, line: Line) -> None:
         """The simulated user is not under test, so no view may take its calls for the model's."""
         if is_paid(line) and line["type"] == "state":
             self.state_as_json = jsonio.dumps((line["data"].get("extras") or {}).get("state"))
-        elif line.get("role") != "user" and not self._repeats_a_tool(line):
+        elif line.get("role") == "user":
+            self.has_simulated_user = True
+        elif not self._repeats_a_tool(line):
             self.events.append(line)
 
     def _repeats_a_tool(self, line: Line) -> bool:

@@ -82,7 +82,8 @@ def wrong_rows(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
                 row["raised"] = raised
         if sample.episode:
             row["steps"] = sample.steps
-            row |= {"ended": sample.episode["ended"]} if "ended" in sample.episode else {}
+        if "unfinished" in sample.outcome:
+            row["ended"] = "max_user_turns"
         if (state := sample.state) is not None:
             row["state"] = state
     return len(wrong), list(rows.values())

@@ -43,7 +43,7 @@ def conversation(sample: Transcript) -> list[ShownTurn]:
 def _of_episode(sample: Transcript, episode: JsonObject) -> Iterator[ShownTurn]:
     yield from _prompt(list(itertools.takewhile(is_instruction, episode["messages"])))
     yield from _steps(sample, episode["messages"])
-    if episode.get("ended") == "max_user_turns":
+    if "unfinished" in sample.outcome:
         yield ShownTurn("break", "The conversation reached its limit of turns")
     yield from _final_state(sample)
     for event in sample.events:
