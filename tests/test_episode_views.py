@@ -10,6 +10,7 @@ from evals.analysis.json_paths import differences, listing
 from evals.analysis.steps import steps_in
 from tests.support import pages
 from tests.support.pages import MARKUP, Page
+from tests.support.server import failure
 
 pytestmark = pytest.mark.in_process
 
@@ -235,10 +236,18 @@ def test_an_abandoned_attempt_is_not_shown(evals):
 
 def test_a_log_without_episodes_is_compared_by_its_last_call(evals):
     a, b = pages.at_the_shop(evals, REFUND), pages.at_the_shop(evals, TOO_MUCH)
-    evals.write(a.folder / "events.jsonl", [e for e in a.log if e.get("type") != "episode"])
+    for run in a, b:
+        evals.write(run.folder / "events.jsonl", [e for e in run.log if e.get("type") != "episode"])
+    assert "6 agent  Done." in evals(f"show {b}").out
     assert "B parts from A at step 5" in evals(f"compare {a} {b}").out
     page = Page(evals, a)
     assert "Which order?" in page.source and "STOP" not in page.source
+
+
+def test_an_episode_that_ended_in_an_error_is_shown_as_far_as_it_got(evals):
+    run = pages.at_the_shop(evals, [*REFUND[:3], failure(400)], more="tolerate_errors=1")
+    for text in evals(f"show {run}").out, Page(evals, run).source:
+        assert "It cost 20." in text and "refund(" in text
 
 
 def test_what_an_agent_wrote_stays_text(evals):

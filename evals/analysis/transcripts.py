@@ -61,13 +61,23 @@ class Transcript:
         return next(found, None)
 
     @property
+    def has_steps(self) -> bool:
+        """True for an agent's episode, even one that an older log has only as calls."""
+        is_an_agents = self.has_simulated_user or any(
+            event["type"] == "tool_call" and event.get("role") == "model" for event in self.events
+        )
+        return bool(self.episode or (is_an_agents and self.calls(by_judge=False)))
+
+    @property
     def steps(self) -> list[Step]:
-        """Where the log has no episode, those of the last call."""
+        """Where the log has no episode, those of the model's last prompt and of its reply."""
         if self.episode:
             return steps_in(self.episode["messages"])
-        last = next(reversed(self.calls(by_judge=False)), {})
-        asked = last["prompt"] if is_conversation(last.get("prompt")) else self.messages
-        return steps_in([*asked, Message.calling(last.get("tool_calls") or [], self.reply)])
+        own = (e for e in reversed(self.events) if e.get("role") == "model")
+        last: JsonObject = next((e["data"] for e in own if e["type"] == "sampling"), {})
+        if not is_conversation(last.get("prompt")):
+            return steps_in([*self.messages, Message.of("assistant", self.reply)])
+        return steps_in([*last["prompt"], *last.get("steps", ()), as_message(last)])
 
     @property
     def state(self) -> object:
@@ -223,6 +233,11 @@ def replies(call: JsonObject) -> list[str]:
     sampled = call.get("sampled")
     texts = sampled if isinstance(sampled, list) else [sampled]
     return [str(text) for text in texts if text is not None]
+
+
+def as_message(call: JsonObject) -> Message:
+    """The first reply to a call."""
+    return Message.calling(call.get("tool_calls") or [], "".join(replies(call)[:1]))
 
 
 def transcripts(results: Results, only: Container[SampleKey] | None = None) -> Iterator[Transcript]:

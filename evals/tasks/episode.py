@@ -43,6 +43,8 @@ async def play(
         played.append(await _answer(turn, agent, played, text_only=text_only))
         if trial.over_limit:
             break
+    if not played:  # A row of `versus` has its replies already.
+        return played
     last = played[-1]
     is_an_agents = bool(run.environment or user or any(STEPS in p.reply.details for p in played))
     had_tools = any("tools" in turn.params for turn in turns) or any(map(_could_call, played))

@@ -168,7 +168,7 @@ def at_the_shop(evals, *repeats, more=""):
     def respond(request):
         said = sum(message["role"] == "assistant" for message in request.messages)
         step = (repeats[request.body["seed"]] if request.body["model"] == "m" else customer)[said]
-        return step if isinstance(step, str) else calling(step)
+        return calling(step) if type(step) is tuple else step
 
     evals.server.respond = respond
     evals.write("shop.py", _SHOP)
@@ -177,7 +177,7 @@ def at_the_shop(evals, *repeats, more=""):
         [{"id": "T-1", "persona": "You bought order 7.", "checks": checks}], "checks"
     )
     line += f" environment=python/shop:Shop user_model=u repeats={len(repeats)} model.params.seed=0"
-    return evals(f"{line} {more}").run
+    return evals(f"{line} {more}", code=None).run
 
 
 def priced_suite(evals):

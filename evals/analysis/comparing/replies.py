@@ -72,7 +72,7 @@ def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
 
 def _how_episodes_differ(a: Transcript, b: Transcript) -> JsonObject:
     found: JsonObject = {}
-    if a.episode or b.episode:
+    if a.has_steps or b.has_steps:
         found["parting"] = parting(a.steps, b.steps)
     if (before := a.state) is not None and (after := b.state) is not None:
         found["state_differences"] = differences(before, after)

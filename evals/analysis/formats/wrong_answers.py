@@ -80,7 +80,7 @@ def wrong_rows(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             row["error"] = f"{sample.outcome['error']}: {sample.outcome['message']}"
             if raised := _where_raised(sample):
                 row["raised"] = raised
-        if sample.episode:
+        if sample.has_steps:
             row["steps"] = sample.steps
         if "unfinished" in sample.outcome:
             row["ended"] = "max_user_turns"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from evals.analysis.formats.episodes import step_text
 from evals.analysis.json_paths import listing
 from evals.analysis.steps import AGENT, CALL, Step, is_instruction, steps_in, steps_with_messages
-from evals.analysis.transcripts import CALLS, EPISODE, Transcript, replies
-from evals.core import JsonObject, Message, is_under_test
+from evals.analysis.transcripts import CALLS, EPISODE, Transcript, as_message, replies
+from evals.core import JsonObject, is_under_test
 from evals.prompt.base import content_text, is_chat_prompt
 from evals.store.events import Line
 from evals.store.tally import DOUBT
@@ -59,8 +59,7 @@ def _steps(sample: Transcript, messages: list[JsonObject]) -> Iterator[ShownTurn
     """With what only the calls' events tell, such as reasoning, extras and a tool's time."""
     logged: dict[tuple[str, ...], list[JsonObject]] = defaultdict(list)
     for data in sample.calls(by_judge=False):
-        said = Message.calling(data.get("tool_calls") or [], "".join(replies(data)[:1]))
-        logged["said", step_text(steps_in([said])[0])].append(data)
+        logged["said", step_text(steps_in([as_message(data)])[0])].append(data)
     for data in sample.data_of("tool_call"):
         logged["ran", str(data.get("name")), str(data.get("result"))].append(data)
 

@@ -93,7 +93,7 @@ class Store:
         failed = (str(c["name"]) for each in repeats for c in each.checks if c["passed"] is False)
         group = shown.outcome.get("group")
         place = len(self._samples) - 1
-        is_episode = any(each.episode or each.state is not None for each in repeats)
+        is_episode = any(each.has_steps or each.state is not None for each in repeats)
         return Stored(place, sample["state"], frozenset(tags), frozenset(failed), group, is_episode)
 
     def _repeat(self, run: Results, grading: GradeScale, sample: Transcript) -> JsonObject:
