@@ -33,10 +33,10 @@ def tried(evals, rows, more="", **fields):
 
 def by_enumeration(name, rows):
     rule = all if "^" in name else any
+    draws = ([*itertools.combinations(row.replace("x", ""), int(name[5:]))] for row in rows)
     return statistics.fmean(
-        rule(each == "1" for each in draw)
-        for row in rows
-        for draw in itertools.combinations(row, int(name[5:]))
+        statistics.fmean(rule(each == "1" for each in draw) for draw in of_row)
+        for of_row in filter(None, draws)
     )
 
 
@@ -68,7 +68,7 @@ def test_a_run_reports_both_with_intervals(evals):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_lost_repeat_counts_as_a_failure_in_the_report_and_the_table(evals, seed):
+def test_a_lost_repeat_is_no_failure_in_the_report_and_the_table(evals, seed):
     draw = random.Random(seed)
     rows = ["xxxx", "111x", *("".join(draw.choices("01x", [1, 4, 1], k=4)) for _ in range(10))]
     run = tried(evals, rows, "eval.args.cluster_by=story", story=lambda n: n // 2)
@@ -77,10 +77,9 @@ def test_a_lost_repeat_counts_as_a_failure_in_the_report_and_the_table(evals, se
     for name in "pass^3", "pass@2":
         reported = [run.metrics[name], *run.report["intervals"][name]]
         assert cell(evals, run, name) == pytest.approx(reported)
-    assert "pass@k and pass^k count them as failures." in evals(f"show {run}").out
 
 
-def test_a_repeat_without_a_verdict_counts_as_a_failure(evals, server):
+def test_a_repeat_without_a_verdict_is_no_failure(evals, server):
     def respond(request):
         if request.body["model"] == "m":
             return f"try {request.body['seed']}"
@@ -90,7 +89,7 @@ def test_a_repeat_without_a_verdict_counts_as_a_failure(evals, server):
     evals.write("conf/modelgraded/mine.yaml", RUBRIC)
     line = f"{evals.samples(3, 'classify')} judge=j modelgraded=mine --config-dir conf"
     metrics = evals(f"{line} repeats=3 model.params.seed=0", code=None).run.metrics
-    assert (metrics["pass^3"], metrics["pass@1"]) == (0, pytest.approx(2 / 3))
+    assert (metrics["pass^2"], "pass^3" in metrics) == (1, False)
 
 
 def test_clusters_widen_the_interval_and_weaken_the_test(evals):
@@ -133,7 +132,7 @@ def test_a_gate_on_all_of_k_finds_what_the_mean_and_any_of_k_hide(evals, gate):
 def test_errors_hide_no_loss_from_a_gate(evals, gate, metric, before, after):
     a, b = (tried(evals, [row] * 12 + ["1111"] * 30) for row in (before, after))
     said = gate(a, b, metric=metric, code=3)
-    assert "12 errored" in said and "with what is missing counted against B" in said
+    assert "with what is missing counted against B" in said
 
 
 def test_the_errors_of_the_baseline_are_no_gain(evals):

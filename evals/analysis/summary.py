@@ -4,7 +4,7 @@ import itertools
 import math
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from pydantic import BaseModel
@@ -219,20 +219,15 @@ def _doubts(spec: JsonObject, tally: Tally, primary: str | None) -> dict[str, in
     return {kind: n for kind, n in counts.items() if n or (kind == "unread" and were_counted)}
 
 
-def _due_a_score(tally: Tally, metric: str) -> Iterator[list[Outcome]]:
-    """Each sample's repeats that have the score, or lost it to an error or a missing verdict."""
-    return by_sample(
-        outcome
-        for outcome in tally.outcomes
-        if metric in outcome.scores or outcome.error or outcome.lacks_verdict(metric)
-    )
-
-
 def _worst_case(tally: Tally, metric: str, worst: float) -> float:
     """Each sample counts once, as in the score itself, however many of its repeats were lost."""
+
+    def counts(outcome: Outcome) -> bool:
+        return bool(metric in outcome.scores or outcome.error or outcome.lacks_verdict(metric))
+
     return statistics.fmean(
         statistics.fmean(outcome.scores.get(metric, worst) for outcome in repeats)
-        for repeats in _due_a_score(tally, metric)
+        for repeats in by_sample(filter(counts, tally.outcomes))
     )
 
 
@@ -249,11 +244,10 @@ def _estimate(outcomes: Sequence[Outcome], metric: str, bounds: Interval | None)
 
 
 def _pass_k(tally: Tally, metric: str, repeats: int) -> dict[str, Estimate]:
-    """A repeat that lost its score fails, since leaving it out would flatter an erratic system."""
-    samples, estimates = list(_due_a_score(tally, metric)), {}
+    samples, estimates = list(by_sample(tally.outcomes, metric)), {}
     for pass_k in worth_reporting(repeats):
         if enough := [each for each in samples if len(each) >= pass_k.k]:
-            values = [pass_k.chance([o.scores.get(metric, 0) for o in each]) for each in enough]
+            values = [pass_k.chance([o.scores[metric] for o in each]) for each in enough]
             estimates[str(pass_k)] = estimate(values, _clusters(enough), (0, 1))
     return estimates
 

@@ -51,7 +51,9 @@ async def play(
     for trajectory in played:
         trajectory.is_an_agents = is_an_agents
         trajectory.had_tools |= had_tools
-    if is_an_agents and all(turn.follows for turn in turns[1:]):
+    if (is_an_agents or any(each.steps for each in played)) and all(
+        turn.follows for turn in turns[1:]
+    ):
         trial.record({"type": "episode", "data": {"messages": last.messages}})
     if run.environment and not run.guards.preview:
         last.state = await final_state(run.environment, last.messages)

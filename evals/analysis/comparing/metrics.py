@@ -140,15 +140,8 @@ def mean_of_known(values: Iterable[float]) -> float:
 def score_values(
     samples: Iterable[ScoredSample], name: str, pass_k: PassK | None = None
 ) -> Sequence[float]:
-    """A sample that lost a repeat has no pass@k or pass^k, and is left to the worst case.
-
-    To count that repeat as a failure would let A's errors pass for a gain of B's.
-    """
-    if pass_k is None:
-        return array("d", (_mean(each.scores(name)) for each in samples))
-    return array(
-        "d", (math.nan if each.lost(name) else pass_k.chance(each.scores(name)) for each in samples)
-    )
+    of_repeats = pass_k.chance if pass_k else _mean
+    return array("d", (of_repeats(sample.scores(name)) for sample in samples))
 
 
 def _require_repeats(pass_k: PassK, run: Results, score: str) -> None:

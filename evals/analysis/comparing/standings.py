@@ -113,14 +113,12 @@ def _score(run: Results, criteria: Criteria) -> tuple[Metric, ScoreCell]:
         raise InputError(f"It is incomplete{cure}.")
     pairing = pair_samples(run, run)
     metric = measure(pairing, criteria.metrics[0], criteria)
-    filled = _at_worst(metric, pairing.a)
-    # As in the run's report, pass@k and pass^k count a lost repeat as a failure.
-    values = filled if metric.pass_k else metric.a
-    if not (places := [n for n, value in enumerate(values) if not math.isnan(value)]):
+    if not (places := [n for n in range(len(pairing.a)) if metric.is_known(n)]):
         raise InputError(f"No sample has a {metric.name}.")
     bounds = metric.bounds if metric.is_bounded else None
-    found = estimate([values[n] for n in places], pairing.clusters(places), bounds)
-    cost, at_worst = mean_of_known(usage_values(pairing.a, "cost")), mean_of_known(filled)
+    found = estimate([metric.a[n] for n in places], pairing.clusters(places), bounds)
+    cost = mean_of_known(usage_values(pairing.a, "cost"))
+    at_worst = mean_of_known(_at_worst(metric, pairing.a))
     missing = sum(sample.lost(metric.source) for sample in pairing.a)
     over = run.report["samples"].get("over_limit", 0)
     cell = ScoreCell(found.mean, found.interval, found.n, cost, at_worst, missing, over)

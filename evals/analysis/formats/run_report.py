@@ -76,8 +76,6 @@ def _remarks(report: Report) -> list[str]:
     if "worst_case" in report:
         left_out = f"{wording.not_scored(report).capitalize()} are left out of the scores."
         lines.append(f"{left_out} {wording.at_worst(report)}")
-        if "pass^1" in report["n"]:
-            lines.append("pass@k and pass^k count them as failures.")
     if marked := report.get("must_pass"):
         all_passed = f"{wording.counted(marked['rows'], 'must_pass row')} passed."
         lines.append(wording.must_pass_failures(f) if (f := marked["failed"]) else all_passed)
