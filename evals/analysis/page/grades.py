@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evals import wording
 from evals.analysis.results import Results
-from evals.analysis.summary import bounds_of
+from evals.analysis.summary import bounds_of, is_pass_or_fail
 from evals.analysis.transcripts import Transcript
 from evals.core import JsonObject
 from evals.store.tally import INVALID
@@ -28,7 +28,7 @@ class GradeScale:
         seen = [o.scores[self._metric] for o in tally.outcomes if self._metric in o.scores]
         low, high = bounds_of(self._metric, tally, report["ranges"]) or (min(seen), max(seen))
         self._best, self._worst = (high, low) if higher_is_better else (low, high)
-        self._is_pass_or_fail = (low, high) == (0, 1) and all(score in (0, 1) for score in seen)
+        self._is_pass_or_fail = is_pass_or_fail(self._metric, tally, report["ranges"])
 
     def grade(self, repeats: Sequence[Transcript]) -> SampleGrade:
         scores = [each.scores[self._metric] for each in repeats if self._metric in each.scores]
@@ -57,13 +57,14 @@ class GradeScale:
             return SampleGrade("invalid", "unscored")
         return SampleGrade("unscored", str(outcomes[0].get("choice", "no score")))
 
-    def typical(self, repeats: Sequence[Transcript]) -> int:
-        """The place of the repeat that is nearest to their mean."""
-        scores = {
-            n: s for n, r in enumerate(repeats) if (s := r.scores.get(self._metric)) is not None
-        }
-        mean = math.fsum(scores.values()) / (len(scores) or 1)
-        return min(scores, key=lambda place: abs(scores[place] - mean), default=0)
+    def opening(self, repeats: Sequence[Transcript]) -> int:
+        """The place of the worst repeat. To have no score is worse only than to be right."""
+
+        def shortfall(place: int) -> tuple[float, bool]:
+            score = repeats[place].scores.get(self._metric)
+            return (0, True) if score is None else (abs(score - self._best), False)
+
+        return max(range(len(repeats)), key=shortfall)
 
 
 class PreferenceScale(GradeScale):
@@ -76,3 +77,11 @@ class PreferenceScale(GradeScale):
 
     def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
         return SampleGrade("invalid", "no verdict")
+
+    def opening(self, repeats: Sequence[Transcript]) -> int:
+        """No vote is a failure, so it is the one nearest to their mean."""
+        votes = {
+            n: s for n, r in enumerate(repeats) if (s := r.scores.get(self._metric)) is not None
+        }
+        mean = math.fsum(votes.values()) / (len(votes) or 1)
+        return min(votes, key=lambda place: abs(votes[place] - mean), default=0)
