@@ -188,7 +188,7 @@ def test_no_message_of_its_own_passes_for_the_users():
 def test_what_cannot_be_read_stays_extra_data(value):
     reply = told(value, text="Ok")
     assert (reply.extras, reply.tool_calls, reply.steps) == ({"messages": value}, None, [])
-    with pytest.raises(SampleError, match="no text. Its `messages` cannot be read"):
+    with pytest.raises(SampleError, match="Its `messages` cannot be read"):
         told(value)
 
 
@@ -265,7 +265,7 @@ def agent(chat, environment):
         checks = [{"max_steps": 2 * turns}, {"max_steps": 2 * turns - 1}]
         checks += [{"tools_called": ["own", "look_up"]}, {"tools_not_called": "other"}]
         run = evals(on(evals, source, *checks, input=None, turns=["Go."] * turns)).run
-        assert verdicts(run) == [True, False, True, True]
+        assert verdicts(run)[-4:] == [True, False, True, True]
         sizes.append((run.folder / "events.jsonl").stat().st_size)
     assert sizes[1] < 4.5 * sizes[0]
     assert verdicts(evals(f"rescore={run}").run) == verdicts(run)

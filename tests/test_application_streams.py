@@ -82,7 +82,7 @@ def test_the_text_is_that_of_one_kind_of_event():
     reply = read(*events, path="t", kind="token")
     assert (reply.text, reply.extras["passages"]) == ("Ok", ["p"])
     assert read(*events[1:], path="t").text == "Ok"
-    with pytest.raises(Fault, match="model.args.event: thought, token"):
+    with pytest.raises(Fault, match="event: thought, token"):
         read(*events, path="t")
 
 

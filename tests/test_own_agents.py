@@ -104,6 +104,16 @@ def test_an_application_may_return_its_state(evals):
     assert verdicts(evals(line.replace(SHOP, "")).run) == [True, False]
 
 
+def test_a_result_is_no_part_of_the_state(evals):
+    source = """
+def agent(text, environment):
+    environment.look_up(7)["status"] = "refunded"
+    return "Ok"
+"""
+    run = evals(on(evals, source, {"state": {"orders.7.status": "delivered"}})).run
+    assert verdicts(run) == [True]
+
+
 def test_async_agents_wait_for_their_tools_together(evals):
     source = """
 import asyncio, threading
@@ -122,7 +132,6 @@ async def agent(text, environment):
     assert evals(f"{line} repeats=40 concurrency=40").run.metrics["passed"] == 1
 
 
-@pytest.mark.filterwarnings("ignore:coroutine")
 def test_async_code_that_waits_for_an_async_tool_is_an_error_and_no_wrong_answer(evals):
     source = """
 async def agent(text, environment):
@@ -131,5 +140,5 @@ async def agent(text, environment):
     except Exception:
         return "Sorry."
 """
-    done = evals(on(evals, source), code=1)
+    done = evals.start(on(evals, source)).wait(1)
     assert "await environment.call_async" in done.out + done.err

@@ -53,14 +53,8 @@ def agent(text):
             together.wait(60)
     return "Ok"
 """
-    rows = [
-        {
-            "input": n,
-            "checks": [{"tools_called": {"name": n, "arguments": {"x": 1}}}],
-            "max_steps": 1,
-        }
-        for n in "abcd"
-    ]
+    called = {name: {"tools_called": {"name": name, "arguments": {"x": 1}}} for name in "abcd"}
+    rows = [{"input": name, "checks": [check, {"max_steps": 1}]} for name, check in called.items()]
     run = evals(traced(evals, source, rows, "concurrency=4")).run
     assert verdicts(run) == [[True, True]] * 4
     for reply in run.data("sampling"):
@@ -78,7 +72,7 @@ def agent(text, environment):
     wrote = [{"role": "assistant", "parts": calls}]
     with chat(output__messages=json.dumps(wrote)):
         environment.look_up(7)
-    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "2", "response": "Hi"}]}
+    result = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "2", "result": "Hi"}]}
     with chat(input__messages=json.dumps([*wrote, result]), completion__0__role="assistant",
               completion__0__tool_calls__0__name="old"):
         return "Ok"
@@ -117,9 +111,10 @@ def agent(text):
 
 def test_a_budget_counts_the_spans_even_of_a_call_that_fails(evals):
     source = """
+numbers = iter(range(9))
 def agent(text):
     with chat():
-        return 1 / 0 if text == "0" else "Ok"
+        return str(1 / next(numbers))
 """
     rows = [{"input": str(n), "equals": "Ok"} for n in range(9)]
     line = traced(evals, source, rows, "concurrency=1 budget.usd=0.01")
@@ -132,7 +127,7 @@ def agent(text):
 
 def test_it_needs_a_function_and_the_extra(evals):
     evals.refuses(f"{evals.samples(1)} trace=otel", "reads the spans of a Python function")
-    source = "import sys\nsys.modules['opentelemetry.sdk.trace'] = None\nagent = str"
+    source = "import sys\nsys.modules['opentelemetry.sdk.trace'] = None\nagent = str.upper"
     evals.refuses(
         traced(evals, source, [{"input": "a", "equals": "a"}]), "'otel' extra", "pip install"
     )

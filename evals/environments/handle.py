@@ -1,6 +1,7 @@
 """The environment as a user's own agent gets it: each call of a tool is logged."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Any, cast
@@ -46,13 +47,14 @@ class Handle:
         return await in_thread(self.call, name, arguments)
 
     def _function(self, tool: JsonObject) -> Callable[..., object]:
-        unset = set[str]()
+        name, schema, unset = tool["name"], tool["parameters"], set[str]()
         try:
-            original = self._environment.original(name := tool["name"])
+            original: Any = self._environment.original(name)
         except AttributeError:
+            original = None
+        if not callable(original):
             original = _described(tool)
-            unset = {*tool["parameters"].get("properties", ())}
-            unset -= {*tool["parameters"].get("required", ())}
+            unset = {*schema.get("properties", ())} - {*schema.get("required", ())}
         signature = inspect.signature(original)
 
         def call(*args: object, **named: object) -> object:
@@ -62,7 +64,7 @@ class Handle:
             given = {k: v for k, v in given.items() if not (v is None and k in unset)}
             reply = self._link.call(name, Unvalidated(given))
             if not reply.details["failed"]:
-                return reply.original
+                return _snapshot(reply.original)
             if isinstance(reply.original, BaseException):
                 raise reply.original
             return reply.details["result"]
@@ -75,6 +77,13 @@ class Handle:
         )
         function.__name__, function.__doc__ = name, tool["description"] or function.__doc__
         return cast(Callable[..., object], function)
+
+
+def _snapshot(value: object) -> object:
+    """A result in the agent's history must not change with the state, nor change the state."""
+    with contextlib.suppress(Exception):
+        return copy.deepcopy(value) if isinstance(value, dict | list) else value
+    return value
 
 
 def _described(tool: JsonObject) -> Callable[..., object]:

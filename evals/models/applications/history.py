@@ -52,8 +52,9 @@ def _start_of_turn(steps: list[Step], chat: list[Message]) -> tuple[int, bool]:
     if all(message.role != "assistant" for message in chat):
         return 0, True
     asked = [place for place, step in enumerate(steps) if step.role == "user"]
-    if asked[1:]:  # The application has reworded the questions.
-        return asked[-1], False
+    # The application may have reworded the questions. Each but the first follows an answer.
+    if later := [place for place in asked[1:] if not steps[place - 1].calls]:
+        return later[-1], False
     answer = _repeat_of(chat, "assistant", steps[:-1])
     return (0 if answer is None else answer + 1), False
 

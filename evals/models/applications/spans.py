@@ -37,11 +37,11 @@ _STRAY = (
     "A GenAI span began in a thread or a task that works for no sample. Submit its work as "
     "pool.submit(contextvars.copy_context().run, function, ...)."
 )
-_SAMPLED = "The tracer provider keeps only a share of the traces. Give it the sampler ALWAYS_ON."
 _NO_CONTENT = (
-    "The spans do not show which tools were called. Have the instrumentation record the messages "
-    "on its spans, or return `messages`."
+    "With trace=otel, the spans do not show which tools were called. Have the instrumentation "
+    "record the messages on its spans, or return `messages`."
 )
+_SAMPLED = "The tracer provider keeps only a share of the traces. Give it the sampler ALWAYS_ON."
 
 
 @dataclass(eq=False)
@@ -88,9 +88,7 @@ def read_trace(recording: Recording, warn: Warn) -> tuple[Traced, JsonObject | N
     if gap := next((problem for problem, is_there in gaps.items() if is_there), None):
         warn(f"With trace=otel, some steps and tokens are not known. {gap}")
         return Traced(steps, False), None
-    if not shows_calls:
-        warn(f"With trace=otel, some steps are not known. {_NO_CONTENT}")
-    return Traced(steps, shows_calls), _usage(_billed(root))
+    return Traced(steps, shows_calls, None if shows_calls else _NO_CONTENT), _usage(_billed(root))
 
 
 def _is_genai(span: Any) -> bool:

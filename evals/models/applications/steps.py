@@ -25,6 +25,8 @@ class Traced(NamedTuple):
     steps: list[Step]
     #: True if no call can be missing from them.
     is_whole: bool
+    #: What to tell the user, if nothing else shows the calls.
+    advice: str | None = None
 
 
 class Watched(NamedTuple):
@@ -69,6 +71,8 @@ def with_steps(
     if not is_whole:
         details[WATCHED_TOOLS] = list(watched.tools) if watched else []
         details |= {UNSEEN_STEPS: True} if problem or traced else {}
+        if traced and traced.advice:
+            request.warn(traced.advice)
     reply = replace(reply, texts=reply.texts or answer or [""], details=details)
     if told is None and not (watched or (traced and (traced.is_whole or traced.steps))):
         return reply
