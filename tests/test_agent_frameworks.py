@@ -72,7 +72,7 @@ def test_the_manuals_agents(evals, manual):
             20,
             20,
         ]
-        evals(f"view {run} --out page.html")
+        evals(f"report {run} -o page.html")
         page = (evals.path / "page.html").read_text("utf-8")
         assert "look_up" in page and "The refund is on its way." in page
 

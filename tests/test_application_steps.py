@@ -194,8 +194,9 @@ def test_what_cannot_be_read_stays_extra_data(value):
 
 def test_an_earlier_answer_is_not_taken_for_this_one():
     prompt = [user("Hi."), said("Hello."), user("Go.")]
-    with pytest.raises(SampleError, match="end with no answer"):
-        told(prompt, prompt)
+    for messages in prompt, [*prompt, *chat("", [("1", "a", {}, "ok")])]:
+        with pytest.raises(SampleError, match="end with no answer"):
+            told(messages, prompt)
 
 
 def test_damaged_messages_are_read_or_refused():
@@ -239,12 +240,15 @@ def test_calls_that_reached_the_environment_are_there_once_and_in_order():
 
 def test_the_environment_corrects_the_report():
     a, b = ("1", "a", {"x": 1}, "one"), ("2", "b", {}, "two")
-    assert calls_of(told([*chat("", [b]), *chat("", [a])], reached=[a, b])) == [a[1:], b[1:]]
-    assert calls_of(told(chat("", [b, a]), reached=[a, b])) == [b[1:], a[1:]]
-    (claimed,) = calls_of(told(chat("", [a]), reached=[]))
-    assert claimed[2] == "This call did not reach the environment. one"
-    listed = told(None, reached=[a, b], text="Ok", tool_calls=["own", {"name": "b"}])
-    assert [call[0] for call in calls_of(listed)] == ["own", "a", "b"]
+
+    def corrected(messages, *reached, **fields):
+        return calls_of(told(messages, reached=reached, text="Ok", **fields))
+
+    assert corrected([*chat("", [b]), *chat("", [a])], a, b) == [a[1:], b[1:]]
+    assert corrected(chat("", [b, a]), a, b) == [b[1:], a[1:]]
+    assert corrected(chat("", [a]))[0][2] == "This call did not reach the environment. one"
+    listed = corrected(None, a, b, tool_calls=["own", {"name": "b"}])
+    assert [call[0] for call in listed] == ["own", "a", "b"]
 
 
 def test_checks_and_later_turns_get_the_steps_and_the_log_grows_in_proportion(evals):

@@ -142,3 +142,11 @@ async def agent(text, environment):
 """
     done = evals.start(on(evals, source)).wait(1)
     assert "await environment.call_async" in done.out + done.err
+
+
+def test_async_code_may_call_a_plain_tool_and_is_told_if_that_holds_up_others(evals, monkeypatch):
+    monkeypatch.setattr("evals.environments.handle._LONG_SECONDS", -1)
+    source = "async def agent(text, environment): return environment.look_up(7)['status']"
+    done = evals(on(evals, source, {"equals": "delivered"}) + " repeats=8")
+    assert done.run.metrics["passed"] == 1
+    assert "stood still while the tool look_up ran" in done.err

@@ -44,43 +44,26 @@ def with_steps(
     watched: Watched | None = None,
 ) -> Reply:
     """One account, from the reply's `messages` and `tool_calls`, its trace and its environment."""
-    chat, extras = cast(Chat, request.prompt), reply.extras
-    given, told, problem = extras.get("messages"), None, ""
-    if given is None and not (traced or watched):
+    has_messages = reply.extras.get("messages") is not None
+    if not (has_messages or traced or watched):
         return replace(reply, texts=reply.texts or [""])
-    try:
-        if given is not None:
-            read = read_messages(given)
-            told = new_steps(read, chat, conversation.calls)
-            conversation.calls += _calls(told)
-            # With nothing of the assistant's in it, it may be other data, such as a prompt.
-            if any(step.role == "assistant" for step in read):
-                del extras["messages"]
-    except Unreadable as error:
-        problem = f"Its `messages` cannot be read at {error}."
-        kept = "They are kept as extra data, and no call of a tool is taken from them."
-        request.warn(f"An application's steps are not known. {problem} {kept}", "messages")
-    answer = [told.pop().text] if told and not told[-1].calls else []
-    if not (reply.texts or answer or reply.tool_calls or _calls(told or [])):
-        problem = problem or "Its `messages` end with no answer."
-        raise SampleError("bad_reply", f"The application returned no text. {problem}")
-
-    is_whole = told is not None or reply.tool_calls is not None or bool(traced and traced.is_whole)
-    details = {name: value for name, value in reply.details.items() if name != "extras"}
-    details |= {"extras": extras} if extras else {}
-    if not is_whole:
+    told = None
+    if has_messages:
+        reply, told = _with_messages_read(reply, request, conversation)
+    details = dict(reply.details)
+    reply = replace(reply, texts=reply.texts or [""], details=details)
+    if told is None and reply.tool_calls is None and not (traced and traced.is_whole):
         details[WATCHED_TOOLS] = list(watched.tools) if watched else []
-        details |= {UNSEEN_STEPS: True} if problem or traced else {}
+        details |= {UNSEEN_STEPS: True} if has_messages or traced else {}
         if traced and traced.advice:
             request.warn(traced.advice)
-    reply = replace(reply, texts=reply.texts or answer or [""], details=details)
     if told is None and not (watched or (traced and (traced.is_whole or traced.steps))):
         return reply
 
-    steps, nameless = told or [], []
+    steps = told or []
     if traced:
         steps = traced.steps if told is None else merged(steps, _calls(traced.steps))
-    listed = list[ToolCall]()
+    listed, nameless = [], []
     for call in reply.tool_calls or ():
         try:
             listed.append(read_call(call))
@@ -89,7 +72,34 @@ def with_steps(
     steps = merged(steps, listed)
     if watched:
         steps = _with_watched(steps, watched)
-    return replace(reply, tool_calls=nameless, details=details | {STEPS: [*_as_chat(steps, chat)]})
+    details[STEPS] = list(_as_chat(steps, cast(Chat, request.prompt)))
+    return replace(reply, tool_calls=nameless)
+
+
+def _with_messages_read(
+    reply: Reply, request: Request, conversation: Conversation
+) -> tuple[Reply, list[Step] | None]:
+    """The reply with its text, and this turn's steps if they can be read."""
+    details, extras, told = dict(reply.details), reply.extras, None
+    problem = "Its `messages` end with no answer."
+    try:
+        read = read_messages(extras["messages"])
+        told = new_steps(read, cast(Chat, request.prompt), conversation.calls)
+    except Unreadable as error:
+        problem = f"Its `messages` cannot be read at {error}."
+        kept = "They are kept as extra data, and no call of a tool is taken from them."
+        request.warn(f"An application's steps are not known. {problem} {kept}", "messages")
+    else:
+        conversation.calls += _calls(told)
+        # With nothing of the assistant's in them, they may be other data, such as a prompt.
+        if any(step.role == "assistant" for step in read):
+            del extras["messages"], details["extras"]
+            details |= {"extras": extras} if extras else {}
+    answer = [told.pop().text] if told and not told[-1].calls else []
+    ends_with_calls = told and all(call.result is None for call in told[-1].calls)
+    if not (reply.texts or answer or reply.tool_calls or ends_with_calls):
+        raise SampleError("bad_reply", f"The application returned no text. {problem}")
+    return replace(reply, texts=reply.texts or answer, details=details), told
 
 
 def _with_watched(steps: list[Step], watched: Watched) -> list[Step]:
