@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import time
 
 from benchmarks.harness import bench
 from benchmarks.tools import Ours
@@ -11,6 +12,7 @@ from tests.support.batching import Provider
 from tests.support.server import Server
 
 EPISODES, TURNS, KILLS = 500, 10, 10
+AT_ONCE, LATENCY = 32, 0.2
 CALLS = EPISODES * (3 * TURNS + 1)
 
 
@@ -26,7 +28,7 @@ class Savers:
         rows = bank.savers(episodes, turns)
         self.place.write("savers.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
         self.server.requests.clear()
-        return [self.program, "model=teller", *bank.BANK.split(), "concurrency=32", *more]
+        return [self.program, "model=teller", *bank.BANK.split(), f"concurrency={AT_ONCE}", *more]
 
     def resume(self, *more):
         return [self.program, f"resume={self.place.runs()[-1]}", *more]
@@ -76,13 +78,16 @@ def main():
         for name, way in ways.items():
             way()
             print(f"| {name} | {savers.scores()} | {len(server.requests):,} |", flush=True)
-        print("\n| Turns | CPU for each turn | Log for each turn |\n|--:|--:|--:|")
-        start = place.timed(savers.command(episodes=1, turns=1)).cpu_seconds
+        print("\n| Turns | Time | CPU | Log |\n|--:|--:|--:|--:|")
+        server.respond = lambda request: time.sleep(LATENCY) or bank.respond(request)
+        start = place.timed(savers.command(episodes=AT_ONCE, turns=1))
         for turns in 10, 100:
-            episodes = 3000 // turns
-            cost = place.timed(savers.command(episodes=episodes, turns=turns))
-            size = (place.runs()[-1] / "events.jsonl").stat().st_size
-            print(f"| {turns} | {(cost.cpu_seconds - start) / 3:.2f} ms | {size / 3000:,.0f} B |")
+            cost = place.timed(savers.command(episodes=AT_ONCE, turns=turns))
+            size = (place.runs()[-1] / "events.jsonl").stat().st_size / AT_ONCE / turns
+            # A run of one turn stands for the start-up.
+            seconds = (cost.seconds - start.seconds) / (turns - 1)
+            cpu = (cost.cpu_seconds - start.cpu_seconds) / (turns - 1) / AT_ONCE
+            print(f"| {turns} | {seconds:.2f} s | {1000 * cpu:.1f} ms | {size / 1000:.1f} kB |")
 
 
 if __name__ == "__main__":
