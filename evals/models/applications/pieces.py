@@ -38,10 +38,12 @@ class Pieces:
         self._started = time.monotonic()
         value = function()
         if inspect.isawaitable(value) or inspect.isasyncgen(value):
-            return self._awaited(value)
+            return self._awaited(value, time.monotonic() - self._started)
         return self._drained(value) if inspect.isgenerator(value) else value
 
-    async def _awaited(self, value: object) -> object:
+    async def _awaited(self, value: object, seconds: float) -> object:
+        # As in the latency, the wait for the event loop does not count.
+        self._started = time.monotonic() - seconds
         while inspect.isawaitable(value):
             value = await value
         if isinstance(value, Generator):
