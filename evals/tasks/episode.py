@@ -43,13 +43,17 @@ async def play(
         played.append(await _answer(turn, agent, played, text_only=text_only))
         if trial.over_limit:
             break
+    if not played:  # A row of `versus` has its replies already.
+        return played
     last = played[-1]
     is_an_agents = bool(run.environment or user or any(STEPS in p.reply.details for p in played))
     had_tools = any("tools" in turn.params for turn in turns) or any(map(_could_call, played))
     for trajectory in played:
         trajectory.is_an_agents = is_an_agents
         trajectory.had_tools |= had_tools
-    if is_an_agents and all(turn.follows for turn in turns[1:]):
+    if (is_an_agents or any(each.steps for each in played)) and all(
+        turn.follows for turn in turns[1:]
+    ):
         trial.record({"type": "episode", "data": {"messages": last.messages}})
     if run.environment and not run.guards.preview:
         last.state = await final_state(run.environment, last.messages)
@@ -99,9 +103,15 @@ def _sent_back(trajectory: Trajectory, turn: int, *, text_only: bool) -> Chat:
     # An application has run the calls that it reports, and its text is what came of them.
     models = at_work()[0].options.models
     is_over = reply.text and "model" in models and models["model"].is_application
+    steps = [
+        Message(step, tool_calls=as_sent_back(made, ""))
+        if (made := step.get("tool_calls"))
+        else step
+        for step in trajectory.steps
+    ]
     if is_over or not reply.tool_calls:
-        return [*trajectory.steps, answer]
+        return [*steps, answer]
     # A server refuses a call that has no result after it.
     calls = as_sent_back(reply.tool_calls, f"call_turn{turn}")
     results = (Message.result_of(call, _NO_RESULT) for call in calls)
-    return [*trajectory.steps, Message.calling(calls, reply.text), *results]
+    return [*steps, Message.calling(calls, reply.text), *results]
