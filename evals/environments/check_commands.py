@@ -101,7 +101,8 @@ class _Grader(Backend):
             await folder.move_to(await shell.start(room=2))
             await folder.put(shell.files(command.files, self._sample))
             ran = await folder.run(command.text, command.timeout, "-ec")
-        said = excerpt_of_end(ran.output, 500)
+        # A test runner's rules would take most of the room.
+        said = excerpt_of_end(re.sub(r"([=_^-])\1{3,}", "", ran.output), 300)
         if ran.code == _NOT_FOUND:
             run.warn(
                 f"The check `{excerpt(command.text, 60)}` did not find a program: {said} If that "
