@@ -45,10 +45,10 @@ def respond(request):
 
 @pytest.fixture
 def manual(evals, server):
-    """Writes the files of the pages on agents, and gives their blocks."""
+    """Writes the files of the page on agents, and gives its blocks."""
     server.respond = respond
     evals.env["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
-    found = [each for page in sorted(ROOT.glob("docs/*agents.md")) for each in blocks(page)]
+    found = list(blocks(ROOT / "docs/agents.md"))
     for block, _ in found:
         if block["title"]:
             evals.write(block["title"], block["text"])

@@ -60,13 +60,27 @@ def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals
         {"command": "true", "may_change": "src/*"},
         {"command": "true", "may_change": ["src/*", "*.py"]},
         {"command": "no-such-program"},
-        {"command": "true"},
     )
     evals.write("cases.jsonl", [row("mkdir src; touch src/a conftest.py", checks=checks)])
     done = evals(f"{SHELL} {UNSAFE}")
-    assert passed(done.run) == [[False, False, False, True, False, True]]
+    assert passed(done.run) == [[False, False, False, True, False]]
     assert "conftest.py" in done.run.data("judged")[0]["checks"][2]["reason"]
-    assert "environment.args.programs" in done.err and "changed conftest.py" in done.err
+    assert "environment.args.programs" in done.err
+
+
+def test_a_pass_is_left_open_if_the_agent_has_changed_the_tests_or_their_runner(evals):
+    given = {"calc.py": "", "test_calc.py": "", "latest.txt": ""}
+    verdicts = {
+        "touch conftest.py": [None, None, True],
+        "echo addopts = --co >> setup.cfg": [None, None, True],
+        "echo > test_calc.py": [None, True, True],
+        "rm test_calc.py": [None, True, True],
+        "echo > calc.py; echo > latest.txt; touch test_more.py setup.cfg": [True, True, True],
+    }
+    options = {}, {"files": {"test_calc.py": ""}}, {"may_change": "*"}
+    checks = [{"command": "true"} | each for each in options]
+    evals.write("cases.jsonl", [row(command, checks=checks, files=given) for command in verdicts])
+    assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == list(verdicts.values())
 
 
 @pytest.mark.parametrize(

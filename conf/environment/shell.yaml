@@ -1,4 +1,4 @@
-# A folder and the tool bash, in a sandbox. docs/shell.md explains the args.
+# A folder and the tool bash, in a sandbox. docs/agents.md explains the args.
 name: shell
 class: evals.environments.shell:Shell
 args:

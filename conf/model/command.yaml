@@ -1,4 +1,4 @@
-# A program that works in each sample's folder. docs/shell.md explains the args.
+# A program that works in each sample's folder. docs/agents.md explains the args.
 name: command
 api: command
 api_key_env: null

@@ -1,15 +1,24 @@
 """A command that looks at what the agent left in its folder."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Any, Protocol, cast, runtime_checkable
 
 from pydantic import Field, InstanceOf
 
-from evals.checks.base import Check, pass_or_fail
+from evals.checks.base import Check, pass_or_fail, unscored
 from evals.checks.values import Text, Texts, quoted
 from evals.core import InputError, JsonObject, Score, Trajectory, Warn
 from evals.core.program import CheckCommand, Ending
 from evals.data.samples import Row
+from evals.util.event_loop import in_thread
+
+#: A test runner loads these unasked, or Python takes them for the runner itself.
+_HOOK = re.compile(
+    r"(.*/)?(conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py)|(pytest|unittest)(\.py|/.*)"
+)
+_SETTINGS = re.compile(r"(.*/)?(pyproject\.toml|setup\.cfg|tox\.ini)")
+_TEST = re.compile(r"(?i)(.*[/._-])?(tests?|specs?)([/._-].*)?")
 
 
 @runtime_checkable
@@ -19,6 +28,8 @@ class RunsCommands(Protocol):
     async def __call__(self, command: CheckCommand, sample: Row, episode: Trajectory) -> Ending: ...
 
     def validate(self, command: CheckCommand, sample: Row) -> None: ...
+
+    def names_in(self, files: object, sample: Row) -> set[str]: ...
 
 
 class CommandSucceeds(Check):
@@ -37,7 +48,7 @@ class CommandSucceeds(Check):
 
     @property
     def _command(self) -> CheckCommand:
-        return CheckCommand(self.value, self.files, self.timeout, self.may_change is not None)
+        return CheckCommand(self.value, self.files, self.timeout)
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         if not self.value.strip():
@@ -45,9 +56,26 @@ class CommandSucceeds(Check):
         self.run_command.validate(self._command, sample)
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
-        if (allowed := self.may_change) is not None:
-            changed = cast(JsonObject, trajectory.state)["files"]
-            if others := [x for x in changed if not any(fnmatchcase(x, each) for each in allowed)]:
-                return pass_or_fail(False, f"may_change does not allow {quoted(others[:5])}.")
+        changed = cast(JsonObject, trajectory.state)["files"]
+        if (allowed := self.may_change) and (
+            others := [x for x in changed if not any(fnmatchcase(x, each) for each in allowed)]
+        ):
+            return pass_or_fail(False, f"may_change does not allow {quoted(others[:5])}.")
         ending = await self.run_command(self._command, sample, trajectory)
+        is_open = ending.kind == "passed" and not allowed
+        if is_open and (suspects := await in_thread(self._suspects, changed, sample)):
+            return unscored(
+                f"It passed after the agent changed {quoted(suspects[:5])}, which can make any "
+                "test pass. To allow or forbid that, give the check `may_change`, and use rescore=."
+            )
         return pass_or_fail(ending.kind == "passed", ending.reason)
+
+    def _suspects(self, changed: JsonObject, sample: Row) -> list[str]:
+        """An honest agent may change these too, so they neither fail it nor let it pass."""
+        found = {name for name in changed if _TEST.fullmatch(name)}
+        if found:  # A test that it has added cannot pass for one that it was given.
+            found &= self.run_command.names_in(sample.get("files"), sample)
+        for name, text in changed.items():
+            if _HOOK.fullmatch(name) or (_SETTINGS.fullmatch(name) and "addopts" in str(text)):
+                found.add(name)
+        return sorted(found and found - self.run_command.names_in(self.files, sample))

@@ -26,5 +26,3 @@ class CheckCommand(NamedTuple):
     #: As the check gives them: texts by name, the name of a folder, or None.
     files: object
     timeout: float
-    #: True if the check has said which files the agent may change.
-    is_guarded: bool

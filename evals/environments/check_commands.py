@@ -6,7 +6,6 @@ from typing import cast
 from evals.core import (
     Backend,
     InputError,
-    JsonObject,
     Reply,
     Request,
     Restart,
@@ -26,10 +25,6 @@ from evals.prompt.tool_calls import parsed_arguments
 from evals.util import jsonio
 
 _NOT_FOUND = 127
-#: A test runner loads these unasked, or Python takes them for the runner itself.
-_HOOK = re.compile(
-    r"(.*/)?(conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py)|(pytest|unittest)(\.py|/.*)"
-)
 
 
 class CheckCommands:
@@ -60,20 +55,10 @@ class CheckCommands:
         grader.digest = jsonio.digest([grader.digest, own])
         request = Request("helper", "command", grader.digest, is_stateful=True)
         details = (await perform(request, grader, None)).details
-        if details["ending"] == "passed" and not command.is_guarded:
-            _warn_of_hooks(cast(JsonObject, episode.state), sample)
         return Ending(details["ending"], details["reason"])
 
-
-def _warn_of_hooks(state: JsonObject, sample: Row) -> None:
-    """An honest agent may write them too, so they do not fail it."""
-    if hook := next(filter(_HOOK.fullmatch, state["files"]), None):
-        at_work()[0].warn(
-            f"{getattr(sample, 'where', 'A sample')}, and perhaps others: a command passed after "
-            f"the agent changed {hook}, which can make any test pass. To forbid that, give the "
-            "check `may_change`, and use rescore=.",
-            "hook of a test runner",
-        )
+    def names_in(self, files: object, sample: Row) -> set[str]:
+        return {entry["path"] for entry in self._shell.files(files, sample).entries()}
 
 
 class _Grader(Backend):

@@ -32,7 +32,7 @@ Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str)
 
 
 class ShellArgs(Settings):
-    """The arguments of `environment=shell`, which docs/shell.md explains."""
+    """The arguments of `environment=shell`, which docs/agents.md explains."""
 
     sandbox: str = BUBBLEWRAP
     root: str | None = None

@@ -41,7 +41,7 @@ _MOST_OUTPUT = 16 * 2**20
 
 
 class CommandArgs(Settings):
-    """The arguments of `model=command`, which docs/shell.md explains."""
+    """The arguments of `model=command`, which docs/agents.md explains."""
 
     command: list[str] = Field(min_length=1)
     env: Names = Field(default_factory=list)
