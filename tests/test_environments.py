@@ -1,5 +1,6 @@
 """A Python class as each sample's environment."""
 
+import csv
 import json
 
 import pytest
@@ -47,6 +48,13 @@ def test_each_repeat_has_an_instance_and_its_state_is_logged(evals, server):
     assert offered["refund"]["parameters"]["required"] == ["order"]
     roles = [message["role"] for message in run.data("episode")[0]["messages"]]
     assert roles == ["user", "user", "assistant", "tool", "assistant"]
+
+
+def test_a_table_holds_the_first_state_as_json(evals):
+    row = {name: json.dumps(value) for name, value in asking().items() if name != "persona"}
+    with (evals.path / "cases.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([row, row.values()])
+    assert evals(LINE.replace("cases.jsonl", "cases.csv")).run.metrics["passed"] == 1
 
 
 def test_saying_that_it_is_done_does_not_pass(evals, server):

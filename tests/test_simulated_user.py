@@ -150,6 +150,8 @@ def test_a_sheet_holds_personas(evals, server):
 def test_a_persona_needs_a_model_and_a_model_needs_a_persona(evals, server):
     evals.refuses(ALONE, "add user_model=MODEL")
     evals.refuses("user_model=customer eval=test-match", "holds no conversations")
+    evals.write("cases.jsonl", [case(persona="")])
+    evals.refuses(LINE, "neither a 'persona' nor an 'input'")
     evals.write("cases.jsonl", [case(turns=["a"])])
     evals.refuses(LINE, "either 'persona' or 'turns'")
     evals.write("cases.jsonl", [case(input="Hello")])

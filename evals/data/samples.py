@@ -1,5 +1,6 @@
 """Rows as samples: under the names that an eval expects, and knowing where they came from."""
 
+import contextlib
 import difflib
 import functools
 import json
@@ -15,6 +16,7 @@ from evals.data.fields import Row as Row
 from evals.data.fields import fields_at, find_key, missing_field
 from evals.data.rows import Layout, WrittenNumber, open_rows
 from evals.data.tables import marks_must_pass
+from evals.util import jsonio
 from evals.util.pattern import extract
 
 _MUST_PASS_KEY = re.compile(rb'must[^"]{0,12}pass[^"]{0,12}"\s*:')
@@ -30,6 +32,8 @@ class Sample(dict[str, Any]):
     where: str
     #: The file, which images are relative to.
     location: str
+    #: True if that is a table, whose cells are all text.
+    is_from_a_table = False
     #: True if its ideal is the answer that its conversation ended with.
     has_logged_ideal = False
 
@@ -93,9 +97,10 @@ class Samples(Sequence[Any]):
                 sample[field] = _choices(sample, paths) if field == "choices" else found[0]
             elif field in self._renamed:
                 raise InputError(f"{sample.where}: {missing_field(row, paths[0], field)}")
-        if self.reads_chats and (source.suffix in _TABLES or type(sample.get("input")) is not str):
+        sample.is_from_a_table = is_cell = source.suffix in _TABLES
+        if self.reads_chats and (is_cell or type(sample.get("input")) is not str):
             try:
-                self._read_chat(sample, is_cell=source.suffix in _TABLES)
+                self._read_chat(sample, is_cell=is_cell)
             except InputError as error:
                 raise InputError(f"{sample.where}: {error}") from None
         if self._args.ideal_extract or self._args.ideal_separator:
@@ -211,3 +216,15 @@ def written(value: object) -> str:
     if isinstance(value, str):
         return value
     return value.text if isinstance(value, WrittenNumber) else json.dumps(value, ensure_ascii=False)
+
+
+def with_json_cells(sample: object) -> object:
+    """A table can hold a list or a mapping only as JSON in a cell."""
+    if not (isinstance(sample, Sample) and sample.is_from_a_table):
+        return sample
+    row = dict(sample)
+    for name, cell in sample.items():
+        if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+            with contextlib.suppress(ValueError):
+                row[name] = jsonio.loads(cell)
+    return row

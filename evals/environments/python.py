@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.core.spec import EnvironmentSpec
+from evals.data.samples import with_json_cells
 from evals.engine.rounds import MOST_THREADS
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
@@ -58,7 +59,8 @@ class ClassTools(Toolbox):
 
     def _arguments(self, row: object) -> JsonObject:
         """Copies, so that no instance sees what another has changed."""
-        return jsonio.plain(self._args | ({"row": row} if self._takes_row else {}))  # type: ignore[no-any-return]
+        own = {"row": with_json_cells(row)} if self._takes_row else {}
+        return cast(JsonObject, jsonio.plain(self._args | own))
 
     def signature(self, method: Callable[..., object], name: str) -> Signature:
         if name not in self._signatures:

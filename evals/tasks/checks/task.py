@@ -207,17 +207,21 @@ class ChecksTask(Task):
         return bool(has_input or not self._persona(sample))
 
     def _validate_persona(self, sample: Row) -> None:
-        if is_blank(sample.get("persona")):
-            return
-        has_turns, where = not is_blank(sample.get("turns")), getattr(sample, "where", "A sample")
+        has_persona, has_turns, has_input = (
+            not is_blank(sample.get(name)) for name in ("persona", "turns", "input")
+        )
+        asks = has_turns or has_input or self.args.prompt_template
         if self.setup.user:
-            if has_turns:
+            if not (has_persona or asks):
+                raise InputError("the row has neither a 'persona' nor an 'input'.")
+            if has_persona and has_turns:
                 raise BadPart("a row has either 'persona' or 'turns', not both.", ("turns",))
-            if self._run.guards.preview:
+            if has_persona and self._run.guards.preview:
                 self._run.warn("The estimate has only the first turn of each conversation.")
-        elif is_blank(sample.get("input")) and not (has_turns or self.args.prompt_template):
+        elif has_persona and not asks:
             raise InputError("a row with a persona needs a model to play it: add user_model=MODEL.")
-        elif "persona" not in self._data_fields:
+        elif has_persona and "persona" not in self._data_fields:
+            where = getattr(sample, "where", "A sample")
             self._run.warn(f"{where}: nobody plays its persona. Add user_model=MODEL.", "persona")
 
     def _checks_on(self, turn: RowTurn, *, is_last: bool) -> list[tuple[NamedCheck, PartPath]]:
