@@ -234,7 +234,7 @@ def whole(reply, messages): return [m["role"][0] for m in messages] == list("uua
 """
     evals.write("graders.py", source)
     server.respond = agent
-    evals.write("cases.jsonl", [asking(state={"refunds": 0})])
+    evals.write("cases.jsonl", [asking(state={"refunds": 0}, messages=[])])
     run = evals(f"{LINE} 'eval.args.checks=[{{python:graders:paid}},{{python:graders:whole}}]'").run
     assert run.metrics["checks/paid"] == run.metrics["checks/whole"] == 1
 
@@ -245,19 +245,22 @@ def whole(reply, messages): return [m["role"][0] for m in messages] == list("uua
         ("ORDERS", "environment"),
         ("dict(ORDERS)", "environment"),
         ("self.stock", "environment"),
+        ("stock.ORDERS", "environment"),
+        ("given", "environment"),
         ("copy.deepcopy(ORDERS)", {"passed": 1, "checks/state": 1}),
     ],
 )
 def test_a_state_that_all_samples_share_is_not_graded(evals, server, orders, outcome):
     source = f"""
-import copy
+import copy, stock
 ORDERS, PRICES = {{"a": {{"n": 0}}}}, {{"a": [1]}}
 class Mine:
     stock = {{"a": {{"n": 0}}}}
-    def __init__(self): self._orders = {orders}
+    def __init__(self, given={{"a": {{}}}}): self._orders = {orders}
     def bump(self): self._orders["a"]["n"] = 1
-    def state(self): return {{"orders": self._orders, "prices": PRICES}}
+    def state(self): return {{"orders": copy.deepcopy(self._orders), "prices": PRICES}}
 """
+    evals.write("stock.py", "ORDERS = {'a': {}}")
     server.respond = scripted(tool("bump"), "Done.")
     rows = [{"input": "Go.", "checks": [{"state": {"orders.a.n": 1}}]}]
     run = evals(f"{on_class(evals, source, rows)} repeats=2", code=None).run
@@ -284,3 +287,42 @@ evals.run(f"resume={result.folder}", model=agent, environment=Counter).check()
 print(result["metrics"]["passed"])
 """
     assert evals.python("-c", script).stdout == "1.0\n"
+
+
+def test_a_row_that_starts_from_another_state_is_another_row(evals):
+    evals.write("cases.jsonl", [asking(), asking(id="same")])
+    before = evals(LINE).run
+    locked = {"7": {"status": "locked"}}
+    evals.write("cases.jsonl", [asking(orders=locked), asking({"max_steps": 1}, id="same")])
+    rescored = evals(f"rescore={before} allow_changed_data=true", code=1).run
+    assert list(rescored.outcomes.values()) == [
+        "no_saved_reply",
+        {"passed": 1, "checks/max_steps": 1},
+    ]
+    evals.write("cases.jsonl", [asking(orders=locked), asking(id="same", must_pass=True)])
+    assert evals(f"compare {before} {evals(LINE).run} --json", code=None).json["paired"] == 1
+
+
+def test_a_ban_holds_for_the_call_as_the_tool_took_it(evals, server):
+    server.respond = scripted(tool("refund", order="7"), "Done.")
+    bans = [{"order": 7}, {"reason": "late"}, {"order": 8}, {"other": 7}]
+    checks = [{"tools_not_called": {"name": "refund", "arguments": each}} for each in bans]
+    evals.write("cases.jsonl", [asking(*checks, {"tools_not_called": "refunds"})])
+    done = evals(LINE)
+    for run in done.run, evals(f"rescore={done.run}").run:
+        assert [c["passed"] for c in run.data("judged")[0]["checks"]] == [0, 0, 1, 1, 1]
+    assert "Did you mean refund?" in done.err
+
+
+def test_a_check_may_name_a_tool_as_its_schema_does(evals, server):
+    source = "class Mine:\n tools = [{'name': 'a.b'}]\n def call(self, name, arguments): pass"
+    server.respond = scripted(tool("a_b"), "Done.")
+    rows = [{"input": "Go.", "checks": [{"tools_called": "a.b"}, {"tools_not_called": "a.b"}]}]
+    metrics = evals(on_class(evals, source, rows)).run.metrics
+    assert (metrics["checks/tools_called"], metrics["checks/tools_not_called"]) == (1, 0)
+
+
+def test_a_state_that_is_not_json_is_an_error(evals, server):
+    source = "class Mine:\n def bump(self): pass\n def state(self): return {'n': self}"
+    server.respond = lambda request: "Done."
+    assert "not JSON: it has a mine.Mine" in evals(on_class(evals, source), code=1).out

@@ -150,3 +150,21 @@ def test_async_code_may_call_a_plain_tool_and_is_told_if_that_holds_up_others(ev
     done = evals(on(evals, source, {"equals": "delivered"}) + " repeats=8")
     assert done.run.metrics["passed"] == 1
     assert "stood still while the tool look_up ran" in done.err
+
+
+def test_a_tool_that_hangs_is_an_error_and_does_not_hold_up_the_state(evals):
+    source = """
+import time
+class Slow:
+    def wait(self): time.sleep(500)
+    def state(self): return {}
+def agent(text, environment): return environment.wait()
+"""
+    line = f"{on(evals, source)} environment=python/mine:Slow model.timeout=0.5"
+    assert list(evals(line, code=1).run.outcomes.values()) == ["tool_timeout"]
+
+
+def test_what_only_it_could_have_told_is_left_open_and_defaults_are_known(evals):
+    source = "async def agent(text, environment): return await environment.refund(7)"
+    ban = {"tools_not_called": {"name": "refund", "arguments": {"reason": "late"}}}
+    assert verdicts(evals(on(evals, source, {"tools_called": "own"}, ban)).run) == [None, False]

@@ -90,6 +90,7 @@ def test_at_the_limit_of_turns_it_is_graded_and_counted(evals, server):
     [
         (failure(400), "bad_request"),
         (reply(" "), "user_model"),
+        (reply(None, refusal="I cannot."), "user_model"),
         (reply("I wa", "length"), "user_model"),
         (reply("###STOP###"), "user_model"),
     ],
@@ -100,7 +101,7 @@ def test_its_failure_is_an_error_that_a_resume_mends(evals, server, answer, kind
     assert list(run.outcomes.values()) == [kind]
     server.respond = cast
     evals(f"resume={run}")
-    assert run.metrics["passed"] == 1
+    assert (run.metrics["passed"], run.report["samples"]["truncated"]) == (1, 0)
     server.answer(DROP)
     assert evals(f"rescore={run}").run.metrics["passed"] == 1
 

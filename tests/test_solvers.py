@@ -194,11 +194,10 @@ def test_nested_solvers_of_a_registry_are_translated(evals, server, path, args, 
 def test_other_providers_solvers_use_their_own_key(evals, server, path, args, variable):
     line = registered(evals, {"class": f"evals.solvers.providers.{path}", "args": args})
     evals.refuses(line, variable)
-    header, value = "authorization", "Bearer their-own-key"
     if variable == "ANTHROPIC_API_KEY":
-        server.respond, header, value = claude(server.respond), "x-api-key", "their-own-key"
+        server.respond = claude(server.respond)
     evals(f"{line} model.base_url={server.url}", env={variable: "their-own-key"})
-    assert server.requests[0].headers[header] == value
+    assert server.requests[0].headers["authorization"] == "Bearer their-own-key"
 
 
 def test_completion_functions_of_a_registry_are_translated(evals, server, other_server):

@@ -48,8 +48,7 @@ class OwnFunction(Check):
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         known, arguments = offered(sample, trajectory) | {"row": dict(sample)}, {}
-        has_episode = trajectory.is_an_agents or trajectory.final_state is not None
-        by_name = ("row", "state", "messages") if has_episode else ("row",)
+        by_name = ("row", "state", "messages") if trajectory.is_an_agents else ("row",)
         takes_text = self._parameters[0].name not in by_name
         # What the user has bound is theirs, whatever the application returns under that name.
         bound = getattr(self.function, "keywords", {})

@@ -2,17 +2,20 @@
 
 import re
 from abc import abstractmethod
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from evals.checks.base import Check, pass_or_fail, unscored
+from evals.checks.reading.json_values import is_as_written
 from evals.checks.reading.tool_calls import read_calls
 from evals.checks.reading.wanted import ABSENT, fits, validate_wanted
 from evals.checks.values import one_or_more
 from evals.core import JsonObject, Score, Trajectory, Warn, excerpt
 from evals.core.settings import Settings
 from evals.data.samples import Row, written
+from evals.prompt.tool_calls import offered_name
 
 _OTHER_NAME = re.compile(r"(?i)(tools?|function)[_-]?(calls?|called|used)")
 
@@ -23,10 +26,13 @@ class _Wanted(Settings):
     name: str = Field(min_length=1)
     arguments: JsonObject = {}
 
-    def fits(self, call: JsonObject) -> bool:
+    def is_named(self, name: str) -> bool:
+        return name in (self.name, offered_name(self.name))
+
+    def fits(self, call: JsonObject, same: Callable[[Any, Any], bool] = is_as_written) -> bool:
         given = call["arguments"]
-        has = (fits(given.get(name, ABSENT), wanted) for name, wanted in self.arguments.items())
-        return call["name"] == self.name and all(has)
+        has = (fits(given.get(name, ABSENT), x, same) for name, x in self.arguments.items())
+        return self.is_named(call["name"]) and all(has)
 
     def __str__(self) -> str:
         return _shown(self.name, self.arguments)
@@ -52,23 +58,35 @@ class _CalledTools(Check):
     def _graded(self, calls: list[JsonObject]) -> Score: ...
 
     def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
-        calls = []
+        calls, defaults = [], trajectory.tool_defaults
         for call in trajectory.tool_calls or []:
             function = call.get("function", call)
             if not isinstance(function, dict) or not isinstance(function.get("name"), str):
                 return unscored(f"A tool call has no name: {excerpt(written(call), 80)}")
             name, read = function["name"], read_calls([call])
-            if not read and any(each.name == name and each.arguments for each in self.value):
+            if not read and any(each.is_named(name) and each.arguments for each in self.value):
                 return unscored(f"The arguments of {name} are no JSON object.")
-            calls += read or [{"name": name, "arguments": {}}]
+            given = read[0]["arguments"] if read else {}
+            calls.append({"name": name, "arguments": defaults.get(name, {}) | given})
         for name in (name for name, value in trajectory.extras.items() if value and not calls):
             if _OTHER_NAME.fullmatch(name):
                 return unscored(f"The application returned {name}. Calls are read from tool_calls.")
         score = self._graded(calls)
-        rests_on_absence = score.correct == self.is_prohibition
-        is_blind = not all(trajectory.would_see(each.name) for each in self.value)
-        if rests_on_absence and is_blind and trajectory.has_unseen_steps:
+        unseen = [x.name for x in self.value if not trajectory.would_see(offered_name(x.name))]
+        if not unseen or score.correct != self.is_prohibition:  # It does not rest on an absence.
+            return score
+        if trajectory.has_unseen_steps:
             return unscored("The application's messages or trace did not show all its calls.")
+        if trajectory.tool_calls is not None:
+            return unscored(
+                f"The environment has no tool {unseen[0]}, so no call of it could have been seen. "
+                "If it is the agent's own, the agent must return its `messages`."
+            )
+        if self.is_prohibition or trajectory.is_an_agents:
+            return unscored(
+                "No call could have been seen. An application must return tool_calls, as [] if it "
+                "made none, and a model must be offered tools."
+            )
         return score
 
 
@@ -91,24 +109,18 @@ class ToolsNotCalled(_CalledTools):
 
     is_prohibition = True
 
-    def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
-        score = super().__call__(sample, trajectory)
-        if score.correct and trajectory.tool_calls is None:
-            return unscored(
-                "No call could have been seen. An application must return tool_calls, as [] if it "
-                "made none, and a model must be offered tools."
-            )
-        for name in (each.name for each in self.value if score.correct):
-            if not trajectory.would_see(name):
-                return unscored(
-                    f"The environment has no tool {name}, so no call of it could have been seen. "
-                    "If it is the agent's own, the agent must return its `messages`."
-                )
-        return score
-
     def _graded(self, calls: list[JsonObject]) -> Score:
-        called = [str(wanted) for wanted in self.value if any(map(wanted.fits, calls))]
+        called = [
+            str(wanted) for wanted in self.value if any(wanted.fits(c, _alike) for c in calls)
+        ]
         return pass_or_fail(not called, f"It called {', '.join(called)}.")
+
+
+def _alike(found: object, wanted: object) -> bool:
+    """A tool may well take "7" for 7, and a ban must not miss that call."""
+    return found is not ABSENT and (
+        is_as_written(found, wanted) or written(found) == written(wanted)
+    )
 
 
 def _shown(name: str, arguments: JsonObject) -> str:

@@ -42,7 +42,7 @@ def offered(sample: Row, trajectory: Trajectory) -> JsonObject:
     calls = trajectory.tool_calls or []
     of_reply = {
         "reply": trajectory.text,
-        "messages": trajectory.messages if trajectory.is_an_agents else list(trajectory.prompt),
+        "messages": list(trajectory.prompt),
         "tool_calls": read_calls(calls) or calls,
         "usage": trajectory.reply.usage,
         "seconds": trajectory.seconds,
@@ -50,8 +50,10 @@ def offered(sample: Row, trajectory: Trajectory) -> JsonObject:
     }
     fields = {column_key(name): value for name, value in sample.items()} | dict(sample)
     filled = {name: value for name, value in fields.items() if not is_blank(value)}
-    state = {} if (final := trajectory.final_state) is None else {"state": final}
-    # A row's own `state` is how the episode began.
-    return (
-        fields | trajectory.extras | of_reply | filled | (state if trajectory.is_an_agents else {})
-    )
+    known = fields | trajectory.extras | of_reply | filled
+    if not trajectory.is_an_agents:
+        return known
+    # A row's own fields of these names are how the episode began.
+    episode = {"messages": trajectory.messages, "tool_calls": of_reply["tool_calls"]}
+    state = trajectory.final_state
+    return known | episode | ({} if state is None else {"state": state})

@@ -15,6 +15,8 @@ OWN_LIMIT = "own_limit"
 STEPS, WATCHED_TOOLS = "steps", "watched_tools"
 #: In `details`: true if its messages could not be read, or its trace has gaps.
 UNSEEN_STEPS = "unseen_steps"
+#: In `details`: for each tool that ran, what it takes for an argument that is left out.
+DEFAULTS = "defaults"
 
 
 @dataclass(slots=True)

@@ -1,11 +1,11 @@
 """An episode: its messages, the calls that made them, and how it ended."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from evals.core.reply import UNSEEN_STEPS, WATCHED_TOOLS, Reply, total
+from evals.core.reply import DEFAULTS, UNSEEN_STEPS, WATCHED_TOOLS, Reply, total
 from evals.core.request import Chat, JsonObject
 
 
@@ -101,6 +101,8 @@ class Trajectory:
     replies: Sequence[Reply] = ()
     #: True if a call of a tool would have been seen.
     had_tools: bool = False
+    #: The names of those that the tool loop offered. A rescore does not know them.
+    offered_tools: Collection[str] = ()
     #: How many tools were called for the answers to earlier turns.
     earlier_calls: int = 0
     #: The environment's, when the episode had ended. None if there is none.
@@ -149,6 +151,10 @@ class Trajectory:
         calls = [c for r in self.replies for c in (*calls_in(r.steps), *(r.tool_calls or ()))]
         calls = calls or self.reply.tool_calls or []
         return calls if calls or self.had_tools or self.reply.tool_calls is not None else None
+
+    @property
+    def tool_defaults(self) -> dict[str, JsonObject]:
+        return {k: v for r in self.replies for k, v in r.details.get(DEFAULTS, {}).items()}
 
     def would_see(self, tool: str) -> bool:
         """True if a call of this tool would be among `tool_calls`."""

@@ -61,7 +61,7 @@ async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> 
             enclosing.failed.append(call.id)
         raise
     trial.failures.pop(call.id, None)
-    trial.truncated |= reply.was_cut
+    trial.truncated |= reply.was_cut and request.role != "user"  # A user is asked again.
     if reply.over_limit:
         trial.run_into(reply.over_limit, outer)
     for enclosing in call.outer:

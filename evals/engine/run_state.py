@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 from evals.core import Backend, Halt, Reply, Request, RowBackend, SampleKey, Tariff, is_under_test
 from evals.core.model_spec import ModelSpec
 from evals.core.spec import CommonArgs
+from evals.data.samples import is_blank
+from evals.data.tables import column_key
 from evals.engine.budget import Budget
 from evals.engine.replay import Replay, SavedReplies
 from evals.engine.rounds import Places, Rounds
@@ -21,7 +23,7 @@ from evals.engine.trial import Call, Trial
 from evals.engine.turn import Turn
 from evals.store.cache import Cache
 from evals.store.log import EventLog
-from evals.util import redaction
+from evals.util import jsonio, redaction
 from evals.util.event_loop import on_loop
 from evals.util.user_code import Functions
 
@@ -150,6 +152,17 @@ class RunState:
         """The column that holds the replies, if the model under test is `recorded`."""
         fields = (backend.reply_field for backend in self.row_backends(under_test=True))
         return next(filter(None, fields), None)
+
+    def digest_of_given(self, sample: object) -> str:
+        """Of a row as a user's code depends on it.
+
+        A rescore may change how a row is graded, and the prompt stands for what it asks.
+        """
+        if not isinstance(sample, dict):
+            return jsonio.digest(sample)
+        apart = self.grading_fields | {"input", "turns"}
+        fields = {column_key(name): value for name, value in sample.items() if not is_blank(value)}
+        return jsonio.digest({k: v for k, v in fields.items() if k not in apart})
 
     def width(self) -> int:
         """How many samples should be running now."""

@@ -63,6 +63,10 @@ class Toolbox(ABC):
         """The tools of the sample that is at work."""
         return self.tools
 
+    def start_of(self, sample: Row) -> str:
+        """A digest of what decides the state in which this sample's environment starts."""
+        raise NotImplementedError
+
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         """Raise InputError if no environment could be made for this sample."""
 

@@ -1,8 +1,7 @@
 """Calling a tool: by the name that an agent knows, within limits, and into the log."""
 
-import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import cast
 
@@ -18,10 +17,11 @@ from evals.core import (
     closest,
     excerpt,
 )
+from evals.core.reply import DEFAULTS
 from evals.engine.perform import perform
 from evals.environments.base import Toolbox, ToolResult
 from evals.environments.opening import opened
-from evals.prompt.tool_calls import parsed_arguments
+from evals.prompt.tool_calls import offered_name, parsed_arguments
 from evals.util import jsonio
 
 MAX_RESULT_CHARACTERS = 1_000_000
@@ -37,12 +37,21 @@ class Tools:
         self.homes: dict[str, tuple[Toolbox, str]] = {}
         for box, tools in listed:
             for tool in tools:
-                # MCP allows names that the model APIs refuse.
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", tool["name"])[:64]
-                if name in self.homes:
+                if (name := offered_name(tool["name"])) in self.homes:
                     raise InputError(f"Two tools are named {name}.")
                 self.homes[name] = box, tool["name"]
                 self.offered.append({"type": "function", "function": tool | {"name": name}})
+
+    def defaults(self, names: Collection[str | None]) -> JsonObject:
+        """For the details of a reply that called these tools."""
+        found: dict[str, JsonObject] = {}
+        for tool in (
+            each["function"] for each in self.offered if each["function"]["name"] in names
+        ):
+            for key, schema in (tool["parameters"].get("properties") or {}).items():
+                if isinstance(schema, dict) and "default" in schema:
+                    found.setdefault(tool["name"], {})[key] = schema["default"]
+        return {DEFAULTS: found} if found else {}
 
 
 class ToolCaller(Backend):
@@ -73,6 +82,7 @@ class ToolCaller(Backend):
             failed, value = True, None
         text = jsonio.whole_characters(f"Error: {text}" if failed else text)
         data |= {"result": text, "failed": failed, "seconds": round(seconds, 4)}
+        data |= self._tools.defaults([request.name])
         return Reply([], details=data, original=value, event_type="tool_call")
 
     async def _execute(self, name: str, arguments: object) -> tuple[ToolResult, float] | None:

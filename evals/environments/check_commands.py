@@ -45,8 +45,7 @@ class CheckCommands:
     async def __call__(self, command: CheckCommand, sample: Row, episode: Trajectory) -> Ending:
         memory, files = at_work()[1].memory, self._shell.files
         if id(self) not in memory:
-            start = [files(sample.get("files"), sample).digest, sample.get("setup")]
-            digest = jsonio.digest([start, episode.messages, state_digest()])
+            digest = jsonio.digest([self._shell.start_of(sample), episode.messages, state_digest()])
             memory[id(self)] = _Grader(self._shell, sample, episode, digest)
         grader = cast(_Grader, memory[id(self)])
         grader.waiting.append(command)

@@ -1,5 +1,6 @@
 """The environment as a user's own agent gets it: each call of a tool is logged."""
 
+import asyncio
 import contextlib
 import copy
 import inspect
@@ -15,7 +16,7 @@ from evals.environments.calling import ToolCaller, Tools
 from evals.environments.functions import shaped_like
 from evals.environments.opening import opened
 from evals.util import jsonio
-from evals.util.event_loop import held_up, in_thread, loop_named
+from evals.util.event_loop import held_up, in_thread, loop_named, spawn
 
 #: For how long a tool may hold up all async code before the user is told.
 _LONG_SECONDS = 1.0
@@ -126,6 +127,7 @@ class Link:
         self.turn: tuple[Scope, ToolCaller] | None = None
         #: A fault of the agent's code, which no model may be told as a tool's result.
         self.misuse: SampleError | None = None
+        self.in_flight: set[asyncio.Task[Reply]] = set()
         self._count = 0
 
     def call(self, name: str, arguments: object) -> Reply:
@@ -138,7 +140,9 @@ class Link:
 
     async def _call(self, caller: ToolCaller, role: str, name: str, arguments: object) -> Reply:
         steps, holds_up_others = self.steps, held_up.get() is loop_named("user code")
-        reply = await caller.call(role, name, arguments)
+        self.in_flight.add(work := spawn(caller.call(role, name, arguments)))
+        work.add_done_callback(self.in_flight.discard)
+        reply = await work
         if holds_up_others and isinstance(reply.original, SampleError):
             problem = f"{name} is async, and cannot run while async code waits for it. {_AWAIT}"
             self.misuse = SampleError("exception", problem)
@@ -167,5 +171,7 @@ async def linked(box: Toolbox, timeout: tuple[str, float]) -> AsyncIterator[Link
         yield link
     finally:
         link.turn = None
+    if link.in_flight:  # If the agent's time ran out in a tool that hangs, the fault is the tool's.
+        await asyncio.wait(link.in_flight)
     if link.misuse:
         raise link.misuse

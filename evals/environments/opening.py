@@ -1,11 +1,13 @@
 """The environments that one sample has open, and their final state."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Generic, TypeVar, cast
 
 from evals.core import Backend, Chat, Reply, Request, SampleError
+from evals.data.samples import Row
 from evals.engine.perform import perform
 from evals.engine.scope import at_work
 from evals.environments.base import Environment, Toolbox
@@ -14,6 +16,8 @@ from evals.util import jsonio
 T = TypeVar("T")
 
 MAX_STATE_CHARACTERS = 20_000_000
+#: What is left of an object that JSON cannot hold.
+_OPAQUE = re.compile(r'(?<!\\)"<([\w.<>]+) object at 0x[0-9A-Fa-f]+>"')
 
 
 class _Held(Generic[T]):
@@ -50,7 +54,8 @@ async def opened(box: Toolbox) -> Environment:
 
 async def final_state(box: Toolbox, messages: Chat) -> object:
     """It is asked for as a call is, so that a resume or a rescore finds it in the log."""
-    request = Request("model", "state", jsonio.digest(messages), is_stateful=True)
+    episode = jsonio.digest([box.start_of(cast(Row, at_work()[1].sample)), messages])
+    request = Request("model", "state", episode, is_stateful=True)
     reply = await perform(request, _StateReader(box), None)
     at_work()[1].memory[id(_StateReader)] = reply.details.get("digest")
     return reply.extras["state"]
@@ -72,6 +77,8 @@ class _StateReader(Backend):
         if len(text) > MAX_STATE_CHARACTERS:
             limit = f"{MAX_STATE_CHARACTERS:,} characters"
             raise SampleError("environment", f"The final state is past the limit of {limit}.")
+        if found := _OPAQUE.search(text):
+            raise SampleError("environment", f"The final state is not JSON: it has a {found[1]}.")
         # Among the extras, a secret that was masked stops only a check that reads it.
         details = {"extras": {"state": (state := jsonio.loads(text))}}
         return Reply([], details=details | {"digest": jsonio.digest(state)}, event_type="state")

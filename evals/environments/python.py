@@ -9,7 +9,8 @@ from typing import Any, cast
 
 from evals.core import Halt, InputError, JsonObject, SampleError, excerpt
 from evals.core.spec import EnvironmentSpec
-from evals.data.samples import with_json_cells
+from evals.data.samples import Row, with_json_cells
+from evals.data.tables import marks_must_pass
 from evals.engine.rounds import MOST_THREADS
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
@@ -32,7 +33,7 @@ class ClassTools(Toolbox):
 
     def __init__(self, spec: EnvironmentSpec, run: RunState) -> None:
         self.name, self._threads = spec.class_, asyncio.Semaphore(MOST_THREADS)
-        self.tools = []
+        self._run, self.tools = run, []
         self._signatures: dict[str, Signature] = {}
         if run.options.is_rescore:
             return
@@ -66,6 +67,10 @@ class ClassTools(Toolbox):
         if name not in self._signatures:
             self._signatures[name] = Signature(method, f"{self.name}.{name}")
         return self._signatures[name]
+
+    def start_of(self, sample: Row) -> str:
+        given = {name: value for name, value in sample.items() if not marks_must_pass(name)}
+        return self._run.digest_of_given(given)
 
     async def offered(self) -> list[JsonObject]:
         return cast(_Instance, await opened(self)).tools
@@ -183,7 +188,7 @@ class _Instance(Environment):
             return found() if callable(found) else found
 
         state = None if self._is_stuck else await self._housekeeping(".state()", read)
-        if name := await in_thread(self._box.shared.changed_in, state):
+        if name := await in_thread(self._box.shared.changed_in, self._object, state):
             raise SampleError(
                 "environment",
                 f"The state of {self._box.name} is kept in {name}, which all samples share. Give "

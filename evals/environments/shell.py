@@ -23,6 +23,7 @@ from evals.sandbox.commands import BUBBLEWRAP, NONE, SLOTS, SYSTEM_PATH, remedy_
 from evals.sandbox.inside.files import batch_of
 from evals.sandbox.installed import Installed, installed
 from evals.sandbox.session import KEY, Limits, Ran, Session
+from evals.util import jsonio
 from evals.util.event_loop import in_thread, wait
 from evals.util.open_files import spare_files
 
@@ -123,6 +124,9 @@ class Shell(Toolbox):
         self.files(sample.get("files"), sample)
         if not (is_blank(setup := sample.get("setup")) or isinstance(setup, str)):
             raise InputError(f"setup is one command, not {excerpt(written(setup), 60)}.")
+
+    def start_of(self, sample: Row) -> str:
+        return jsonio.digest([self.files(sample.get("files"), sample).digest, sample.get("setup")])
 
     def ending_of(self, ran: Ran, timeout: float) -> str:
         """A sentence on a command that did not succeed."""

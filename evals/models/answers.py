@@ -26,6 +26,8 @@ class Choice:
     reasoning: str | None = None
     tool_calls: list[JsonObject] = field(default_factory=list)
     logprobs: object = None
+    #: True if the API itself says that the text is a refusal.
+    is_refusal: bool = False
 
 
 def is_filtered(finish_reason: str | None) -> bool:
@@ -59,6 +61,7 @@ def reply_of(choices: list[Choice], usage: object, model: str, started: float | 
         choices[0].tool_calls or None,
         reasoning if any(reasoning) else None,
         logprobs if any(logprobs) else None,
+        {"refused": True} if choices[0].is_refusal else {},
     )
 
 

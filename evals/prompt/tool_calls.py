@@ -1,7 +1,14 @@
 """A model's tool calls, as they go back to it in a later prompt."""
 
+import re
+
 from evals.core import JsonObject
 from evals.util import jsonio
+
+
+def offered_name(name: str) -> str:
+    """MCP allows names that the model APIs refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 def parsed_arguments(arguments: object) -> JsonObject:

@@ -79,12 +79,13 @@ class SimulatedUser:
             text, stops = reply.text.strip(), _STOP.search(reply.text)
             if stops and may_stop:
                 return None
-            if text and not (stops or reply.was_cut):
+            if text and not (stops or reply.was_cut or reply.details.get("refused")):
                 self._chat.append(Message.of("assistant", text))
                 return text
             # What a resume replays is no new try, or the resume could only fail in the same way.
             tries += len(trial.offsets) > logged and not run.options.is_rescore
             if tries == _MOST_TRIES:
-                cause = "was cut off by its token limit" if reply.was_cut else "said nothing"
+                cause = "refused to play" if text else "said nothing"
+                cause = "was cut off by its token limit" if reply.was_cut else cause
                 cause = "ended the conversation before it began" if stops else cause
                 raise SampleError("user_model", f"The simulated user {cause}, {tries} times.")

@@ -81,7 +81,8 @@ def _chat_choice(choice: JsonObject) -> Choice:
     if content is None and not (tool_calls or explained):
         raise ValueError("no content")
     reasoning = reasoning or None if isinstance(reasoning, str) else None
-    return Choice(_text(content), finish_reason, reasoning, tool_calls, choice.get("logprobs"))
+    logprobs, is_refusal = choice.get("logprobs"), bool(message.get("refusal"))
+    return Choice(_text(content), finish_reason, reasoning, tool_calls, logprobs, is_refusal)
 
 
 def _checked(call: JsonObject) -> JsonObject:

@@ -136,6 +136,7 @@ def _choice(reply: JsonObject) -> Choice:
                 thoughts.append(text)
             else:
                 choice.text += text
+                choice.is_refusal |= any(part.get("refusal") for part in item["content"])
         elif item["type"] == "reasoning":
             parts = [*(item.get("summary") or []), *(item.get("content") or [])]
             thoughts += [part["text"] for part in parts]

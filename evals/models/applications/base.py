@@ -41,10 +41,12 @@ class ApplicationBackend(RowBackend):
         """What else of a sample decides its replies, or None if they must not be cached."""
 
     def _conversation(self) -> Conversation:
-        """Each vote on a question is a conversation of its own."""
+        """Each vote on a question is a conversation of its own. A user who is asked again is not."""
         by_vote = cast(dict[int, Conversation], at_work()[1].memory.setdefault(id(self), {}))
         call = current_scope().call
-        return by_vote.setdefault(call.nth if call else 0, Conversation())
+        return by_vote.setdefault(
+            call.nth if call and call.request.role != "user" else 0, Conversation()
+        )
 
 
 def lone_question(chat: Chat) -> str | None:

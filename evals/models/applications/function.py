@@ -23,8 +23,7 @@ from evals.core import (
 )
 from evals.core.model_spec import ModelSpec, section_of
 from evals.core.provenance import CodeVersion
-from evals.data.samples import is_blank
-from evals.data.tables import column_key
+from evals.core.trajectory import calls_in
 from evals.engine.run_state import AUTO_START, RunState
 from evals.environments.handle import linked
 from evals.models.applications.base import (
@@ -143,14 +142,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
             )
 
     def params(self, sample: object) -> Params:
-        """A rescore may change how a row is graded, and the prompt stands for what it asks."""
-        if not self._takes_row:
-            return {}
-        if not isinstance(sample, dict):
-            return {"row": jsonio.digest(sample)}
-        apart = self._run_state.grading_fields | {"input", "turns"}
-        fields = {column_key(name): value for name, value in sample.items() if not is_blank(value)}
-        return {"row": jsonio.digest({k: v for k, v in fields.items() if k not in apart})}
+        return {"row": self._run_state.digest_of_given(sample)} if self._takes_row else {}
 
     def cache_scope(self, sample: object) -> list[object] | None:
         """What keeps a conversation or acts on an environment must hear every request."""
@@ -198,6 +190,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         timeout = f"{self._section}.timeout", self._spec.timeout
         async with linked(self._environment, timeout) as link:
             reply = await self._call(request, named | {"environment": link.handle})
+        reply.details |= link.tools.defaults([c["function"]["name"] for c in calls_in(link.steps)])
         return reply, Watched(link.tools.homes, link.steps)
 
     async def _call(self, request: Request, named: JsonObject) -> Reply:

@@ -47,6 +47,7 @@ from evals.tasks.checks.lint import (
     review_answers,
     review_fields,
     review_placeholders,
+    review_tool_names,
 )
 from evals.tasks.checks.named import NamedCheck
 from evals.tasks.episode import Turn, as_one
@@ -152,6 +153,8 @@ class ChecksTask(Task):
         entries.append(
             [[name, sample[name]] for name in ROW_OPTIONS if not is_blank(sample.get(name))]
         )
+        if self._run.environment:
+            entries.append([self._run.environment.start_of(sample)])
         return (
             None if is_blank(asked[-1]) else (asked[-1], [asked[:-1], entries, sample.get("ideal")])
         )
@@ -285,6 +288,8 @@ class ChecksTask(Task):
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
         results, doubts = list[_Result](), list[Doubt]()
+        for check, _ in (each for on_turn in checks for each in on_turn):
+            review_tool_names(check, played[-1].offered_tools, self._run.warn)
         if isinstance(case.user, SimulatedUser):
             if case.user.is_unfinished:
                 doubts.append(Doubt("unfinished"))
