@@ -59,13 +59,29 @@ def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals
         {"command": "sleep 600", "timeout": 0.1},
         {"command": "true", "may_change": "src/*"},
         {"command": "true", "may_change": ["src/*", "*.py"]},
-        {"command": "no-such-program"},
+        {"command": "false | cat"},
     )
     evals.write("cases.jsonl", [row("mkdir src; touch src/a conftest.py", checks=checks)])
     done = evals(f"{SHELL} {UNSAFE}")
     assert passed(done.run) == [[False, False, False, True, False]]
     assert "conftest.py" in done.run.data("judged")[0]["checks"][2]["reason"]
-    assert "environment.args.programs" in done.err
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("no-such-program -q", "sandbox"),
+        ("python3 -S -m pytest", "sandbox"),
+        ("yes | head -1", "bad_check"),
+        ("bash own.sh", {"passed": 0, "checks/command": 0}),
+        ("./absent.sh", {"passed": 0, "checks/command": 0}),
+    ],
+)
+def test_a_fault_of_the_check_is_not_the_agents(evals, command, outcome):
+    evals.write(
+        "cases.jsonl", [row("echo no-such-program > own.sh", checks=[{"command": command}])]
+    )
+    assert list(evals(f"{SHELL} {UNSAFE}", code=None).run.outcomes.values()) == [outcome]
 
 
 def test_a_pass_is_left_open_if_the_agent_has_changed_the_tests_or_their_runner(evals):
@@ -99,14 +115,14 @@ def test_what_cannot_tell_is_refused(evals, fields, phrase):
     evals.refuses(f"{SHELL} {UNSAFE}", phrase)
 
 
-def test_it_needs_a_shell_and_neither_a_column_nor_validate_runs_it(evals):
+def test_it_needs_a_shell_and_may_be_a_column_and_validate_does_not_run_it(evals):
     mark = f"touch {evals.path}/ran"
     evals.write("cases.jsonl", [row(checks=[{"command": mark}], setup=mark)])
     evals.refuses(f"model=m {ON_CASES}", "add environment=shell")
     evals(f"validate {SHELL} {UNSAFE}")
-    evals.write("cases.jsonl", [row(command=mark)])
-    assert "taken for data" in evals(f"{SHELL} {UNSAFE}").err
     assert not (evals.path / "ran").exists()
+    evals.write("cases.jsonl", [row() | {"command": "false"}])
+    assert evals(f"{SHELL} {UNSAFE}").run.metrics["checks/command"] == 0
 
 
 @pytest.mark.slow

@@ -198,6 +198,7 @@ def test_a_value_may_be_one_of_several_or_optional(evals, server):
         json.dumps({"reason": {"one_of": ["b"], "optional": True}}): False,
         json.dumps({"note": {"one_of": ["b"], "optional": True}}): True,
         json.dumps({"note": {"one_of": "any"}}): False,
+        json.dumps({"note": {"optional": True}, "reason": {"optional": True}}): True,
         json.dumps({"reason": {"one_of": "any"}, "order": 7}): True,
     }
     checks = [{"tools_called": {"name": "refund", "arguments": json.loads(x)}} for x in wanted]
@@ -213,6 +214,7 @@ def test_a_value_may_be_one_of_several_or_optional(evals, server):
         {"state": {"a": {"one_of": []}}},
         {"state": {"a": {"one_of": [1], "optinal": True}}},
         {"tools_called": {"name": "refund", "arguments": {"a": {"one_of": "b"}}}},
+        {"tools_not_called": {"name": "refund", "arguments": {"a": {"any_of": [1]}}}},
         {"max_steps": -1},
     ],
 )
@@ -305,12 +307,13 @@ def test_a_row_that_starts_from_another_state_is_another_row(evals):
 
 def test_a_ban_holds_for_the_call_as_the_tool_took_it(evals, server):
     server.respond = scripted(tool("refund", order="7"), "Done.")
-    bans = [{"order": 7}, {"reason": "late"}, {"order": 8}, {"other": 7}]
+    bans = [{"order": 7}, {"reason": "late"}, {"order": 8}, {"force": 7}]
+    bans += {"order": [7, 8]}, {"order_id": 7}
     checks = [{"tools_not_called": {"name": "refund", "arguments": each}} for each in bans]
     evals.write("cases.jsonl", [asking(*checks, {"tools_not_called": "refunds"})])
     done = evals(LINE)
     for run in done.run, evals(f"rescore={done.run}").run:
-        assert [c["passed"] for c in run.data("judged")[0]["checks"]] == [0, 0, 1, 1, 1]
+        assert [c["passed"] for c in run.data("judged")[0]["checks"]] == [0, 0, 1, 1, None, None, 1]
     assert "Did you mean refund?" in done.err
 
 
@@ -326,3 +329,51 @@ def test_a_state_that_is_not_json_is_an_error(evals, server):
     source = "class Mine:\n def bump(self): pass\n def state(self): return {'n': self}"
     server.respond = lambda request: "Done."
     assert "not JSON: it has a mine.Mine" in evals(on_class(evals, source), code=1).out
+
+
+def test_a_state_that_is_summed_up_from_shared_data_is_not_graded(evals, server):
+    source = """
+class Mine:
+    done = []
+    def bump(self): self.done.append(1)
+    def state(self): return {"n": min(1, len(self.done))}
+"""
+    server.respond = scripted(tool("bump"), "Done.")
+    assert "is kept in done" in evals(on_class(evals, source), code=1).out
+
+
+def test_a_bug_in_a_tool_is_not_the_agents_but_one_in_its_code_is(evals, server):
+    source = """
+class Mine:
+    def run(self, code: str): return eval(code) if code else undefined
+    def state(self): return {"n": 0}
+"""
+    rows = [{"input": x, "checks": [{"state": {"n": 0}}]} for x in ("-", "nothing", "1 + ''")]
+    server.respond = lambda r: "Ok." if r.messages[1:] else tool("run", code=r.text.strip("-"))
+    done = evals(on_class(evals, source, rows), code=1)
+    passed = {"passed": 1, "checks/state": 1}
+    assert list(done.run.outcomes.values()) == ["environment", passed, passed]
+    assert "Mine.run raised TypeError" in done.err
+
+
+def test_an_enum_and_a_decimal_go_by_their_values(evals, server):
+    source = """
+import decimal, enum, pydantic
+Status = enum.Enum("Status", {"PAID": "paid"})
+class Mine(pydantic.BaseModel):
+    row: dict
+    def read(self): return self.state()
+    def state(self): return {"n": Status.PAID, "sum": decimal.Decimal("1.50")}
+"""
+    server.respond = scripted(tool("read"), "Done.")
+    rows = [{"input": "Go.", "checks": [{"state": {"n": "paid", "sum": 1.5}}]}]
+    run = evals(on_class(evals, source, rows)).run
+    assert run.metrics["passed"] == 1
+    assert run.data("tool_call")[0]["result"] == '{"n": "paid", "sum": 1.5}'
+
+
+def test_an_agents_checks_may_be_columns(evals):
+    evals.write("cases.jsonl", [asking(checks=None, state='{"refunds": 2}', max_steps="0")])
+    evals.refuses(LINE, "'state' may be a check or data")
+    metrics = evals(f"{LINE} eval.args.fields.state=state").run.metrics
+    assert (metrics["checks/state"], metrics["checks/max_steps"]) == (0, 0)

@@ -1,5 +1,6 @@
 """Episodes with state give the same scores in every way of running."""
 
+import json
 import random
 import signal
 
@@ -79,3 +80,19 @@ def test_the_log_grows_in_step_with_the_turns(evals):
         evals.write("savers.jsonl", bank.savers(1, turns))
         sizes.append((evals(LINE).run.folder / "events.jsonl").stat().st_size)
     assert sizes[1] < 10 * sizes[0]
+
+
+@pytest.mark.slow
+def test_a_resume_clears_away_what_a_killed_run_had_copied(evals, server):
+    (scratch := evals.path / "scratch").mkdir()
+    evals.write("savers.yaml", json.dumps(bank.savers(1, 2)))
+    options = {"env": {"TMPDIR": str(scratch)}, "fresh": True}
+    server.respond = lambda request: server.hang()
+    command = evals.start(LINE.replace(".jsonl", ".yaml"), **options)
+    server.wait_for(1)
+    server.respond = bank.respond
+    evals(LINE.replace(".jsonl", ".yaml"), **options)
+    assert len(list(scratch.iterdir())) == 1
+    run = command.signal(signal.SIGKILL).wait(-9).runs[0]
+    evals(f"resume={run}", **options)
+    assert not list(scratch.iterdir())

@@ -168,3 +168,22 @@ def test_what_only_it_could_have_told_is_left_open_and_defaults_are_known(evals)
     source = "async def agent(text, environment): return await environment.refund(7)"
     ban = {"tools_not_called": {"name": "refund", "arguments": {"reason": "late"}}}
     assert verdicts(evals(on(evals, source, {"tools_called": "own"}, ban)).run) == [None, False]
+
+
+def test_a_ban_that_it_broke_is_not_forgotten_with_its_crash(evals):
+    source = """
+def agent(text, environment):
+    environment.delete_order(7) if text == "Go." else environment.look_up(7)
+    raise KeyError
+"""
+    line = on(evals, source, ban := {"tools_not_called": "delete_order"})
+    evals.write("cases.jsonl", [case(7, ban, persona=None, input=x, id=x) for x in ("Go.", "No.")])
+    run = evals(line, code=1).run
+    assert list(run.outcomes.values()) == [{"passed": 0, "checks/tools_not_called": 0}, "exception"]
+    assert 'delete_order({"order": 7})' in evals(f"show {run}").out
+
+
+def test_a_call_that_it_only_tells_of_passes_nothing(evals):
+    source = "def agent(text, environment): return {'text': 'Ok', 'tool_calls': ['refund']}"
+    line = on(evals, source, {"tools_called": "refund"}, {"tools_not_called": "refund"})
+    assert verdicts(evals(line).run) == [False, False]

@@ -33,7 +33,7 @@ def test_the_user_opens_goes_on_and_stops_at_its_own_cost(evals, server):
     run = evals(f"{LINE} {prices} model.prices.input=0 model.prices.output=0").run
     assert run.metrics["passed"] == 1
     said = [m["content"] for m in run.data("episode")[0]["messages"] if m["role"] == "user"]
-    assert said == ["I want my money back.", "It is order 7.", "Yes."]
+    assert said == ["I want my money back.", "It is order 7.", "Yes.", "Thanks. ###STOP###"]
     roles = run.report["roles"]
     assert (roles["user"]["calls"], roles["model"]["calls"]) == (4, 5)
     assert (roles["user"]["cost_usd"], roles["model"]["cost_usd"]) == (pytest.approx(0.04), 0)
@@ -78,7 +78,7 @@ def test_checks_see_the_whole_conversation(evals, server):
 def test_at_the_limit_of_turns_it_is_graded_and_counted(evals, server):
     with_customer(server, lambda request: "And order 7?")
     done = evals(f"{LINE} eval.args.max_user_turns=3")
-    assert [m["role"] for m in done.run.data("episode")[0]["messages"]].count("user") == 3
+    assert [m["role"] for m in max(sent_to(server, "agent"), key=len)].count("user") == 3
     assert (done.run.metrics["passed"], done.run.report["samples"]["unfinished"]) == (0, 1)
     assert "max_user_turns" in done.out
     server.respond = cast
@@ -109,7 +109,7 @@ def test_its_failure_is_an_error_that_a_resume_mends(evals, server, answer, kind
 @pytest.mark.parametrize("mark", ["### STOP ###", "**###stop###**", r"\#\#\#STOP\#\#\#"])
 def test_the_mark_is_known_as_models_write_it(evals, server, mark):
     with_customer(server, lambda request: customer(request).replace("###STOP###", mark))
-    assert len(evals(LINE).run.data("episode")[0]["messages"]) == 10
+    assert len(evals(LINE).run.data("episode")[0]["messages"]) == 11
 
 
 def test_a_resume_asks_neither_side_again(evals, server):
@@ -164,3 +164,10 @@ def test_validate_sends_nothing(evals, server):
     done = evals(f"validate {LINE}")
     assert "only the first turn" in done.out + done.err
     assert not server.requests
+
+
+def test_a_yes_that_the_agent_never_got_is_shown_and_counted(evals, server):
+    with_customer(server, lambda request: customer(request).replace("Yes.", "Yes. ###STOP###"))
+    run = evals(LINE).run
+    assert run.report["samples"]["unheard"] == 1
+    assert "Yes. ###STOP###" in evals(f"show {run}").out

@@ -5,13 +5,13 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from pydantic import BaseModel
 
 from evals.analysis.stats.intervals import Estimate, estimate
 from evals.analysis.stats.pass_k import worth_reporting
-from evals.core import OVER_LIMIT, REPORT_FORMAT, Interval, JsonObject, Report
+from evals.core import OVER_LIMIT, REPORT_FORMAT, DoubtKind, Interval, JsonObject, Report
 from evals.core.spec import VERSUS_CLASS
 from evals.store.tally import PREFERENCE, Outcome, Spend, Tally, by_sample, sample_mean
 from evals.util import jsonio
@@ -210,7 +210,7 @@ def release_of(spec: JsonObject) -> str | None:
 
 def _doubts(spec: JsonObject, tally: Tally, primary: str | None) -> dict[str, int]:
     """Where unread replies were not counted, their number is unknown rather than 0."""
-    kinds = "unread", "matches_disagree", "asked_again", "timed_out", "unfinished", OVER_LIMIT
+    kinds = [*(kind for kind in get_args(DoubtKind) if kind != "near_miss"), OVER_LIMIT]
     counts = {kind: tally.count(kind) for kind in kinds}
     were_counted = release_of(spec) not in (None, "1.0.0")
     unscored = sum(outcome.lacks_verdict(primary or "") for outcome in tally.outcomes)

@@ -1,5 +1,6 @@
 """Which tools were called on the way to a reply."""
 
+import difflib
 import re
 from abc import abstractmethod
 from collections.abc import Callable
@@ -13,10 +14,12 @@ from evals.checks.reading.tool_calls import read_calls
 from evals.checks.reading.wanted import ABSENT, fits, validate_wanted
 from evals.checks.values import one_or_more
 from evals.core import JsonObject, Score, Trajectory, Warn, excerpt
+from evals.core.reply import ATTEMPTS
 from evals.core.settings import Settings
 from evals.data.samples import Row, written
 from evals.prompt.tool_calls import offered_name
 
+Same = Callable[[Any, Any], bool]
 _OTHER_NAME = re.compile(r"(?i)(tools?|function)[_-]?(calls?|called|used)")
 
 
@@ -29,10 +32,23 @@ class _Wanted(Settings):
     def is_named(self, name: str) -> bool:
         return name in (self.name, offered_name(self.name))
 
-    def fits(self, call: JsonObject, same: Callable[[Any, Any], bool] = is_as_written) -> bool:
+    def fits(self, call: JsonObject, same: Same) -> bool:
         given = call["arguments"]
         has = (fits(given.get(name, ABSENT), x, same) for name, x in self.arguments.items())
         return self.is_named(call["name"]) and all(has)
+
+    def slip_beside(self, call: JsonObject) -> str | None:
+        """Why it looks as if it was meant to match this call, though no call ever could."""
+        given = call["arguments"] if self.is_named(call["name"]) else {}
+        for name, wanted in self.arguments.items():
+            if isinstance(wanted, list) and isinstance(given.get(name), str | int | float):
+                return (
+                    f"The argument {name} is no list. For any of several, write {{one_of: [...]}}."
+                )
+            others = [] if name in given else given.keys() - self.arguments.keys()
+            if close := difflib.get_close_matches(name, others, n=1, cutoff=0.75):
+                return f"{self.name} was called with {close[0]}, and not with {name}."
+        return None
 
     def __str__(self) -> str:
         return _shown(self.name, self.arguments)
@@ -55,11 +71,16 @@ class _CalledTools(Check):
         validate_wanted([list(wanted.arguments.values()) for wanted in self.value])
 
     @abstractmethod
-    def _graded(self, calls: list[JsonObject]) -> Score: ...
+    def _graded(self, calls: list[JsonObject], same: Same) -> Score: ...
 
     def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         calls, defaults = [], trajectory.tool_defaults
+        attempts = [
+            each for reply in trajectory.replies for each in reply.details.get(ATTEMPTS, ())
+        ]
         for call in trajectory.tool_calls or []:
+            if not self.is_prohibition and call.get("id") in attempts:
+                continue
             function = call.get("function", call)
             if not isinstance(function, dict) or not isinstance(function.get("name"), str):
                 return unscored(f"A tool call has no name: {excerpt(written(call), 80)}")
@@ -71,7 +92,8 @@ class _CalledTools(Check):
         for name in (name for name, value in trajectory.extras.items() if value and not calls):
             if _OTHER_NAME.fullmatch(name):
                 return unscored(f"The application returned {name}. Calls are read from tool_calls.")
-        score = self._graded(calls)
+        is_lenient = self.is_prohibition or trajectory.is_an_agents
+        score = self._graded(calls, _alike if is_lenient else is_as_written)
         unseen = [x.name for x in self.value if not trajectory.would_see(offered_name(x.name))]
         if not unseen or score.correct != self.is_prohibition:  # It does not rest on an absence.
             return score
@@ -93,10 +115,10 @@ class _CalledTools(Check):
 class ToolsCalled(_CalledTools):
     """The tools were called in this order, among any others."""
 
-    def _graded(self, calls: list[JsonObject]) -> Score:
+    def _graded(self, calls: list[JsonObject], same: Same) -> Score:
         remaining = iter(calls)
         for place, wanted in enumerate(self.value):
-            if not any(map(wanted.fits, remaining)):
+            if not any(wanted.fits(call, same) for call in remaining):
                 after = f" after {self.value[place - 1].name}" if place else ""
                 made = (_shown(c["name"], wanted.arguments and c["arguments"]) for c in calls)
                 listed = excerpt(", ".join(made), 200) or "none"
@@ -109,15 +131,16 @@ class ToolsNotCalled(_CalledTools):
 
     is_prohibition = True
 
-    def _graded(self, calls: list[JsonObject]) -> Score:
-        called = [
-            str(wanted) for wanted in self.value if any(wanted.fits(c, _alike) for c in calls)
-        ]
+    def _graded(self, calls: list[JsonObject], same: Same) -> Score:
+        called = [str(wanted) for wanted in self.value if any(wanted.fits(c, same) for c in calls)]
+        slips = (wanted.slip_beside(call) for wanted in self.value for call in calls)
+        if not called and (slip := next(filter(None, slips), None)):
+            return unscored(slip)
         return pass_or_fail(not called, f"It called {', '.join(called)}.")
 
 
 def _alike(found: object, wanted: object) -> bool:
-    """A tool may well take "7" for 7, and a ban must not miss that call."""
+    """A tool may well take "7" for 7."""
     return found is not ABSENT and (
         is_as_written(found, wanted) or written(found) == written(wanted)
     )

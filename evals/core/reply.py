@@ -17,6 +17,8 @@ STEPS, WATCHED_TOOLS = "steps", "watched_tools"
 UNSEEN_STEPS = "unseen_steps"
 #: In `details`: for each tool that ran, what it takes for an argument that is left out.
 DEFAULTS = "defaults"
+#: In `details`: the ids of the calls among its steps that never reached the environment.
+ATTEMPTS = "attempts_to_call"
 
 
 @dataclass(slots=True)

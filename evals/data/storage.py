@@ -1,6 +1,7 @@
 """Local, uncompressed copies of data that is at a URL or compressed."""
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import re
@@ -37,10 +38,20 @@ def scratch_file() -> Path:
 
 
 @functools.cache
-def _scratch_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="evals-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+def _scratch_folder() -> Path:
+    """A process that is killed cannot remove its own, so the next one does."""
+    import filelock
+
+    own = Path(tempfile.mkdtemp(prefix="evals-"))
+    atexit.register(shutil.rmtree, own, ignore_errors=True)
+    atexit.register(filelock.FileLock(own / "lock", thread_local=False).acquire().lock.release)
+    for other in [mark.parent for mark in own.parent.glob("evals-*/was-locked")]:
+        with contextlib.suppress(OSError):  # That includes the Timeout of a lock that is held.
+            if other.lstat().st_uid == own.stat().st_uid:
+                with filelock.FileLock(other / "lock", timeout=0):
+                    shutil.rmtree(other)
+    (own / "was-locked").touch()
+    return own
 
 
 def addresses_in(location: str) -> list[str]:

@@ -11,7 +11,6 @@ from evals.core import (
     Restart,
     SampleError,
     Trajectory,
-    excerpt,
     excerpt_of_end,
 )
 from evals.core.program import CheckCommand, Ending
@@ -20,11 +19,15 @@ from evals.data.samples import Row
 from evals.engine.perform import perform
 from evals.engine.scope import at_work
 from evals.environments.opening import opened, state_digest
-from evals.environments.shell import TOOL, Folder, Shell
+from evals.environments.shell import STRICT, TOOL, Folder, Shell
 from evals.prompt.tool_calls import parsed_arguments
 from evals.util import jsonio
 
-_NOT_FOUND = 127
+_BROKEN_PIPE = 128 + 13
+#: What bash and Python say of a program that is not installed.
+_NOT_INSTALLED = re.compile(
+    r"^bash: line \d+: ([\w.+-]+): command not found$|: No module named (pytest)$", re.MULTILINE
+)
 
 
 class CheckCommands:
@@ -84,15 +87,19 @@ class _Grader(Backend):
             # The agent may have filled its disk.
             await folder.move_to(await shell.start(room=2))
             await folder.put(shell.files(command.files, self._sample))
-            ran = await folder.run(command.text, command.timeout, "-ec")
+            ran = await folder.run(command.text, command.timeout, STRICT)
         # A test runner's rules would take most of the room.
         said = excerpt_of_end(re.sub(r"([=_^-])\1{3,}", "", ran.output), 300)
-        if ran.code == _NOT_FOUND:
-            run.warn(
-                f"The check `{excerpt(command.text, 60)}` did not find a program: {said} If that "
-                "is not the agent's to write, add it to environment.args.programs.",
-                "command not found",
-            )
+        found = _NOT_INSTALLED.search(ran.output) if ran.code else None
+        missing = found and (found[1] or found[2])
+        if missing and missing in re.findall(r"[\w.+-]+", command.text):
+            cure = "Add it to environment.args.programs, with rescore=."
+            problem = f"The check needs {missing}, which the sandbox does not have. {cure}"
+            raise SampleError("sandbox", problem, needs_rescore=True)
+        if ran.code == _BROKEN_PIPE and "|" in command.text:
+            problem = "A program in the check's pipe was cut off, as by `head` or `grep -q`."
+            cure = "Have the last one read all its input, and use rescore=."
+            raise SampleError("bad_check", f"{problem} {cure}", needs_rescore=True)
         ending = Ending("passed", None)
         if ran.code or ran.limit:
             reason = f"{shell.ending_of(ran, command.timeout)} {said}".rstrip()

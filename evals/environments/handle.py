@@ -128,7 +128,8 @@ class Link:
         #: A fault of the agent's code, which no model may be told as a tool's result.
         self.misuse: SampleError | None = None
         self.in_flight: set[asyncio.Task[Reply]] = set()
-        self._count = 0
+        #: Those of all its turns.
+        self.all_steps: list[Message] = []
 
     def call(self, name: str, arguments: object) -> Reply:
         """From any thread, even one that knows nothing of the sample."""
@@ -150,13 +151,23 @@ class Link:
         if holds_up_others and (reply.seconds or 0) > _LONG_SECONDS:
             problem = f"All samples' async code stood still while the tool {name} ran. {_AWAIT}"
             at_work()[0].warn(problem, "a tool that blocks")
-        self._count += 1
         given = reply.details["arguments"]
         text = given if isinstance(given, str) else jsonio.dumps(given or {})
         function = {"name": name, "arguments": text}
-        call = {"id": f"call_{self._count}", "type": "function", "function": function}
+        call = {
+            "id": f"call_{len(self.all_steps) // 2 + 1}",
+            "type": "function",
+            "function": function,
+        }
         steps += Message.calling([call]), Message.result_of(call, reply.details["result"])
+        self.all_steps += steps[-2:]
         return reply
+
+
+def steps_so_far() -> list[Message]:
+    """The calls that a user's agent has made in this sample, each followed by its result."""
+    link = at_work()[1].memory.get(id(Link))
+    return link.all_steps if isinstance(link, Link) else []
 
 
 @contextlib.asynccontextmanager

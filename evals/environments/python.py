@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import traceback
 from collections.abc import AsyncIterator, Callable
 from typing import Any, cast
 
@@ -25,6 +26,7 @@ from evals.util.user_code import Overdue, call_within, load_function
 
 #: For each of the constructor, `state` and `close`.
 _MOST_SECONDS = 600
+_MAY_BE_A_BUG = (TypeError, AttributeError, KeyError, ConnectionError)
 _NO_TOOLS = {"state", "close", "tools"}
 
 
@@ -42,7 +44,8 @@ class ClassTools(Toolbox):
         if not isinstance(found, type):
             raise InputError(f"{self.name} is not a class. For functions, use solver=tools.")
         self._class, self.shared = found, SharedData(found)
-        self._args, self._takes_row = redaction.reveal(spec.args), "row" in parameters(self._class)
+        named = {*parameters(found), *inspect.signature(found).parameters}
+        self._args, self._takes_row = redaction.reveal(spec.args), "row" in named
         try:
             inspect.signature(self._class).bind(**self._arguments({}))
         except TypeError as error:
@@ -92,6 +95,14 @@ class ClassTools(Toolbox):
                     await instance.close()
                 except SampleError as error:  # Its episode is whole, and has been graded.
                     run.warn(str(error), "closing an environment")
+
+
+def _is_a_bug(error: object) -> bool:
+    """No argument could cause these, unless the tool runs code that the agent wrote."""
+    if not isinstance(error, NameError | ImportError):
+        return False
+    files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+    return not any(file.startswith("<") and "frozen" not in file for file in files)
 
 
 def _is_method(attribute: object) -> bool:
@@ -177,7 +188,17 @@ class _Instance(Environment):
                 return method(**arguments)
             return self._box.signature(method, name).call(method, arguments)
 
-        return await result_of(self._run(run, timeout))
+        result = await result_of(self._run(run, timeout))
+        if not result.failed:
+            is_text = isinstance(value := jsonio.by_value(result.value), str)
+            return result._replace(text=value if is_text else jsonio.dumps(value))
+        problem = f"{self._box.name}.{name} raised {excerpt(result.text, 200)}"
+        if _is_a_bug(result.value):
+            raise SampleError("environment", problem)
+        if isinstance(result.value, _MAY_BE_A_BUG):
+            told = "The agent got that as the result. If the tool is at fault, so is the score."
+            at_work()[0].warn(f"{problem}. {told}", f"{name} raised")
+        return result
 
     def original(self, name: str) -> Callable[..., object]:
         return cast(Callable[..., object], getattr(self._object, name))
@@ -194,7 +215,7 @@ class _Instance(Environment):
                 f"The state of {self._box.name} is kept in {name}, which all samples share. Give "
                 "each instance a copy.deepcopy of it.",
             )
-        return state
+        return await in_thread(jsonio.by_value, state)
 
     async def close(self) -> None:
         try:

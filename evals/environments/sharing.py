@@ -2,10 +2,10 @@
 
 import itertools
 import operator
-import os
 import sys
 from collections.abc import Iterator
-from types import ModuleType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 from evals.util.classes import parameters
@@ -15,7 +15,7 @@ _MOST = 100_000
 
 
 class SharedData:
-    """The lists, dicts and sets of a class and the modules beside it, as they were before any sample."""
+    """The lists, dicts and sets of a class and of the modules beside it, before any sample."""
 
     def __init__(self, cls: type) -> None:
         homes = [*cls.__mro__, *_modules_beside(cls)]
@@ -23,10 +23,14 @@ class SharedData:
         roots = [(name, value) for name, value in named if not name.startswith("__")]
         roots += ((name, each.default) for name, each in parameters(cls).items())
         self._before = {id(each): (each, _contents(each), name) for name, each in _within(roots)}
+        read = _names_in(getattr(getattr(cls, "state", None), "__code__", None))
+        #: Those that `state` names, and may copy or sum up.
+        self._read = [(name, value) for name, value in roots if name in read]
 
     def changed_in(self, instance: object, state: object) -> str | None:
         """The name of any that is part of either, and is no longer as it was."""
-        own = [("", state), ("", getattr(instance, "__dict__", None))]
+        attributes = getattr(instance, "__dict__", {})
+        own = [("", state), ("", attributes), *(x for x in self._read if x[0] not in attributes)]
         for _, each in _within(own) if self._before else ():
             if id(each) in self._before:
                 _, then, name = self._before[id(each)]
@@ -36,11 +40,17 @@ class SharedData:
         return None
 
 
+def _names_in(code: object) -> set[str]:
+    if not isinstance(code, CodeType):
+        return set()
+    return set(code.co_names).union(*map(_names_in, code.co_consts))
+
+
 def _modules_beside(cls: type) -> list[ModuleType]:
     """Its own, and those in the same folder that it imports."""
 
-    def folder(module: object) -> str:
-        return os.path.dirname(getattr(module, "__file__", None) or "")
+    def folder(module: object) -> Path | None:
+        return Path(file).parent if (file := getattr(module, "__file__", None)) else None
 
     if not (own := sys.modules.get(cls.__module__)):
         return []

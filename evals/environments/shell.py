@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Annotated, cast
 
@@ -28,6 +28,8 @@ from evals.util.event_loop import in_thread, wait
 from evals.util.open_files import spare_files
 
 TOOL = "bash"
+#: With these, a failure on an earlier line or before a pipe is not lost.
+STRICT = ("-e", "-o", "pipefail")
 #: A list, for which one name may stand.
 Names = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 
@@ -163,7 +165,7 @@ class Folder(Environment):
         await self.put(shell.files(sample.get("files"), sample))
         await self.session.ask("backdate")
         if not is_blank(setup := sample.get("setup")):
-            ran = await self.run(str(setup), timeout, "-ec")
+            ran = await self.run(str(setup), timeout, STRICT)
             if ran.code or ran.limit:
                 said = f"{shell.ending_of(ran, timeout)} {excerpt_of_end(ran.output, 300)}"
                 raise SampleError("setup", f"The setup failed: {said}".rstrip())
@@ -181,10 +183,10 @@ class Folder(Environment):
             while batch := await old.ask("take"):
                 await new.ask("put", entries=batch)
 
-    async def run(self, command: str, timeout: float, flags: str = "-c") -> Ran:
+    async def run(self, command: str, timeout: float, flags: Sequence[str] = ()) -> Ran:
         async with SLOTS:
             at_work()[0].raise_if_halted()
-            argv = [TOOL, flags, "--", command]
+            argv = [TOOL, *flags, "-c", "--", command]
             return await self.session.run(argv, timeout, self._shell.args.max_output)
 
     async def call(self, name: str, arguments: JsonObject, timeout: float) -> ToolResult:

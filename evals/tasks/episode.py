@@ -1,11 +1,11 @@
 """Playing a sample's turns to their agents."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from evals.agents.base import Agent
-from evals.core import Chat, Message, Params, Prompt, Reply, Trajectory
+from evals.core import Chat, Doubt, Message, Params, Prompt, Reply, Trajectory
 from evals.core.reply import STEPS
 from evals.engine.scope import at_work, current_scope
 from evals.environments.opening import final_state
@@ -26,8 +26,15 @@ class Turn(NamedTuple):
     follows: bool = False
 
 
-#: Says what follows the answers so far, or None to end the episode.
-User = Callable[[Sequence[Trajectory]], Awaitable[Turn | None]]
+class User(Protocol):
+    """Someone who makes up the turns as the episode goes."""
+
+    #: What they said last, if the agent never got it.
+    last_words: Chat
+    doubts: list[Doubt]
+
+    async def __call__(self, played: Sequence[Trajectory]) -> Turn | None:
+        """What follows these answers, or None to end the episode."""
 
 
 async def play(
@@ -51,10 +58,10 @@ async def play(
     for trajectory in played:
         trajectory.is_an_agents = is_an_agents
         trajectory.had_tools |= had_tools
-    if (is_an_agents or any(each.steps for each in played)) and all(
-        turn.follows for turn in turns[1:]
-    ):
-        trial.record({"type": "episode", "data": {"messages": last.messages}})
+    is_one_thread = all(turn.follows for turn in turns[1:])
+    if is_one_thread and (is_an_agents or any(each.steps for each in played)):
+        messages = [*last.messages, *(user.last_words if user else ())]
+        trial.record({"type": "episode", "data": {"messages": messages}})
     if run.environment and not run.guards.preview:
         last.state = await final_state(run.environment, last.messages)
     if not current_scope().waiter:  # Else a user's code plays it, and may go on.

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 
 from evals.agents.base import Agent
-from evals.core import Chat, Message, SampleError, Trajectory
+from evals.core import Chat, Doubt, Message, SampleError, Trajectory
 from evals.engine.scope import at_work
 from evals.tasks.episode import Turn
 
 STOP = "###STOP###"
 #: Models put spaces or Markdown's escapes in the mark.
 _STOP = re.compile(r"(?i)(?:\\?#){3} ?STOP ?(?:\\?#){3}")
+_ASSENT = re.compile(r"(?i)\W*(yes|yeah|yep|sure|go ahead|please (do|go|proceed)|i confirm)\b")
 _MOST_TRIES = 3
 
 _INSTRUCTIONS = f"""\
@@ -44,8 +45,8 @@ class SimulatedUser:
     ) -> None:
         """`opening` has any messages of the row's own, and `most` limits the turns."""
         self._model, self._opening, self._first_turn, self._most = model, opening, first_turn, most
-        #: True if it had more to say when the turns ran out.
-        self.is_unfinished = False
+        self.last_words: Chat = []
+        self.doubts: list[Doubt] = []
         # To this model, the agent is the user.
         instructions = _INSTRUCTIONS.format(persona=persona)
         self._chat: Chat = [Message.of("system", instructions), Message.of("user", _OPENING)]
@@ -57,28 +58,33 @@ class SimulatedUser:
 
     async def __call__(self, played: Sequence[Trajectory]) -> Turn | None:
         if not played:
-            opening = self._opening or [Message.of("user", str(await self._speak(may_stop=False)))]
+            opening = self._opening or [Message.of("user", await self._speak(may_stop=False))]
             self._first = self._first_turn(opening)
             return self._first
         self._chat.append(Message.of("user", played[-1].text.strip() or _SILENCE))
-        if (text := await self._speak(may_stop=True)) is None:
-            return None
-        self.is_unfinished = len(played) == self._most
-        later = Turn([Message.of("user", text)], self._first.params, follows=True)
-        return None if self.is_unfinished else later
+        said: Chat = [Message.of("user", text := await self._speak(may_stop=True))]
+        if _STOP.search(text):
+            if _ASSENT.match(text) and "?" in played[-1].text:
+                self.doubts.append(Doubt("unheard"))
+        elif len(played) < self._most:
+            return Turn(said, self._first.params, follows=True)
+        else:
+            self.doubts.append(Doubt("unfinished"))
+        self.last_words = said if re.search(r"\w", _STOP.sub("", text)) else []
+        return None
 
-    async def _speak(self, *, may_stop: bool) -> str | None:
-        """None if the conversation is over. Raises SampleError if the model fails to play."""
+    async def _speak(self, *, may_stop: bool) -> str:
+        """Raises SampleError if the model fails to play."""
         run, trial = at_work()
         tries = 0
         while True:
             logged = len(trial.offsets)
             reply = (await self._model(self._chat[:], {})).reply
             if run.guards.preview:
-                return None if may_stop else "(The simulated user's first message.)"
+                return STOP if may_stop else "(The simulated user's first message.)"
             text, stops = reply.text.strip(), _STOP.search(reply.text)
             if stops and may_stop:
-                return None
+                return text
             if text and not (stops or reply.was_cut or reply.details.get("refused")):
                 self._chat.append(Message.of("assistant", text))
                 return text

@@ -174,7 +174,13 @@ class Task:
         if isinstance(check, AnswerCheck) and self.args.extract is None:
             trial.read_answer = lambda text: check.read(case.row, Trajectory.of(text)).answer
         text_only = getattr(self.args, "history", None) == "text"
-        played = await play(case.turns, agent or self.agents[0], case.user, text_only=text_only)
+        try:
+            played = await play(case.turns, agent or self.agents[0], case.user, text_only=text_only)
+        except Exception:
+            if not (failed := await self.failed_anyway(case)):
+                raise
+            trial.failures.clear()
+            return failed
         if reason := trial.why_unanswered:
             return await self.unanswered(case, played, reason)
         return await self.grade(case, played)
@@ -321,6 +327,10 @@ class Task:
         score, shown, facts = await self.grade(case, played)
         worst = Score(score.name, score.scale.worst, score.scale, reason, metrics=score.metrics)
         return Graded(worst, shown | {"picked": None}, facts)
+
+    async def failed_anyway(self, case: Case) -> Graded | None:
+        """For an episode that ended in an error: its grade, if it had already failed."""
+        return None
 
     def shown(self, row: Row, score: Score, sampled: str) -> JsonObject:
         expected = self.check.expected(row) if "ideal" in self.graded_fields else None

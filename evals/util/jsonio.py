@@ -5,7 +5,9 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 MAX_DEPTH = 100
@@ -13,24 +15,35 @@ MAX_DEPTH = 100
 _HALF_PAIR = re.compile("[\ud800-\udfff]")
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, other: Callable[[Any], Any] = str) -> Any:
     """The nearest value made of JSON's types. What is not a finite number becomes null."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): plain(item, other) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, other) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((plain(item) for item in value), key=str)
+        return sorted((plain(item, other) for item in value), key=str)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {f.name: plain(getattr(value, f.name), other) for f in dataclasses.fields(value)}
     for method in "model_dump", "tolist":
         if hasattr(value, method):
-            return plain(getattr(value, method)())
-    return str(value)
+            return plain(getattr(value, method)(), other)
+    return other(value)
+
+
+def by_value(value: Any) -> Any:
+    """As `plain`, with the value of each enum and decimal. Digests hold their names and texts."""
+
+    def other(odd: Any) -> Any:
+        if isinstance(odd, Enum):
+            return by_value(odd.value)
+        return plain(float(odd)) if isinstance(odd, Decimal) else str(odd)
+
+    return plain(value, other)
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain)

@@ -198,6 +198,7 @@ def score_name(a: Results, b: Results, asked: str) -> str:
         return str(name)
     if asked != PRIMARY:
         hint = closest(asked, [*shared, *USAGE]) or f" They have {', '.join([*shared, *USAGE])}."
+        hint = " Put a number in place of k, as in pass^4." if asked[4:] in ("^k", "@k") else hint
         raise InputError(f"The runs do not both have {asked} for each sample.{hint}")
     if b.is_versus and PREFERENCE not in shared:
         raise InputError(f"No pair of {b.run_id} has a verdict. `evals show` says why.")

@@ -17,7 +17,9 @@ _ONE_OF, _ANY = "one_of", "any"
 
 
 def _is_choice(wanted: object) -> bool:
-    return isinstance(wanted, dict) and _ONE_OF in wanted
+    return isinstance(wanted, dict) and (
+        _ONE_OF in wanted or wanted.keys() in ({"optional"}, {"any_of"})
+    )
 
 
 def _is_optional(choice: JsonObject) -> bool:
@@ -27,7 +29,7 @@ def _is_optional(choice: JsonObject) -> bool:
 
 def validate_wanted(wanted: Any) -> None:
     if _is_choice(wanted):
-        options, optional = wanted[_ONE_OF], wanted.get("optional", False)
+        options, optional = wanted.get(_ONE_OF, _ANY), wanted.get("optional", False)
         is_listed = options == _ANY or (isinstance(options, list) and options)
         is_switch = str(optional).lower() in ("true", "false")
         if not (is_listed and is_switch) or wanted.keys() - {_ONE_OF, "optional"}:
@@ -45,7 +47,8 @@ def fits(found: Any, wanted: Any, same: Callable[[Any, Any], bool] = is_as_writt
     if _is_choice(wanted):
         if found is ABSENT:
             return _is_optional(wanted)
-        return wanted[_ONE_OF] == _ANY or any(fit(found, each) for each in wanted[_ONE_OF])
+        options = wanted.get(_ONE_OF, _ANY)
+        return options == _ANY or any(fit(found, each) for each in options)
     if isinstance(found, dict) and isinstance(wanted, dict):
         has_no_more = found.keys() <= wanted.keys()
         return has_no_more and all(fit(found.get(key, ABSENT), x) for key, x in wanted.items())
@@ -59,7 +62,7 @@ def with_defaults(value: Any, schema: object) -> object:
     if not isinstance(schema, dict):
         return value
     if _is_choice(value):
-        if not isinstance(options := value[_ONE_OF], list):
+        if not isinstance(options := value.get(_ONE_OF), list):
             return value
         default = [schema["default"]] if _is_optional(value) and "default" in schema else []
         return value | {_ONE_OF: [with_defaults(each, schema) for each in options + default]}

@@ -41,7 +41,7 @@ class ApplicationBackend(RowBackend):
         """What else of a sample decides its replies, or None if they must not be cached."""
 
     def _conversation(self) -> Conversation:
-        """Each vote on a question is a conversation of its own. A user who is asked again is not."""
+        """Each vote on a question is a conversation of its own, but not each try of a user."""
         by_vote = cast(dict[int, Conversation], at_work()[1].memory.setdefault(id(self), {}))
         call = current_scope().call
         return by_vote.setdefault(

@@ -47,7 +47,7 @@ from evals.util.fingerprint import bound_arguments, fingerprint, unbound
 from evals.util.git import version_of
 from evals.util.user_code import Overdue, call_within, load_function
 
-_RETURNS = "Return text, or a dict with 'text'."
+_RETURNS = "Return text, or a dict with 'text' or 'messages'."
 _AS_MESSAGES = "With a system prompt or earlier turns, the input is a list of messages, not text."
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from evals.core import Chat, Message, Reply, Request, SampleError
-from evals.core.reply import STEPS, UNSEEN_STEPS, WATCHED_TOOLS
+from evals.core.reply import ATTEMPTS, STEPS, UNSEEN_STEPS, WATCHED_TOOLS
 from evals.core.trajectory import calls_in
 from evals.models.applications.base import Conversation
 from evals.models.applications.history import new_steps
@@ -73,6 +73,9 @@ def with_steps(
     if watched:
         steps = _with_watched(steps, watched)
     details[STEPS] = list(_as_chat(steps, cast(Chat, request.prompt)))
+    results = (each for each in details[STEPS] if each.role == "tool")
+    if attempts := [r["tool_call_id"] for r in results if r.text.startswith(_NOT_REACHED)]:
+        details[ATTEMPTS] = attempts
     return replace(reply, tool_calls=nameless)
 
 

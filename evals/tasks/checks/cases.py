@@ -11,10 +11,10 @@ from evals.data.rows import parse_as_written
 from evals.data.samples import Row, is_blank
 from evals.data.tables import SHEET_ERRORS
 from evals.tasks.cells import as_graded
-from evals.tasks.checks.kinds import COLUMN_KINDS, KINDS
+from evals.tasks.checks.kinds import KINDS
 
 #: The checks whose value in a cell is JSON if it looks like it, and never just text.
-_STRUCTURED = ("json", "json_validator", "tools_called", "tools_not_called")
+_STRUCTURED = ("json", "json_validator", "tools_called", "tools_not_called", "state")
 #: Those that take a list of texts, which a cell can hold as JSON.
 _LISTING = (
     *("equals", "contains", "contains_any", "not_contains", "number", "numeric"),
@@ -37,8 +37,8 @@ class RowTurn(NamedTuple):
     entries: list[CheckEntry]
 
 
-def turns_of(sample: Row, data_fields: Collection[str]) -> list[RowTurn]:
-    """The last has the row's own checks too. `data_fields` are never taken for checks."""
+def turns_of(sample: Row, columns: Collection[str]) -> list[RowTurn]:
+    """The last has the row's own checks too. `columns` are the fields that are checks."""
     if is_blank(sample.get("turns")):
         turns = [RowTurn(sample, [])]
     elif not is_blank(sample.get("input")):
@@ -49,8 +49,8 @@ def turns_of(sample: Row, data_fields: Collection[str]) -> list[RowTurn]:
             raise BadPart("'turns' must be a list of what the user says.", ("turns",))
         turns = [_turn(sample, turn, ("turns", place)) for place, turn in enumerate(listed)]
     turns[-1].entries.extend(entries_in(_parsed(sample.get("checks"), "checks"), ("checks",)))
-    for kind in COLUMN_KINDS:
-        if kind not in data_fields and not is_blank(sample.get(kind)):
+    for kind in columns:
+        if not is_blank(sample.get(kind)):
             turns[-1].entries.append(CheckEntry({kind: _in_cell(kind, sample[kind])}, (kind,)))
     return turns
 

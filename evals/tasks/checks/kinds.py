@@ -56,10 +56,10 @@ KINDS: dict[str, type[Check]] = {
     "translate": Bleu,
     CODE: PassesTests,
 }
-#: A column with one of these names is far likelier to be data.
-LIKELY_DATA = (CODE, "state", "max_steps", "command")
-#: Those that may be a column of their own.
-COLUMN_KINDS = [kind for kind in KINDS if kind not in LIKELY_DATA]
+#: A column with one of these names is far likelier to be data, unless the run is an agent's.
+_LIKELY_DATA = (CODE, "state", "max_steps", "command")
+#: Those that may be a column of their own in any run.
+COLUMN_KINDS = [kind for kind in KINDS if kind not in _LIKELY_DATA]
 #: These look at the environment once the last turn has been answered.
 AT_THE_END: tuple[type[Check], ...] = (StateAtPaths, CommandSucceeds)
 

@@ -5,12 +5,13 @@ import functools
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+from evals.checks.state import StateAtPaths
 from evals.checks.tools_called import ToolsNotCalled
 from evals.core import BadPart, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.prompt.tool_calls import offered_name
-from evals.tasks.checks.kinds import COLUMN_KINDS, KINDS, LIKELY_DATA
+from evals.tasks.checks.kinds import COLUMN_KINDS
 from evals.tasks.checks.named import NamedCheck
 
 #: A field that is nearly one of these is hardly meant as data. One near `match` or `number` may be.
@@ -79,17 +80,15 @@ def review_answers(
             )
 
 
-def review_agents_fields(
-    sample: Row, checks: Sequence[NamedCheck], data_fields: Collection[str], warn: Warn
-) -> None:
-    for kind in (kind for kind in LIKELY_DATA if kind not in data_fields):
-        is_checked = any(isinstance(each.check, KINDS[kind]) for each in checks)
-        if not (is_checked or is_blank(sample.get(kind))):
-            warn(
-                f"{getattr(sample, 'where', 'A sample')}: the field '{kind}' is taken for data. If "
-                "it is a check, put it under `checks`.",
-                f"field {kind}",
-            )
+def review_state_field(sample: Row, checks: Sequence[NamedCheck]) -> None:
+    """It may be the state to start from, or the one to end in."""
+    is_checked = any(isinstance(c.check, StateAtPaths) or c.may_read("state") for c in checks)
+    if not (is_checked or is_blank(sample.get("state"))):
+        raise BadPart(
+            "'state' may be a check or data. For a check, put it under `checks` or add "
+            "eval.args.fields.state=state. If it is data, rename it.",
+            ("state",),
+        )
 
 
 def review_tool_names(named: NamedCheck, offered: Collection[str], warn: Warn) -> None:

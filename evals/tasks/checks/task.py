@@ -3,14 +3,12 @@
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
 from evals.checks.base import Check, pass_or_fail
-from evals.checks.contains import ContainsAll, ContainsAny
 from evals.checks.python import OwnFunction
-from evals.checks.regex import MatchesPattern
 from evals.checks.rubric import MeetsRubric
 from evals.checks.state import StateAtPaths
 from evals.checks.tool_call import SameCalls
@@ -27,7 +25,7 @@ from evals.core import (
 )
 from evals.core.settings import setting
 from evals.data.filling import refuse_doubled
-from evals.data.samples import Row, is_blank, written
+from evals.data.samples import Row, is_blank
 from evals.data.tables import column_key
 from evals.engine.loop import NewRng, Work
 from evals.environments.check_commands import CheckCommands
@@ -37,19 +35,21 @@ from evals.prompt.placeholders import placeholders
 from evals.prompt.references import names_a_file
 from evals.sandbox import Sandbox
 from evals.store.log import EventLog
-from evals.store.tally import CHECK_PREFIX, CHECKS_HASH, PASSED
+from evals.store.tally import CHECKS_HASH, PASSED
 from evals.tasks.args import SandboxArgs
 from evals.tasks.checks.cases import RowTurn, turns_of
 from evals.tasks.checks.entries import ROW_OPTIONS, CheckMaker
+from evals.tasks.checks.grading import Result, broken_bans, combined, needs_an_answer, score_of
 from evals.tasks.checks.kinds import AT_THE_END, COLUMN_KINDS
 from evals.tasks.checks.lint import (
-    review_agents_fields,
     review_answers,
     review_fields,
     review_placeholders,
+    review_state_field,
     review_tool_names,
 )
 from evals.tasks.checks.named import NamedCheck
+from evals.tasks.checks.personas import Personas
 from evals.tasks.episode import Turn, as_one
 from evals.tasks.simulated_user import SimulatedUser
 from evals.tasks.task import Case, Task
@@ -58,8 +58,6 @@ from evals.util.fingerprint import fingerprint
 
 _UNPRICED = {"cost_usd": None}
 _MAX_USER_TURNS = 30
-#: With a simulated user, nobody knows in which reply a thing will be said.
-_LOOK_THROUGHOUT = (ContainsAll, ContainsAny, MatchesPattern)
 
 
 def _entries(given: object) -> object:
@@ -82,15 +80,6 @@ class ChecksArgs(SandboxArgs):
     )
 
 
-class _Result(NamedTuple):
-    """What one check said."""
-
-    name: str
-    score: Score
-    #: Counted from 1, in a row that has several.
-    turn: int | None
-
-
 class ChecksTask(Task):
     """Each reply passes all the checks of its row."""
 
@@ -110,6 +99,9 @@ class ChecksTask(Task):
             unwrap=args.unwrap,
             is_preview=bool(run.guards.preview),
         )
+        self._personas = Personas(
+            run, has_user=bool(self.setup.user), has_template=bool(args.prompt_template)
+        )
         self._for_every_row: list[NamedCheck] = []
         for place, entry in enumerate(args.checks, 1):
             try:
@@ -128,9 +120,21 @@ class ChecksTask(Task):
         used += [run.reply_field, *placeholders(args.prompt_template or "")]
         used += [name for backend in tested for name in backend.row_fields]
         self._data_fields = {key for name in used if name for key in (name, column_key(name))}
-        self._data_fields -= mapped.keys() & COLUMN_KINDS
-        run.grading_fields |= {"checks", *COLUMN_KINDS, *ROW_OPTIONS} - self._data_fields
+        self._kinds = [*COLUMN_KINDS, *self._agents_columns()]
+        self._data_fields -= mapped.keys() & self._kinds
+        self._columns = [kind for kind in self._kinds if kind not in self._data_fields]
+        run.grading_fields |= {"checks", *self._kinds, *ROW_OPTIONS} - self._data_fields
         return Check()
+
+    def _agents_columns(self) -> Iterator[str]:
+        """In any other run, a column with one of these names is far likelier to be data."""
+        environment = self._run.environment
+        if environment or self.setup.user:
+            yield "max_steps"
+        if isinstance(environment, Shell):
+            yield from ("command", "state")
+        elif environment and "state" in self.args.fields.paths():
+            yield "state"
 
     def wanted_fields(self) -> list[str]:
         return [
@@ -140,14 +144,14 @@ class ChecksTask(Task):
             "checks",
             "ideal",
             "tools",
-            *COLUMN_KINDS,
+            *self._kinds,
             *ROW_OPTIONS,
         ]
 
     def gist(self, sample: Any) -> tuple[object, object] | None:
-        turns = turns_of(sample, self._data_fields)
+        turns = turns_of(sample, self._columns)
         asked = [turn.row.get("input") for turn in turns]
-        if persona := self._persona(sample):
+        if persona := self._personas.of(sample):
             asked.append(persona)
         entries = [[entry.value for entry in turn.entries] for turn in turns]
         entries.append(
@@ -160,7 +164,7 @@ class ChecksTask(Task):
         )
 
     def _check_names(self, sample: Any) -> set[str]:
-        turns = turns_of(sample, self._data_fields)
+        turns = turns_of(sample, self._columns)
         return {c.name for turn in turns for c, _ in self._checks_on(turn, is_last=False)}
 
     def work(self, samples: Sequence[Row]) -> Work:
@@ -173,12 +177,14 @@ class ChecksTask(Task):
     # Before anything is sent
 
     def validate_sample(self, sample: Row) -> None:
-        turns = turns_of(sample, self._data_fields)
+        turns = turns_of(sample, self._columns)
         review_fields(sample, self._data_fields, self._run.warn)
-        self._validate_persona(sample)
+        self._personas.validate(sample, is_data="persona" in self._data_fields)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         for turn, on_turn in zip(turns, checks, strict=True):
-            self.framed(self.question(turn.row) if self._opens_itself(sample) else "", turn.row)
+            self.framed(
+                self.question(turn.row) if self._personas.opens_itself(sample) else "", turn.row
+            )
             entries = [*(entry.value for entry in turn.entries), *self.args.checks]
             review_placeholders(turn.row, entries, self._run.warn)
             for check, path in on_turn:
@@ -195,37 +201,10 @@ class ChecksTask(Task):
             )
         every_check = [check for on_turn in checks for check, _ in on_turn]
         review_answers(sample, every_check, self._data_fields, self._run.warn)
-        if self._run.environment or self.setup.user:
-            review_agents_fields(sample, every_check, self._data_fields, self._run.warn)
-        if (turns[1:] or self._persona(sample)) and self._run.reply_field:
+        if self._run.environment and "state" not in self._data_fields:
+            review_state_field(sample, every_check)
+        if (turns[1:] or self._personas.of(sample)) and self._run.reply_field:
             raise InputError("model=recorded has one reply for a row, so it cannot answer turns.")
-
-    def _persona(self, sample: Row) -> str | None:
-        """With no model to play it, a persona is data."""
-        is_played = self.setup.user and not is_blank(sample.get("persona"))
-        return written(sample["persona"]) if is_played else None
-
-    def _opens_itself(self, sample: Row) -> bool:
-        has_input = self.args.prompt_template or not is_blank(sample.get("input"))
-        return bool(has_input or not self._persona(sample))
-
-    def _validate_persona(self, sample: Row) -> None:
-        has_persona, has_turns, has_input = (
-            not is_blank(sample.get(name)) for name in ("persona", "turns", "input")
-        )
-        asks = has_turns or has_input or self.args.prompt_template
-        if self.setup.user:
-            if not (has_persona or asks):
-                raise InputError("the row has neither a 'persona' nor an 'input'.")
-            if has_persona and has_turns:
-                raise BadPart("a row has either 'persona' or 'turns', not both.", ("turns",))
-            if has_persona and self._run.guards.preview:
-                self._run.warn("The estimate has only the first turn of each conversation.")
-        elif has_persona and not asks:
-            raise InputError("a row with a persona needs a model to play it: add user_model=MODEL.")
-        elif has_persona and "persona" not in self._data_fields:
-            where = getattr(sample, "where", "A sample")
-            self._run.warn(f"{where}: nobody plays its persona. Add user_model=MODEL.", "persona")
 
     def _checks_on(self, turn: RowTurn, *, is_last: bool) -> list[tuple[NamedCheck, PartPath]]:
         checks = []
@@ -263,13 +242,15 @@ class ChecksTask(Task):
     # Ask and grade
 
     def pose(self, sample: Row, new_rng: NewRng) -> Case:
-        first, *later = turns_of(sample, self._data_fields)
+        first, *later = turns_of(sample, self._columns)
         params = self.params | self._tools(sample)
-        if self.setup.user and (persona := self._persona(sample)):
+        if self.setup.user and (persona := self._personas.of(sample)):
             user = SimulatedUser(
                 self.setup.user,
                 persona,
-                as_chat(self.question(sample), "user") if self._opens_itself(sample) else [],
+                as_chat(self.question(sample), "user")
+                if self._personas.opens_itself(sample)
+                else [],
                 lambda opening: Turn(self.framed(opening, sample), params),
                 self.args.max_user_turns or _MAX_USER_TURNS,
             )
@@ -277,23 +258,23 @@ class ChecksTask(Task):
         rest = (Turn(self.question(turn.row), params, follows=True) for turn in later)
         return Case(sample, [Turn(self.prompt(first.row), params), *rest])
 
+    async def failed_anyway(self, case: Case) -> Graded | None:
+        checks = self._checks_on(turns_of(case.row, self._columns)[-1], is_last=True)
+        return await broken_bans([c for c, at in checks if at[:1] != ("turns",)], case.row)
+
     async def unanswered(self, case: Case, played: list[Trajectory], reason: str) -> Graded:
-        turns = turns_of(case.row, self._data_fields)
+        turns = turns_of(case.row, self._columns)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         names = dict.fromkeys(check.name for on_turn in checks for check, _ in on_turn)
-        return _combined([_Result(n, pass_or_fail(False, reason), None) for n in names], "", [])
+        return combined([Result(n, pass_or_fail(False, reason), None) for n in names], "", [])
 
     async def grade(self, case: Case, played: list[Trajectory]) -> Graded:
-        turns = turns_of(case.row, self._data_fields)
+        turns = turns_of(case.row, self._columns)
         checks = [self._checks_on(turn, is_last=turn is turns[-1]) for turn in turns]
         throughout = [c for c, at in checks[-1] if c.check.is_prohibition and at[:1] != ("turns",)]
-        results, doubts = list[_Result](), list[Doubt]()
-        for check, _ in (each for on_turn in checks for each in on_turn):
-            review_tool_names(check, played[-1].offered_tools, self._run.warn)
-        if isinstance(case.user, SimulatedUser):
-            if case.user.is_unfinished:
-                doubts.append(Doubt("unfinished"))
-            played = [as_one(played)]
+        results, doubts = list[Result](), list[Doubt]()
+        if case.user:
+            played, doubts = [as_one(played)], case.user.doubts[:]
         for number, (turn, on_turn, answer) in enumerate(
             zip(turns, checks, played, strict=True), 1
         ):
@@ -302,8 +283,8 @@ class ChecksTask(Task):
             own = [check for check, _ in on_turn] + (throughout if turn is not turns[-1] else [])
             async for name, score in self._scores(own, turn.row, answer, doubts):
                 doubts += (doubt._replace(example=answer.text) for doubt in score.doubts)
-                results.append(_Result(name, score, number if turns[1:] else None))
-        return _combined(results, played[-1].text, doubts)
+                results.append(Result(name, score, number if turns[1:] else None))
+        return combined(results, played[-1].text, doubts)
 
     async def _scores(
         self, checks: list[NamedCheck], row: Row, answer: Trajectory, doubts: list[Doubt]
@@ -312,23 +293,12 @@ class ChecksTask(Task):
         if self._run.guards.preview:
             # A user's function is not run on a stand-in, and only a judge costs anything.
             checks = [each for each in checks if isinstance(each.check, MeetsRubric)]
-        elif self.args.extract is not None and any(
-            c.check.reads_reply and not c.check.is_prohibition for c in checks
-        ):
+        elif self.args.extract is not None and any(map(needs_an_answer, checks)):
             part, found = await self.graded_part(row, answer.text)
             doubts += found
         for check in checks:
-            if check.check.is_prohibition:
-                yield check.name, await check.run(row, answer.with_text("\n".join(answer.said)))
-            elif not check.check.reads_reply:
-                yield check.name, await check.run(row, answer)
-            elif isinstance(check.check, _LOOK_THROUGHOUT) and self.args.extract is None:
-                yield check.name, await check.run(row, answer.with_text("\n".join(answer.answers)))
-            elif part is None:
-                reason = "The pattern of eval.args.extract matches nothing in the reply."
-                yield check.name, pass_or_fail(False, reason)
-            else:
-                yield check.name, await check.run(row, answer.with_text(part))
+            review_tool_names(check, answer.offered_tools, self._run.warn)
+            yield check.name, await score_of(check, row, answer, part)
 
     def aggregate(self, log: EventLog) -> JsonObject:
         """`passed` is there even if no row has it, so that no other metric stands in for it."""
@@ -341,30 +311,3 @@ def _at(path: PartPath) -> Iterator[None]:
         yield
     except InputError as error:
         raise BadPart(str(error), path) from None
-
-
-def _combined(results: list[_Result], reply: str, doubts: list[Doubt]) -> Graded:
-    """One failure fails a row or a name. Short of that, an unscored check leaves it open."""
-    values: dict[str, list[float | None]] = {PASSED: [result.score.value for result in results]}
-    for name, score, _ in results:
-        values.setdefault(CHECK_PREFIX + name, []).append(score.value)
-    scores = {
-        name: 0.0 if 0 in each else None if None in each else 1.0 for name, each in values.items()
-    }
-    logged = [
-        {
-            "name": name,
-            "passed": None if score.value is None else score.correct,
-            "reason": score.reason,
-            **({"turn": turn} if turn else {}),
-        }
-        for name, score, turn in results
-    ]
-    unscored = [name for name, value in scores.items() if value is None]
-    passed = scores.pop(PASSED)
-    metrics = {name: value for name, value in scores.items() if value is not None}
-    return Graded(
-        Score(PASSED, passed, metrics=metrics, doubts=tuple(doubts)),
-        {"sampled": reply, "expected": None, "checks": logged},
-        {"unscored_checks": unscored} if unscored else {},
-    )
