@@ -67,12 +67,31 @@ def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals
     assert "conftest.py" in done.run.data("judged")[0]["checks"][2]["reason"]
 
 
+LINES = """\
+word="it's
+so"
+cat > a <<'END' && test -s a
+false && $x
+END
+if false && true; then
+  exit 1
+fi
+test -s \\
+  a &&
+  test "$word" = $'it\\'s\\nso'
+grep -F '$x' a
+"""
+
+
 @pytest.mark.parametrize(
     ("command", "outcome"),
     [
         ("no-such-program -q", "sandbox"),
         ("python3 -S -m pytest", "sandbox"),
         ("yes | head -1", "bad_check"),
+        ("cd . && false && true\ntrue", {"passed": 0, "checks/command": 0}),
+        (LINES, {"passed": 1, "checks/command": 1}),
+        ("true && no-such-program\ntrue", "sandbox"),
         ("bash own.sh", {"passed": 0, "checks/command": 0}),
         ("./absent.sh", {"passed": 0, "checks/command": 0}),
     ],

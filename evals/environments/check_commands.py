@@ -1,6 +1,7 @@
 """The command of a check as a request, so that a resume or a rescore finds it in the log."""
 
 import re
+import shlex
 from typing import cast
 
 from evals.core import (
@@ -63,6 +64,20 @@ class CheckCommands:
         return {entry["path"] for entry in self._shell.files(files, sample).entries()}
 
 
+def _strict(script: str) -> str:
+    """`bash -e` goes on after `a && b` if `a` fails, but not after an `eval` of that."""
+    if "&&" not in script or "\n" not in script.strip():
+        return script
+    return f"""
+_part=
+while IFS= read -r -u 9 _line; do
+  _part+=$_line$'\\n'
+  [[ $_line == *\\\\ || $(bash -n <<< "$_part" 2>&1) ]] || {{ eval "$_part" 9<&-; _part=; }}
+done 9<<< {shlex.quote(script)}
+eval "$_part"
+"""
+
+
 class _Grader(Backend):
     """The back end of one sample's commands."""
 
@@ -87,7 +102,7 @@ class _Grader(Backend):
             # The agent may have filled its disk.
             await folder.move_to(await shell.start(room=2))
             await folder.put(shell.files(command.files, self._sample))
-            ran = await folder.run(command.text, command.timeout, STRICT)
+            ran = await folder.run(_strict(command.text), command.timeout, STRICT)
         # A test runner's rules would take most of the room.
         said = excerpt_of_end(re.sub(r"([=_^-])\1{3,}", "", ran.output), 300)
         found = _NOT_INSTALLED.search(ran.output) if ran.code else None
