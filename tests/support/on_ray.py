@@ -123,9 +123,9 @@ def test_a_set_is_swept_past_a_failed_job_and_ctrl_c(evals, server):
     line = "-m model=gone,m eval_set=two max_samples=1 --config-dir conf"
     here = evals(line).runs
     server.forget()
-    server.respond = lambda r: failure(404) if r.body["model"] == "gone" else server.hang()
+    server.respond = lambda r: server.hang() if r.body.get("model") == "m" else failure(404)
     command = evals.start(f"{line} {RAY}")
-    server.wait_for(4)
+    server.wait_for(6)  # Each job that fails also asks which models there are.
     done = command.signal(signal.SIGINT).wait(130)
     assert "has no model gone" in done.err
     assert [run.report["stopped"] for run in done.runs[2:]] == ["Interrupted."] * 2
