@@ -49,8 +49,7 @@ def main(argv: list[str]) -> int:
 
 def _model_of(record: BatchRecord, spec: RunSpec) -> ModelSpec:
     """The headers of a run's model go only to its own address, since they may hold a secret."""
-    models = spec.models
-    own = (m for m in models if (m.name, m.base_url) == (record.model, record.address))
+    own = (m for m in spec.models if (m.name, m.base_url) == (record.model, record.address))
     return ModelSpec.model_construct(
         name=record.model,
         api="messages" if record.api == "messages" else "chat",

@@ -46,10 +46,12 @@ class Signature:
         return function(*args, **named)
 
 
-async def result_of(call: Awaitable[object]) -> ToolResult:
+async def result_of(
+    call: Awaitable[object], as_json: Callable[[object], object] = lambda value: value
+) -> ToolResult:
     try:
-        value = await call
-        return ToolResult(value if isinstance(value, str) else jsonio.dumps(value), False, value)
+        told = as_json(value := await call)
+        return ToolResult(told if isinstance(told, str) else jsonio.dumps(told), False, value)
     except Overdue:
         raise TimeoutError from None
     except ValidationError as error:

@@ -188,10 +188,9 @@ class _Instance(Environment):
                 return method(**arguments)
             return self._box.signature(method, name).call(method, arguments)
 
-        result = await result_of(self._run(run, timeout))
+        result = await result_of(self._run(run, timeout), jsonio.by_value)
         if not result.failed:
-            is_text = isinstance(value := jsonio.by_value(result.value), str)
-            return result._replace(text=value if is_text else jsonio.dumps(value))
+            return result
         problem = f"{self._box.name}.{name} raised {excerpt(result.text, 200)}"
         if _is_a_bug(result.value):
             raise SampleError("environment", problem)

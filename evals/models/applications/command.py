@@ -1,8 +1,6 @@
 """`model=command`: a program that works in the sample's folder, such as a coding agent."""
 
-import asyncio
 import contextlib
-import math
 import re
 import shlex
 from pathlib import Path
@@ -22,13 +20,13 @@ from evals.core import (
 )
 from evals.core.model_spec import ModelSpec
 from evals.core.settings import Settings, validated
-from evals.engine.run_state import AUTO_START, RunState
+from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
 from evals.environments.base import variables_named
 from evals.environments.opening import opened
 from evals.environments.shell import Folder, Names, Shell
 from evals.models.applications.base import ApplicationBackend
-from evals.models.limits import Pace
+from evals.models.applications.slots import Slots
 from evals.prompt.base import as_text
 from evals.sandbox.installed import Installed, absolute, installed
 from evals.util import redaction
@@ -66,16 +64,12 @@ class CommandApplication(ApplicationBackend):
             )
         if not isinstance(run.environment, Shell):
             raise InputError("model=command works in a folder, so it needs environment=shell.")
-        self._spec, self._shell, self._run = spec, run.environment, run
+        self._spec, self._shell = spec, run.environment
         given = {name: value for name, value in spec.args.items() if value is not None}
         self._args = validated(CommandArgs, given, "model.args")
         self._argv, self._env = self._args.command, dict[str, str]()
         self._program = Installed(Path(), [], [])
-        concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
-        self._width = AUTO_START if concurrency == "auto" else concurrency
-        # A judge that can take many samples at once must not start a program for each.
-        self._slots = asyncio.Semaphore(self._width)
-        self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
+        self._slots = Slots(run, spec.requests_per_minute)
 
     def validate(self) -> None:
         args = CommandArgs(**redaction.reveal(self._args.model_dump()))
@@ -111,7 +105,7 @@ class CommandApplication(ApplicationBackend):
         return None
 
     def width(self) -> int:
-        return self._width
+        return self._slots.width
 
     def body(self, request: Request) -> JsonObject:
         return {"command": self._args.command, "input": as_text(request.prompt)}
@@ -124,9 +118,7 @@ class CommandApplication(ApplicationBackend):
         text, timeout = as_text(request.prompt), self._spec.timeout
         argv = [word.replace(_INPUT, text) for word in self._argv]
         stdin = "" if any(_INPUT in word for word in self._argv) else text
-        async with self._slots:
-            await asyncio.sleep(self._pace.delay())
-            self._run.raise_if_halted()
+        async with self._slots.holding():
             ran = await folder.session.run(argv, timeout, _MOST_OUTPUT, stdin, self._env)
         if ran.limit == "time":
             limit = f"model.timeout={timeout:.15g}"

@@ -1,10 +1,8 @@
 """`model=python/app:answer`."""
 
-import asyncio
 import copy
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
@@ -24,7 +22,7 @@ from evals.core import (
 from evals.core.model_spec import ModelSpec, section_of
 from evals.core.provenance import CodeVersion
 from evals.core.trajectory import calls_in
-from evals.engine.run_state import AUTO_START, RunState
+from evals.engine.run_state import RunState
 from evals.environments.handle import linked
 from evals.models.applications.base import (
     CONVERSATION_ID,
@@ -34,12 +32,12 @@ from evals.models.applications.base import (
 )
 from evals.models.applications.folders import in_folder_of
 from evals.models.applications.pieces import Pieces
+from evals.models.applications.slots import Slots
 from evals.models.applications.spans import read_trace
 from evals.models.applications.steps import Watched, with_steps
 from evals.models.applications.tracing import Recording, listen, recording
 from evals.models.faults import shown
 from evals.models.function import CodeBackend
-from evals.models.limits import Pace
 from evals.util import jsonio, redaction
 from evals.util.classes import construct
 from evals.util.event_loop import in_thread
@@ -60,11 +58,7 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         # Another function may have that name tomorrow, or in the next line.
         self._is_importable = not spec.name.startswith("<")
         self._owner = spec.name.partition(":")[0] if self._is_importable else object()
-        concurrency, per_minute = run.options.concurrency, spec.requests_per_minute
-        self._width = AUTO_START if concurrency == "auto" else concurrency
-        # A judge that can take many samples at once must not push them all on the application.
-        self._slots = asyncio.Semaphore(self._width)
-        self._pace = Pace(per_minute / 60 / run.options.part.peers if per_minute else math.inf)
+        self._slots = Slots(run, spec.requests_per_minute)
         self._found: Callable[..., object] | None = None
         self._function: Callable[..., object] | None = None
         saved = run.guards.saved_replies
@@ -151,15 +145,13 @@ class PythonApplication(CodeBackend, ApplicationBackend):
         return [self._row_argument(sample), *traced] if is_cacheable else None
 
     def width(self) -> int:
-        return self._width
+        return self._slots.width
 
     def body(self, request: Request) -> JsonObject:
         return {"input": _given(request), **self._row_argument(request.sample)}
 
     async def send(self, request: Request) -> Reply:
-        async with self._slots:
-            await asyncio.sleep(self._pace.delay())
-            self._run_state.raise_if_halted()
+        async with self._slots.holding():
             return await super().send(request)
 
     async def _run(self, request: Request) -> Reply:
