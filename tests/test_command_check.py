@@ -118,6 +118,28 @@ def test_a_pass_is_left_open_if_the_agent_has_changed_the_tests_or_their_runner(
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == list(verdicts.values())
 
 
+def test_a_pass_is_left_open_if_the_agent_has_changed_what_the_command_does(evals):
+    verdicts = {
+        ("sh run.sh", "run.sh"): None,
+        ("./run.sh", "run.sh"): None,
+        ("sh run.sh", "Makefile"): True,
+        ("sh run.sh | wc -l", "run.sh"): True,
+        ("sh run.sh && test -s run.sh", "run.sh"): True,
+        ("cd . && sh check.sh -q", "check.sh"): None,
+        ("make() { :; }; make test", "Makefile"): None,
+        ("make() { :; }; make test", "GNUmakefile"): None,
+        ("make() { :; }; make test", "package.json"): True,
+        ("npm() { :; }; npm test", "package.json"): None,
+    }
+    given = dict.fromkeys(["run.sh", "check.sh", "Makefile", "package.json"], "")
+    rows = [
+        row(f"echo true > {name}; chmod +x {name}", checks=[{"command": command}], files=given)
+        for command, name in verdicts
+    ]
+    evals.write("cases.jsonl", rows)
+    assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[x] for x in verdicts.values()]
+
+
 @pytest.mark.parametrize(
     ("fields", "phrase"),
     [

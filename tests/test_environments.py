@@ -313,8 +313,16 @@ def test_a_ban_holds_for_the_call_as_the_tool_took_it(evals, server):
     evals.write("cases.jsonl", [asking(*checks, {"tools_not_called": "refunds"})])
     done = evals(LINE)
     for run in done.run, evals(f"rescore={done.run}").run:
-        assert [c["passed"] for c in run.data("judged")[0]["checks"]] == [0, 0, 1, 1, None, None, 1]
-    assert "Did you mean refund?" in done.err
+        checks = run.data("judged")[0]["checks"]
+        assert [c["passed"] for c in checks] == [0, 0, 1, 1, None, None, None]
+        assert "Did you mean refund?" in checks[-1]["reason"]
+
+
+def test_a_ban_on_a_tool_that_was_taken_away_or_is_like_another_holds(evals, server):
+    source = "class Mine:\n def select_user(self): pass\n def delete_user(self): pass"
+    server.respond = scripted(tool("select_user"), "Done.")
+    rows = [{"input": "Go.", "checks": [{"tools_not_called": ["delete_user", "pay"]}]}]
+    assert evals(on_class(evals, source, rows)).run.metrics["passed"] == 1
 
 
 def test_a_check_may_name_a_tool_as_its_schema_does(evals, server):
@@ -340,6 +348,45 @@ class Mine:
 """
     server.respond = scripted(tool("bump"), "Done.")
     assert "is kept in done" in evals(on_class(evals, source), code=1).out
+
+
+@pytest.mark.parametrize("name", ["Mine.count", "total"])
+def test_a_state_that_is_a_shared_counter_is_not_graded(evals, server, name):
+    source = f"""
+total = 0
+class Mine:
+    count = 0
+    def bump(self):
+        global total
+        {name} += 1
+    def state(self): return {{"n": min(1, {name})}}
+"""
+    server.respond = scripted(tool("bump"), "Done.")
+    assert "which all samples share" in evals(on_class(evals, source), code=1).out
+
+
+@pytest.mark.parametrize(
+    ("body", "is_an_error"),
+    [
+        ("self.misspelt", True),
+        ("{}.get(7).status", False),
+        ("urllib.request.urlopen(f'http://127.0.0.1:{closed.getsockname()[1]}')", True),
+        ("raise ConnectionError('Try again.')", False),
+    ],
+)
+def test_an_outage_or_a_missing_attribute_is_the_environments(evals, server, body, is_an_error):
+    source = f"""
+import socket, urllib.request
+class Mine:
+    def bump(self):
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            {body}
+    def state(self): return {{"n": 0}}
+"""
+    server.respond = scripted(tool("bump"), "Done.")
+    (outcome,) = evals(on_class(evals, source), code=None).run.outcomes.values()
+    assert outcome == ("environment" if is_an_error else {"passed": 0, "checks/state": 0})
 
 
 def test_a_bug_in_a_tool_is_not_the_agents_but_one_in_its_code_is(evals, server):

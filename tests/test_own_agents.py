@@ -183,6 +183,12 @@ def agent(text, environment):
     assert 'delete_order({"order": 7})' in evals(f"show {run}").out
 
 
+def test_nor_is_a_limit_of_steps_or_a_ban_on_a_default(evals):
+    source = "async def agent(text, environment): await environment.refund(7); raise KeyError"
+    ban = {"tools_not_called": {"name": "refund", "arguments": {"reason": "late"}}}
+    assert verdicts(evals(on(evals, source, ban, {"max_steps": 0})).run) == [False, False]
+
+
 def test_a_call_that_it_only_tells_of_passes_nothing(evals):
     source = "def agent(text, environment): return {'text': 'Ok', 'tool_calls': ['refund']}"
     line = on(evals, source, {"tools_called": "refund"}, {"tools_not_called": "refund"})

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.server import DROP, failure, reply
-from tests.support.shop import SHOP, agent, case, cast, customer
+from tests.support.shop import SHOP, agent, case, cast, customer, tool
 from tests.test_episodes import strictly
 
 pytestmark = pytest.mark.in_process
@@ -156,8 +156,10 @@ def test_a_persona_needs_a_model_and_a_model_needs_a_persona(evals, server):
     evals.write("cases.jsonl", [case(turns=["a"])])
     evals.refuses(LINE, "either 'persona' or 'turns'")
     evals.write("cases.jsonl", [case(input="Hello")])
+    evals.refuses(ALONE, "add user_model=MODEL")
+    evals.write("cases.jsonl", [case(7, {"contains": "order"}, input="Hello")])
     server.respond = agent
-    assert "nobody plays its persona" in evals(ALONE).err
+    assert "nobody plays its persona" in evals(ALONE.replace(SHOP, "")).err
 
 
 def test_validate_sends_nothing(evals, server):
@@ -166,8 +168,14 @@ def test_validate_sends_nothing(evals, server):
     assert not server.requests
 
 
-def test_a_yes_that_the_agent_never_got_is_shown_and_counted(evals, server):
-    with_customer(server, lambda request: customer(request).replace("Yes.", "Yes. ###STOP###"))
+@pytest.mark.parametrize("yes", ["Yes.", "Fine, go ahead."])
+def test_the_agent_gets_a_yes_that_comes_with_the_mark(evals, server, yes):
+    def respond(request):
+        if request.body["model"] == "customer":
+            return customer(request).replace("Yes.", f"{yes} ###STOP###")
+        return tool("refund", order=7) if request.text == yes else agent(request)
+
+    server.respond = respond
     run = evals(LINE).run
-    assert run.report["samples"]["unheard"] == 1
-    assert "Yes. ###STOP###" in evals(f"show {run}").out
+    assert run.metrics["passed"] == evals(f"rescore={run}").run.metrics["passed"] == 1
+    assert run.data("episode")[0]["messages"][-1]["content"] == "It is done."

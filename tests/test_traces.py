@@ -131,3 +131,28 @@ def test_it_needs_a_function_and_the_extra(evals):
     evals.refuses(
         traced(evals, source, [{"input": "a", "equals": "a"}]), "'otel' extra", "pip install"
     )
+
+
+def test_a_worker_that_has_one_samples_scope_gives_it_no_span_of_another(evals):
+    source = """
+import contextvars, threading
+scopes, together = [], threading.Barrier(2)
+def agent(text):
+    with span("invoke_agent") as parent:
+        tool("search")
+        if text == "first":
+            scopes.append(contextvars.copy_context())
+        together.wait(60)
+        if text == "second":
+            def work():
+                with trace.use_span(parent):
+                    tool("pay")
+            scopes[0].run(work)
+        together.wait(60)
+    return "Ok"
+"""
+    rows = [
+        {"input": text, "checks": [{"tools_not_called": "pay"}]} for text in ("first", "second")
+    ]
+    done = evals(traced(evals, source, rows, "concurrency=2"), code=None)
+    assert verdicts(done.run) == [[None], [None]]

@@ -93,7 +93,7 @@ class ToolLoop(Agent):
         for turn in range(args.max_turns):
             reply = (await self._ask([*chat, *steps], own)).reply
             if not reply.tool_calls:
-                return Trajectory(reply, steps, offered_tools=tools.homes)
+                return Trajectory(reply, steps)
             if turn + 1 == args.max_turns:
                 break
             caller.seconds_left -= reply.seconds or 0

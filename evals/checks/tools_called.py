@@ -37,8 +37,12 @@ class _Wanted(Settings):
         has = (fits(given.get(name, ABSENT), x, same) for name, x in self.arguments.items())
         return self.is_named(call["name"]) and all(has)
 
-    def slip_beside(self, call: JsonObject) -> str | None:
+    def slip_beside(self, call: JsonObject, offered: set[str]) -> str | None:
         """Why it looks as if it was meant to match this call, though no call ever could."""
+        # A tool may have been taken away on purpose, so only a near miss is doubted.
+        is_gone = call["name"] in offered and offered_name(self.name) not in offered
+        if is_gone and difflib.get_close_matches(self.name, [call["name"]], cutoff=0.8):
+            return f"There is no tool {self.name}. Did you mean {call['name']}?"
         given = call["arguments"] if self.is_named(call["name"]) else {}
         for name, wanted in self.arguments.items():
             if isinstance(wanted, list) and isinstance(given.get(name), str | int | float):
@@ -71,7 +75,7 @@ class _CalledTools(Check):
         validate_wanted([list(wanted.arguments.values()) for wanted in self.value])
 
     @abstractmethod
-    def _graded(self, calls: list[JsonObject], same: Same) -> Score: ...
+    def _graded(self, calls: list[JsonObject], same: Same, offered: set[str]) -> Score: ...
 
     def __call__(self, sample: Row, trajectory: Trajectory) -> Score:
         calls, defaults = [], trajectory.tool_defaults
@@ -93,7 +97,9 @@ class _CalledTools(Check):
             if _OTHER_NAME.fullmatch(name):
                 return unscored(f"The application returned {name}. Calls are read from tool_calls.")
         is_lenient = self.is_prohibition or trajectory.is_an_agents
-        score = self._graded(calls, _alike if is_lenient else is_as_written)
+        score = self._graded(
+            calls, _alike if is_lenient else is_as_written, trajectory.offered_tools
+        )
         unseen = [x.name for x in self.value if not trajectory.would_see(offered_name(x.name))]
         if not unseen or score.correct != self.is_prohibition:  # It does not rest on an absence.
             return score
@@ -115,7 +121,7 @@ class _CalledTools(Check):
 class ToolsCalled(_CalledTools):
     """The tools were called in this order, among any others."""
 
-    def _graded(self, calls: list[JsonObject], same: Same) -> Score:
+    def _graded(self, calls: list[JsonObject], same: Same, offered: set[str]) -> Score:
         remaining = iter(calls)
         for place, wanted in enumerate(self.value):
             if not any(wanted.fits(call, same) for call in remaining):
@@ -131,9 +137,9 @@ class ToolsNotCalled(_CalledTools):
 
     is_prohibition = True
 
-    def _graded(self, calls: list[JsonObject], same: Same) -> Score:
+    def _graded(self, calls: list[JsonObject], same: Same, offered: set[str]) -> Score:
         called = [str(wanted) for wanted in self.value if any(wanted.fits(c, same) for c in calls)]
-        slips = (wanted.slip_beside(call) for wanted in self.value for call in calls)
+        slips = (wanted.slip_beside(call, offered) for wanted in self.value for call in calls)
         if not called and (slip := next(filter(None, slips), None)):
             return unscored(slip)
         return pass_or_fail(not called, f"It called {', '.join(called)}.")

@@ -23,7 +23,7 @@ class Scale(NamedTuple):
 
 
 DoubtKind = Literal[
-    "unread", "near_miss", "matches_disagree", "asked_again", "timed_out", "unfinished", "unheard"
+    "unread", "near_miss", "matches_disagree", "asked_again", "timed_out", "unfinished"
 ]
 
 

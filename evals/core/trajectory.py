@@ -1,7 +1,7 @@
 """An episode: its messages, the calls that made them, and how it ended."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -101,8 +101,6 @@ class Trajectory:
     replies: Sequence[Reply] = ()
     #: True if a call of a tool would have been seen.
     had_tools: bool = False
-    #: The names of those that the tool loop offered. A rescore does not know them.
-    offered_tools: Collection[str] = ()
     #: How many tools were called for the answers to earlier turns.
     earlier_calls: int = 0
     #: The environment's, when the episode had ended. None if there is none.
@@ -151,6 +149,12 @@ class Trajectory:
         calls = [c for r in self.replies for c in (*calls_in(r.steps), *(r.tool_calls or ()))]
         calls = calls or self.reply.tool_calls or []
         return calls if calls or self.had_tools or self.reply.tool_calls is not None else None
+
+    @property
+    def offered_tools(self) -> set[str]:
+        """The names in the request that a model last answered."""
+        tools = self.reply.details.get("params", {}).get("tools") or ()
+        return {tool["function"]["name"] for tool in tools if "function" in tool}
 
     @property
     def tool_defaults(self) -> dict[str, JsonObject]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, cast
 from pydantic import WithJsonSchema
 
 from evals.core import JsonObject, Message, Reply, SampleError
+from evals.core.reply import STEPS
 from evals.engine.scope import Scope, at_work, blocking, current_scope, entering
 from evals.environments.base import Environment, Toolbox, Unvalidated
 from evals.environments.calling import ToolCaller, Tools
@@ -164,10 +165,11 @@ class Link:
         return reply
 
 
-def steps_so_far() -> list[Message]:
-    """The calls that a user's agent has made in this sample, each followed by its result."""
-    link = at_work()[1].memory.get(id(Link))
-    return link.all_steps if isinstance(link, Link) else []
+def reply_so_far() -> Reply:
+    """One whose steps are the calls that a user's agent has made in this sample."""
+    if not isinstance(link := at_work()[1].memory.get(id(Link)), Link):
+        return Reply([""])
+    return Reply([""], details={STEPS: link.all_steps} | link.tools.defaults(link.tools.homes))
 
 
 @contextlib.asynccontextmanager

@@ -26,7 +26,7 @@ from evals.util.user_code import Overdue, call_within, load_function
 
 #: For each of the constructor, `state` and `close`.
 _MOST_SECONDS = 600
-_MAY_BE_A_BUG = (TypeError, AttributeError, KeyError, ConnectionError)
+_MAY_BE_A_BUG = (TypeError, AttributeError, KeyError)
 _NO_TOOLS = {"state", "close", "tools"}
 
 
@@ -97,12 +97,20 @@ class ClassTools(Toolbox):
                     run.warn(str(error), "closing an environment")
 
 
-def _is_a_bug(error: object) -> bool:
+def _is_its_own(error: Any, instance: object) -> bool:
     """No argument could cause these, unless the tool runs code that the agent wrote."""
-    if not isinstance(error, NameError | ImportError):
+    lacks_attribute = isinstance(error, AttributeError) and error.obj is instance
+    if not (isinstance(error, NameError | ImportError) or lacks_attribute or _is_outage(error)):
         return False
     files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
     return not any(file.startswith("<") and "frozen" not in file for file in files)
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """Clients wrap the system's error. One that a tool raises to test the agent has no number."""
+    while error is not None and not (isinstance(error, ConnectionError) and error.errno):
+        error = error.__context__
+    return error is not None
 
 
 def _is_method(attribute: object) -> bool:
@@ -192,7 +200,7 @@ class _Instance(Environment):
         if not result.failed:
             return result
         problem = f"{self._box.name}.{name} raised {excerpt(result.text, 200)}"
-        if _is_a_bug(result.value):
+        if _is_its_own(result.value, self._object):
             raise SampleError("environment", problem)
         if isinstance(result.value, _MAY_BE_A_BUG):
             told = "The agent got that as the result. If the tool is at fault, so is the score."

@@ -15,7 +15,7 @@ _MOST = 100_000
 
 
 class SharedData:
-    """The lists, dicts and sets of a class and of the modules beside it, before any sample."""
+    """The data of a class and of the modules beside it, before any sample."""
 
     def __init__(self, cls: type) -> None:
         homes = [*cls.__mro__, *_modules_beside(cls)]
@@ -26,10 +26,20 @@ class SharedData:
         read = _names_in(getattr(getattr(cls, "state", None), "__code__", None))
         #: Those that `state` names, and may copy or sum up.
         self._read = [(name, value) for name, value in roots if name in read]
+        #: Where each of those is bound. One that starts as None is loaded on first use.
+        self._bound = [
+            (names, name, names[name])
+            for names in map(vars, homes)
+            for name in names.keys() & read
+            if names[name] is not None
+        ]
 
     def changed_in(self, instance: object, state: object) -> str | None:
         """The name of any that is part of either, and is no longer as it was."""
         attributes = getattr(instance, "__dict__", {})
+        for names, name, then in self._bound:
+            if name not in attributes and names.get(name) is not then:
+                return name
         own = [("", state), ("", attributes), *(x for x in self._read if x[0] not in attributes)]
         for _, each in _within(own) if self._before else ():
             if id(each) in self._before:

@@ -11,7 +11,7 @@ from evals.tasks.episode import Turn
 STOP = "###STOP###"
 #: Models put spaces or Markdown's escapes in the mark.
 _STOP = re.compile(r"(?i)(?:\\?#){3} ?STOP ?(?:\\?#){3}")
-_ASSENT = re.compile(r"(?i)\W*(yes|yeah|yep|sure|go ahead|please (do|go|proceed)|i confirm)\b")
+_ASSENT = re.compile(r"(?i)^\W*(yes|yeah|yep|sure)\b|\b(go ahead|please (do|proceed)|i confirm)\b")
 _MOST_TRIES = 3
 
 _INSTRUCTIONS = f"""\
@@ -47,6 +47,7 @@ class SimulatedUser:
         self._model, self._opening, self._first_turn, self._most = model, opening, first_turn, most
         self.last_words: Chat = []
         self.doubts: list[Doubt] = []
+        self._has_stopped = False
         # To this model, the agent is the user.
         instructions = _INSTRUCTIONS.format(persona=persona)
         self._chat: Chat = [Message.of("system", instructions), Message.of("user", _OPENING)]
@@ -61,16 +62,17 @@ class SimulatedUser:
             opening = self._opening or [Message.of("user", await self._speak(may_stop=False))]
             self._first = self._first_turn(opening)
             return self._first
+        if self._has_stopped:
+            return None
         self._chat.append(Message.of("user", played[-1].text.strip() or _SILENCE))
-        said: Chat = [Message.of("user", text := await self._speak(may_stop=True))]
-        if _STOP.search(text):
-            if _ASSENT.match(text) and "?" in played[-1].text:
-                self.doubts.append(Doubt("unheard"))
-        elif len(played) < self._most:
-            return Turn(said, self._first.params, follows=True)
-        else:
+        text = await self._speak(may_stop=True)
+        words, self._has_stopped = _STOP.sub("", text).strip(), bool(_STOP.search(text))
+        # An agent that never got the yes would fail for having waited for it.
+        if not self._has_stopped or _ASSENT.search(words):
+            if len(played) < self._most:
+                return Turn([Message.of("user", words)], self._first.params, follows=True)
             self.doubts.append(Doubt("unfinished"))
-        self.last_words = said if re.search(r"\w", _STOP.sub("", text)) else []
+        self.last_words = [Message.of("user", text)] if re.search(r"\w", words) else []
         return None
 
     async def _speak(self, *, may_stop: bool) -> str:

@@ -15,7 +15,6 @@ _COUNTED = {
     "unread": "unread",
     "timed_out": "whose code ran out of time",
     "unfinished": "whose simulated user had not ended at eval.args.max_user_turns",
-    "unheard": "whose simulated user agreed to something only as it ended the chat",
     "unscored": "that neither passed nor failed",
     "no_verdict": "for which the judge gave no verdict",
     "matches_disagree": "with matches that disagree",

@@ -34,8 +34,8 @@ _OLD_CALL = re.compile(r"gen_ai\.completion\.0\.tool_calls\.(\d+)\.(id|name|argu
 
 _SILENT = "No GenAI span came from a call of the function. Turn on its framework's instrumentation."
 _STRAY = (
-    "A GenAI span began in a thread or a task that works for no sample. Submit its work as "
-    "pool.submit(contextvars.copy_context().run, function, ...)."
+    "A GenAI span began in a thread or a task that works for no sample, or for several. Submit "
+    "its work as pool.submit(contextvars.copy_context().run, function, ...)."
 )
 _NO_CONTENT = (
     "With trace=otel, the spans do not show which tools were called. Have the instrumentation "

@@ -18,7 +18,7 @@ class Recording:
     """The spans of one call, by their ids and in the order in which they began."""
 
     spans: dict[int, Any] = field(default_factory=dict)
-    #: Those that began meanwhile and belong to no call, so that they may be this one's.
+    #: Those that began meanwhile and belong to no one call, so that they may be this one's.
     strays: list[Any] = field(default_factory=list)
     #: True if the provider records only a share of the traces.
     is_sampled: bool = False
@@ -60,16 +60,15 @@ def _listen_to(provider: Any) -> None:
 def _collect(span: Any) -> None:
     scope, recordings = current_scope(), list(_open)
     own = _by_call.get(scope.call) if scope.call else None
-    if scope.run and (own is None or (own not in recordings and own.is_abandoned)):
-        return  # It is a judge's, a check's or a tool's, or its sample is over.
-    if own not in recordings:
-        # A thread that has no scope may still have been handed the parent span.
-        parent = span.parent and span.parent.span_id
-        own = next((each for each in recordings if parent in each.spans), None)
-    if own:
-        own.spans[span.context.span_id] = span
-    else:
-        for each in recordings:
+    if scope.run and own is None:
+        return  # It is a judge's, a check's or a tool's.
+    # A worker that samples share has no scope, or the first one's, but may be handed the parent.
+    parent = span.parent and span.parent.span_id
+    owners = [each for each in recordings if each is own or parent in each.spans]
+    if len(owners) == 1:
+        owners[0].spans[span.context.span_id] = span
+    elif owners or not (own and own.is_abandoned):
+        for each in owners or recordings:
             each.strays.append(span)
 
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from evals.checks.base import pass_or_fail
 from evals.checks.contains import ContainsAll, ContainsAny
+from evals.checks.limits import MaxSteps
 from evals.checks.regex import MatchesPattern
 from evals.checks.tools_called import ToolsNotCalled
-from evals.core import Doubt, Graded, Reply, Score, Trajectory
-from evals.core.reply import STEPS
+from evals.core import Doubt, Graded, Score, Trajectory
 from evals.data.samples import Row
 from evals.engine.scope import at_work
-from evals.environments.handle import steps_so_far
+from evals.environments.handle import reply_so_far
 from evals.store.tally import CHECK_PREFIX, PASSED
 from evals.tasks.checks.named import NamedCheck
 
@@ -45,9 +45,9 @@ async def score_of(named: NamedCheck, row: Row, answer: Trajectory, part: str | 
 
 async def broken_bans(checks: Sequence[NamedCheck], row: Row) -> Graded | None:
     """After an error, a resume would start a user's agent afresh, and forget what it had done."""
-    reply = Reply([""], details={STEPS: steps_so_far()})
+    reply = reply_so_far()
     so_far = Trajectory(reply, replies=[reply])
-    bans = (each for each in checks if isinstance(each.check, ToolsNotCalled))
+    bans = (each for each in checks if isinstance(each.check, ToolsNotCalled | MaxSteps))
     results = [Result(ban.name, await ban.run(row, so_far), None) for ban in bans]
     if not (broken := [each for each in results if each.score.value == 0]):
         return None

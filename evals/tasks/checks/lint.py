@@ -6,11 +6,9 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from evals.checks.state import StateAtPaths
-from evals.checks.tools_called import ToolsNotCalled
 from evals.core import BadPart, Warn, excerpt
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
-from evals.prompt.tool_calls import offered_name
 from evals.tasks.checks.kinds import COLUMN_KINDS
 from evals.tasks.checks.named import NamedCheck
 
@@ -89,16 +87,6 @@ def review_state_field(sample: Row, checks: Sequence[NamedCheck]) -> None:
             "eval.args.fields.state=state. If it is data, rename it.",
             ("state",),
         )
-
-
-def review_tool_names(named: NamedCheck, offered: Collection[str], warn: Warn) -> None:
-    """A tool may have been taken away on purpose, so only a near miss is doubted."""
-    for wanted in named.check.value if isinstance(named.check, ToolsNotCalled) else ():
-        close = difflib.get_close_matches(wanted.name, offered, n=1, cutoff=0.8)
-        if close and offered_name(wanted.name) not in offered:
-            warn(
-                f"tools_not_called names {wanted.name}, which is no tool. Did you mean {close[0]}?"
-            )
 
 
 @functools.lru_cache(maxsize=1024)

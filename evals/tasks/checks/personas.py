@@ -6,7 +6,7 @@ from evals.engine.run_state import RunState
 
 
 class Personas:
-    """With no model to play it, a persona is data."""
+    """With no model to play it and no environment, a persona may be data."""
 
     def __init__(self, run: RunState, *, has_user: bool, has_template: bool) -> None:
         self._run, self._has_user, self._has_template = run, has_user, has_template
@@ -31,7 +31,7 @@ class Personas:
                 raise BadPart("a row has either 'persona' or 'turns', not both.", ("turns",))
             if has_persona and self._run.guards.preview:
                 self._run.warn("The estimate has only the first turn of each conversation.")
-        elif has_persona and not asks:
+        elif has_persona and (not asks or (self._run.environment and not is_data)):
             raise InputError("a row with a persona needs a model to play it: add user_model=MODEL.")
         elif has_persona and not is_data:
             where = getattr(sample, "where", "A sample")

@@ -46,7 +46,6 @@ from evals.tasks.checks.lint import (
     review_fields,
     review_placeholders,
     review_state_field,
-    review_tool_names,
 )
 from evals.tasks.checks.named import NamedCheck
 from evals.tasks.checks.personas import Personas
@@ -297,7 +296,6 @@ class ChecksTask(Task):
             part, found = await self.graded_part(row, answer.text)
             doubts += found
         for check in checks:
-            review_tool_names(check, answer.offered_tools, self._run.warn)
             yield check.name, await score_of(check, row, answer, part)
 
     def aggregate(self, log: EventLog) -> JsonObject:
