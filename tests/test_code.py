@@ -67,17 +67,22 @@ def test_only_tests_that_ran_to_their_end_are_a_pass(evals):
             "import os; print('evals-ending:[\"passed\", null]'); os.write(3, b'ok'); os._exit(0)"
         ),
         "crash": doing("import os; os.abort()"),
-        "loop": doing("while True: pass"),
-        "sleep": doing("import time; time.sleep(60)"),
         "memory": doing("bytearray(2**31)"),
         "prose": "I would rather not.",
     }
-    done = evals(f"{recorded(evals, bodies)} {UNSAFE} eval.args.timeout=0.5")
-    found = reasons(done.run)
+    run = evals(f"{recorded(evals, bodies)} {UNSAFE} eval.args.timeout=60").run
+    found = reasons(run)
     assert [name for name, reason in found.items() if reason is None] == ["right"]
-    assert found["loop"] == found["sleep"] == "It did not end in 0.5 seconds."
     assert "MemoryError" in found["memory"] and "before the tests" in found["exit"]
-    assert done.run.report["samples"] == counted(planned=9, scored=9, unread=1, timed_out=2)
+    assert run.report["samples"] == counted(planned=7, scored=7, unread=1)
+
+
+@pytest.mark.slow
+def test_code_that_does_not_end_is_wrong_and_counted(evals):
+    bodies = {"loop": doing("while True: pass"), "sleep": doing("import time; time.sleep(60)")}
+    done = evals(f"{recorded(evals, bodies)} {UNSAFE} eval.args.timeout=0.5")
+    assert list(reasons(done.run).values()) == ["It did not end in 0.5 seconds."] * 2
+    assert done.run.report["samples"] == counted(planned=2, scored=2, timed_out=2)
     assert "2 whose code ran out of time" in done.out
 
 

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.support.workspace import Run
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # A model small enough to load at once, with a short window and learned positions.
 MAKE_TINY = f"""
@@ -27,6 +29,16 @@ tokenizer.save_pretrained("tiny")
 tokenizer.chat_template = None
 tokenizer.save_pretrained("base")
 """
+COUNTS_ROWS = """
+import sys, transformers, evals
+generate, rows = transformers.GenerationMixin.generate, []
+def counted(model, input_ids, **options):
+    rows.append(len(input_ids))
+    return generate(model, input_ids=input_ids, **options)
+transformers.GenerationMixin.generate = counted
+evals.run(sys.argv[1])
+print(max(rows))
+"""
 
 
 @pytest.fixture
@@ -43,11 +55,15 @@ def replies(run):
 @pytest.mark.heavy
 def test_a_real_model_scores_arithmetic_the_same_in_batches_as_one_at_a_time(evals, hub):
     line = f"model=hf/{SMOL} eval=test-arithmetic max_samples=6 model.params.max_tokens=14"
-    batched, single = evals(f"-m {line} model.batch_size=16,1", fresh=True).runs
+    evals.write("counting.py", COUNTS_ROWS)
+    rows = [
+        evals.python("counting.py", f"{line} model.batch_size={size}").stdout.split()[-1]
+        for size in (16, 1)
+    ]
+    assert int(rows[0]) > int(rows[1]) == 1
+    batched, single = map(Run, evals.outputs())
     assert replies(batched) == replies(single)
     assert len({d["usage"]["prompt_tokens"] for d in batched.data("sampling")}) > 1
-    # The replies of one batch share its latency.
-    assert len({data["latency"] for data in batched.data("sampling")}) < 6
     assert (batched.report["samples"]["scored"], batched.report["cost_usd"]) == (6, 0)
     # Fourteen tokens are too few for its answer, but enough to restate the question.
     for data in batched.data("sampling"):

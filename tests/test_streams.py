@@ -130,9 +130,9 @@ def test_a_stream_that_does_not_finish_is_never_an_answer(evals, server):
 @pytest.mark.slow
 def test_the_timeout_is_for_a_silence_and_not_for_the_whole(evals, server):
     def slowly(piece):
-        return lambda: time.sleep(0.3) or piece
+        return lambda: time.sleep(0.05) or piece
 
-    server.answer(streamed(*map(slowly, [b": wait\n\n"] * 4 + list(map(event, TEXT))), *END))
+    server.answer(streamed(*map(slowly, [b": wait\n\n"] * 24 + list(map(event, TEXT))), *END))
     run = evals(f"{evals.samples(1)} {STREAM} model.timeout=1 model.max_attempts=1").run
     assert run.data("sampling")[0]["first_token"] > 1
 

@@ -66,7 +66,12 @@ def test_a_run_needs_nowhere_to_print(evals, closing):
 
 
 def test_a_budget_that_is_far_off_lets_a_run_widen(evals, server):
-    server.respond = lambda request: time.sleep(0.03) or echo(request)
+    def respond(request):
+        if len(server.requests) > 100:
+            server.wait_for(108)
+        return echo(request)
+
+    server.respond = respond
     evals(f"{evals.samples(120)} {PRICES} budget.usd=100 concurrency=16")
     assert server.peak >= 8
 
