@@ -1,5 +1,7 @@
 """The check `command`, in a run, a resume and a rescore."""
 
+import shlex
+
 import pytest
 
 from tests.support.server import failure
@@ -138,6 +140,53 @@ def test_a_pass_is_left_open_if_the_agent_has_changed_what_the_command_does(eval
     ]
     evals.write("cases.jsonl", rows)
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[x] for x in verdicts.values()]
+
+
+ADD = "def add(a, b): return a + b"
+ASSERTS = "from calc import add\nassert add(1, 2) == 3"
+UNITTEST = """import unittest, calc
+class Sum(unittest.TestCase):
+    def test(self): assert calc.add(1, 2) == 3
+if __name__ == "__main__": unittest.main()
+"""
+GUARDED = f"{ADD}\nif __name__ == '__main__': raise SystemExit(0)"
+IN_A_PROCESS = "import subprocess, sys\nsys.exit(subprocess.call([sys.executable, 'calc.py']))"
+
+
+@pytest.mark.parametrize(
+    ("command", "test", "code", "verdict"),
+    [
+        ("python3 t.py", ASSERTS, "raise SystemExit", None),
+        ("python3 t.py", ASSERTS, "import os; os._exit(0)", None),
+        ("python3 -u ./t.py && true", ASSERTS, "def add(a, b): quit()", None),
+        ("python3 t.py", UNITTEST, "import sys; sys.exit(0)", None),
+        ("python3 -m unittest t", UNITTEST, "import sys; sys.exit(0)", None),
+        ("sh t.py", ". ./calc.py\ntest $sum = 3 || exit 1\nexit 0", "exit 0", None),
+        ("sh t.py", ". ./calc.py\ntest $sum = 3 || exit 1\nexit 0", "sum=3 || exit", True),
+        ("python3 t.py", ASSERTS, GUARDED, True),
+        ("python3 t.py", UNITTEST, GUARDED, True),
+        ("python3 t.py", IN_A_PROCESS, GUARDED, True),
+        ("python3 t.py | grep 3", "import calc", "print(3); exit()", True),
+        ("python3 t.py", ASSERTS, "exit(1)", False),
+    ],
+)
+def test_a_pass_is_left_open_if_the_agents_code_ended_the_test(evals, command, test, code, verdict):
+    check = {"command": command, "files": {"t.py": test}, "may_change": "calc.py"}
+    evals.write("cases.jsonl", [row(f"echo {shlex.quote(code)} > calc.py", checks=[check])])
+    assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[verdict]]
+
+
+@in_each_sandbox
+def test_the_search_for_an_early_exit_leaves_no_trace_and_is_not_repeated(evals, sandbox):
+    given = {"test_calc.py": f"open('runs', 'a').write('x')\n{ASSERTS}"}
+    after = "test $(cat runs) = x && ! grep _end test_calc.py"
+    checks = {"command": "python3 test_calc.py"}, {"command": after}
+    writes = (f"echo {shlex.quote(code)} > calc.py" for code in (GUARDED, "exit()"))
+    evals.write("cases.jsonl", [row(each, checks=checks, files=given) for each in writes])
+    run = evals(f"{SHELL} {sandbox}", code=None).run
+    again = evals(f"rescore={run}", code=None)
+    assert passed(run) == passed(again.run) == [[True, True], [None, True]]
+    assert REBUILT not in again.err
 
 
 @pytest.mark.parametrize(
