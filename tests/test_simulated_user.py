@@ -168,7 +168,7 @@ def test_validate_sends_nothing(evals, server):
     assert not server.requests
 
 
-@pytest.mark.parametrize("yes", ["Yes.", "Fine, go ahead."])
+@pytest.mark.parametrize("yes", ["Yes.", "Fine, go ahead.", "Sí.", "Okay, refund it. Thanks!"])
 def test_the_agent_gets_a_yes_that_comes_with_the_mark(evals, server, yes):
     def respond(request):
         if request.body["model"] == "customer":
@@ -179,3 +179,24 @@ def test_the_agent_gets_a_yes_that_comes_with_the_mark(evals, server, yes):
     run = evals(LINE).run
     assert run.metrics["passed"] == evals(f"rescore={run}").run.metrics["passed"] == 1
     assert run.data("episode")[0]["messages"][-1]["content"] == "It is done."
+
+
+@pytest.mark.parametrize(
+    ("answer", "words", "is_sent"),
+    [
+        ("It is done. Is there anything else?", "No, thanks.", False),
+        ("Shall I?", "**", False),
+        ("I can refund it.", "Go ahead. Thanks!", True),
+        ("Puedo devolverlo.", "Hazlo.", True),
+    ],
+)
+def test_only_a_plain_goodbye_is_kept_from_the_agent(evals, server, answer, words, is_sent):
+    def respond(request):
+        if request.body["model"] != "customer":
+            return answer
+        return "Hello" if len(request.messages) == 2 else f"{words} ###STOP###"
+
+    server.respond = respond
+    evals(LINE)
+    heard = [request.text for request in server.requests if request.body["model"] == "agent"]
+    assert heard == ["Hello", *[words] * is_sent]

@@ -12,6 +12,7 @@ STOP = "###STOP###"
 #: Models put spaces or Markdown's escapes in the mark.
 _STOP = re.compile(r"(?i)(?:\\?#){3} ?STOP ?(?:\\?#){3}")
 _ASSENT = re.compile(r"(?i)^\W*(yes|yeah|yep|sure)\b|\b(go ahead|please (do|proceed)|i confirm)\b")
+_GOODBYE = re.compile(r"(?i)\b(thanks?|(good)?bye|you too|that.s all)\b")
 _MOST_TRIES = 3
 
 _INSTRUCTIONS = f"""\
@@ -67,8 +68,7 @@ class SimulatedUser:
         self._chat.append(Message.of("user", played[-1].text.strip() or _SILENCE))
         text = await self._speak(may_stop=True)
         words, self._has_stopped = _STOP.sub("", text).strip(), bool(_STOP.search(text))
-        # An agent that never got the yes would fail for having waited for it.
-        if not self._has_stopped or _ASSENT.search(words):
+        if not self._has_stopped or _may_agree(words, played[-1].text):
             if len(played) < self._most:
                 return Turn([Message.of("user", words)], self._first.params, follows=True)
             self.doubts.append(Doubt("unfinished"))
@@ -97,3 +97,10 @@ class SimulatedUser:
                 cause = "was cut off by its token limit" if reply.was_cut else cause
                 cause = "ended the conversation before it began" if stops else cause
                 raise SampleError("user_model", f"The simulated user {cause}, {tries} times.")
+
+
+def _may_agree(words: str, answer: str) -> bool:
+    """An agent that never got a yes would fail for waiting, so only a plain goodbye is withheld."""
+    was_asked = "?" in answer and "anything else" not in answer.lower()
+    is_goodbye = _GOODBYE.search(words) and not (was_asked or _ASSENT.search(words))
+    return bool(re.search(r"\w", words)) and not is_goodbye
