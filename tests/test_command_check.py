@@ -168,6 +168,10 @@ IN_A_PROCESS = "import subprocess, sys\nsys.exit(subprocess.call([sys.executable
         ("python3 t.py", IN_A_PROCESS, GUARDED, True),
         ("python3 t.py | grep 3", "import calc", "print(3); exit()", True),
         ("python3 t.py", ASSERTS, "exit(1)", False),
+        *(
+            pytest.param("perl t.py", "do './calc.py' or die", *case, marks=pytest.mark.heavy)
+            for case in (("exit", None), ("1 or exit", True))
+        ),
     ],
 )
 def test_a_pass_is_left_open_if_the_agents_code_ended_the_test(evals, command, test, code, verdict):

@@ -66,7 +66,8 @@ def controls(command: str, given: set[str], hidden: set[str]) -> Iterator[tuple[
                 "cp -Rp . ~/control",
                 rf"sed -E '/^#!/!s/{_EXIT}/\1_\2/g' {path} > ~/control/{path}",
                 "cd ~/control",
-                rf"printf '\nthe_test_ran_to_its_end()\n' >> {path}",
+                # `0;` ends a last statement of Perl's that has no semicolon.
+                rf"printf '\n0; the_test_ran_to_its_end()\n' >> {path}",
             )
             yield name, "\n".join([*lines, command])
 
