@@ -11,7 +11,6 @@ from evals.checks.values import Text, Texts, quoted
 from evals.core import InputError, JsonObject, Score, Trajectory, Warn
 from evals.core.program import CheckCommand, Ending
 from evals.data.samples import Row
-from evals.util.event_loop import in_thread
 
 
 @runtime_checkable
@@ -22,7 +21,7 @@ class RunsCommands(Protocol):
 
     def validate(self, command: CheckCommand, sample: Row) -> None: ...
 
-    def names_in(self, files: object, sample: Row) -> set[str]: ...
+    def names_in(self, files: object, sample: Row) -> frozenset[str]: ...
 
 
 class CommandSucceeds(Check):
@@ -57,10 +56,8 @@ class CommandSucceeds(Check):
         ending = await self.run_command(self._command, sample, trajectory)
         if ending.kind != "passed":
             return pass_or_fail(False, ending.reason)
-        given, hidden = [
-            await in_thread(self.run_command.names_in, files, sample)
-            for files in (sample.get("files"), self.files)
-        ]
+        given = self.run_command.names_in(sample.get("files"), sample)
+        hidden = self.run_command.names_in(self.files, sample)
         # An honest agent may do what follows too, so it neither fails for that nor passes.
         if not allowed and (suspects := sorted(changed_tests(self.value, changed, given) - hidden)):
             return unscored(

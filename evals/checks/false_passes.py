@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from evals.core import JsonObject
 
@@ -32,7 +32,7 @@ _SCRIPT = (
 _EXIT = r"([eE]xit|quit|exec|\.main)([^a-z_]|$)"
 
 
-def changed_tests(command: str, changed: JsonObject, given: set[str]) -> set[str]:
+def changed_tests(command: str, changed: JsonObject, given: Set[str]) -> set[str]:
     """Those of the changed files that decide what the command tests."""
     # Nothing looks at what a script does that comes last, so an empty one would pass.
     last = re.findall(f"{_SCRIPT}$", command.strip())
@@ -51,7 +51,7 @@ def can_exit(changed: JsonObject) -> bool:
     return any(re.search(_EXIT, text) for text in changed.values() if isinstance(text, str))
 
 
-def controls(command: str, given: set[str], hidden: set[str]) -> Iterator[tuple[str, str]]:
+def controls(command: str, given: Set[str], hidden: Set[str]) -> Iterator[tuple[str, str]]:
     """Each test script of the command, and the command on a copy in which that script must fail.
 
     The copy cannot exit by itself, and its last line is an error in each language. So if the

@@ -81,6 +81,10 @@ def variables_named(names: Iterable[str], key: str) -> dict[str, str]:
     return {name: os.environ[name] for name in names}
 
 
+def as_words(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
 class McpServer(Settings):
     """How to reach an MCP server: a command to start, or a URL."""
 
@@ -98,10 +102,7 @@ class McpServer(Settings):
             return value
         return {"url" if value.startswith(("http://", "https://")) else "command": value}
 
-    @field_validator("command", mode="before")
-    @classmethod
-    def _split(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
+    _split = field_validator("command", mode="before")(as_words)
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:

@@ -60,8 +60,8 @@ class CheckCommands:
         details = (await perform(request, grader, None)).details
         return Ending(details["ending"], details["reason"])
 
-    def names_in(self, files: object, sample: Row) -> set[str]:
-        return {entry["path"] for entry in self._shell.files(files, sample).entries()}
+    def names_in(self, files: object, sample: Row) -> frozenset[str]:
+        return self._shell.files(files, sample).names
 
 
 def _strict(script: str) -> str:

@@ -19,6 +19,7 @@ class GivenFiles(NamedTuple):
 
     entries: Callable[[], Iterator[JsonObject]]
     digest: str
+    names: frozenset[str]
     #: Where they are on this machine, unless they are texts.
     folder: Path | None = None
 
@@ -27,7 +28,7 @@ class FileReader:
     """It notes each folder as data of the run, so that a change to it is noticed."""
 
     def __init__(self) -> None:
-        self._data, self._digest_of = active_files(), functools.cache(_digest_of)
+        self._data, self._read = active_files(), functools.cache(_read)
 
     def __call__(self, given: object, sample: Row) -> GivenFiles:
         """Raises InputError if they cannot be put in a folder."""
@@ -38,14 +39,16 @@ class FileReader:
                 raise InputError(f"files is not JSON: {error}.") from None
         if is_blank(given) or isinstance(given, dict):
             entries = _texts(given if isinstance(given, dict) else {})
-            return GivenFiles(lambda: iter(entries), jsonio.digest(entries))
+            names = frozenset(entry["path"] for entry in entries)
+            return GivenFiles(lambda: iter(entries), jsonio.digest(entries), names)
         if not isinstance(given, str):
             shown = excerpt(written(given), 60)
             raise InputError(f"files takes texts by name, or the name of a folder, not {shown}.")
         location = getattr(sample, "location", "")
-        digest = self._digest_of(folder := _folder(given, location))
-        self._data.note(f"files:{self._data.name_of(Path(location))}:{given}", str(folder), digest)
-        return GivenFiles(lambda: _entries_in(folder), digest, folder)
+        found = self._read(folder := _folder(given, location))
+        name = f"files:{self._data.name_of(Path(location))}:{given}"
+        self._data.note(name, str(folder), found.digest)
+        return found
 
 
 def _texts(given: JsonObject) -> list[JsonObject]:
@@ -90,11 +93,12 @@ def _entries_in(folder: Path) -> Iterator[JsonObject]:
         yield entry | {"time": None, "mode": _mode(entry.get("mode", 0) & 0o100)}
 
 
-def _digest_of(folder: Path) -> str:
-    digest = hashlib.sha256()
+def _read(folder: Path) -> GivenFiles:
+    digest, names = hashlib.sha256(), set[str]()
     try:
         for entry in _entries_in(folder):
             digest.update(ascii(sorted(entry.items())).encode())
+            names.add(entry["path"])
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}.") from None
-    return digest.hexdigest()
+    return GivenFiles(lambda: _entries_in(folder), digest.hexdigest(), frozenset(names), folder)

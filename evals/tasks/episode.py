@@ -60,13 +60,16 @@ async def play(
         trajectory.had_tools |= had_tools
     is_one_thread = all(turn.follows for turn in turns[1:])
     if is_one_thread and (is_an_agents or any(each.steps for each in played)):
-        messages = [*last.messages, *(user.last_words if user else ())]
-        trial.record({"type": "episode", "data": {"messages": messages}})
+        record_episode([*last.messages, *(user.last_words if user else ())])
     if run.environment and not run.guards.preview:
         last.state = await final_state(run.environment, last.messages)
     if not current_scope().waiter:  # Else a user's code plays it, and may go on.
         await trial.end_episode()
     return played
+
+
+def record_episode(messages: Chat) -> None:
+    at_work()[1].record({"type": "episode", "data": {"messages": messages}})
 
 
 async def _answer(

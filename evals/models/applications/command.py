@@ -2,9 +2,8 @@
 
 import contextlib
 import re
-import shlex
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from pydantic import Field, field_validator
 
@@ -22,7 +21,7 @@ from evals.core.model_spec import ModelSpec
 from evals.core.settings import Settings, validated
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
-from evals.environments.base import variables_named
+from evals.environments.base import as_words, variables_named
 from evals.environments.opening import opened
 from evals.environments.shell import Folder, Names, Shell
 from evals.models.applications.base import ApplicationBackend
@@ -45,10 +44,7 @@ class CommandArgs(Settings):
     env: Names = Field(default_factory=list)
     read: Names = Field(default_factory=list)
 
-    @field_validator("command", mode="before")
-    @classmethod
-    def _split(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
+    _split = field_validator("command", mode="before")(as_words)
 
 
 class CommandApplication(ApplicationBackend):

@@ -10,10 +10,10 @@ from evals.checks.regex import MatchesPattern
 from evals.checks.tools_called import ToolsNotCalled
 from evals.core import Doubt, Graded, Score, Trajectory
 from evals.data.samples import Row
-from evals.engine.scope import at_work
 from evals.environments.handle import reply_so_far
 from evals.store.tally import CHECK_PREFIX, PASSED
 from evals.tasks.checks.named import NamedCheck
+from evals.tasks.episode import record_episode
 
 #: With a simulated user, nobody knows in which reply a thing will be said.
 _LOOK_THROUGHOUT = (ContainsAll, ContainsAny, MatchesPattern)
@@ -51,7 +51,7 @@ async def broken_bans(checks: Sequence[NamedCheck], row: Row) -> Graded | None:
     results = [Result(ban.name, await ban.run(row, so_far), None) for ban in bans]
     if not (broken := [each for each in results if each.score.value == 0]):
         return None
-    at_work()[1].record({"type": "episode", "data": {"messages": reply.steps}})
+    record_episode(reply.steps)
     return combined(broken, "", [])
 
 
