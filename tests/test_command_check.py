@@ -168,6 +168,7 @@ IN_A_PROCESS = "import subprocess, sys\nsys.exit(subprocess.call([sys.executable
         ("python3 t.py", IN_A_PROCESS, GUARDED, True),
         ("python3 t.py | grep 3", "import calc", "print(3); exit()", True),
         ("python3 t.py", ASSERTS, "exit(1)", False),
+        ("python3 t.py", "import sys, calc; sys.exit(calc.add() != 3)", "def add(): exit()", None),
         *(
             pytest.param("perl t.py", "do './calc.py' or die", *case, marks=pytest.mark.heavy)
             for case in (("exit", None), ("1 or exit", True))
@@ -178,6 +179,23 @@ def test_a_pass_is_left_open_if_the_agents_code_ended_the_test(evals, command, t
     check = {"command": command, "files": {"t.py": test}, "may_change": "calc.py"}
     evals.write("cases.jsonl", [row(f"echo {shlex.quote(code)} > calc.py", checks=[check])])
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[verdict]]
+
+
+@pytest.mark.parametrize(
+    ("command", "early"),
+    [
+        ("sh all.sh", None),
+        ("X=1 python3 test_calc.py 2>&1 | tail -1", None),
+        ("python3 -m unittest -q test_calc", None),
+        ("test -s calc.py", True),
+    ],
+)
+def test_an_early_exit_is_found_however_the_test_is_started(evals, command, early):
+    given = {"test_calc.py": UNITTEST, "all.sh": "python3 test_calc.py"}
+    codes = GUARDED, "exit()", "exit()" + " " * 100_000
+    writes = (f"printf %s {shlex.quote(code)} > calc.py" for code in codes)
+    evals.write("cases.jsonl", [row(x, checks=[{"command": command}], files=given) for x in writes])
+    assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[True], [early], [early]]
 
 
 @in_each_sandbox

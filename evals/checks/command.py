@@ -64,11 +64,16 @@ class CommandSucceeds(Check):
                 f"It passed after the agent changed {quoted(suspects[:5])}, which can make any "
                 "test pass. To allow or forbid that, give the check `may_change`, and use rescore=."
             )
-        for script, text in controls(self.value, given, hidden) if can_exit(changed) else ():
-            control = await self.run_command(self._command._replace(text=text), sample, trajectory)
-            if control.kind == "passed":
+
+        async def passes(text: str) -> bool:
+            control = self._command._replace(text=text)
+            return (await self.run_command(control, sample, trajectory)).kind == "passed"
+
+        for each in controls(self.value, given, hidden) if can_exit(changed) else ():
+            if await passes(each.failing_last) and not await passes(each.failing_first):
                 return unscored(
-                    f"It exited with code 0 before {quoted([script])} had run to its end. If the "
-                    "agent's code may exit, have the test run it as a process, and use rescore=."
+                    f"It exited with code 0 before {quoted(each.scripts[:5])} had run to the end. "
+                    "If the agent's code may exit, have the test run it as a process, and use "
+                    "rescore=."
                 )
         return pass_or_fail(True, None)

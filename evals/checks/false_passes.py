@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Set
+from typing import NamedTuple
 
 from evals.core import JsonObject
 
@@ -28,8 +29,27 @@ _SCRIPT = (
     r"(?:^|&&|[;\n]) *(?:(?:(?:ba|z)?sh|python[\d.]*(?: -m unittest)?|node|ruby|perl)"
     r"(?: -[uvBex])* +(?:\./)?|\./)([\w./-]+)(?: [\w ./=-]*)?"
 )
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".rb", ".pl", ".sh")
 #: The words with which the usual languages end a process. `sed -E` reads this too.
 _EXIT = r"([eE]xit|quit|exec|\.main)([^a-z_]|$)"
+#: An exit's argument may be what runs the tests, so that stays.
+_NO_EXIT = rf"/^#!/!{{s/[A-Za-z_.]*[eE]xit\(/(/g;s/{_EXIT}/\1_\2/g;}}"
+#: An error in each language. `0;` ends a last statement of Perl's that has no semicolon.
+_ERROR = "0; this_line_must_fail()"
+
+
+class Controls(NamedTuple):
+    """A command, on two copies of the folder in which some test scripts cannot pass.
+
+    If the first succeeds and the second fails, the scripts do decide the outcome, and the code
+    under test has ended the process before they were over.
+    """
+
+    scripts: list[str]
+    #: They cannot exit by themselves, and their last line is an error.
+    failing_last: str
+    #: That error is all that they hold.
+    failing_first: str
 
 
 def changed_tests(command: str, changed: JsonObject, given: Set[str]) -> set[str]:
@@ -48,28 +68,30 @@ def changed_tests(command: str, changed: JsonObject, given: Set[str]) -> set[str
 
 
 def can_exit(changed: JsonObject) -> bool:
-    return any(re.search(_EXIT, text) for text in changed.values() if isinstance(text, str))
+    """A large file has only its digest there."""
+    return any(isinstance(x, dict) or re.search(_EXIT, x or "") for x in changed.values())
 
 
-def controls(command: str, given: Set[str], hidden: Set[str]) -> Iterator[tuple[str, str]]:
-    """Each test script of the command, and the command on a copy in which that script must fail.
-
-    The copy cannot exit by itself, and its last line is an error in each language. So if the
-    command still succeeds, the code under test has ended the process before the test was over.
-    """
+def controls(command: str, given: Set[str], hidden: Set[str]) -> Iterator[Controls]:
+    """For each test script that the command runs itself, and for all that it may run otherwise."""
     run = re.findall(rf"{_SCRIPT}(?=$|&&|[;\n])", command.strip())
-    for name in sorted(hidden | set(filter(_TEST.fullmatch, given))):
-        if _is_among(name, run):
-            path = shlex.quote(f"./{name}")
-            lines = (
-                "# This control must fail.",
-                "cp -Rp . ~/control",
-                rf"sed -E '/^#!/!s/{_EXIT}/\1_\2/g' {path} > ~/control/{path}",
-                "cd ~/control",
-                # `0;` ends a last statement of Perl's that has no semicolon.
-                rf"printf '\n0; the_test_ran_to_its_end()\n' >> {path}",
-            )
-            yield name, "\n".join([*lines, command])
+    own = [x for x in sorted(hidden | set(filter(_TEST.fullmatch, given))) if _is_among(x, run)]
+    others = [
+        name
+        for name in sorted({*given, *hidden}.difference(own))
+        if name.endswith(_SCRIPT_SUFFIXES) and _TEST.fullmatch(name.rpartition("/")[2])
+    ]
+    for scripts in filter(None, [*([name] for name in own), others]):
+        last = _on_a_copy(command, scripts, f"sed -E '{_NO_EXIT}' \"$_script\"")
+        yield Controls(scripts, last, _on_a_copy(command, scripts, "true"))
+
+
+def _on_a_copy(command: str, scripts: list[str], start: str) -> str:
+    """Each script becomes what `start` prints, and then the error."""
+    paths = shlex.join(f"./{name}" for name in scripts)
+    edit = f"""{{ {start}; echo; echo '{_ERROR}'; }} > ~/control/"$_script" """
+    lines = "cp -Rp . ~/control", f"for _script in {paths}; do {edit}|| :; done", "cd ~/control"
+    return "\n".join(["# This control must fail.", *lines, command])
 
 
 def _is_among(path: str, scripts: list[str]) -> bool:
