@@ -188,6 +188,8 @@ def test_the_agent_gets_a_yes_that_comes_with_the_mark(evals, server, yes):
         ("Shall I?", "**", False),
         ("I can refund it.", "Go ahead. Thanks!", True),
         ("Puedo devolverlo.", "Hazlo.", True),
+        ("Anything else?", "Cancel order 9 too. Thanks!", True),
+        ("It is done.", "Thank you so much for your help! That's all I needed.", False),
     ],
 )
 def test_only_a_plain_goodbye_is_kept_from_the_agent(evals, server, answer, words, is_sent):

@@ -11,8 +11,11 @@ from evals.tasks.episode import Turn
 STOP = "###STOP###"
 #: Models put spaces or Markdown's escapes in the mark.
 _STOP = re.compile(r"(?i)(?:\\?#){3} ?STOP ?(?:\\?#){3}")
-_ASSENT = re.compile(r"(?i)^\W*(yes|yeah|yep|sure)\b|\b(go ahead|please (do|proceed)|i confirm)\b")
-_GOODBYE = re.compile(r"(?i)\b(thanks?|(good)?bye|you too|that.s all)\b")
+#: No request and no yes can be made of these words alone.
+_GOODBYE = re.compile(
+    r"(?i)(?:\W*+(?:thanks?|you|so|very|much|again|for|your|the|help|assistance|that.s|all|i|needed"
+    r"|now|today|no|great|too|have|a|good|nice|day|take care|(?:good)?bye)\b)++\W*"
+)
 _MOST_TRIES = 3
 
 _INSTRUCTIONS = f"""\
@@ -102,5 +105,5 @@ class SimulatedUser:
 def _may_agree(words: str, answer: str) -> bool:
     """An agent that never got a yes would fail for waiting, so only a plain goodbye is withheld."""
     was_asked = "?" in answer and "anything else" not in answer.lower()
-    is_goodbye = _GOODBYE.search(words) and not (was_asked or _ASSENT.search(words))
+    is_goodbye = _GOODBYE.fullmatch(words) and not was_asked
     return bool(re.search(r"\w", words)) and not is_goodbye
