@@ -41,15 +41,20 @@ def with_a_collapse(a, b):
     return a, b
 
 
+def rewards_in(path):
+    """A row for each task, and a column for each trial."""
+    by_task = {}
+    for row in get_jsonl(path):
+        by_task.setdefault(row["task_id"], []).append(float(row["reward"]))
+    return np.array(list(by_task.values()))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--trials", type=int, default=2000)
     args = parser.parse_args()
-    by_task = {}
-    for row in get_jsonl(args.file):
-        by_task.setdefault(row["task_id"], []).append(float(row["reward"]))
-    rewards, generator = np.array(list(by_task.values())), np.random.default_rng(0)
+    rewards, generator = rewards_in(args.file), np.random.default_rng(0)
     print(
         "| Tasks | Repeats | Equal: gate fails | The same, with groups of 5 "
         "| Five tasks collapse: gate fails |"

@@ -10,10 +10,10 @@ from evals.store.usage import Usage
 class SimulatedRun(Results):
     """A complete run. Each score has a row for each sample, and a column for each repeat.
 
-    `tokens` is not a score, but what each sample used.
+    `tokens` is not a score, but what each sample used. `rows` has their places in the data.
     """
 
-    def __init__(self, model, eval_name, scores, groups=None, clusters=None):
+    def __init__(self, model, eval_name, scores, groups=None, clusters=None, rows=None):
         self.run_id, self.job, self.sweep = f"{model} on {eval_name}", "", None
         self.foreign, self.data_hashes, self.log = None, [], Path()
         self.spec = {"eval_name": eval_name}
@@ -23,6 +23,7 @@ class SimulatedRun(Results):
         tokens, tally = columns.pop("tokens", None), Tally()
         for number, values in enumerate(zip(*columns.values(), strict=True)):
             row, repeat = divmod(number, repeats)
+            row = rows[row] if rows else row
             marks = {"group": groups, "cluster": clusters}
             facts = {name: str(each[row]) for name, each in marks.items() if each is not None}
             name = f"{eval_name}.{row}"
@@ -46,3 +47,7 @@ class SimulatedRun(Results):
             "errors": {},
             "stopped": None,
         }
+        self.draws = []
+
+    def draws_against(self, baseline):
+        return self.draws

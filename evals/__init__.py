@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evals.data import get_csv, get_json, get_jsonl, get_lines
     from evals.eval import Eval
     from evals.scripting.comparing import compare
+    from evals.scripting.gating import gate
     from evals.scripting.running import run
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "OpenAIChatCompletionFn",
     "OpenAICompletionFn",
     "compare",
+    "gate",
     "get_csv",
     "get_json",
     "get_jsonl",
@@ -45,6 +47,7 @@ _HOMES = {
     "core.errors": ("InputError",),
     "eval": ("Eval",),
     "scripting.comparing": ("compare",),
+    "scripting.gating": ("gate",),
     "scripting.running": ("run",),
 }
 # Classes written for openai/evals reach these after a bare `import evals`.

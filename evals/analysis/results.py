@@ -7,11 +7,12 @@ from pathlib import Path
 
 from evals.analysis.summary import RunEnding, build_report
 from evals.core import InputError, JsonObject, Report
-from evals.core.provenance import Race, Sides
+from evals.core.provenance import Draw, Race, Sides
 from evals.core.settings import validated
 from evals.core.spec import VERSUS_CLASS
 from evals.interop.log import SIGNS_OF_DAMAGE, ForeignLog
 from evals.interop.openai_evals import OpenAIEvalsLog
+from evals.store.draws import draw_folders
 from evals.store.events import Line, read_log
 from evals.store.folder import LOG_FILE, baseline_folder, read_report
 from evals.store.prompts import with_whole_prompts
@@ -94,6 +95,18 @@ class Results:
         """Set if the run was free to stop when its verdict was known."""
         found = "batch_ends" in self.spec and (self.config.get("provenance") or {}).get("race")
         return validated(Race, found, "provenance.race") if found else None
+
+    @property
+    def draw(self) -> Draw | None:
+        """Set if it asked some rows of another run again."""
+        found = (self.config.get("provenance") or {}).get("draw")
+        return validated(Draw, found, "provenance.draw") if found else None
+
+    def draws_against(self, baseline: "Results") -> "list[Results]":
+        """The runs that have asked this one's rows or the baseline's again, to compare the two."""
+        folders = draw_folders(self.log.parent) if self.log.name == LOG_FILE else ()
+        both = baseline.run_id, self.run_id
+        return [run for run in map(Results, folders) if run.draw and run.draw.between == both]
 
     def baseline(self) -> "Results | None":
         """The run that it raced, as that stands on disk."""

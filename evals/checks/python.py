@@ -5,7 +5,8 @@ import inspect
 import math
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from evals.checks.base import NUMBER, Check, pass_or_fail, unscored
 from evals.checks.values import Ends, offered
@@ -30,6 +31,54 @@ _LARGEST = 1e100
 _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 
+class Traits(NamedTuple):
+    """What a check must know of its function, besides how to call it."""
+
+    first_parameter: str | None
+    #: Those that a check may fill in by name, and whether each must be.
+    named: dict[str, bool]
+    #: True if it is written as a test is, and so passes by coming to its end.
+    only_asserts: bool
+    fingerprint: str
+
+
+@dataclass
+class RemoteFunction:
+    """Stands for a function that another process calls."""
+
+    traits: Traits
+    call: Callable[..., object]
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.call(*args, **kwargs)
+
+
+def traits_of(function: Callable[..., object]) -> Traits:
+    if isinstance(function, RemoteFunction):
+        return function.traits
+    try:
+        every = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        every = [inspect.Parameter("reply", inspect.Parameter.POSITIONAL_ONLY)]
+    # What the user has bound is theirs, whatever the application returns under that name.
+    bound = getattr(function, "keywords", {})
+    named = {
+        p.name: p.default is p.empty for p in every if p.kind in _NAMED and p.name not in bound
+    }
+    first = every[0].name if every else None
+    return Traits(first, named, _only_asserts(function), fingerprint(function))
+
+
+def _only_asserts(function: Callable[..., object]) -> bool:
+    try:
+        source = inspect.getsource(getattr(function, "func", function))
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(source))))
+    except (OSError, TypeError, SyntaxError):
+        return False
+    returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+    return not returns and any(isinstance(node, ast.Assert) for node in nodes)
+
+
 class OwnFunction(Check):
     """A user's function takes the reply's text, and whatever else its parameters name."""
 
@@ -41,47 +90,32 @@ class OwnFunction(Check):
     scale: Ends[float] | None = None
 
     def model_post_init(self, context: object) -> None:
-        if not self._parameters:
+        if not self._traits.first_parameter:
             raise InputError(f"{self.label} must take the reply's text as its first parameter.")
 
     @property
     def scales(self) -> dict[str, Scale]:
         return {NUMBER: Scale(*self.scale)} if self.scale else {}
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> str:
-        return fingerprint(self.function)
+        return self._traits.fingerprint
 
     @functools.cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        try:
-            return list(inspect.signature(self.function).parameters.values())
-        except ValueError:  # Some built-in functions have no signature.
-            return [inspect.Parameter("reply", inspect.Parameter.POSITIONAL_ONLY)]
-
-    @functools.cached_property
-    def _only_asserts(self) -> bool:
-        """True if it is written as a test is, and so passes by coming to its end."""
-        try:
-            source = inspect.getsource(getattr(self.function, "func", self.function))
-            nodes = list(ast.walk(ast.parse(textwrap.dedent(source))))
-        except (OSError, TypeError, SyntaxError):
-            return False
-        returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
-        return not returns and any(isinstance(node, ast.Assert) for node in nodes)
+    def _traits(self) -> Traits:
+        return traits_of(self.function)
 
     async def run(self, sample: Row, trajectory: Trajectory) -> Score:
         known, arguments = offered(sample, trajectory) | {"row": dict(sample)}, {}
         by_name = ("row", "state", "messages") if trajectory.is_an_agents else ("row",)
-        takes_text = self._parameters[0].name not in by_name
-        # What the user has bound is theirs, whatever the application returns under that name.
-        bound = getattr(self.function, "keywords", {})
-        for parameter in self._parameters[takes_text:]:
-            if parameter.kind not in _NAMED or (name := parameter.name) in bound:
+        first, named, only_asserts, _ = self._traits
+        takes_text = first not in by_name
+        for name, is_required in named.items():
+            if takes_text and name == first:
                 continue
             if name in known:
                 arguments[name] = copy.deepcopy(known[name])
-            elif parameter.default is parameter.empty:
+            elif is_required:
                 raise SampleError(
                     "missing_field",
                     f"{self.label} takes {name}, which neither the row nor the application gave."
@@ -97,7 +131,7 @@ class OwnFunction(Check):
             return pass_or_fail(False, excerpt(failure, 300) or "An assertion failed.")
         except Overdue:
             raise SampleError("timeout", f"{self.label} took over {_MOST_SECONDS} s.") from None
-        return self._score(True if result is None and self._only_asserts else result)
+        return self._score(True if result is None and only_asserts else result)
 
     def _score(self, result: object) -> Score:
         has_reason = isinstance(result, tuple) and len(result) == 2

@@ -90,7 +90,9 @@ class Parser(argparse.ArgumentParser):
             "equivalent (default: 5%%)"
         )
         add("--max-unpaired", type=non_negative, metavar="SHARE", help=unpaired)
-        add(
+
+    def add_labels(self) -> None:
+        self.add_argument(
             "--labels",
             metavar="FILE",
             help="correct the grades with human labels, from a sheet that `evals label` wrote",

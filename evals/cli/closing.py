@@ -27,8 +27,7 @@ def show(finished: Finished, *, as_json: bool) -> None:
             terminal.note(f"Stopped: {first.report['stopped']}")
         if first.problem:
             (terminal.warn if first.exit_code == COMPLETE else terminal.error)(first.problem)
-    folder = finished.sweep_folder if finished.is_sweep else first.folder
-    if folder and finished.exit_code in (INCOMPLETE, INTERRUPTED):
+    if (folder := finished.folder) and finished.exit_code in (INCOMPLETE, INTERRUPTED):
         left = [r.report for r in results if r.exit_code not in (COMPLETE, GATE_FAILED)]
         if any(result.exit_code == BAD_INPUT for result in results):
             terminal.note(

@@ -25,11 +25,12 @@ _EXAMPLE = PACKAGE / "example"
 _REQUIREMENTS = "requirements-evals.txt"
 _PURPOSES = {
     "cases.csv": "the questions, and what each reply must and must not contain",
-    "old_prompt.txt": "the prompt as it was",
+    "prompt.txt": "the prompt that the gate holds against its last commit",
+    "old_prompt.txt": "the same prompt, to compare without git",
     "new_prompt.txt": "the prompt after a change",
     "toy_bot.py": "a toy application, which needs no key",
-    "test_prompt.py": "a gate for pytest",
-    ".github/workflows/evals.yml": "runs that gate on each pull request",
+    "test_prompt.py": "compares those two under pytest",
+    ".github/workflows/evals.yml": "runs the gate on each pull request",
     _REQUIREMENTS: "what that workflow installs",
 }
 _AGENTS_PURPOSES = {
@@ -49,19 +50,19 @@ _RUN_THE_AGENT = [
     "eval.args.system_prompt=old_prompt.txt,new_prompt.txt",
     "repeats=2",
 ]
-_RUN_BOTH_PROMPTS = [
-    "-m",
+_SETTINGS = [
     "model=python/toy_bot:answer",
     "eval=checks",
     "eval.args.samples_jsonl=cases.csv",
     "eval.args.group_by=topic",
-    "eval.args.system_prompt=old_prompt.txt,new_prompt.txt",
 ]
+_RUN_BOTH_PROMPTS = ["-m", *_SETTINGS, "eval.args.system_prompt=old_prompt.txt,new_prompt.txt"]
+_GATE = ["gate", "--against", "HEAD", *_SETTINGS, "eval.args.system_prompt=prompt.txt"]
 _INTRODUCTION = """\
 Someone has changed the prompt of a shop's support bot. Is it better or worse?
 The bot is a toy that calls no model, but the results are computed: it answers
 each question now, with the old prompt (A) and with the new one (B), and each
-reply is checked.
+reply is checked. Rows that flip are asked again, to see if they are only flaky.
 """
 
 
@@ -83,8 +84,9 @@ def init(argv: list[str]) -> int:
     if options.agent:
         terminal.out("A model's id can take the place of either toy, in model= or user_model=.")
         return 0
-    terminal.out("To run the gate, which fails because the new prompt is worse on refunds:")
-    terminal.out("  pip install pytest && pytest test_prompt.py")
+    terminal.out("To see the gate fail a change, because the new prompt is worse on refunds:")
+    terminal.out('  git init && git add . && git commit -m "Add evals"')
+    terminal.out(f"  cp new_prompt.txt prompt.txt\n  {command_line(_GATE)}")
     if not git_source():
         terminal.out(f"Before CI can run, put the git URL of evals in {_REQUIREMENTS}.")
     return 0
@@ -124,8 +126,9 @@ def demo(argv: list[str]) -> int:
     with contextlib.chdir(folder):
         _quietly(running.main, _RUN_BOTH_PROMPTS)
         (sweep,) = map(str, Path("outputs", SWEEPS).iterdir())
+        _quietly(compare.main, comparing := [sweep, "--confirm", "--limit", "1"])
         _quietly(saved_runs.report, reporting := [sweep, "-o", "report.html"])
-        compare.main(comparing := [sweep, "--limit", "1"])
+        compare.main([word for word in comparing if word != "--confirm"])
         comparisons = comparison_set(open_runs([sweep], "outputs", None), Choices())
         terminal.out(f"\n{advice.sentence(comparisons, advise(comparisons))}")
     terminal.out(f"\nOpen this page in a browser to see every reply:\n  {folder / reporting[-1]}")

@@ -29,14 +29,20 @@ class Progress(Observer):
         self._told_of_halt = False
 
     def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
+        self._declared, self._last_line = spec.eval.metrics, time.monotonic()
+        self._told_of_halt = False
+        if spec.provenance.draw:  # Its round has been announced.
+            return
         terminal.note(
             f"Running {spec.eval.name} on {spec.model_label}" + (f" in {folder}" if folder else "")
         )
         # The shards of a run all go to the same place.
         for address in addresses if spec.run_id != self._last_run_id else ():
             terminal.note(f"  {address}")
-        self._declared, self._last_run_id = spec.eval.metrics, spec.run_id
-        self._last_line, self._told_of_halt = time.monotonic(), False
+        self._last_run_id = spec.run_id
+
+    def note(self, text: str) -> None:
+        terminal.note(text)
 
     def progress(self, run: RunState) -> None:
         tally = run.log.tally

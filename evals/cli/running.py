@@ -36,7 +36,8 @@ Run
   evals versus=[outputs/A,outputs/B] judge=MODEL    which replies are better
 
 Commands (each has --help)
-  compare A B      better, worse, equivalent or undecided; --gate for CI
+  gate --against main ...   for a pull request: a git ref against the working tree
+  compare A B      better, worse, equivalent or undecided; --confirm asks again
   label RUN...     a sheet for people to fill in, for compare --labels
   show RUN         a run's report and its wrong answers
   report RUN...    one HTML page

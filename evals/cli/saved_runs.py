@@ -28,6 +28,7 @@ def report(argv: list[str]) -> int:
         "-o", "--output", default="report.html", metavar="FILE", help="default: report.html"
     )
     parser.add_verdict_options()
+    parser.add_labels()
     options = parser.parse_intermixed_args(argv)
     if Path(options.output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{options.output} should end in .html. For a table, use `evals export`.")

@@ -118,6 +118,16 @@ def refuse_new_prompts(keys: Iterable[str]) -> None:
             )
 
 
+def with_test_of(today: RunSpec, earlier: RunSpec, *, asks_again: bool) -> RunSpec:
+    """The earlier system and its prompts, with today's rows and checks."""
+    sections = ["model", "solver", "environment", "trace", "rivals"]
+    sections += ["registry"] if asks_again else ["user_model", "repeats", "seed"]
+    prompts = {k: v for k, v in earlier.eval.args.items() if k in _SHAPE_THE_PROMPT}
+    args = today.eval.args | {k: v for k, v in prompts.items() if k in today.eval.args}
+    own = {name: getattr(earlier, name) for name in (*sections, "run_id", "provenance", "label")}
+    return today.model_copy(update=own | {"eval": today.eval.model_copy(update={"args": args})})
+
+
 def keep_prompts(values: dict[str, Any], saved: RunSpec) -> None:
     """Another template grades the same data, asked in the same way."""
     section = values["eval"]

@@ -62,6 +62,28 @@ class Sides(Settings):
     unpaired: int
 
 
+class Draw(Settings):
+    """Some rows of a run, asked again to confirm a comparison."""
+
+    #: The ids of A and B, and of the one whose rows these are.
+    between: tuple[str, str]
+    of: str
+    round: int
+    #: Their places in the data.
+    rows: list[int]
+    #: Why A could not be asked again, if only B is.
+    why_alone: str | None = None
+
+
+class Ref(Settings):
+    """Marks a run of the code at `provenance.checkout`, rather than that of the working tree."""
+
+    #: As it was typed.
+    name: str
+    #: The run that it is compared with.
+    for_run: str
+
+
 class KeyHome(Settings):
     """Where the environment said that a key belongs."""
 
@@ -90,5 +112,7 @@ class Provenance(Settings):
     checkout: CodeVersion | None = None
     race: Race | None = None
     versus: Sides | None = None
+    draw: Draw | None = None
+    ref: Ref | None = None
     #: By the key's variable.
     keys: dict[str, KeyHome] | None = None

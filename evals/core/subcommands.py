@@ -11,6 +11,7 @@ SUBCOMMANDS = {
     "catalog": "listing:install_catalog",
     "promptfoo": "promptfoo:main",
     "compare": "compare:main",
+    "gate": "gate:main",
     "label": "saved_runs:label",
     "report": "saved_runs:report",
     "table": "paper:table",

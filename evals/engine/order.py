@@ -30,6 +30,8 @@ def chosen_indices(count: int, max_samples: int | None) -> Sequence[int]:
 
 def own_indices(count: int, options: RunOptions) -> Sequence[int]:
     """The chosen samples that are this process's to run."""
+    if options.draw:
+        return options.draw.rows
     return chosen_indices(count, options.max_samples)[options.part.shard :: options.part.shards]
 
 

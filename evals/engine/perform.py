@@ -34,7 +34,7 @@ from evals.util.event_loop import in_thread, in_thread_if_long
 _EXCHANGES = ("sampling", "completion")
 #: How the kinds of request start that go to code, which may itself wait for a model.
 _TO_CODE = ("function", "solver.")
-_SEEDS_PER_VOTE = 10_000
+_SEEDS_PER_VOTE, _SEEDS_PER_ROUND = 10_000, 1_000_000
 
 
 async def perform(request: Request, backend: Backend, tariff: Tariff | None) -> Reply:
@@ -132,7 +132,7 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
         raise Restart("resumed", "Its conversation was interrupted.", 2)
     if call.request.is_stateful:  # Its answerer is up to date, and a replay would leave it behind.
         trial.can_restart = False
-    call.request = _with_its_own_seed(call)
+    call.request = _with_its_own_seed(call, run)
     batched = backend if isinstance(backend, BatchedBackend) else None
     if batched:
         await batched.batches.load()
@@ -160,9 +160,10 @@ async def _fresh(call: Call, backend: Backend, tariff: Tariff | None, run: RunSt
     return Reply.from_data(data, reply.original)
 
 
-def _with_its_own_seed(call: Call) -> Request:
-    """Under one seed, each repeat and each vote would be the same draw."""
+def _with_its_own_seed(call: Call, run: RunState) -> Request:
+    """Under one seed, each repeat, each vote and each round of draws would be the same."""
     request, step = call.request, call.trial.key.repeat + _SEEDS_PER_VOTE * call.nth
+    step += _SEEDS_PER_ROUND * draw.round if (draw := run.options.draw) else 0
     if not (step and is_in_episode(request.role)):
         return request
     # To llama.cpp, a negative seed means a random one.

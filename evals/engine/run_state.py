@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from evals.core import Backend, Halt, Reply, Request, RowBackend, SampleKey, Tariff, is_under_test
 from evals.core.model_spec import ModelSpec
+from evals.core.provenance import Draw
 from evals.core.spec import CommonArgs
 from evals.data.samples import is_blank
 from evals.data.tables import column_key
@@ -73,6 +74,7 @@ class RunOptions:
     #: By address, why no request with a key may go there.
     withheld: Mapping[str | None, str] = field(default_factory=dict)
     trace: str | None = None
+    draw: Draw | None = None
 
 
 @dataclass

@@ -16,4 +16,4 @@ def test_the_new_prompt_is_no_worse_on_any_topic() -> None:
     )
     # On GitHub, the verdict also appears on the job's summary page.
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
-    evals.compare(old, new, by="topic", limit=3, markdown=summary).check()
+    evals.compare(old, new, by="topic", confirm=True, limit=3, markdown=summary).check()

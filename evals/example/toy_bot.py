@@ -4,6 +4,9 @@ To test your own application, replace the body of `answer`.
 """
 
 import re
+from collections import Counter
+
+asked: Counter[str] = Counter()
 
 
 def answer(messages: list[dict[str, str]] | str) -> str:
@@ -11,6 +14,10 @@ def answer(messages: list[dict[str, str]] | str) -> str:
     if isinstance(messages, str):
         return "I have no system prompt, so I know nothing."
     prompt, question = messages[0]["content"], messages[-1]["content"]
+    # Like a model, it is not always the same: one time in three, it fails to think of descaling.
+    asked[question] += 1
+    if "descale" in question and asked[question] % 3 == 2:
+        return "Sorry, I can't think of anything."
     best = max(prompt.splitlines(), key=lambda line: len(keywords(line) & keywords(question)))
     return best if keywords(best) & keywords(question) else "Sorry, I don't know."
 

@@ -147,11 +147,11 @@ def _refuse_what_a_program_gets_wrong(spec: RunSpec) -> None:
     for name, value in program.fixed_args.items():
         if spec.eval.args.get(name) != value:
             raise InputError(f"{spec.eval.name} runs only with eval.args.{name}={value}.")
-    has_gaps = spec.max_samples or spec.tolerate_errors or spec.repeats > 1
+    has_gaps = spec.max_samples or spec.tolerate_errors or spec.repeats > 1 or spec.provenance.draw
     if program.counts_on_every_row and has_gaps:
         raise InputError(
             f"{spec.eval.name} scores correctly only if each row is answered once, so it takes no "
-            "max_samples, repeats or tolerate_errors. Use a smaller data file."
+            "max_samples, repeats, tolerate_errors or --confirm. Use a smaller data file."
         )
 
 

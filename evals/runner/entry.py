@@ -1,13 +1,14 @@
 """Carrying out an invocation. The command line and `evals.run` both come through here."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evals.analysis.results import Results
 from evals.config.invocation import Invocation
-from evals.config.plan import resumed
+from evals.config.plan import Plan, resumed
 from evals.core import InputError
 from evals.engine.run_state import Part
 from evals.interop.hosted import sharing_workers
@@ -43,6 +44,11 @@ class Finished:
     sweep_folder: Path | None = None
 
     @property
+    def folder(self) -> Path | None:
+        """The one that names all of it."""
+        return self.sweep_folder if self.is_sweep else self.results[0].folder
+
+    @property
     def exit_code(self) -> int:
         codes = {result.exit_code for result in self.results}
         if codes == {BAD_INPUT}:
@@ -55,24 +61,34 @@ class Finished:
 
 @sharing_workers()
 def execute(invocation: Invocation, observer: Observer) -> Finished:
-    resuming, source = invocation.mode == "resume", invocation.source
-    if resuming and invocation.names_a_sweep:
-        return _sweep(Sweep.reopen(invocation), observer, invocation.functions)
-    if resuming:
-        spec, launcher = resumed(invocation, read_spec(source))
-        refuse_lone_baseline(spec)
-        unit = Unit(spec, source, functions=invocation.functions)
-    else:
-        plan = plan_for(invocation)
-        if plan.is_sweep:
-            return _sweep(Sweep.new(plan, invocation), observer, invocation.functions)
-        job, launcher = plan.jobs[0], plan.launcher
-        assert job.spec
-        unit = Unit(job.spec, folder_for(job), functions=invocation.functions)
+    source, functions = invocation.source, invocation.functions
+    if invocation.mode != "resume":
+        return carry_out(plan_for(invocation), invocation, observer)
+    if invocation.names_a_sweep:
+        return _sweep(Sweep.reopen(invocation), observer, functions, ())
+    spec, launcher = resumed(invocation, read_spec(source))
+    refuse_lone_baseline(spec)
+    return _alone(Unit(spec, source, functions=functions), launcher, observer, ())
+
+
+@sharing_workers()
+def carry_out(
+    plan: Plan, invocation: Invocation, observer: Observer, earlier: Sequence[Unit] = ()
+) -> Finished:
+    """What the command has spent on `earlier` runs counts against its budget."""
+    if plan.is_sweep:
+        return _sweep(Sweep.new(plan, invocation), observer, invocation.functions, earlier)
+    spec = plan.jobs[0].spec
+    assert spec
+    unit = Unit(spec, folder_for(plan.jobs[0]), functions=invocation.functions)
+    return _alone(unit, plan.launcher, observer, earlier)
+
+
+def _alone(unit: Unit, launcher: Any, observer: Observer, earlier: Sequence[Unit]) -> Finished:
     if launcher is not None and unit.spec.shards == 1:
         raise InputError("A launcher runs the jobs of a sweep or shards. Add -m, or shards=N.")
     launcher = _launcher(launcher, unit.functions)
-    with shared_ledger([unit], unit.folder) as ledger:
+    with shared_ledger([unit, *earlier], unit.folder) as ledger:
         (result,) = _finish([unit], launcher, observer, unit.folder, ledger)
     result.has_floor = unit.spec.min_score is not None
     return Finished([result])
@@ -87,7 +103,9 @@ def _launcher(config: Any, functions: Functions) -> Any:
     return launcher
 
 
-def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
+def _sweep(
+    sweep: Sweep, observer: Observer, functions: Functions, earlier: Sequence[Unit]
+) -> Finished:
     results: dict[int, JobResult] = {}
     units: dict[int, Unit] = {}
     every: list[Unit] = []
@@ -105,13 +123,13 @@ def _sweep(sweep: Sweep, observer: Observer, functions: Functions) -> Finished:
                 observer.ended(results[index])
                 continue
             every.append(unit := Unit(job.spec, folder, job.label, functions=functions))
-            earlier = _from_disk(unit)
+            saved = _from_disk(unit)
             # A racer finds its verdict again, with no request, since its baseline may be mended.
-            if earlier and _leaves_nothing_to_do(earlier) and not job.spec.until:
-                results[index] = earlier
+            if saved and _leaves_nothing_to_do(saved) and not job.spec.until:
+                results[index] = saved
             else:
                 units[index] = unit
-        with shared_ledger(every, sweep.folder) as ledger:
+        with shared_ledger([*every, *earlier], sweep.folder) as ledger:
             finished = _finish(list(units.values()), launcher, observer, sweep.folder, ledger)
     results |= dict(zip(units, finished, strict=True))
     for index, job in enumerate(sweep.plan.jobs):

@@ -1,12 +1,13 @@
 """How a job ended, and whom to tell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evals.core import Report
+from evals.core import InputError, Report
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
+from evals.util import redaction
 
 COMPLETE, INCOMPLETE, BAD_INPUT, GATE_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -25,6 +26,22 @@ class JobResult:
     label: str = ""
     #: True if it has a `min_score`.
     has_floor: bool = False
+
+
+def as_result(run: Callable[[], JobResult]) -> JobResult:
+    """Also for a job that could not start."""
+    try:
+        return run()
+    except InputError as error:
+        return JobResult(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)
+    except KeyboardInterrupt:
+        return JobResult(problem="Interrupted.", exit_code=INTERRUPTED)
+
+
+def why_incomplete(result: JobResult) -> str:
+    if not (report := result.report):
+        return result.problem or ""
+    return report["stopped"] or next((str(e["example"]) for e in report["errors"].values()), "")
 
 
 def may_have_more_to_ask(report: Report | None) -> bool:
@@ -48,6 +65,9 @@ class Observer:
 
     def progress_of_workers(self, done: int, planned: int, errors: int, running: int) -> None:
         """Under a launcher, in place of `progress`: the sums over the jobs that have started."""
+
+    def note(self, text: str) -> None:
+        """What a command of several steps is about to do."""
 
     def ended(self, result: JobResult) -> None:
         """A job or a shard is over."""

@@ -79,11 +79,13 @@ class Run:
             bool(spec.budget.usd or spec.budget.tokens),
             build.withheld_keys(spec),
             spec.trace,
+            spec.provenance.draw,
         )
         self.state = RunState(options, self.recorder)
         self.state.on_progress = observer.progress
         self.files = build.data_files(spec, self._library, options.args.encoding, self._remedy())
-        self.files.is_resumed = self._resuming or part.stage == "shard"
+        is_given_its_data = spec.provenance.draw or spec.provenance.ref or part.stage == "shard"
+        self.files.is_resumed = self._resuming or bool(is_given_its_data)
         self._started = False
         #: For a merge: the shards' events.
         self.merged_lines: Iterable[Line] | None = None
@@ -114,6 +116,8 @@ class Run:
         return recorder
 
     def _remedy(self) -> str | None:
+        if self.spec.provenance.draw:
+            return "Its rows are no longer those that were compared."
         if self._resuming or self._stage == "shard":
             return (
                 "Put the old data back to resume, or start a new run with rerun= and "
@@ -235,13 +239,13 @@ class Run:
         """With the files that have been read so far."""
         kept = self.files.expected if self._resuming else {}
         data = list((kept | self.files.read).values())
-        spec = self.spec.with_provenance(data=data, application=self._application)
-        spec = spec.with_provenance(function=self._function)
+        spec = self.spec.with_provenance(data=data, application=self.application)
+        spec = spec.with_provenance(function=self.function)
         self.spec = keeping_rows(spec, folder)
         write_spec(self.spec, folder)
 
     @functools.cached_property
-    def _application(self) -> CodeVersion | None:
+    def application(self) -> CodeVersion | None:
         """The version of the code that gave the run its first replies."""
         now = next((function.code_version() for function in self._tested_functions()), None)
         first = self.spec.provenance.application
@@ -253,7 +257,7 @@ class Run:
         return first or now
 
     @functools.cached_property
-    def _function(self) -> dict[str, str] | None:
+    def function(self) -> dict[str, str] | None:
         now = next((function.describe() for function in self._tested_functions()), None)
         return self.spec.provenance.function or redaction.conceal(now)
 

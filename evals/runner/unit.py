@@ -5,14 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evals.core import InputError
 from evals.core.spec import RunSpec
 from evals.engine.loop import SampleLoop
 from evals.engine.run_state import Part, RunState
-from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer, as_result
 from evals.runner.run import Run
 from evals.store.folder import CONFIG_FILE, read_spec
-from evals.util import redaction
 from evals.util.user_code import Functions
 
 NOT_RUN = "It was not run."
@@ -36,18 +34,27 @@ class Unit:
     def __call__(
         self, observer: Observer, pace: Callable[[RunState, SampleLoop], None] | None = None
     ) -> JobResult:
-        try:
+        def here() -> JobResult:
             run = Run(self._current_spec(), self.folder, observer, self.part, self.functions)
             run.state.warnings |= self.warnings
             run.state.pace = pace and functools.partial(pace, run.state)
             if self.on_start:
                 self.on_start(run.state)
-            result = run()
-        except InputError as error:
-            result = JobResult(problem=redaction.scrub(str(error)), exit_code=BAD_INPUT)
-        except KeyboardInterrupt:
-            result = JobResult(problem="Interrupted.", exit_code=INTERRUPTED)
+            return run()
+
+        result = as_result(
+            (lambda: self._in_checkout(observer)) if self.spec.provenance.ref else here
+        )
         result.label = self.label
+        return result
+
+    def _in_checkout(self, observer: Observer) -> JobResult:
+        from evals.runner.at_commit.process import run_in_checkout
+        from evals.runner.at_commit.worker import Job
+
+        job = Job(self._current_spec(), self.folder and self.folder.absolute(), self.part)
+        result = run_in_checkout(job, self.functions, observer)
+        result.folder = result.folder and self.folder
         return result
 
     def _current_spec(self) -> RunSpec:

@@ -26,13 +26,17 @@ from evals.analysis.lookup import NamedRuns, open_runs, output_path, reading_not
 from evals.analysis.results import Results, with_baselines
 from evals.analysis.sheet import KEY, Filled, Sheet, is_one_side, sheet_for
 from evals.core import InputError, JsonObject
-from evals.core.spec import amount_in
+from evals.core.settings import validated
+from evals.core.spec import BudgetSpec, amount_in
 from evals.scripting.shown import Shown, without_our_frames
 from evals.util import jsonio
 from evals.util.paths import write_text
 
 if TYPE_CHECKING:
+    from evals.runner.draws import Asking
+    from evals.runner.result import Observer
     from evals.scripting.running import RunResult
+    from evals.util.user_code import Functions
 
 T = TypeVar("T")
 _Path = str | PathLike[str]
@@ -48,6 +52,7 @@ class Outputs(NamedTuple):
     #: Each is a file, or `-` to print it.
     markdown: str | None
     junit: str | None
+    max_broken: int | None = None
 
 
 class CorrectedScore(NamedTuple):
@@ -106,47 +111,92 @@ def compare(
     junit: _Path | None = None,
     output_dir: _Path | None = None,
     filter: str | None = None,
+    confirm: bool = False,
+    max_broken: int | None = None,
+    budget: float | Mapping[str, float] | None = None,
 ) -> ComparisonResult:
     """Do what `evals compare A B` does.
 
     Each is a result, a run's or a sweep's folder, the start of an id, a log, or a list of runs.
     """
-    if (kind := WORSE if gate is True else gate) not in GATES:
-        raise InputError(f"gate takes {', '.join(GATES)} or True, not {gate!r}.")
-    outputs = Outputs(kind, _parsed("limit", limit, int)[0], _text(markdown), _text(junit))
-    if outputs.markdown == outputs.junit == "-":
-        raise InputError("Only one format can be printed. Give --markdown or --junit a FILE.")
-    choices = Choices(
-        metric=_parsed("metric", metric, str),
-        better=_parsed("better", better, criteria.direction),
-        margin=_parsed("margin", margin, criteria.margin),
-        max_unpaired=next(iter(_parsed("max_unpaired", max_unpaired, amount_in)), None),
-        by=_text(by),
-        labels=_text(labels),
-    )
-    given = list(_references(a, b))
-    references, sweeps = [name for name, _ in given], [side for _, side in given]
+    outputs = outputs_of(gate, limit, markdown, junit, max_broken)
+    choices = choices_of(metric, by, margin, max_unpaired, better)
+    choices = replace(choices, labels=_text(labels), confirm=confirm)
+    given = list(_given_runs(a, b))
+    references, sweeps = [_reference(run) for run, _ in given], [side for _, side in given]
     named = open_runs(references, _text(output_dir) or "outputs", _text(filter), sweeps)
     for note in reading_notes(named.runs):
         warnings.warn(note, stacklevel=3)
     # Here a gate is always there, and only `check()` asks for its result.
     is_score = choices.labels and is_one_side(named.runs)
-    found = compare_runs(named, choices, outputs._replace(gate=None) if is_score else outputs)
+    passed = {_reference(run): getattr(run, "functions", {}) for run, _ in given}
+    asking = asking_for(choices, _parsed("budget", budget, str), None, passed)
+    found = compare_runs(
+        named, choices, outputs._replace(gate=None) if is_score else outputs, asking
+    )
     if isinstance(found, CorrectedScore):
         no_verdict = "One graded run has a score but no verdict."
         return ComparisonResult(jsonio.plain(found.data), blocks=found.lines, failure=no_verdict)
     comparisons, result = found
     assert result
-    return _as_result(comparisons, result, outputs.limit)
+    return as_result(comparisons, result, outputs.limit)
+
+
+def outputs_of(
+    gate: object, limit: int, markdown: object, junit: object, max_broken: int | None
+) -> Outputs:
+    """From the arguments of a function, as `choices_of` is."""
+    if (kind := WORSE if gate is True else gate) not in GATES:
+        raise InputError(f"gate takes {', '.join(GATES)} or True, not {gate!r}.")
+    if _text(markdown) == _text(junit) == "-":
+        raise InputError("Only one format can be printed. Give --markdown or --junit a FILE.")
+    most = next(iter(_parsed("max_broken", max_broken, criteria.count)), None)
+    return Outputs(str(kind), _parsed("limit", limit, int)[0], _text(markdown), _text(junit), most)
+
+
+def choices_of(
+    metric: object, by: object, margin: object, max_unpaired: object, better: object
+) -> Choices:
+    return Choices(
+        metric=_parsed("metric", metric, str),
+        better=_parsed("better", better, criteria.direction),
+        margin=_parsed("margin", margin, criteria.margin),
+        max_unpaired=next(iter(_parsed("max_unpaired", max_unpaired, amount_in)), None),
+        by=_text(by),
+    )
+
+
+def asking_for(
+    choices: Choices,
+    budget: Sequence[str],
+    observer: Observer | None,
+    functions: Mapping[str, Functions],
+) -> Asking | None:
+    """Each limit of the budget is `[usd=|tokens=]AMOUNT`. `functions` go by a run's folder."""
+    if not choices.confirm:
+        if budget:
+            raise InputError(
+                "--budget is for the requests of --confirm. Add that, or leave it out."
+            )
+        return None
+    from evals.runner.draws import Asking
+    from evals.runner.result import Observer
+
+    limits = {name or "usd": amount for name, _, amount in (x.rpartition("=") for x in budget)}
+    return Asking(
+        observer or Observer(),
+        lambda run: functions.get(str(run.log.parent), {}),
+        validated(BudgetSpec, limits, "budget") if limits else None,
+    )
 
 
 def compare_runs(
-    named: NamedRuns, choices: Choices, outputs: Outputs
+    named: NamedRuns, choices: Choices, outputs: Outputs, asking: Asking | None = None
 ) -> tuple[ComparisonSet, GateResult | None] | CorrectedScore:
     """The comparisons and the result of any gate. It writes the files for CI too."""
     if choices.labels and is_one_side(named.runs):
         for_two = choices.metric, choices.by, choices.margin, choices.better, choices.max_unpaired
-        if any((outputs.gate, outputs.markdown, outputs.junit, *for_two)):
+        if any((outputs.gate, outputs.markdown, outputs.junit, asking, *for_two)):
             raise InputError(
                 "One graded run has a score but no verdict. Of the flags, it takes --json."
             )
@@ -155,7 +205,14 @@ def compare_runs(
         if name is not None and name != "-":
             output_path(name, named.runs)
     comparisons = comparison_set(named, choices)
-    gate = Gate(outputs.gate).decide(comparisons) if outputs.gate else None
+    if asking and not (comparisons.obstacle or comparisons.unfinished):
+        from evals.runner.draws import confirm
+
+        confirm(comparisons.run_pairs, asking)
+        comparisons = comparison_set(named, choices)
+    if outputs.max_broken is not None and not comparisons.confirmation:
+        raise InputError("--max-broken counts the breaks that are confirmed. Add --confirm.")
+    gate = Gate(outputs.gate, outputs.max_broken).decide(comparisons) if outputs.gate else None
     problem = comparisons.obstacle
     if not problem or comparisons.unfinished:
         if outputs.markdown:
@@ -241,7 +298,7 @@ def _deliver(text: str, name: str) -> None:
         write_text(Path(name), text)
 
 
-def _as_result(comparisons: ComparisonSet, gate: GateResult, limit: int) -> ComparisonResult:
+def as_result(comparisons: ComparisonSet, gate: GateResult, limit: int) -> ComparisonResult:
     if comparisons.obstacle:
         raise InputError(comparisons.obstacle)
     parts = as_data(comparisons, gate)
@@ -273,13 +330,13 @@ def _parsed(name: str, value: object, parse: Callable[[str], T]) -> list[T]:
         raise InputError(f"{name} cannot be {value!r}. See `evals compare --help`.") from None
 
 
-def _references(a: object, b: object) -> Iterator[tuple[str, str | None]]:
-    """Each run's, and its side if that is a list, which is then compared as a sweep is."""
+def _given_runs(a: object, b: object) -> Iterator[tuple[object, str | None]]:
+    """Each run, and its side if that is a list, which is then compared as a sweep is."""
     for letter, given in [("A", a)] if b is None else [("A", a), ("B", b)]:
         if isinstance(given, list | tuple):
-            yield from ((_reference(each), letter) for each in given)
+            yield from ((each, letter) for each in given)
         else:
-            yield _reference(given), None
+            yield given, None
 
 
 def _reference(run: object) -> str:

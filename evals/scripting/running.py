@@ -21,12 +21,13 @@ from evals.config.source import escaped
 from evals.core import InputError, JsonObject
 from evals.core.spec import PASSED_ROWS
 from evals.runner.ending import short_of_perfect
-from evals.runner.entry import execute
+from evals.runner.entry import Finished, execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
 from evals.scripting.passed import FunctionNames, check_entry, saved_rows, split_overrides
 from evals.scripting.shown import Shown, without_our_frames
 from evals.util import jsonio
 from evals.util.quoting import printable
+from evals.util.user_code import Functions
 
 _ROWS_PRINTED, _ROWS_IN_A_FAILURE = 5, 20
 
@@ -34,12 +35,24 @@ _ROWS_PRINTED, _ROWS_IN_A_FAILURE = 5, 20
 class RunResult(Shown):
     """A run's report, with its rows and a check for tests."""
 
-    def __init__(self, *args: Any, job: JobResult | None = None, **fields: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        job: JobResult | None = None,
+        functions: Functions | None = None,
+        **fields: Any,
+    ) -> None:
         """It takes what a dict does, since libraries copy a dict by calling its class."""
         super().__init__(*args, **fields)
         self._job = job or JobResult()
+        #: Those that cannot be imported, which a confirmation needs again.
+        self.functions = functions or {}
         #: None if the run wrote no files.
         self.folder = self._job.folder and self._job.folder.absolute()
+
+    def __getstate__(self) -> JsonObject:
+        """A lambda cannot be pickled."""
+        return vars(self) | {"functions": {}}
 
     def rows(self) -> list[JsonObject]:
         """A dict for each sample and repeat, as `evals export` writes them."""
@@ -105,6 +118,39 @@ def run(
 
     Bad config or data raises InputError. A run that could not finish has the status "incomplete".
     """
+    invocation = invocation_of(
+        overrides, multirun, config_dir, model, environment, data, checks, named_checks
+    )
+    finished = execute(invocation, Observer())
+    raise_unless_it_ran(finished)
+    results = [
+        RunResult(
+            job.report or {"status": "incomplete", "stopped": job.problem, "metrics": {}},
+            job=job,
+            functions=invocation.functions,
+        )
+        for job in finished.results
+    ]
+    return results if finished.is_sweep else results[0]
+
+
+def raise_unless_it_ran(finished: Finished) -> None:
+    if finished.exit_code == BAD_INPUT:
+        raise InputError("\n".join(dict.fromkeys(str(job.problem) for job in finished.results)))
+    if finished.exit_code == INTERRUPTED:
+        raise KeyboardInterrupt
+
+
+def invocation_of(
+    overrides: str | Sequence[str],
+    multirun: bool,
+    config_dir: str | Path | None,
+    model: Callable[..., object] | str | None,
+    environment: type | str | None,
+    data: Any,
+    checks: Sequence[object] | None,
+    named_checks: Mapping[str, object] | None,
+) -> Invocation:
     words = split_overrides(overrides) if isinstance(overrides, str) else list(overrides)
     lines = [word for word in words if word not in ("-m", "--multirun")]
     keys = {line.partition("=")[0].lstrip("+") for line in lines}
@@ -128,22 +174,10 @@ def run(
         passed["eval.args.named_checks"] = escaped(jsonio.dumps(named))
     for key in sorted(keys & passed.keys()):
         raise InputError(f"{key} is given twice: in the overrides, and as an argument.")
-    invocation = Invocation(
+    return Invocation(
         [*(assignment(key, value) for key, value in passed.items()), *lines],
         multirun or lines != words,
         [str(config_dir)] if config_dir else [],
         rows=rows,
         functions=names.not_importable | check_names.not_importable,
     )
-    finished = execute(invocation, Observer())
-    if finished.exit_code == BAD_INPUT:
-        raise InputError("\n".join(dict.fromkeys(str(job.problem) for job in finished.results)))
-    if finished.exit_code == INTERRUPTED:
-        raise KeyboardInterrupt
-    results = [
-        RunResult(
-            job.report or {"status": "incomplete", "stopped": job.problem, "metrics": {}}, job=job
-        )
-        for job in finished.results
-    ]
-    return results if finished.is_sweep else results[0]

@@ -1,12 +1,15 @@
-"""Which version of a user's code is running."""
+"""Asking git, and which version of a user's code is running."""
 
 import functools
 import hashlib
 import inspect
+import os
 import subprocess
 from pathlib import Path
 
 from evals.core.provenance import CodeVersion
+
+_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def version_of(function: object) -> CodeVersion | None:
@@ -18,10 +21,10 @@ def version_of(function: object) -> CodeVersion | None:
 def version_in(folder: Path, file: Path | None = None) -> CodeVersion | None:
     """If `file` is not in the repository yet, it counts as an edit."""
     try:
-        commit = _git(folder, "rev-parse", "HEAD").decode().strip()
-        edits = _git(folder, "diff", "--binary", "--no-ext-diff", "--no-textconv", "HEAD", "--")
+        commit = git(folder, "rev-parse", "HEAD").decode().strip()
+        edits = git(folder, "diff", "--binary", "--no-ext-diff", "--no-textconv", "HEAD", "--")
         # Other new files are left out: each run adds some, and code needs an edit to use one.
-        if file and not _git(folder, "ls-files", "--", file.name):
+        if file and not git(folder, "ls-files", "--", file.name):
             edits += b"new " + file.read_bytes()
     except (OSError, subprocess.SubprocessError):
         return None
@@ -37,8 +40,17 @@ def _file_of(function: object) -> Path | None:
     return Path(file).resolve() if file else None
 
 
-def _git(folder: Path, *arguments: str) -> bytes:
+def git(folder: Path, *arguments: str, timeout: float = 60, **variables: str) -> bytes:
+    """Raises OSError or SubprocessError."""
     command = ["git", "--no-optional-locks", "--literal-pathspecs", *arguments]
+    # Under a hook, these would name the hook's repository, whatever the folder.
+    inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
     return subprocess.run(
-        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60
+        command,
+        cwd=folder,
+        env=inherited | {"GIT_TERMINAL_PROMPT": "0"} | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+        timeout=timeout,
     ).stdout

@@ -31,6 +31,10 @@ def data_cache() -> Path:
     return _caches() / "data-1"
 
 
+def checkouts() -> Path:
+    return _caches() / "checkouts"
+
+
 def _caches() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evals"
 

@@ -35,7 +35,7 @@ def on_losses(comparisons: ComparisonSet) -> Iterator[Caution]:
     """On those that a gate lets pass."""
     compared = [pair.with_flips for pair in comparisons.run_pairs]
     broken, fixed = sum(len(c.broken) for c in compared), sum(len(c.fixed) for c in compared)
-    if comparisons.verdict == UNDECIDED and broken > fixed:
+    if comparisons.verdict == UNDECIDED and broken > fixed and not comparisons.is_confirmed:
         yield findings.MoreBrokenThanFixed(broken, fixed)
     for pair in comparisons.run_pairs:
         yield from regressed_groups(pair)

@@ -72,7 +72,7 @@ class Change:
 
     @cached_property
     def loss_test(self) -> LossTest:
-        return LossTest(Counter(_tries(self._metric, a, b) for _, a, b in self._repeats()))
+        return LossTest(Counter(tries_of(self._metric, a, b) for _, a, b in self._repeats()))
 
     @property
     def means(self) -> tuple[float, float]:
@@ -87,7 +87,7 @@ class Change:
         return sums
 
 
-def _tries(metric: Metric, a: list[float], b: list[float]) -> Tries:
+def tries_of(metric: Metric, a: list[float], b: list[float]) -> Tries:
     """Repeats that lie far apart in one half of the range are split at their own middle."""
     passes = metric.passes
     if a[1:] and b[1:] and len({*map(passes, a + b)}) == 1:

@@ -1,14 +1,15 @@
 """Did one metric get better or worse?"""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from evals.analysis.comparing.change import Change
 from evals.analysis.comparing.corrected import Corrected, LabelReview, agreement
+from evals.analysis.comparing.flips import FLAKY, Flip
 from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
@@ -50,6 +51,8 @@ class Comparison:
     group: str | None = None
     #: True for a group or a check, which can fail a gate, but need not prove anything.
     is_part: bool = False
+    #: By place, the rows that were asked again. A finished confirmation fills it in.
+    flips: Mapping[int, Flip] = field(default_factory=dict)
 
     @property
     def pairing(self) -> Pairing:
@@ -67,7 +70,7 @@ class Comparison:
         metric, a, b = self.metric, self.pairing.a, self.pairing.b
 
         def repeats() -> Iterable[RowScores]:
-            known = filter(metric.is_known, places if self._has_draws else ())
+            known = filter(metric.is_known, places if self.has_draws else ())
             return (
                 RowScores(n, a[n].scores(metric.source), b[n].scores(metric.source)) for n in known
             )
@@ -76,7 +79,7 @@ class Comparison:
         return Change(self.method, metric, means, repeats)
 
     @property
-    def _has_draws(self) -> bool:
+    def has_draws(self) -> bool:
         """A preference is one draw for both sides, and labels stand for other samples too."""
         return (
             self.method.trusts_judge and self.metric.grades_rows and not self.metric.is_preference
@@ -146,10 +149,15 @@ class Comparison:
     def broken(self) -> list[int]:
         return self._moved(-self.metric.sign)
 
+    @cached_property
+    def flaky(self) -> list[int]:
+        """Those that flipped, and did not keep to that when they were asked again."""
+        return [place for place, flip in self.flips.items() if flip.kind == FLAKY]
+
     def _moved(self, sign: int) -> list[int]:
         """Seconds and dollars differ for every sample, and fix or break none."""
-        metric = self.metric
-        places = self.change.places if metric.grades_rows else ()
+        metric, flaky = self.metric, set(self.flaky)
+        places = (n for n in self.change.places if n not in flaky) if metric.grades_rows else ()
         return [place for place in places if sign * (metric.b[place] - metric.a[place]) > 1e-9]
 
     @cached_property
@@ -229,7 +237,7 @@ class Comparison:
         values = ((place, metric.of_repeats(a), metric.of_repeats(b)) for place, a, b in rows)
         means = [each for each in values if not math.isnan(sum(each))]
         method = replace(self.method, pairing=padded)
-        return Change(method, metric, means, lambda: rows if self._has_draws else ())
+        return Change(method, metric, means, lambda: rows if self.has_draws else ())
 
     @cached_property
     def unread(self) -> Unread:

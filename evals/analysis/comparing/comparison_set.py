@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evals.analysis.comparing.change import Change
 from evals.analysis.comparing.comparison import UNDECIDED, WORSE, WORSE_HERE, Comparison
+from evals.analysis.comparing.confirmation import Confirmation
 from evals.analysis.comparing.criteria import Criteria
 from evals.analysis.comparing.lineup import Candidate, line_up, system_names, task_names
 from evals.analysis.comparing.mean_of_evals import MeanOfEvals
@@ -128,6 +129,18 @@ class ComparisonSet:
         #: How many tests the verdict rests on.
         self.tests = self._correct(lambda c: c.change if c.paired else None, with_mean=True)
         self._correct(lambda c: c.worst_case)
+        is_wanted = criteria.confirm or any(pair.draws.saved for pair in self.run_pairs)
+        #: None if nobody has asked for one. People's labels are of the first replies alone.
+        self.confirmation = (
+            Confirmation(self.run_pairs) if is_wanted and not criteria.labels else None
+        )
+        if self.confirmation and self.is_confirmed:
+            self.confirmation.apply()
+
+    @property
+    def is_confirmed(self) -> bool:
+        """True if each row that flipped has been asked again, for as long as it needed to be."""
+        return bool(self.confirmation and self.confirmation.is_finished)
 
     def names_in(self, pair: RunPair) -> tuple[str, str]:
         """A's and B's."""

@@ -42,6 +42,8 @@ class Criteria:
     by: str | None = None
     #: What people said of some samples: by run id and sample, a score or a preference.
     labels: Labels | None = None
+    #: True if the rows that flipped must have been asked again.
+    confirm: bool = False
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Choices:
     by: str | None = None
     #: The path of a sheet that people have filled in.
     labels: str | None = None
+    confirm: bool | None = None
 
     def criteria(self) -> Criteria:
         """Without the labels, which can be read only beside their runs."""
@@ -65,7 +68,7 @@ class Choices:
                 f"{name} has a margin or a direction, but is not compared. Add --metric {name}."
             )
         limit = Criteria.max_unpaired if self.max_unpaired is None else self.max_unpaired
-        return Criteria(metrics, directions, margins, limit, self.by)
+        return Criteria(metrics, directions, margins, limit, self.by, confirm=bool(self.confirm))
 
 
 def margin(text: str) -> tuple[str | None, Margin]:
@@ -80,3 +83,10 @@ def direction(text: str) -> tuple[str | None, bool]:
     if way not in ("higher", "lower"):
         raise ValueError(f"give higher or lower, not {way!r}")
     return name or None, way == "higher"
+
+
+def count(text: str) -> int:
+    """Raises ValueError unless it is a whole number from 0 up."""
+    if (number := int(text)) < 0:
+        raise ValueError(text)
+    return number

@@ -17,6 +17,15 @@ class Unfinished(NamedTuple):
     can_resume: bool
 
 
+class Unconfirmed:
+    """Some rows that flipped have yet to be asked again."""
+
+
+class TooManyBroken(NamedTuple):
+    broken: int
+    allowed: int
+
+
 class NotCompared(NamedTuple):
     candidate: Candidate
 
@@ -90,6 +99,8 @@ class GroupCutShort(NamedTuple):
 
 Reason = (
     Unfinished
+    | Unconfirmed
+    | TooManyBroken
     | NotCompared
     | MustPassFailed
     | BadOutcome
@@ -110,6 +121,10 @@ class GateFailure(NamedTuple):
     reason: Reason
     #: None if it is about all the runs.
     location: Location | None = None
+
+    @property
+    def is_for_lack_of_requests(self) -> bool:
+        return isinstance(self.reason, Unfinished | Unconfirmed)
 
 
 class PossibleLoss(NamedTuple):

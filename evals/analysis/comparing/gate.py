@@ -30,7 +30,7 @@ class GateResult:
 
     @property
     def exit_code(self) -> int:
-        if any(isinstance(each.reason, findings.Unfinished) for each in self.failures):
+        if any(each.is_for_lack_of_requests for each in self.failures):
             return _INCOMPLETE
         return _FAILED if self.failures else 0
 
@@ -51,6 +51,8 @@ class Gate:
     """Fails if B is worse; `strict` also if that is undecided; `no-worse` goes by the margin."""
 
     kind: str = WORSE
+    #: It also fails if more rows than this are confirmed as broken, whatever was fixed.
+    max_broken: int | None = None
 
     def decide(self, comparisons: ComparisonSet) -> GateResult:
         failures = list(self._failures(comparisons))
@@ -68,6 +70,7 @@ class Gate:
                     yield GateFailure(findings.MustPassFailed(failed), Location(systems, pair))
             if not unfinished:
                 yield from self._of_scores(comparisons, systems)
+                yield from self._of_flips(comparisons, systems)
         if not unfinished:
             yield from (GateFailure(findings.NotCompared(each)) for each in comparisons.alone)
 
@@ -86,6 +89,17 @@ class Gate:
             if short := pair.groups_cut_short:
                 cut = findings.GroupCutShort(str(pair.group_field), short[0])
                 yield GateFailure(cut, Location(systems, pair))
+
+    def _of_flips(self, comparisons: ComparisonSet, systems: SystemPair) -> Iterator[GateFailure]:
+        if not (confirmation := comparisons.confirmation):
+            return
+        pairs = systems.run_pairs
+        for pair in filter(confirmation.open_rows.get, pairs):
+            yield GateFailure(findings.Unconfirmed(), Location(systems, pair))
+        broken = {pair: count for pair in pairs if (count := len(pair.confirmed_breaks))}
+        if self.max_broken is not None and (total := sum(broken.values())) > self.max_broken:
+            too_many = findings.TooManyBroken(total, self.max_broken)
+            yield from (GateFailure(too_many, Location(systems, pair)) for pair in broken)
 
     def _problem(self, c: Comparison) -> Reason | None:
         needs_proof = self.kind != WORSE and not c.is_part

@@ -50,6 +50,8 @@ def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
     rows: list[JsonObject] = [
         {"sample_id": b.sample_id, "sample_id_a": a.sample_id} for a, b in keys
     ]
+    for row, flip in zip(rows, map(c.flips.get, places), strict=True):
+        row |= {"draws": flip.counts} if flip else {}
     in_a: dict[int, Transcript] = {}
     for side, (letter, values) in enumerate(zip("ab", (c.metric.a, c.metric.b), strict=True)):
         wanted = {both[side]: number for number, both in enumerate(keys)}

@@ -13,6 +13,7 @@ from evals.analysis.comparing import versus
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.corrected import Corrected
 from evals.analysis.comparing.criteria import Criteria
+from evals.analysis.comparing.flips import BROKEN, Draws
 from evals.analysis.comparing.methods import Bootstrap, Method, Sequential
 from evals.analysis.comparing.metrics import Metric, measure, usage_values
 from evals.analysis.comparing.pairing import Pairing, groups_by, own_field, pair_samples
@@ -68,6 +69,23 @@ class RunPair:
     def runs(self) -> list[Results]:
         """A's and B's, or the one that holds both."""
         return [self.b] if self.a is self.b else [self.a, self.b]
+
+    @property
+    def was_made_together(self) -> bool:
+        """True if one command made both, as the jobs of a sweep or the two sides of a gate."""
+        ref = (self.a.config.get("provenance") or {}).get("ref") or {}
+        is_one_sweep = bool(self.a.job) and self.a.sweep == self.b.sweep
+        return is_one_sweep or ref.get("for_run") == self.b.run_id
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Whoever saves more of them deletes this."""
+        return Draws(self.pairing)
+
+    @property
+    def confirmed_breaks(self) -> set[int]:
+        """The places of the rows that fresh draws show to be broken, on any metric or check."""
+        return {n for c in self.compared for n, flip in c.flips.items() if flip.kind == BROKEN}
 
     @cached_property
     def group_field(self) -> str | None:
@@ -164,7 +182,9 @@ class RunPair:
     def with_flips(self) -> Comparison:
         """The comparison whose fixed and broken samples are shown."""
         scores = [total for total in self.overall if total.metric.grades_rows] or self.overall
-        worse = {c.metric.name for c in self.compared if c.fell}
+        worse = {c.metric.name for c in self.compared if c.fell} or {
+            c.metric.name for c in self.compared if c.flips and c.broken
+        }
         return next((c for c in (*scores, *self.checks) if c.metric.name in worse), scores[0])
 
     @cached_property

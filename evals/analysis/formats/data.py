@@ -4,9 +4,9 @@ from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
 from evals.analysis.comparing.corrected import LabelReview
 from evals.analysis.comparing.gate import GateResult
-from evals.analysis.comparing.replies import fixed_and_broken
+from evals.analysis.comparing.replies import fixed_and_broken, flips
 from evals.analysis.comparing.run_pair import RunPair, usage_ratio
-from evals.analysis.formats import findings, sentences
+from evals.analysis.formats import confirmation, findings, sentences
 from evals.analysis.formats.how_to_pair import how_to_pair
 from evals.analysis.stats.intervals import Estimate
 from evals.core import JsonObject
@@ -98,6 +98,8 @@ def _of_pair(comparisons: ComparisonSet, pair: RunPair) -> JsonObject:
         "how_to_pair": how_to_pair(pair.pairing),
         "fixed": fixed,
         "broken": broken,
+        "flaky": flips(first, first.flaky),
+        "confirmation": comparisons.confirmation and confirmation.as_data(comparisons, pair),
     }
 
 

@@ -31,6 +31,11 @@ def reason(found: findings.Reason, quote: Quote = str) -> str:
         case findings.Unfinished(names, can_resume):
             cure = " Finish it with resume=." if can_resume else ""
             return f"{', '.join(map(quote, names))} is incomplete.{cure}"
+        case findings.Unconfirmed():
+            return "some flipped rows have yet to be asked again. Go on with `compare --confirm`."
+        case findings.TooManyBroken(broken, limit):
+            are = f"{counted(broken, 'row')} {'is' if broken == 1 else 'are'}"
+            return f"{are} broken in all, and --max-broken allows {limit:,}."
         case findings.NotCompared(candidate):
             run_id, why = quote(candidate.run.run_id), quote(candidate.why_alone)
             return f"{run_id} has no run to be compared with. {why}"
@@ -102,15 +107,18 @@ def caution(comparisons: ComparisonSet, found: findings.Caution, quote: Quote = 
     match found:
         case findings.PossibleLoss(location, metric, loss):
             where = place(comparisons, location, quote)
+            doubt = "The samples leave room for doubt, so"
+            if comparisons.is_confirmed:
+                doubt = "On other questions like these,"
             return (
-                "The samples leave room for doubt, so it could have missed a loss of up to "
+                f"{doubt} it could have missed a loss of up to "
                 f"{value(metric, loss)} in {quote(metric.name)}"
                 + (f" ({where})." if where else ".")
             )
         case findings.MoreBrokenThanFixed(broken, fixed):
             return (
                 f"{counted(broken, 'row')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} "
-                "fixed, which could be chance. Mark a row must_pass to have it fail the gate alone."
+                "fixed, which could be chance. To find out, ask them again with --confirm."
             )
         case findings.RegressedGroup():
             return " ".join(regressed_group(found))

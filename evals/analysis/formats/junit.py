@@ -93,7 +93,7 @@ def _rows(pair: RunPair, broken: dict[int, JsonObject], fails: bool) -> Iterable
     worst, padded = pair.with_flips.worst_case, pair.pairing.padded
     changes = zip(worst.places, worst.before, worst.after, strict=True) if worst else ()
     lost = {padded.b[place].key for place, x, y in changes if metric.sign * (y - x) < 0}
-    samples = samples_of(pair.b)
+    samples, flaky = samples_of(pair.b), set(pair.with_flips.flaky)
     uses = Counter(sample.first.row_id for sample in samples)
     for sample in samples:
         first, place = sample.first, places.get(sample.key)
@@ -110,6 +110,8 @@ def _rows(pair: RunPair, broken: dict[int, JsonObject], fails: bool) -> Iterable
         elif text:
             said = "It broke." if fails else "It broke, and the gate lets that pass."
             yield _case(group, name, "failure" if fails else "skipped", said, text)
+        elif place in flaky:
+            yield _case(group, name, "skipped", "It is flaky.")
         elif fails and sample.key in lost:
             yield _case(group, name, "failure", "It counts as broken in the worst case.")
         elif place is None or math.isnan(metric.a[place] + metric.b[place]):

@@ -20,6 +20,7 @@ _FLIP_COLUMNS = {
     "input": "Input",
     "expected": "Expected",
     "moved": "Score",
+    "again": "Asked again",
     "reply_a": "A",
     "reply_b": "B",
     "reason_a": "Failed in A",

@@ -16,9 +16,9 @@ from evals.analysis.comparing.comparison import (
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
 from evals.analysis.comparing.findings import GateFailure, MustPassFailed
 from evals.analysis.comparing.mean_of_evals import Mean
-from evals.analysis.comparing.replies import fixed_and_broken
+from evals.analysis.comparing.replies import fixed_and_broken, flips
 from evals.analysis.comparing.run_pair import RunPair
-from evals.analysis.formats import findings, sentences
+from evals.analysis.formats import confirmation, findings, sentences
 from evals.analysis.formats.blocks import Table
 from evals.analysis.formats.how_to_pair import how_to_pair
 from evals.core import JsonObject
@@ -200,7 +200,9 @@ def worth_details(comparisons: ComparisonSet) -> list[RunPair]:
     """Of many run pairs, only those in which something happened; the worse ones first."""
     if not comparisons.run_pairs[_MOST_DETAILS:]:
         return comparisons.run_pairs
-    failing = [pair for pair in comparisons.run_pairs if pair.must_pass_failures]
+    failing = [
+        pair for pair in comparisons.run_pairs if pair.must_pass_failures or pair.confirmed_breaks
+    ]
     decided = (found.pair for each in (WORSE, BETTER) for found in comparisons.where(each))
     return [pair for pair in dict.fromkeys([*failing, *decided]) if pair]
 
@@ -217,6 +219,7 @@ def details(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> It
             lead = f"On {quote(total.metric.name)}: " if pair.overall[1:] else ""
             yield lead + sentences.headline(total)
         yield from sentences.evidence(comparisons, total, quote)
+    yield from confirmation.on_draws(comparisons, pair, quote)
     if any(any(total.left_out.values()) for total in pair.overall):
         yield from filter(None, [how_to_pair(pair.pairing, quote)])
     if comparisons.only or comparisons.run_pairs[1:]:
@@ -226,9 +229,16 @@ def details(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> It
 
 
 def titled_flips(pair: RunPair, limit: int) -> list[tuple[str, list[JsonObject], int]]:
-    """The losses and then the gains, each with a title and with how many there are in all."""
+    """The losses, the gains and the flaky rows, each with a title and how many there are."""
     c = pair.with_flips
     (fixed, broken), (lost, won) = fixed_and_broken(pair, c, limit), sentences.flip_titles(c)
     for row in (*fixed, *broken) if c.metric.is_graded and not c.metric.is_preference else ():
         row["moved"] = " -> ".join(sentences.value(c.metric, row[f"score_{x}"]) for x in "ab")
-    return [(lost, broken, len(c.broken)), (won, fixed, len(c.fixed))]
+    flaky = flips(c, c.flaky[:limit])
+    for row in (row for row in (*broken, *fixed, *flaky) if "draws" in row):
+        row["again"] = confirmation.passes(row)
+    return [
+        (lost, broken, len(c.broken)),
+        (won, fixed, len(c.fixed)),
+        ("Flaky", flaky, len(c.flaky)),
+    ]

@@ -16,6 +16,7 @@ from evals.analysis.comparing.comparison_set import ComparisonSet, Location
 from evals.analysis.comparing.corrected import FEWEST_TO_TRUST, LabelReview
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.run_pair import RunPair, usage_ratio
+from evals.analysis.formats import confirmation
 from evals.wording import Quote, number, p_value
 
 RATIOS = ("cost", "latency")
@@ -78,6 +79,8 @@ def _verdict(c: Comparison) -> str:
         UNDECIDED: "Undecided: the difference could be chance.",
         WORSE_HERE: "B is worse than A on these rows. Whether it is on others is not shown.",
     }[verdict := c.outcome]
+    if verdict == UNDECIDED and c.flips:
+        said = "No loss shows on these rows. On others like them, the verdict is undecided."
     if c.verdict == UNDECIDED and c.has_erratic_judge:
         said = "Undecided: the judge often contradicts itself when the replies change places."
     if not (share := c.too_many_unpaired):
@@ -119,12 +122,15 @@ def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> l
         counts += f": B wins {won:,}, ties {c.paired - won - lost:,} and loses {lost:,}"
     elif metric.grades_rows:
         counts += f": {won:,} fixed, {lost:,} broken"
+        counts += f", {len(c.flaky):,} flaky" if c.flips else ""
     lines = [
         f"{title}: {said}, 95% interval {interval(metric, change.difference.interval)}.",
         f"{counts}; {p_value(change.p_value)} ({test}).",
         *(on_labels(labels, signed=True) if labels else ()),
     ]
-    if c.outcome == WORSE_HERE:
+    if c.flips:
+        lines += confirmation.verdicts(c)
+    elif c.outcome == WORSE_HERE:
         lines.append(f"On these rows alone, {p_value(change.p_within_rows)} (exact, one-sided).")
     if metric.is_bounded and metric.margin >= metric.span:
         lines.append(
@@ -132,7 +138,7 @@ def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> l
         )
     if c.all_fail:
         lines.append(ALL_FAIL)
-    elif c.samples_needed and not c.fell:
+    elif c.samples_needed and not (c.fell or c.flips):
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
     if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
         lines.append(f"Left out: {left_out}.")

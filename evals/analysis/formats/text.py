@@ -59,4 +59,6 @@ def _flips(pair: RunPair, limit: int, how_to_see_more: str) -> Iterator[str]:
                 yield f"    {side.upper():9}{excerpt(row[f'reply_{side}'], 160) or '(empty)'}"
                 unmet = row.get(f"reason_{side}", "").splitlines()
                 yield from (f"      check  {excerpt(line, 300)}" for line in unmet)
+            if "again" in row:
+                yield f"    again    {row['again']}"
             yield from (f"    {line}" for line in episodes.contrast_lines(row))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evals.analysis.comparing.comparison import Comparison
 from evals.analysis.comparing.pairing import NO_GROUP
 from evals.analysis.comparing.replies import flips, shown_repeats
+from evals.analysis.formats import confirmation
 from evals.analysis.formats.episodes import contrasts
 from evals.analysis.page.samples import Store, Stored
 from evals.analysis.page.views import View
@@ -13,7 +14,9 @@ from evals.core import JsonObject, SampleKey
 # The list starts with what most needs a look.
 _RANKS = {
     tag: rank
-    for rank, tag in enumerate(("broken", "fixed", "errors", "invalid", "wrong", "unpaired"))
+    for rank, tag in enumerate(
+        ("broken", "fixed", "flaky", "errors", "invalid", "wrong", "unpaired")
+    )
 }
 
 #: B's key if it has the sample; a sample for each run, or None; and how the pair changed.
@@ -66,12 +69,14 @@ def _why_they_moved(
     c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored], store: Store
 ) -> Iterator[tuple[SampleKey, JsonObject]]:
     """By B's key, the repeats on which a fixed or broken row opens, and how they differ."""
-    a, b, moved = c.pairing.a, c.pairing.b, c.fixed + c.broken
+    a, b, moved = c.pairing.a, c.pairing.b, c.fixed + c.broken + c.flaky
     # The logs are read again only for episodes.
     places = [n for n in moved if in_a[a[n].key].is_episode or in_b[b[n].key].is_episode]
     found = dict(zip(places, flips(c, places), strict=True))
     for place in moved:
         why: JsonObject = {"repeats": [key.repeat + 1 for key in shown_repeats(c, place)]}
+        if flip := c.flips.get(place):
+            why["again"] = store.text(confirmation.passes({"draws": flip.counts}))
         if row := found.get(place):
             why["contrasts"] = [
                 [store.text(sentence), [[*map(store.text, cells)] for cells in rows]]
@@ -88,6 +93,7 @@ def _lined_up(
     partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
     moves = {c.pairing.b[place].key: "fixed" for place in c.fixed}
     moves |= {c.pairing.b[place].key: "broken" for place in c.broken}
+    moves |= {c.pairing.b[place].key: "flaky" for place in c.flaky}
     for key, sample in in_b.items():
         if key in partners:
             yield key, [in_a[partners[key]], sample], [moves[key]] if key in moves else []

@@ -8,6 +8,7 @@ const ALWAYS_OFFERED = {
   versus: { all: "All", broken: "A wins", fixed: "B wins", tie: "Ties", errors: "Errors" },
 };
 const OFFERED_IF_ANY = {
+  flaky: "Flaky",
   contradicted: "Judge inconsistent",
   truncated: "Truncated",
   unread: "Unread",

@@ -28,13 +28,14 @@ function drawRow(row, kind) {
   // A sample that ended in an error has nothing expected of it, but the other run's may.
   const known = (field) => sides.findLast((sample) => texts[sample?.[field]])?.[field];
   const last = sides.findLast(Boolean);
-  const change = ["broken", "fixed", "unpaired"].find((each) => row.tags.includes(each));
+  const change = ["broken", "fixed", "flaky", "unpaired"].find((each) => row.tags.includes(each));
   const ownId = known("name") !== undefined && element("code", "row-id", preview(known("name")));
+  const again = row.again !== undefined && element("span", "why clamped", `Asked again: ${texts[row.again]}`);
   const question = element(
     "span",
     "question",
     kind === "versus" ? badge(last) : change && tag(change, change),
-    element("span", "clamped", ownId, preview(known("input") ?? last.id)),
+    element("span", "", element("span", "clamped", ownId, preview(known("input") ?? last.id)), again),
   );
   const expected = element("span", "expected clamped");
   if (known("expected") !== undefined) {

@@ -12,6 +12,9 @@ jobs:
         with:
           python-version: "3.13"
       - run: pip install -r requirements-evals.txt
-      - run: pytest test_prompt.py
+      - run: >-
+          evals gate --against "origin/$GITHUB_BASE_REF" model=python/toy_bot:answer eval=checks
+          eval.args.samples_jsonl=cases.csv eval.args.group_by=topic
+          eval.args.system_prompt=prompt.txt
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

@@ -1,0 +1,193 @@
+"""The A of a gate: a commit's system, or a saved run's replies, with the working tree's test."""
+
+import contextlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evals.config.freeze import load_eval
+from evals.config.invocation import Invocation
+from evals.config.plan import Job, Plan
+from evals.config.revisions import with_test_of
+from evals.core import InputError
+from evals.core.provenance import CodeVersion, DataFile, Ref
+from evals.core.spec import RunSpec
+from evals.engine.run_state import Part
+from evals.runner.as_it_was import is_one_service
+from evals.runner.at_commit.imports import import_path
+from evals.runner.at_commit.repository import Repository
+from evals.runner.planning import plan_for
+from evals.runner.result import Observer
+from evals.runner.run import Run
+from evals.store.events import new_run_id
+from evals.store.folder import LOG_FILE, SWEEP_FILE, locate
+from evals.util.classes import is_bundled
+from evals.util.paths import default_cache
+
+#: The commit need not have the files that these name.
+_OF_THE_TEST = re.compile(
+    r"\+*(modelgraded|judge|embedder|eval\.args\.(checks|named_checks|modelgraded_spec_args))[.=]"
+)
+#: Older code may fail on new rows. A row that B fails too then counts as broken.
+_ERRORS_OF_OLD_CODE = 0.49
+
+
+@dataclass
+class Baseline:
+    """What `--against` names."""
+
+    name: str
+    saved: Path | None = None
+    commit: str | None = None
+    #: Where the commit's files are.
+    tree: Path | None = None
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({self.commit[:7]})" if self.commit else f"the run {self.saved}"
+
+
+@contextlib.contextmanager
+def baseline_named(name: str, output_dir: str) -> Iterator[Baseline]:
+    """A run's folder comes first, then the repository's refs, a run's name, and a remote's refs."""
+    repository, saved, commit = None, None, None
+    with contextlib.suppress(InputError):
+        repository = Repository()
+        sys.path[:] = import_path(repository.root, repository.root)
+    is_a_run = any(Path(name, file).is_file() for file in (LOG_FILE, SWEEP_FILE))
+    if is_a_run or not (commit := repository and repository.commit_named(name)):
+        with contextlib.suppress(InputError):
+            saved = locate(name, output_dir)
+    if saved and any((saved / file).is_file() for file in (LOG_FILE, SWEEP_FILE)):
+        yield Baseline(name, saved)
+    elif repository and (commit := commit or repository.fetch(name)):
+        with repository.checkout(commit) as tree:
+            yield Baseline(name, commit=commit, tree=tree)
+    else:
+        refs = "a branch, a tag or a commit that this clone or its remote has by that name"
+        raise InputError(
+            f"--against {name} is neither a run in {output_dir} nor "
+            + (f"{refs}." if repository else "a git ref, since this folder is in no repository.")
+        )
+
+
+def plan_of_a(baseline: Baseline, invocation: Invocation, of_b: Plan) -> Plan:
+    """A job for each of B's. Nothing is sent before all of B's are known to be valid."""
+    today = [_validated(job, invocation) for job in of_b.jobs]
+    try:
+        if baseline.saved:
+            earlier = plan_for(Invocation([f"rescore={baseline.saved}"])).jobs
+        else:
+            earlier = _jobs_at(baseline, invocation)
+    except InputError as error:
+        raise InputError(f"At {baseline.name}: {error}") from None
+    jobs = []
+    for job, (b, data) in zip(of_b.jobs, today, strict=True):
+        a = _counterpart(job, earlier)
+        a = _regraded(a, b, data) if baseline.saved else _at_commit(a, b, data, baseline)
+        unchecked = {"shards": 1, "record_path": None, "run_id": new_run_id()}
+        jobs.append(replace(job, spec=a.model_copy(update=unchecked)))
+    return Plan(jobs, of_b.is_sweep)
+
+
+def _validated(job: Job, invocation: Invocation) -> tuple[RunSpec, list[DataFile]]:
+    """Its spec, and the files of its rows."""
+    if not (spec := job.spec):
+        raise InputError(f"{job.label}: {job.error}")
+    if spec.until or spec.min_score is not None or spec.recorder.name == "console":
+        raise InputError(
+            "A gate compares two saved runs. It takes no until=, min_score= or recorder=console."
+        )
+    (trial := Run(spec, None, Observer(), Part("validate"), invocation.functions))()
+    names = spec.eval.args.get("samples_jsonl"), spec.eval.args.get("dataset")
+    return spec, [file for name, file in trial.files.read.items() if name in names]
+
+
+def _jobs_at(baseline: Baseline, invocation: Invocation) -> list[Job]:
+    """What the same settings come to among the commit's files."""
+    repository, path = Repository(), list(sys.path)
+    assert baseline.tree
+    inside = re.compile(rf"(?<![\w./-]){re.escape(str(repository.root))}(?![\w.-])")
+
+    def moved(texts: Sequence[str]) -> list[str]:
+        return [inside.sub(lambda _: str(baseline.tree), text) for text in texts]
+
+    overrides = moved([line for line in invocation.overrides if not _OF_THE_TEST.match(line)])
+    try:
+        with contextlib.chdir(baseline.tree / repository.folder):
+            folders, name = moved(invocation.config_dirs), invocation.config_name
+            return plan_for(Invocation(overrides, invocation.multirun, folders, name)).jobs
+    finally:
+        sys.path[:] = path
+
+
+def _counterpart(job: Job, earlier: Sequence[Job]) -> RunSpec:
+    b = job.spec
+    assert b
+
+    def likeness(other: Job) -> tuple[bool, ...]:
+        a = other.spec
+        same = (a.eval.name == b.eval.name, a.model.name == b.model.name) if a else ()
+        return other.label == job.label, *same
+
+    if not (a := (found := max(earlier, key=likeness)).spec):
+        raise InputError(f"{found.label}: {found.error}")
+    # An eval that has been added to a set has no earlier prompts.
+    return (
+        a.model_copy(update={"eval": b.eval}) if earlier[1:] and a.eval.name != b.eval.name else a
+    )
+
+
+def _regraded(a: RunSpec, b: RunSpec, data: list[DataFile]) -> RunSpec:
+    """A row that the run never had ends in an error, and is left out."""
+    spec = with_test_of(b, a, asks_again=False).model_copy(update={"tolerate_errors": 1.0})
+    kept = {file.name: file for file in (*a.provenance.data, *data)}
+    return spec.with_provenance(data=list(kept.values()), config_dirs=b.provenance.config_dirs)
+
+
+def _at_commit(a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline) -> RunSpec:
+    assert baseline.commit and baseline.tree
+    repository, code = Repository(), CodeVersion(commit=baseline.commit, edited=False)
+    if is_one_service(a, b):
+        raise InputError(
+            f"A service is not in the checkout of {baseline.name}, so B would answer for both. "
+            "Save a run of the old service, and give that to --against."
+        )
+    _refuse_other_grading(b, repository.root, baseline)
+    # Under this version, the cache has the replies of this commit and of no other.
+    version = " ".join(filter(None, [a.model.version, str(code), *repository.folder.parts]))
+    settings = {
+        "model": a.model.model_copy(update={"version": version}),
+        "cache": True,
+        "cache_path": str(Path(b.cache_path or default_cache()).expanduser().absolute()),
+        "tolerate_errors": max(b.tolerate_errors, _ERRORS_OF_OLD_CODE),
+        "label": baseline.description,
+    }
+    return (
+        with_test_of(b, a, asks_again=True)
+        .model_copy(update=settings | {"provenance": b.provenance})
+        .with_provenance(
+            data=data,
+            config_dirs=a.provenance.config_dirs,
+            checkout=code,
+            application=code if a.model.api == "python" else None,
+            ref=Ref(name=baseline.name, for_run=b.run_id),
+        )
+    )
+
+
+def _refuse_other_grading(b: RunSpec, root: Path, baseline: Baseline) -> None:
+    """A user's eval class both asks and grades, so A would be graded by the commit's."""
+    assert baseline.tree
+    if is_bundled(found := load_eval(b.eval.class_)):
+        return
+    if (file := Path(inspect.getfile(found)).resolve()).is_relative_to(root):
+        then = baseline.tree / file.relative_to(root)
+        if not then.is_file() or then.read_bytes() != file.read_bytes():
+            raise InputError(
+                f"{file.name} both asks and grades, and has changed since {baseline.name}. Give "
+                "--against a saved run, whose replies today's class can grade."
+            )

@@ -1,0 +1,1 @@
+"""Running the code of another commit, in a checkout and a process of its own."""

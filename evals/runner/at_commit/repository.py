@@ -1,0 +1,116 @@
+"""The user's git repository: which commit a name stands for, and a copy of that commit's files."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from evals.core import InputError, excerpt_of_end
+from evals.util import jsonio, redaction
+from evals.util.git import git
+from evals.util.paths import checkouts
+
+_LONG_TIMEOUT = 600
+_SUBMODULE = "160000"
+#: The checkouts that this process is using.
+_held: set[Path] = set()
+
+
+class Repository:
+    """The one that the current folder is in. Its files, index and refs are never changed."""
+
+    def __init__(self) -> None:
+        if not (root := _answer(Path(), "rev-parse", "--show-toplevel")):
+            raise InputError(f"{Path.cwd()} is in no git repository, or git is not installed.")
+        self.root = Path(root).resolve()
+        #: The current folder's path within it.
+        self.folder = Path.cwd().relative_to(self.root)
+
+    def commit_named(self, ref: str) -> str | None:
+        """Of those that it has."""
+        peeled = f"{ref}^{{commit}}"
+        return _answer(self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", peeled)
+
+    def fetch(self, ref: str) -> str | None:
+        """A clone that CI makes has one commit, and none of the branch that it is to join."""
+        remotes = (_answer(self.root, "remote") or "").split()
+        remote, _, name = ref.partition("/")
+        if remote not in remotes:
+            remote, name = "origin", ref
+        if remote not in remotes or name.startswith("-"):
+            return None
+        wanted = [f"refs/heads/{name}", f"refs/tags/{name}", name]
+        lines = _asked(self.root, "ls-remote", remote, *wanted).splitlines()
+        listed = {line.split()[1]: line.split()[0] for line in lines}
+        is_a_hash = len(name) in (40, 64) and not name.strip("0123456789abcdef")
+        if not (found := next(filter(None, map(listed.get, wanted)), is_a_hash and name)):
+            return None
+        if not self.commit_named(found):
+            # A depth would cut off the history of a whole clone.
+            is_shallow = _answer(self.root, "rev-parse", "--is-shallow-repository") == "true"
+            quiet = "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"
+            _asked(
+                self.root, "fetch", *quiet, *(["--depth=1"] if is_shallow else []), remote, found
+            )
+        return self.commit_named(found)
+
+    @contextlib.contextmanager
+    def checkout(self, commit: str) -> Iterator[Path]:
+        """It is always in the same place, since a run's config may hold paths into it."""
+        import filelock
+
+        home = checkouts() / jsonio.digest([str(self.root), commit])
+        tree = home.resolve() / self.root.name
+        if tree in _held:
+            yield tree
+            return
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{home}.lock"):
+            _held.add(tree)
+            try:
+                shutil.rmtree(home, ignore_errors=True)  # A kill leaves it behind.
+                _export(self.root, commit, tree, home / "index")
+                if (here := tree / self.folder).resolve() != here or not here.is_dir():
+                    raise InputError(f"The commit {commit[:10]} has no folder {self.folder}.")
+                yield tree
+            finally:
+                _held.remove(tree)
+                shutil.rmtree(home, ignore_errors=True)
+
+
+def _export(root: Path, commit: str, tree: Path, index: Path) -> None:
+    """As `git checkout` would leave the folder: with its ignored files, such as keys and data."""
+    tree.mkdir(parents=True, exist_ok=True)
+    settings = "core.sparseCheckout", "core.fsmonitor", "core.splitIndex", "submodule.recurse"
+    off = [word for name in settings for word in ("-c", f"{name}=false")]
+    own = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(tree)}
+    _asked(root, *off, "read-tree", "--reset", "-u", commit, **own)
+    index.unlink()
+    for entry in _asked(root, "ls-tree", "-rz", commit).split("\0"):
+        about, _, name = entry.partition("\t")
+        if about.startswith(_SUBMODULE) and (root / name / ".git").exists():
+            _export(root / name, about.split()[2], tree / name, index)
+    ignored = _asked(
+        root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    )
+    for path in map(Path, filter(None, ignored.split("\0"))):
+        is_free = (tree / path).parent.is_dir() and not os.path.lexists(tree / path)
+        if is_free and "__pycache__" not in path.parts:
+            (tree / path).symlink_to(root / path)
+
+
+def _asked(folder: Path, *arguments: str, **variables: str) -> str:
+    try:
+        return os.fsdecode(git(folder, *arguments, timeout=_LONG_TIMEOUT, **variables)).strip("\n")
+    except (OSError, subprocess.SubprocessError) as error:
+        said = os.fsdecode(getattr(error, "stderr", None) or str(error))
+        raise InputError(f"git failed: {excerpt_of_end(redaction.scrub(said), 400)}") from None
+
+
+def _answer(folder: Path, *arguments: str) -> str | None:
+    try:
+        return _asked(folder, *arguments)
+    except InputError:
+        return None

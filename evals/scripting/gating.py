@@ -1,0 +1,162 @@
+"""`evals.gate`, and the steps that it shares with the command."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from evals.analysis.comparing.comparison import UNDECIDED
+from evals.analysis.comparing.comparison_set import ComparisonSet
+from evals.analysis.comparing.criteria import Choices
+from evals.analysis.comparing.gate import GateResult
+from evals.analysis.lookup import open_runs, output_path
+from evals.analysis.page import render_page
+from evals.config.invocation import Invocation
+from evals.config.overrides import last_value
+from evals.core import InputError
+from evals.runner.against import Baseline, baseline_named, plan_of_a
+from evals.runner.draws import Asking
+from evals.runner.entry import Finished, carry_out
+from evals.runner.planning import plan_for
+from evals.runner.result import COMPLETE, GATE_FAILED, Observer, why_incomplete
+from evals.runner.sweep import folder_for
+from evals.runner.unit import Unit
+from evals.scripting.comparing import (
+    ComparisonResult,
+    CorrectedScore,
+    Outputs,
+    as_result,
+    choices_of,
+    compare_runs,
+    outputs_of,
+)
+from evals.scripting.running import RunResult, invocation_of, raise_unless_it_ran
+from evals.scripting.shown import without_our_frames
+from evals.util.paths import write_text
+
+_Path = str | PathLike[str]
+_Direction = Literal["higher", "lower"]
+
+
+class Gated(NamedTuple):
+    """How a gate ended that came as far as comparing."""
+
+    comparisons: ComparisonSet
+    result: GateResult
+    page: Path
+    #: The folders of A and B.
+    folders: list[str]
+
+
+class Incomplete(Exception):
+    """A side gave too few replies for the gate to go on."""
+
+
+@without_our_frames
+def gate(
+    overrides: str | Sequence[str] = (),
+    *,
+    against: RunResult | _Path,
+    multirun: bool = False,
+    config_dir: str | Path | None = None,
+    model: Callable[..., object] | str | None = None,
+    environment: type | str | None = None,
+    data: Any = None,
+    checks: Sequence[object] | None = None,
+    named_checks: Mapping[str, object] | None = None,
+    metric: str | Sequence[str] | None = None,
+    by: str | None = None,
+    margin: float | str | Mapping[str, float | str] | None = None,
+    max_unpaired: float | str | None = None,
+    better: _Direction | Mapping[str, _Direction] | None = None,
+    gate: Literal["worse", "strict", "no-worse", True] = "worse",
+    max_broken: int | None = None,
+    limit: int = 20,
+    markdown: _Path | None = None,
+    junit: _Path | None = None,
+    page: _Path | None = None,
+) -> ComparisonResult:
+    """Do what `evals gate --against REF OVERRIDES` does. The result's `check()` is the gate.
+
+    The other arguments are those of `evals.run` and of `evals.compare`.
+    """
+    outputs = outputs_of(gate, limit, markdown, junit, max_broken)
+    choices = choices_of(metric, by, margin, max_unpaired, better)
+    invocation = invocation_of(
+        overrides, multirun, config_dir, model, environment, data, checks, named_checks
+    )
+    name = str(against.folder if isinstance(against, RunResult) else against)
+    try:
+        found = run_gate(name, invocation, choices, outputs, page and str(page), Observer())
+    except Incomplete as stop:
+        return ComparisonResult(verdict=UNDECIDED, status="incomplete", failure=str(stop))
+    result = as_result(found.comparisons, found.result, outputs.limit)
+    result["page"] = str(found.page)
+    return result
+
+
+def run_gate(
+    against: str,
+    invocation: Invocation,
+    choices: Choices,
+    outputs: Outputs,
+    page: _Path | None,
+    observer: Observer,
+) -> Gated:
+    """Run A and then B, confirm the flips, and write the page and any job's summary."""
+    if invocation.mode or invocation.versus:
+        raise InputError(
+            "A gate takes the settings of a new run, and no rerun=, resume=, rescore= or versus=."
+        )
+    choices = replace(choices, confirm=True)
+    choices.criteria()  # A mistake in them must show before anything is paid for.
+    for name in filter(None, [page, outputs.markdown, outputs.junit]):
+        output_path(str(name), [])
+    summary = outputs.markdown or os.environ.get("GITHUB_STEP_SUMMARY")
+    output_dir = str(last_value(invocation.parsed, "output_dir") or "outputs")
+    with baseline_named(against, output_dir) as baseline:
+        folders = _run_both(baseline, invocation, observer)
+        asking = Asking(observer, lambda run: invocation.functions, made_b=True)
+        named = open_runs(folders, output_dir, None)
+        found = compare_runs(named, choices, outputs._replace(markdown=summary), asking)
+    assert not isinstance(found, CorrectedScore)
+    comparisons, result = found
+    assert result
+    if comparisons.obstacle:
+        raise Incomplete(f"B gave too few replies. {comparisons.obstacle}")
+    write_text(path := Path(page or Path(folders[1], "report.html")), render_page(comparisons))
+    return Gated(comparisons, result, path, folders)
+
+
+def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) -> list[str]:
+    """A goes first, since it is the likelier not to run."""
+    of_b = plan_for(invocation)
+    of_a = plan_of_a(baseline, invocation, of_b)
+    observer.note(f"A is {baseline.description}, and B is the working tree.")
+    a = _finished(carry_out(of_a, invocation, observer), f"At {baseline.name}")
+    if a.exit_code not in (COMPLETE, GATE_FAILED):
+        why = next(filter(None, map(why_incomplete, a.results)), "")
+        raise Incomplete(f"A ({a.folder}) is incomplete, so B was not asked. {why}")
+    for job in of_b.jobs:
+        # Nothing tells a cache that the working tree's code has changed.
+        assert job.spec
+        job.spec = job.spec.model_copy(
+            update={"cache": False, "label": job.spec.label or "working tree"}
+        )
+    paid_for = [Unit(job.spec, folder_for(job)) for job in of_a.jobs if job.spec]
+    b = _finished(carry_out(of_b, invocation, observer, paid_for), "In the working tree")
+    if not all(result.report for result in b.results):
+        raise Incomplete(
+            f"B could not be run. {next(filter(None, map(why_incomplete, b.results)), '')}"
+        )
+    return [str(a.folder), str(b.folder)]
+
+
+def _finished(finished: Finished, where: str) -> Finished:
+    try:
+        raise_unless_it_ran(finished)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return finished
