@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from tests.support.repositories import commit, git
 from tests.support.server import failure
 
 NO_KEY = {"OPENAI_API_KEY": None, "OPENAI_BASE_URL": None}
@@ -20,7 +21,7 @@ def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
     assert (done.err, server.connections) == ("", 0)
     assert "is a toy" in done.out and "the results are computed" in done.out
     verdict = "B is worse than A on 1 group, though better overall.\nWorse: topic=refunds"
-    assert verdict in done.out and "32 fixed, 9 broken; p < 0.001" in done.out
+    assert verdict in done.out and "32 fixed, 9 broken, 1 flaky" in done.out
     (page,) = re.findall(r"^  (\S+\.html)$", done.out, re.MULTILINE)
     assert "<h1>Keep A: B is better overall but worse on topic=refunds" in (
         evals.path / page
@@ -28,9 +29,9 @@ def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
 
     _, running, comparing, _, _ = re.findall(r"^  evals (.*)", done.out, re.MULTILINE)
     evals.path /= re.search(r"^  cd (.*)", done.out, re.MULTILINE)[1]
-    assert evals(comparing).out in done.out
+    assert evals(comparing).out in done.out and "Flaky: 1 of 1\n  products-9" in done.out
     again = evals(running)
-    assert "worse on 1 group (+0.383 overall)" in again.out
+    assert "worse on 1 group (+0.367 overall)" in again.out
     assert verdict in evals(f"compare {again.sweep}").out
 
 
@@ -59,18 +60,26 @@ def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
 def test_the_gate_of_init_fails_until_the_prompt_is_put_right(evals):
     assert "cd my-evals" in evals("init").out
     evals.path /= "my-evals"
+    commit(origin := evals.path)
+    evals.path = origin.parent / "clone"
+    git(origin, "clone", origin, evals.path)
     workflow = yaml.safe_load((evals.path / ".github/workflows/evals.yml").read_bytes())
-    install, gate = (step["run"].split() for step in workflow["jobs"]["evals"]["steps"][2:])
-    assert "pytest" in (evals.path / install[-1]).read_text("utf-8").split()
+    install, gate = (step["run"] for step in workflow["jobs"]["evals"]["steps"][2:])
+    assert (evals.path / install.split()[-1]).is_file()
+    gate = gate.removeprefix("evals ").replace("$GITHUB_BASE_REF", "main")
     evals.env["GITHUB_STEP_SUMMARY"] = "summary.md"
-    assert "Gate failed: topic=refunds" in evals.python("-m", *gate, code=1).stdout
-    assert "refunds" in (evals.path / "summary.md").read_text("utf-8")
-
     old, new = (
         (evals.path / f"{age}_prompt.txt").read_text().splitlines() for age in ("old", "new")
     )
-    evals.write("new_prompt.txt", "\n".join(old[:4] + new[3:]))
-    evals.python("-m", *gate)
+    evals.write("prompt.txt", "\n".join(new))
+    assert "Gate failed: topic=refunds" in evals(gate, 3).err
+    assert "refunds" in (evals.path / "summary.md").read_text("utf-8")
+    assert "Gate failed: topic=refunds" in evals.python("-m", "pytest", code=1).stdout
+
+    for name in "prompt.txt", "new_prompt.txt":
+        evals.write(name, "\n".join(old[:4] + new[3:]))
+    evals(gate)
+    evals.python("-m", "pytest")
 
 
 @pytest.mark.parametrize("name", ["cases.csv", ".github/workflows/evals.yml", ".github"])

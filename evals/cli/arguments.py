@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
             "runs",
             nargs=count,
             metavar="RUN",
-            help="a run's or a sweep's folder, the start of its id, or a log, or a folder of logs",
+            help="a folder, the start of an id, a label, `latest`, a log, or a folder of logs",
         )
         self.add_argument(
             "--output-dir",

@@ -11,8 +11,8 @@ CASES = "cases.csv"
 
 def test_the_new_prompt_is_no_worse_on_any_topic() -> None:
     old, new = (
-        evals.run(f"{SETTINGS} eval.args.system_prompt={file} label={file}", data=CASES)
-        for file in ("old_prompt.txt", "new_prompt.txt")
+        evals.run(f"{SETTINGS} eval.args.system_prompt={age}_prompt.txt label={age}", data=CASES)
+        for age in ("old", "new")
     )
     # On GitHub, the verdict also appears on the job's summary page.
     summary = os.environ.get("GITHUB_STEP_SUMMARY")

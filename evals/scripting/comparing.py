@@ -117,7 +117,7 @@ def compare(
 ) -> ComparisonResult:
     """Do what `evals compare A B` does.
 
-    Each is a result, a run's or a sweep's folder, the start of an id, a log, or a list of runs.
+    Each is a result, a folder, the start of an id, a label, a log, or a list of runs.
     """
     outputs = outputs_of(gate, limit, markdown, junit, max_broken)
     choices = choices_of(metric, by, margin, max_unpaired, better)

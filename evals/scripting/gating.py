@@ -112,6 +112,8 @@ def run_gate(
         )
     choices = replace(choices, confirm=True)
     choices.criteria()  # A mistake in them must show before anything is paid for.
+    if page and Path(page).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} should end in .html.")
     for name in filter(None, [page, outputs.markdown, outputs.junit]):
         output_path(str(name), [])
     summary = outputs.markdown or os.environ.get("GITHUB_STEP_SUMMARY")

@@ -14,8 +14,9 @@ from evals.analysis.stats.within_rows import LEVEL, LossTest, tarone
 _MOST_ROUNDS = 10
 #: If A cannot be asked, B is asked this often in each round, for so many rounds at most.
 DRAWS_ALONE, _ROUNDS_ALONE = 5, 3
-#: A row is asked until the chance that it has changed is past one of these.
-_UNLIKELY, _SURE = 0.08, 0.98
+#: A row is asked until the chance that it has changed is past one of these, and for as long as
+#: its own draws speak for a change.
+_UNLIKELY, _SURE = 0.3, 0.98
 #: The test of broken rows and that of a spread loss each get half of the error rate.
 _ENOUGH = 2 / LEVEL
 

@@ -12,7 +12,7 @@ from evals.wording import Quote, counted
 
 def verdicts(c: Comparison) -> Iterator[str]:
     """The one on these rows, and the one on others."""
-    here = "the fresh draws show no loss"
+    here = "the fresh draws show no loss overall"
     if c.change.is_worse_on_these_rows:
         here = f"B is {WORSE}; {wording.p_value(c.change.p_within_rows)} (fresh draws, one-sided)"
     yield f"On these rows, {here}."
