@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evals.analysis.results import Results, runs_in
 from evals.core import InputError, closest
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE, job_folders, locate
+from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE, job_folders, locate, locate_each
 
 
 class NamedRuns(NamedTuple):
@@ -34,8 +34,8 @@ def open_runs(
     `sweeps` has, for each reference, the sweep that its run counts as a part of if it is in none.
     """
     runs = []
-    for reference, sweep in zip_longest(references, sweeps):
-        for run in _runs_at(locate(reference, output_dir), filter_name):
+    for path, sweep in zip_longest(locate_each(references, output_dir), sweeps):
+        for run in _runs_at(path, filter_name):
             run.sweep = run.sweep or sweep
             runs.append(run)
     known = list(dict.fromkeys(name for run in runs for name in run.filters))

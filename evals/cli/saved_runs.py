@@ -8,12 +8,12 @@ from pathlib import Path
 from evals import wording
 from evals.analysis.export import EXCEL_MARK, write_csv, write_jsonl
 from evals.analysis.formats.run_report import how_to_finish, report_blocks
-from evals.analysis.formats.wrong_answers import wrong_lines, wrong_rows
+from evals.analysis.formats.wrong_answers import failures_of_check, wrong_lines, wrong_rows
 from evals.analysis.lookup import open_runs, output_path
 from evals.analysis.results import Results
 from evals.cli import terminal
 from evals.cli.arguments import Parser, choices, named_runs
-from evals.core import InputError
+from evals.core import InputError, SampleKey
 from evals.util.paths import replacing, write_text
 from evals.util.quoting import command_line
 
@@ -110,23 +110,30 @@ def show(argv: list[str]) -> int:
     parser.add_argument(
         "--limit", type=int, metavar="N", help="how many samples (default 10; JSON: all)"
     )
+    parser.add_argument("--check", metavar="NAME", help="only the rows that failed this check")
     parser.add_json()
     options = parser.parse_args(argv)
     runs = open_runs(options.runs, options.output_dir, options.filter).runs
+    chosen: dict[Results, set[SampleKey]] = {}
+    if options.check is not None:
+        chosen = dict(zip(runs, failures_of_check(options.check, runs), strict=True))
     if options.json:
-        reports = [{**run.report, "wrong": wrong_rows(run, options.limit)[1]} for run in runs]
+        reports = [
+            {**run.report, "wrong": wrong_rows(run, options.limit, chosen.get(run))[1]}
+            for run in runs
+        ]
         terminal.out_json(reports[0] if len(runs) == 1 else reports)
         return 0
     for run in runs:
-        _show(run, 10 if options.limit is None else options.limit)
+        _show(run, 10 if options.limit is None else options.limit, chosen.get(run))
     return 0
 
 
-def _show(run: Results, limit: int) -> None:
+def _show(run: Results, limit: int, only: set[SampleKey] | None) -> None:
     terminal.show(report_blocks(run.report, run.log if run.foreign else run.log.parent))
     for warning in run.report["warnings"]:
         terminal.warn(warning)
-    terminal.show(wrong_lines(run, limit, "--limit N for more"))
+    terminal.show(wrong_lines(run, limit, "--limit N for more", only))
     if run.report["stopped"]:
         terminal.note(f"Stopped: {run.report['stopped']}")
     if not run.is_complete and not run.foreign:

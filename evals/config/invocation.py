@@ -17,7 +17,7 @@ from evals.core.spec import RunSpec
 from evals.models.keys import key_homes
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
-from evals.store.folder import SWEEP_FILE, locate
+from evals.store.folder import SWEEP_FILE, locate, locate_each
 from evals.util.git import version_in
 from evals.util.quoting import command_line
 from evals.util.redaction import conceal_override
@@ -65,7 +65,7 @@ class Invocation:
             key, _, reference = modes[0].partition("=")
             output_dir = str(grammar.last_value(self.parsed, "output_dir") or "outputs")
             if key == VERSUS:
-                self.versus = [locate(each, output_dir) for each in _two_in(reference)]
+                self.versus = locate_each(_two_in(reference), output_dir)
             else:
                 self.mode, self.source = key, locate(_unquoted(reference), output_dir)
 

@@ -1,15 +1,15 @@
 """A run's wrong answers and errors, as JSON and as lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 
 from evals import wording
 from evals.analysis.formats import episodes
 from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, shown_metric
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.core import JsonObject, SampleKey, excerpt
-from evals.store.tally import INVALID, Outcome
+from evals.core import InputError, JsonObject, SampleKey, closest, excerpt
+from evals.store.tally import CHECK_PREFIX, INVALID, Outcome
 from evals.util.paths import PACKAGE
 
 _LIBRARY = re.compile(
@@ -17,11 +17,38 @@ _LIBRARY = re.compile(
 )
 
 
-def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]:
-    total, rows = wrong_rows(run, limit)
+def failures_of_check(name: str, runs: Sequence[Results]) -> list[set[SampleKey]]:
+    """For each run, the samples and repeats that failed it. Some run must have the check."""
+    found = list(map(_failures_by_check, runs))
+    known = sorted({check for failures in found for check in failures})
+    if name not in known and (name := name.removeprefix(CHECK_PREFIX)) not in known:
+        listed = f" The checks are {', '.join(known[:30])}." if known else " No row has any."
+        raise InputError(f"There is no check {name}.{closest(name, known) or listed}")
+    return [failures.get(name, set()) for failures in found]
+
+
+def _failures_by_check(run: Results) -> dict[str, set[SampleKey]]:
+    found: dict[str, set[SampleKey]] = {}
+    for sample in transcripts(run):
+        verdicts = [(str(check["name"]), check["passed"] is False) for check in sample.checks]
+        # A named check within a group has a rate, but no entry of its own.
+        rates = (each for each in sample.scores.items() if each[0].startswith(CHECK_PREFIX))
+        verdicts += [(name.removeprefix(CHECK_PREFIX), rate == 0) for name, rate in rates]
+        for name, has_failed in verdicts:
+            found.setdefault(name, set()).update([sample.key] if has_failed else [])
+    return found
+
+
+def wrong_lines(
+    run: Results, limit: int, how_to_see_more: str, only: Container[SampleKey] | None = None
+) -> Iterator[str]:
+    total, rows = wrong_rows(run, limit, only)
+    if only is not None and not total:
+        yield "\nNo row failed that check."
     if total:
         more = f" ({how_to_see_more})" if len(rows) < total else ""
         title = "Pairs that B did not win" if run.is_versus else "Wrong answers and errors"
+        title = title if only is None else "Rows that failed that check"
         yield f"\n{title}: {len(rows):,} of {total:,}{more}"
     for row in rows:
         repeat = row["repeat"]
@@ -41,7 +68,10 @@ def wrong_lines(run: Results, limit: int, how_to_see_more: str) -> Iterator[str]
                 yield f"  {name:9}{excerpt(value, 300) or '(empty)'}"
 
 
-def wrong_rows(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
+def wrong_rows(
+    run: Results, limit: int | None, only: Container[SampleKey] | None = None
+) -> tuple[int, list[JsonObject]]:
+    """`only` takes the place of the wrong ones, since a row may fail a check and still pass."""
     tally = run.tally
     metric = shown_metric(run.report["primary_metric"], tally) or ""
     scores = [outcome.scores[metric] for outcome in tally.outcomes if metric in outcome.scores]
@@ -54,7 +84,10 @@ def wrong_rows(run: Results, limit: int | None) -> tuple[int, list[JsonObject]]:
             return float("inf")
         return abs(best - outcome.scores.get(metric, best))
 
-    wrong = [outcome for outcome in tally.outcomes if shortfall(outcome)]
+    if only is None:
+        wrong = [outcome for outcome in tally.outcomes if shortfall(outcome)]
+    else:
+        wrong = [each for each in (*tally.outcomes, *tally.out_of_turn) if each.key in only]
     wrong.sort(key=lambda outcome: (-shortfall(outcome), outcome.key.place))
     rows: dict[SampleKey, JsonObject] = {outcome.key: {} for outcome in wrong[:limit]}
     for sample in transcripts(run, {key.sample for key in rows}):
