@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from evals import run as run_eval
 from tests.support import pages
 from tests.support.server import failure
 from tests.support.workspace import read_jsonl
@@ -104,3 +105,44 @@ def test_it_writes_over_nothing_that_a_run_needs(evals):
     evals.refuses(f"export {run} -o rows.xlsx", ".csv or .jsonl")
     evals.refuses(f"export {run} -o outputs --json", "is a folder")
     evals(f"rerun={run}")
+
+
+def test_a_rows_own_fields_follow_whole_and_without_secrets(evals):
+    long = "A long\n note. " * 40
+    own = {"note": long, "model": "=mine", "row.model": 1, "tags": [{"a": 1, "password": 1234}]}
+    own |= {"meta": {"level": 2, "api_key": "k"}, "credentials": {"user": "root-user"}}
+    own |= {"db_password": "hunter-two", "hint": "Use hunter-two."}
+    many = {f"f{n}": n for n in range(40)}
+    rows = [{"input": long, "ideal": "x", **own}, {"input": "b", "ideal": "y", **many}]
+    run = evals(evals.samples(rows) + " 'eval.args.prompt_template=\"Q: {input}\"'").run
+    first, second = exported(evals, run)
+    names = list(first)
+    assert dict(list(first.items())[names.index("reason") + 1 :]) == {
+        "ideal": "x",
+        "note": long,
+        "row.row.model": "=mine",
+        "row.model": 1,
+        "tags": [{"a": 1}],
+        "meta.level": 2,
+        "hint": "Use ***.",
+        **dict.fromkeys(many),
+    }
+    assert (first["input"], first["model"], second["f39"]) == (long, "m", 39)
+    cells, _ = table((done := evals(f"export {run}")).out)
+    assert (cells["row.row.model"], cells["tags"], done.err) == ("'=mine", '[{"a": 1}]', "")
+    assert "root-user" not in str(run.log)
+
+
+def test_a_row_is_found_in_edited_data_or_else_is_said_to_be_cut(evals):
+    rows = [{"input": str(n), "ideal": "x", "note": str(n) * 100} for n in range(2)]
+    run = evals(evals.samples(rows)).run
+    evals.samples([rows[1], rows[0] | {"note": "edited"}])
+    done = evals(f"export {run}")
+    assert [row["note"] for row in table(done.out)] == ["0" * 77 + "...", "1" * 100]
+    assert "1 of the rows" in done.err and "cut to 80 characters" in done.err
+
+
+def test_rows_from_python_have_their_fields(in_the_workspace):
+    data = [{"input": "a", "contains": "a", "note": "n" * 100}]
+    (row,) = run_eval(model=lambda text: text, data=data).rows()
+    assert (row["note"], row["contains"], row["passed"]) == ("n" * 100, "a", 1)

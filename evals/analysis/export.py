@@ -3,14 +3,14 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TextIO
 
 import jsonlines
 
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
-from evals.core import JsonObject
+from evals.core import JsonObject, SampleKey, excerpt
 from evals.prompt.base import as_text
 from evals.store.tally import is_of_a_check
 from evals.util import jsonio
@@ -22,6 +22,7 @@ _FACTS = ("id", "group", "cluster", "choice", "truncated", "error", "message")
 _COLUMNS = _RUN + _SAMPLE + _FACTS
 # These follow the scores, since programs may count on the places of the others.
 _READING = ("answer_read", "unread", "failed_checks", "reason")
+_HAVE_COLUMNS = ("id", "input")
 
 #: Excel reads a CSV file as UTF-8 only if it starts with this.
 EXCEL_MARK = "\ufeff"
@@ -30,7 +31,13 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
-def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
+#: Gives the fields of each of a run's rows, by the `sample` of its key.
+FieldsOf = Callable[[Results], Mapping[SampleKey, JsonObject]]
+
+
+def _table(
+    runs: Sequence[Results], fields_of: FieldsOf
+) -> tuple[list[str], Iterator[list[object]]]:
     scores = list(dict.fromkeys(name for run in runs for name in run.tally.score_counts))
     # Rows have different checks, and their order must not depend on which finished first.
     scores.sort(key=lambda name: name if is_of_a_check(name) else "")
@@ -38,24 +45,48 @@ def _table(runs: Sequence[Results]) -> tuple[list[str], Iterator[list[object]]]:
     header = [*_COLUMNS, *names, *_READING]
     if any(run.is_versus for run in runs):
         header.append("reply_a")
-    return header, (row[: len(header)] for run in runs for row in _rows(run, scores))
+    width, fields = len(header), {run: fields_of(run) for run in runs}
+    found = (name for rows in fields.values() for row in rows.values() for name in row)
+    own = [name for name in dict.fromkeys(found) if name not in _HAVE_COLUMNS]
+    for name in own:
+        title = name
+        while title in header or (title != name and title in own):
+            title = f"row.{title}"
+        header.append(title)
+    return header, (
+        [*cells[:width], *map(row.get, own)]
+        for run in runs
+        for cells, row in _rows(run, scores, fields[run])
+    )
 
 
-def _rows(run: Results, scores: Sequence[str]) -> Iterator[list[object]]:
+def _rows(
+    run: Results, scores: Sequence[str], fields: Mapping[SampleKey, JsonObject]
+) -> Iterator[tuple[list[object], JsonObject]]:
     about = run.run_id, run.job or None, run.report["eval"], run.report["model"]
-    placed = [(sample.key.place, _cells(sample, scores)) for sample in transcripts(run)]
-    placed.sort(key=lambda row: row[0])
-    return ([*about, *cells] for _, cells in placed)
+    placed = [
+        (sample.key.place, _cells(sample, scores, row), row)
+        for sample in transcripts(run)
+        for row in [fields.get(sample.key.sample, {})]
+    ]
+    placed.sort(key=lambda each: each[0])
+    return (([*about, *cells], row) for _, cells, row in placed)
 
 
-def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
+def _question(sample: Transcript, row: JsonObject) -> str:
+    """The log has only the start of an input that a template put into a longer prompt."""
+    logged, given = sample.question, row.get("input")
+    return given if isinstance(given, str) and excerpt(given, 300) == logged else logged
+
+
+def _cells(sample: Transcript, scores: Sequence[str], row: JsonObject) -> list[object]:
     asked, scored = sample.calls(by_judge=False), sample.scores
     facts = {"truncated": False} | sample.outcome
     failed = (check["name"] for check in sample.unmet_checks if check["passed"] is False)
     return [
         sample.key.sample_id,
         sample.key.repeat,
-        sample.question,
+        _question(sample, row),
         as_text(asked[0].get("prompt", "")) if asked else None,
         sample.expected,
         sample.reply,
@@ -70,18 +101,20 @@ def _cells(sample: Transcript, scores: Sequence[str]) -> list[object]:
     ]
 
 
-def records(runs: Sequence[Results]) -> Iterator[JsonObject]:
-    header, rows = _table(runs)
+def records(runs: Sequence[Results], fields_of: FieldsOf) -> Iterator[JsonObject]:
+    header, rows = _table(runs, fields_of)
     return (dict(zip(header, row, strict=True)) for row in rows)
 
 
-def write_jsonl(runs: Sequence[Results], file: TextIO, *, as_ascii: bool = False) -> None:
+def write_jsonl(
+    runs: Sequence[Results], fields_of: FieldsOf, file: TextIO, *, as_ascii: bool = False
+) -> None:
     writer = jsonlines.Writer(file, dumps=json.dumps if as_ascii else jsonio.dumps)
-    writer.write_all(records(runs))
+    writer.write_all(records(runs, fields_of))
 
 
-def write_csv(runs: Sequence[Results], file: TextIO) -> None:
-    header, rows = _table(runs)
+def write_csv(runs: Sequence[Results], fields_of: FieldsOf, file: TextIO) -> None:
+    header, rows = _table(runs, fields_of)
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(inert, header))
     writer.writerows(map(inert, row) for row in rows)
@@ -89,6 +122,8 @@ def write_csv(runs: Sequence[Results], file: TextIO) -> None:
 
 def inert(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe goes first."""
+    if isinstance(cell, list | dict):
+        cell = jsonio.dumps(cell)
     if not isinstance(cell, str):
         return cell
     risky = bool(_FORMULA.match(cell)) and not _NEGATIVE_NUMBER.fullmatch(cell)

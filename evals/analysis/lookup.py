@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from evals.analysis.results import Results, runs_in
 from evals.core import InputError, closest
-from evals.store.folder import CONFIG_FILE, LOG_FILE, REPORT_FILE, SWEEP_FILE, job_folders, locate, locate_each
+from evals.store.folder import (
+    CONFIG_FILE,
+    LOG_FILE,
+    REPORT_FILE,
+    SWEEP_FILE,
+    job_folders,
+    locate,
+    locate_each,
+)
 
 
 class NamedRuns(NamedTuple):

@@ -26,31 +26,38 @@ def list_runs(folder: Path, wanted: Callable[[str], bool], as_json: bool) -> Non
         terminal.out(f"No runs in {folder}.")
 
 
-def _rows(folder: Path) -> Iterator[JsonObject]:
-    sweeps: dict[str, str] = {}
+def runs_under(folder: Path) -> tuple[list[Results], int]:
+    """Each with its sweep and job, and how many are damaged. It warns of those."""
+    jobs: dict[str, tuple[str, str]] = {}
     for manifest in folder.glob(f"{SWEEPS}/*/{SWEEP_FILE}"):
         with contextlib.suppress(InputError):
-            sweeps |= {
-                run.name: manifest.parent.name for _, run in job_folders(manifest.parent) if run
-            }
-    for log in sorted(folder.glob(f"*/{LOG_FILE}")):
+            sweep = manifest.parent
+            jobs |= {run.name: (job, sweep.name) for job, run in job_folders(sweep) if run}
+    runs, logs = [], sorted(folder.glob(f"*/{LOG_FILE}"))
+    for log in logs:
         try:
-            run = Results(log.parent)
-            report = run.report
+            run = Results(log.parent, *jobs.get(log.parent.name, ("", None)))
+            runs += [run] if run.report else []
         except InputError as error:
             terminal.warn(str(error))
-            continue
+    return runs, len(logs) - len(runs)
+
+
+def _rows(folder: Path) -> Iterator[JsonObject]:
+    for run in runs_under(folder)[0]:
+        report = run.report
         provenance = run.config.get("provenance") or {}
         code = provenance.get("application") or provenance.get("checkout") or {}
         yield {key: report.get(key) for key in _FROM_THE_REPORT} | {
             "score": report["metrics"].get(report["primary_metric"] or ""),
             "early_stop": "early_stop" in report,
             "created_at": run.spec.get("created_at"),
-            "folder": str(log.parent),
+            "folder": str(run.log.parent),
             "label": run.label or None,
             "commit": code.get("commit"),
             "edited": code.get("edited"),
-            "sweep": sweeps.get(log.parent.name),
+            "sweep": run.sweep,
+            "draw": bool(provenance.get("draw")),
         }
 
 
@@ -63,10 +70,16 @@ def _of_runs(rows: list[JsonObject]) -> Table:
         "date (UTC)": [str(row["created_at"])[:16] for row in rows],
         "commit": [(row["commit"] or "")[:7] + ("+" if row["edited"] else "") for row in rows],
         "score": [wording.number(row["score"]) for row in rows],
-        "status": [row["status"] + (", early stop" if row["early_stop"] else "") for row in rows],
+        "status": list(map(_status, rows)),
     }
     filled = {title: cells for title, cells in columns.items() if any(cells)}
     return Table(list(filled), list(zip(*filled.values(), strict=True)), 2 + ("label" in filled))
+
+
+def _status(row: JsonObject) -> str:
+    """With any reason why its score is not that of all the rows."""
+    reasons = (key.replace("_", " ") for key in ("early_stop", "draw") if row[key])
+    return ", ".join([row["status"], *reasons])
 
 
 def _of_sweeps(rows: list[JsonObject], folder: Path) -> Iterator[Block]:

@@ -1,6 +1,8 @@
 """`evals report`, `export`, `label` and `show`: saved runs, in forms for people."""
 
+import argparse
 import csv
+import functools
 import io
 import sys
 from pathlib import Path
@@ -23,14 +25,25 @@ def report(argv: list[str]) -> int:
     from evals.scripting.comparing import comparison_set
 
     parser = Parser("evals report", "Write one HTML page for a run, a comparison or a sweep.")
-    parser.add_runs()
+    parser.add_runs("*")
     parser.add_argument(
-        "-o", "--output", default="report.html", metavar="FILE", help="default: report.html"
+        "--history",
+        action="store_true",
+        help="show each eval over time; without a RUN, all the runs in --output-dir",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="default: report.html, or history.html"
     )
     parser.add_verdict_options()
     options = parser.parse_intermixed_args(argv)
+    if options.output is None:
+        options.output = "history.html" if options.history else "report.html"
     if Path(options.output).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{options.output} should end in .html. For a table, use `evals export`.")
+    if options.history:
+        return _history(options)
+    if not options.runs:
+        parser.error("name a RUN, such as latest, or add --history")
     named = named_runs(options)
     page = render_page(comparison_set(named, choices(options)))
     write_text(output_path(options.output, named.runs), page)
@@ -38,7 +51,34 @@ def report(argv: list[str]) -> int:
     return 0
 
 
+def _history(options: argparse.Namespace) -> int:
+    from evals.analysis.comparing.history import History
+    from evals.analysis.formats.history import history_blocks
+    from evals.analysis.page.history import render_history
+    from evals.cli.past_runs import runs_under
+
+    for name in "by", "margin", "max_unpaired", "labels":
+        if getattr(options, name) is not None:
+            raise InputError(f"--history takes no --{name.replace('_', '-')}.")
+    if len(options.metric or ()) > 1:
+        raise InputError("--history takes one --metric.")
+    runs, damaged = ([], 0) if options.runs else runs_under(Path(options.output_dir).expanduser())
+    # One at a time, since here two names may well stand for one run.
+    for name in options.runs:
+        runs += open_runs([name], options.output_dir, options.filter).runs
+    if not runs:
+        raise InputError(f"There are no runs in {options.output_dir}.")
+    history = History(runs, choices(options).criteria(), damaged)
+    write_text(output_path(options.output, runs), render_history(history))
+    terminal.show(history_blocks(history))
+    terminal.out(options.output)
+    return 0
+
+
 def export(argv: list[str]) -> int:
+    from evals.scripting.own_fields import own_fields
+
+    fields_of = functools.partial(own_fields, warn=terminal.warn)
     parser = Parser("evals export", "Write a row for each sample and repeat.")
     parser.add_runs()
     parser.add_argument("-o", "--output", metavar="FILE", help="default: print")
@@ -60,15 +100,15 @@ def export(argv: list[str]) -> int:
     if not options.output:
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
         if as_csv:
-            write_csv(runs, sys.stdout)
+            write_csv(runs, fields_of, sys.stdout)
         else:
             # JSON lets through some characters that a terminal acts on.
-            write_jsonl(runs, sys.stdout, as_ascii=True)
+            write_jsonl(runs, fields_of, sys.stdout, as_ascii=True)
         return 0
     with replacing(output_path(options.output, runs)) as file:
         stream = io.TextIOWrapper(file, "utf-8", newline="")
         stream.write(EXCEL_MARK if as_csv else "")
-        (write_csv if as_csv else write_jsonl)(runs, stream)
+        (write_csv if as_csv else write_jsonl)(runs, fields_of, stream)
         stream.detach()
     terminal.out(options.output)
     return 0

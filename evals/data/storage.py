@@ -60,12 +60,17 @@ def addresses_in(location: str) -> list[str]:
     return [each + mark + query for each in expanded(path)]
 
 
+def cached_at(location: str) -> Path:
+    """Where the download of a file that cannot change is kept."""
+    digest = hashlib.sha256(location.encode(errors="replace")).hexdigest()[:16]
+    return data_cache() / f"{digest}-{location.rpartition('/')[2][-80:]}"
+
+
 def download(location: str) -> Path:
     """The file at a URL or, for a folder or a pattern in a bucket, a folder with its data files."""
     if not _AT_A_COMMIT.fullmatch(location):
         return _fetched(location)
-    digest = hashlib.sha256(location.encode(errors="replace")).hexdigest()[:16]
-    if (kept := data_cache() / f"{digest}-{location.rpartition('/')[2][-80:]}").is_file():
+    if (kept := cached_at(location)).is_file():
         return kept
     try:
         refuse_stand_in(copy := _fetched(location), location)

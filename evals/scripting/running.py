@@ -23,6 +23,7 @@ from evals.core.spec import PASSED_ROWS
 from evals.runner.ending import short_of_perfect
 from evals.runner.entry import execute
 from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
+from evals.scripting.own_fields import own_fields
 from evals.scripting.passed import FunctionNames, check_entry, saved_rows, split_overrides
 from evals.scripting.shown import Shown, without_our_frames
 from evals.util import jsonio
@@ -45,7 +46,8 @@ class RunResult(Shown):
         """A dict for each sample and repeat, as `evals export` writes them."""
         if self.folder is None:
             raise InputError("This run wrote no files, so it has no rows to read.")
-        return list(export.records([Results(self.folder)]))
+        run = Results(self.folder)
+        return list(export.records([run], lambda each: own_fields(each, warnings.warn)))
 
     def check(self) -> None:
         """Raise AssertionError, with the failed rows, if it is incomplete or below `min_score`.

@@ -121,16 +121,20 @@ def _runs_of(path: Path) -> set[Path]:
 def _by_path_or_id(reference: str, output_dir: str) -> list[Path]:
     if not reference:
         return []
-    # Unlike a Path, these take any label, such as one that is too long for a file's name.
-    if os.path.exists(path := Path(os.path.expanduser(reference))):
-        return [path.parent if path.name in (CONFIG_FILE, REPORT_FILE, SWEEP_FILE) else path]
+    path = Path(reference)
+    # A label may be no possible path: it may be too long, or start with a tilde.
+    with contextlib.suppress(OSError, RuntimeError):
+        if (path := path.expanduser()).exists():
+            return [path.parent if path.name in (CONFIG_FILE, REPORT_FILE, SWEEP_FILE) else path]
     folders = _folders_beside(path, output_dir)
     return [folder for folder in folders if folder.name.startswith(path.name) and folder.is_dir()]
 
 
 def _folders_beside(path: Path, output_dir: str) -> list[Path]:
     roots = [path.parent] if path.parent != Path() else [Path(output_dir), Path(output_dir, SWEEPS)]
-    return [folder for root in roots if os.path.isdir(root) for folder in sorted(root.iterdir())]
+    with contextlib.suppress(OSError):
+        return [folder for root in roots if root.is_dir() for folder in sorted(root.iterdir())]
+    return []
 
 
 class _Saved(NamedTuple):
@@ -149,11 +153,13 @@ def _saved_in(output_dir: Path) -> Iterator[_Saved]:
         config = _raw_config(folder)
         if isinstance(origin := config.get("provenance"), dict) and not origin.get("draw"):
             label = str(config.get("label") or "")
-            yield _Saved(str(origin.get("created_at") or ""), folder, label, bool(origin.get("ref")))
+            yield _Saved(
+                str(origin.get("created_at") or ""), folder, label, bool(origin.get("ref"))
+            )
 
 
 def _raw_config(folder: Path) -> JsonObject:
-    """The log's first line is far quicker to read than YAML, but shards have no log until merged."""
+    """A log's first line is far quicker to read than YAML, but unmerged shards have no log."""
     unreadable = OSError, ValueError, LookupError, TypeError, InputError
     with contextlib.suppress(*unreadable), (folder / LOG_FILE).open("rb") as log:
         return dict(json.loads(log.readline())["spec"]["run_config"])

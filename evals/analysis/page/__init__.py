@@ -29,16 +29,9 @@ _SCRIPTS = ("data.js", "address.js", "search.js", "rows.js", "browser.js")
 def render_page(comparisons: ComparisonSet) -> str:
     views = arrange(comparisons)
     data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
-    style, script = _asset("page.css"), "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "templates"),
-        autoescape=True,
-        finalize=_harmless,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"wording": wording, "plots": plots, "settings": settings, "str": str}
+    script = "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
+    environment = new_environment(script)
+    environment.globals |= {"plots": plots, "settings": settings, "str": str}
     environment.globals |= {"overview": overview, "sentences": sentences, "table": table}
     environment.globals |= {"comparisons": comparisons, "link": _link, "tally": tally}
     environment.globals["in_words"] = partial(advice.sentence, comparisons)
@@ -49,14 +42,29 @@ def render_page(comparisons: ComparisonSet) -> str:
         advice=advise(comparisons) if comparisons.system_pairs else None,
         cautions=list(cautions.of_page(comparisons, views)),
         standings=standings_of(comparisons),
-        version=__version__,
-        policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
-        f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'",
-        style=Markup(style),
         script=Markup(script),
         # With no "<" in it, no text can end the element that holds it.
         data=Markup(data.replace("<", "\\u003c")),
     )
+
+
+def new_environment(script: str | None = None) -> jinja2.Environment:
+    """It shows every value as text, and its `policy` lets a page run no script but this one."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "templates"),
+        autoescape=True,
+        finalize=_harmless,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    style, scripts = _asset("page.css"), _hash(script) if script else "'none'"
+    environment.globals |= {"wording": wording, "version": __version__, "style": Markup(style)}
+    environment.globals["policy"] = (
+        f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
+        f"script-src {scripts}; base-uri 'none'; form-action 'none'"
+    )
+    return environment
 
 
 def _link(**parts: object) -> str:
