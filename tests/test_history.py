@@ -56,11 +56,11 @@ def test_a_group_that_falls_is_marked_though_the_total_rises(past):
 
 def test_a_loss_that_one_comparison_would_show_is_chance_among_many(past):
     past.run((), "c0")
-    past.run(range(0, 60, 10), "c1")
+    past.run(range(0, 60, 9), "c1")
     assert falls(past.history()) == [("c0", "c1")]
     generator = random.Random(0)
     for number in range(2, 8):
-        past.run(generator.sample(range(60), 6), f"c{number}")
+        past.run(generator.sample(range(60), 7), f"c{number}")
     assert not falls(past.history())
 
 
@@ -171,7 +171,7 @@ def test_the_command(evals, server):
     evals(line)
     for names in "", "good latest latest":
         out = evals(f"report --history {names}").out
-        assert out.startswith("1 fall, in 1 of 1 line. From 2 runs.")
+        assert out.startswith("1 fall. From 2 runs.")
         assert "1.000 -> 0.000, with 12 broken" in out
     assert "1.000 → 0.000" in (evals.path / "history.html").read_text("utf-8")
     evals.refuses("report --history --metric acuracy", "Closest: accuracy")

@@ -46,24 +46,27 @@ class Fall:
     p_value: float
 
 
-class Family(NamedTuple):
-    """How many tests of each kind share the error rate. Those that are hopeless take none."""
+class Family:
+    """Totals get half of the error rate, lest many checks and groups hide a loss in them."""
 
-    across_rows: int
-    within_rows: int
-
-    @classmethod
-    def of(cls, courses: Sequence["Course"]) -> "Family":
+    def __init__(self, courses: Sequence["Course"]) -> None:
         tests = [each for course in courses for found in course.tests.values() for each in found]
-        within = tarone([each.loss_test for each in tests])
-        return cls(sum(each.can_decide for each in tests), within)
+        kinds = {each.is_part for each in tests}
+        #: What each of the two p-values is multiplied by. A hopeless test costs the others nothing.
+        self._factors: dict[bool, tuple[float, float]] = {}
+        for is_part in kinds:
+            own = [each for each in tests if each.is_part == is_part]
+            across = sum(each.can_decide for each in own)
+            within = tarone([each.loss_test for each in own]) * ALPHA / LEVEL
+            self._factors[is_part] = len(kinds) * across, len(kinds) * within
 
     def p_value(self, test: Measured) -> float:
-        """Of a loss. Each kind of test errs that way with a chance of ALPHA / 2."""
+        """Each of the two tests errs towards a loss with a chance of ALPHA / 2."""
         if not test.is_loss:
             return 1.0
-        across = self.across_rows * test.p_value if test.can_decide else 1.0
-        return min(1.0, across, self.within_rows * test.loss_test.p_value * ALPHA / LEVEL)
+        across, within = self._factors[test.is_part]
+        on_others = across * test.p_value if test.can_decide else 1.0
+        return min(1.0, on_others, within * test.loss_test.p_value)
 
 
 class Course:

@@ -149,7 +149,7 @@ class History:
     """Each system's trend on each eval. Those that fell come first."""
 
     def __init__(self, runs: Sequence[Results], criteria: Criteria, damaged: int = 0) -> None:
-        runs = list({run.run_id: run for run in runs}.values())
+        runs = list({run.log if run.foreign else run.run_id: run for run in runs}.values())
         reasons = {run: _why_left_out(run, criteria) for run in runs}
         kept = [run for run in runs if not reasons[run]]
         if not kept and (name := criteria.metrics[0]) != PRIMARY:
@@ -158,7 +158,7 @@ class History:
         lines = timelines(kept, [run for run in runs if reasons[run]])
         self.trends = [Trend(line, criteria) for line in lines]
         courses = [c for each in self.trends for c in (each.course, *each.inner_courses.values())]
-        family = Family.of(courses)
+        family = Family(courses)
         for trend in self.trends:
             trend.find_falls(family)
         self.trends.sort(key=lambda trend: not trend.falls)

@@ -30,7 +30,7 @@ def headline(history: History) -> str:
     if not (fallen := [trend for trend in trends if trend.falls]):
         return "Nothing fell by more than chance explains."
     falls = wording.counted(sum(len(trend.falls) for trend in fallen), "fall")
-    return f"{falls}, in {len(fallen):,} of {wording.counted(len(trends), 'line')}."
+    return f"{falls}, in {len(fallen):,} of {len(trends):,} lines." if trends[1:] else f"{falls}."
 
 
 def coverage(history: History) -> str:
