@@ -56,7 +56,10 @@ def _places_of_data(run: Results) -> list[str]:
         return []
     if name == PASSED_ROWS:
         return [str(run.log.parent / ROWS_FILE)]
-    return [str(cached_at(saved))] if is_url(saved) else [saved, str(name)]
+    if is_url(saved):
+        return [str(cached_at(saved))]
+    # The data may have moved, together with the folder of runs.
+    return [saved, str(name), str(run.log.resolve().parent.parent.parent / str(name))]
 
 
 def _rows_in(
