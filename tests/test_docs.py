@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,9 +12,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.support.batching import Provider
+from tests.support.repositories import git
 from tests.support.selection import case
 from tests.support.server import echo
 from tests.support.workspace import ENTRY_POINTS
@@ -60,8 +61,10 @@ class Reader:
             subprocess.run(script, cwd=self.evals.path, env=self.evals.env, check=True)
         elif block["language"] == "sh":
             added = shlex.split(options.get("add", "").replace("{server}", self.evals.server.url))
-            for words in commands(block["text"]):
-                printed = self.type(words, added, int(options.get("exit", 0)))
+            *first, last = commands(block["text"])
+            for words in first:
+                self.type(words, added, 0)
+            printed = self.type(last, added, int(options.get("exit", 0)))
             for phrase in options["prints"].split("|") if "prints" in options else ():
                 assert phrase in printed, printed
 
@@ -74,6 +77,10 @@ class Reader:
         elif program == "pip":
             for extras in re.findall(r"\[(.*?)\]", " ".join(arguments)):
                 assert set(extras.split(",")) <= EXTRAS.keys()
+        elif program == "git":
+            git(self.evals.path, *arguments)
+        elif program == "cp":
+            shutil.copy(*(self.evals.path / name for name in arguments))
         elif words[-1] == "&":
             self.serve(arguments[0])
         elif program == "pytest" and arguments:
@@ -160,22 +167,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-@pytest.mark.slow
-def test_the_github_workflow_gates_a_changed_prompt(evals, server):
-    page = (ROOT / "docs/compare.md").read_text("utf-8")
-    workflow = yaml.safe_load({b["language"]: b["text"] for b in BLOCK.finditer(page)}["yaml"])
-    steps = [step.get("run", "") for step in workflow["jobs"]["evals"]["steps"]]
-    script = " && ".join(f"{sys.executable} -m {s}" for s in steps if s.startswith("evals "))
-    evals(evals.samples(8)).run.folder.rename(evals.path / "baseline")
-    evals.write("prompt.txt", "Refuse.")
-    server.answer("No.")
-    env = evals.env | {"GITHUB_STEP_SUMMARY": "summary.md"}
-    assert subprocess.run(script, shell=True, cwd=evals.path, env=env).returncode == 3
-    assert "B is worse than A." in (evals.path / "summary.md").read_text("utf-8")
-
-
-@pytest.mark.parametrize("name", ["docs/compare.md", "evals/example/.github/workflows/evals.yml"])
-def test_a_workflow_uses_no_action_that_needs_node_20(name):
+def test_the_workflow_uses_no_action_that_needs_node_20():
+    name = "evals/example/.github/workflows/evals.yml"
     first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
     used = dict(re.findall(r"uses: (\S+)@v(\d+)", (ROOT / name).read_text("utf-8")))
     assert used.keys() == first_on_node_24.keys()

@@ -39,6 +39,13 @@ def test_a_fall_is_marked_once_and_a_rise_never(past):
     assert not trend.flaky
 
 
+def test_an_old_commit_that_is_run_later_is_no_fall(past):
+    past.run((), "new", origin={"committed_at": "2026-12-02"})
+    past.run(EVEN, "old", origin={"committed_at": "2026-12-01"})
+    (trend,) = past.history().trends
+    assert (commits(trend), trend.falls) == (["old", "new"], [])
+
+
 def test_a_slow_slide_is_marked(past):
     order = random.Random(0).sample(range(60), 60)
     for number in range(11):

@@ -3,7 +3,7 @@
 import pytest
 
 from evals.core import InputError
-from evals.store.folder import locate, locate_each
+from evals.store.names import locate, locate_each
 from tests.support.past import Past
 
 
@@ -35,10 +35,9 @@ def test_a_path_or_an_id_comes_before_a_label(past, tmp_path):
         assert found(label) == run
 
 
-def test_draws_and_a_gates_baseline_are_passed_over(past):
+def test_a_gates_baseline_is_passed_over(past):
     run = past.run(rows=1, label="pr")
     past.run(rows=1, label="pr", origin={"ref": {"name": "main", "for_run": run.name}})
-    past.run(rows=1, label="pr", origin={"draw": {"round": 1}})
     (past.folder / "damaged").mkdir()
     (past.folder / "damaged/events.jsonl").write_text("[")
     assert found("pr") == found("latest") == run

@@ -13,9 +13,8 @@ from evals.store.folder import (
     REPORT_FILE,
     SWEEP_FILE,
     job_folders,
-    locate,
-    locate_each,
 )
+from evals.store.names import locate, locate_each
 
 
 class NamedRuns(NamedTuple):

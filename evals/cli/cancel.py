@@ -10,7 +10,8 @@ from evals.models.apis.sender import Sender
 from evals.models.batches.queue import service_for
 from evals.models.keys import has_moved
 from evals.store.batches import BatchRecord, running_in
-from evals.store.folder import SWEEP_FILE, job_folders, locate, read_spec
+from evals.store.folder import SWEEP_FILE, job_folders, read_spec
+from evals.store.names import locate
 from evals.util.event_loop import wait
 from evals.util.quoting import command_line
 

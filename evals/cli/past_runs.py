@@ -57,7 +57,6 @@ def _rows(folder: Path) -> Iterator[JsonObject]:
             "commit": code.get("commit"),
             "edited": code.get("edited"),
             "sweep": run.sweep,
-            "draw": bool(provenance.get("draw")),
         }
 
 
@@ -70,16 +69,10 @@ def _of_runs(rows: list[JsonObject]) -> Table:
         "date (UTC)": [str(row["created_at"])[:16] for row in rows],
         "commit": [(row["commit"] or "")[:7] + ("+" if row["edited"] else "") for row in rows],
         "score": [wording.number(row["score"]) for row in rows],
-        "status": list(map(_status, rows)),
+        "status": [row["status"] + (", early stop" if row["early_stop"] else "") for row in rows],
     }
     filled = {title: cells for title, cells in columns.items() if any(cells)}
     return Table(list(filled), list(zip(*filled.values(), strict=True)), 2 + ("label" in filled))
-
-
-def _status(row: JsonObject) -> str:
-    """With any reason why its score is not that of all the rows."""
-    reasons = (key.replace("_", " ") for key in ("early_stop", "draw") if row[key])
-    return ", ".join([row["status"], *reasons])
 
 
 def _of_sweeps(rows: list[JsonObject], folder: Path) -> Iterator[Block]:

@@ -17,8 +17,9 @@ from evals.core.spec import RunSpec
 from evals.models.keys import key_homes
 from evals.registry.library import Library, existing_registries
 from evals.store.events import now
-from evals.store.folder import SWEEP_FILE, locate, locate_each
-from evals.util.git import version_in
+from evals.store.folder import SWEEP_FILE
+from evals.store.names import locate, locate_each
+from evals.util.git import commit_time, version_in
 from evals.util.quoting import command_line
 from evals.util.redaction import conceal_override
 from evals.util.user_code import Functions
@@ -87,6 +88,10 @@ class Invocation:
     def _checkout(self) -> CodeVersion | None:
         return version_in(Path())
 
+    @functools.cached_property
+    def _committed_at(self) -> str | None:
+        return commit_time(Path(), self._checkout.commit) if self._checkout else None
+
     def library(self, saved: RunSpec | None = None) -> Library:
         return self.library_of(
             grammar.last_value(self.parsed, "registry"),
@@ -154,6 +159,7 @@ class Invocation:
             function=rescored and rescored.function,
             folder=str(Path.cwd()),
             checkout=rescored.checkout if rescored else self._checkout,
+            committed_at=rescored.committed_at if rescored else self._committed_at,
             versus=self.sides or (saved.provenance.versus if saved and not is_other else None),
         )
 

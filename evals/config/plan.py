@@ -54,7 +54,6 @@ class Planner:
             saved = as_it_was_asked(saved)
         if saved and invocation.mode != "resume":
             saved = revisions.in_this_checkout(saved)
-            saved = revisions.without_its_commit(saved, asks_again=invocation.mode == "rerun")
         self._invocation, self._saved = invocation, saved
         self._composer = invocation.composer(invocation.library(saved), saved)
         self._plan = Plan(is_sweep=invocation.multirun or "eval_set" in invocation.keys)

@@ -72,14 +72,6 @@ def in_this_checkout(saved: RunSpec) -> RunSpec:
     return moved.with_provenance(data=data, config_dirs=list(map(here, provenance.config_dirs)))
 
 
-def without_its_commit(saved: RunSpec, *, asks_again: bool) -> RunSpec:
-    """After the A of a gate, the working tree's code must not share that commit's cache."""
-    if not saved.provenance.ref:
-        return saved
-    own = {"cache": False, "model": saved.model.model_copy(update={"version": None})}
-    return saved.model_copy(update=own | ({"tolerate_errors": 0.0} if asks_again else {}))
-
-
 def refuse_changed_results(before: RunSpec, after: RunSpec) -> None:
     changed = differences(before.model_dump(), after.model_dump())
     free = [key for key in changed if HOW_IT_RAN.fullmatch(key) or _MAY_ALSO_CHANGE.fullmatch(key)]

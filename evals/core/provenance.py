@@ -82,6 +82,8 @@ class Ref(Settings):
     name: str
     #: The run that it is compared with.
     for_run: str
+    #: The folder that it runs in, within the repository.
+    folder: str = "."
 
 
 class KeyHome(Settings):
@@ -110,6 +112,7 @@ class Provenance(Settings):
     #: The folder that the command was given in, and its commit.
     folder: str | None = None
     checkout: CodeVersion | None = None
+    committed_at: str | None = None
     race: Race | None = None
     versus: Sides | None = None
     draw: Draw | None = None

@@ -23,16 +23,15 @@ from evals.runner.planning import plan_for
 from evals.runner.result import Observer
 from evals.runner.run import Run
 from evals.store.events import new_run_id
-from evals.store.folder import LOG_FILE, SWEEP_FILE, locate
+from evals.store.folder import LOG_FILE, SWEEP_FILE
+from evals.store.names import locate
 from evals.util.classes import is_bundled
-from evals.util.paths import default_cache
+from evals.util.git import commit_time
 
 #: The commit need not have the files that these name.
 _OF_THE_TEST = re.compile(
     r"\+*(modelgraded|judge|embedder|eval\.args\.(checks|named_checks|modelgraded_spec_args))[.=]"
 )
-#: Older code may fail on new rows. A row that B fails too then counts as broken.
-_ERRORS_OF_OLD_CODE = 0.49
 
 
 @dataclass
@@ -157,24 +156,18 @@ def _at_commit(a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline)
             "Save a run of the old service, and give that to --against."
         )
     _refuse_other_grading(b, repository.root, baseline)
-    # Under this version, the cache has the replies of this commit and of no other.
-    version = " ".join(filter(None, [a.model.version, str(code), *repository.folder.parts]))
-    settings = {
-        "model": a.model.model_copy(update={"version": version}),
-        "cache": True,
-        "cache_path": str(Path(b.cache_path or default_cache()).expanduser().absolute()),
-        "tolerate_errors": max(b.tolerate_errors, _ERRORS_OF_OLD_CODE),
-        "label": baseline.description,
-    }
+    cache = b.cache_path and str(Path(b.cache_path).expanduser().absolute())
+    settings = {"label": baseline.description, "cache_path": cache, "provenance": b.provenance}
     return (
         with_test_of(b, a, asks_again=True)
-        .model_copy(update=settings | {"provenance": b.provenance})
+        .model_copy(update=settings)
         .with_provenance(
             data=data,
             config_dirs=a.provenance.config_dirs,
             checkout=code,
+            committed_at=commit_time(repository.root, code.commit),
             application=code if a.model.api == "python" else None,
-            ref=Ref(name=baseline.name, for_run=b.run_id),
+            ref=Ref(name=baseline.name, for_run=b.run_id, folder=str(repository.folder)),
         )
     )
 

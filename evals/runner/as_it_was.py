@@ -36,7 +36,8 @@ def with_its_code(spec: RunSpec, functions: Functions) -> RunSpec:
         then and not then.edited and version_in(Path()) and Repository().commit_named(then.commit)
     ):
         raise InputError(change)
-    return spec.with_provenance(checkout=then, ref=Ref(name=then.commit, for_run=spec.run_id))
+    ref = Ref(name=then.commit, for_run=spec.run_id, folder=str(Repository().folder))
+    return spec.with_provenance(checkout=then, ref=ref)
 
 
 def _change_of_code(spec: RunSpec, functions: Functions) -> str | None:

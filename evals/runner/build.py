@@ -33,10 +33,29 @@ from evals.store.folder import LOG_FILE, is_run, read_spec
 from evals.tasks.args import Setup
 from evals.tasks.checks.task import ChecksTask
 from evals.tasks.task import Task
-from evals.util import redaction
+from evals.util import jsonio, redaction
 from evals.util.classes import construct, load_class, parameters
 from evals.util.paths import BUNDLED_REGISTRY
 from evals.util.programs.facts import Program, program_at
+
+#: Older code may fail on new rows. A row that B fails too then counts as broken.
+_ERRORS_OF_OLD_CODE = 0.49
+
+
+def as_it_runs(spec: RunSpec) -> RunSpec:
+    """A run of a commit has settings that must not be saved, since a rerun would inherit them."""
+    if not ((ref := spec.provenance.ref) and (code := spec.provenance.checkout)):
+        return spec
+    if spec.provenance.draw:
+        return spec.model_copy(update={"tolerate_errors": 1.0})
+    # Under this version, the cache has the replies of this commit's folder and of no other.
+    version = jsonio.digest([spec.model.version, code.commit, ref.folder])
+    settings = {
+        "model": spec.model.model_copy(update={"version": version}),
+        "cache": True,
+        "tolerate_errors": max(spec.tolerate_errors, _ERRORS_OF_OLD_CODE),
+    }
+    return spec.model_copy(update=settings)
 
 
 def library_of(spec: RunSpec) -> Library:

@@ -32,7 +32,7 @@ def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ru
     if run.options.part.stage != "shard":  # The merge counts over all shards.
         _warn_of_doubts(run, spec)
     nothing_scored = done > 0 and errors == done
-    tolerable = errors <= spec.tolerate_errors * run.planned + 1e-9 and not nothing_scored
+    tolerable = errors <= run.options.tolerate_errors * run.planned + 1e-9 and not nothing_scored
     complete = not run.halted and done >= run.planned and tolerable
     return RunEnding(
         status="complete" if complete else "incomplete",

@@ -65,6 +65,7 @@ class Run:
         redaction.register_environment()
         self.recorder = self._make_recorder()
         self._library = build.library_of(spec)
+        spec = build.as_it_runs(spec)
         options = RunOptions(
             build.common_args(spec),
             spec.max_samples,
@@ -145,7 +146,7 @@ class Run:
             return self._conclude(returned)
 
     def _equip(self) -> None:
-        spec, run, guards = self.spec, self.state, self.state.guards
+        spec, run, guards = build.as_it_runs(self.spec), self.state, self.state.guards
         is_shard = self._stage == "shard"
         self._forwarder = None if is_shard else delivery.forwarder_for(spec, self.folder or Path())
         if spec.cache and self.folder:
@@ -163,7 +164,7 @@ class Run:
 
     def _evaluate(self) -> object:
         run, recorder = self.state, self.recorder
-        evaluation = build.build_eval(self.spec, run, self._library, self.files)
+        evaluation = build.build_eval(build.as_it_runs(self.spec), run, self._library, self.files)
         if evaluation.is_declarative():  # Other evals need not say what their range is.
             verdict.refuse_wide_margin(self.spec.margin, evaluation.score_ranges)
         recorder.spec["ranges"] = evaluation.score_ranges

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import os
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 
 from evals.core.provenance import CodeVersion
@@ -30,6 +31,17 @@ def version_in(folder: Path, file: Path | None = None) -> CodeVersion | None:
         return None
     digest = hashlib.sha256(edits).hexdigest()[:8] if edits else None
     return CodeVersion(commit=commit, edited=bool(edits), edits_hash=digest)
+
+
+def commit_time(folder: Path, commit: str) -> str | None:
+    """The end of that second, written as a run's `created_at` is."""
+    try:
+        seconds = int(
+            git(folder, "show", "--no-patch", "--no-show-signature", "--format=%ct", commit)
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}.999999+00:00"
 
 
 def _file_of(function: object) -> Path | None:

@@ -139,11 +139,13 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def _places(runs: Sequence[Results]) -> dict[Results, tuple[str, int]]:
-    """A clean commit is where it first appears, and a gate's baseline is before its B."""
+    """A clean commit is where it was made or first ran, and a gate's baseline is before its B."""
     first: dict[str, tuple[str, int]] = {}
     runs, by_id = sorted(runs, key=time_of), {run.run_id: run for run in runs}
     for run in runs:
-        first.setdefault(_code_of(run).get("commit", ""), (time_of(run), -1))
+        origin = origin_of(run)
+        made = origin.get("committed_at") if _code_of(run) == origin.get("checkout") else None
+        first.setdefault(_code_of(run).get("commit", ""), (min(made or "~", time_of(run)), -1))
 
     def place(run: Results) -> tuple[str, int]:
         return first[commit] if (commit := _clean_commit(run)) else (time_of(run), 0)

@@ -36,9 +36,11 @@ _MOST_CHECKS_AT_ONCE = 128
 
 def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -> JobResult:
     spec, repository = job.spec, Repository()
-    assert spec.provenance.checkout
+    assert spec.provenance.checkout and spec.provenance.ref
     if not (commit := repository.commit_named(spec.provenance.checkout.commit)):
         raise InputError(f"This repository lacks the commit {spec.provenance.checkout}.")
+    if str(repository.folder) != (folder := spec.provenance.ref.folder):
+        raise InputError(f"It ran in {repository.root / folder}. Give the command there.")
     checks = _check_functions(spec, functions)
     with repository.checkout(commit) as tree:
         ours, theirs = Pipe()
