@@ -182,6 +182,12 @@ def test_each_eval_of_a_set_has_its_own_config_from_the_ref(evals, server, proje
     assert "Gate failed: two.dev.v1: B is worse on these rows." in done.err
 
 
+@pytest.mark.in_process
+def test_a_metric_that_no_row_has_is_gated_without_draws(evals, server):
+    a = evals(line := evals.samples(8)).run
+    assert "goes by the first replies" in evals(f"gate --against {a} {line} --metric tokens").err
+
+
 @pytest.mark.slow
 def test_one_budget_covers_both_sides(evals, server, project):
     server.answer("ok")
@@ -223,6 +229,7 @@ def test_a_saved_run_of_a_service_is_graded_by_todays_checks(evals, server):
         (f"--against=--help {ON_APP}", "neither a run"),
         (f"--against HEAD model=m {ROWS} eval.args.system_prompt=new.txt", "At HEAD: "),
         (f"--against HEAD model=m {ROWS} min_score=1", "takes no"),
+        (f"--against HEAD model=recorded model.args.field=id {ROWS}", "B would answer for both"),
         (f"--against HEAD model=m {ROWS} --margin cost=1", "is not compared"),
         (f"--against HEAD model=m {ROWS} --page cases.jsonl", "should end in .html"),
         ("--against HEAD model=m eval=checks eval.args.samples_jsonl=none.csv", "No data file"),

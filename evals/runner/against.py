@@ -16,7 +16,7 @@ from evals.core import InputError
 from evals.core.provenance import CodeVersion, DataFile, Ref
 from evals.core.spec import RunSpec
 from evals.engine.run_state import Part
-from evals.runner.as_it_was import is_one_service
+from evals.runner.as_it_was import RECORDED, is_one_service
 from evals.runner.at_commit.imports import import_path
 from evals.runner.at_commit.repository import Repository
 from evals.runner.planning import plan_for
@@ -150,10 +150,10 @@ def _regraded(a: RunSpec, b: RunSpec, data: list[DataFile]) -> RunSpec:
 def _at_commit(a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline) -> RunSpec:
     assert baseline.commit and baseline.tree
     repository, code = Repository(), CodeVersion(commit=baseline.commit, edited=False)
-    if is_one_service(a, b):
+    if is_one_service(a, b) or a.model.name == RECORDED:
         raise InputError(
-            f"A service is not in the checkout of {baseline.name}, so B would answer for both. "
-            "Save a run of the old service, and give that to --against."
+            f"The replies of {a.model.label} do not come from the checkout of {baseline.name}, so "
+            "B would answer for both. Save a run of the old version, and give that to --against."
         )
     _refuse_other_grading(b, repository.root, baseline)
     cache = b.cache_path and str(Path(b.cache_path).expanduser().absolute())

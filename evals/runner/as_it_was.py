@@ -16,13 +16,15 @@ from evals.store.upgrade import as_it_was_asked
 from evals.util.git import version_in
 from evals.util.user_code import Functions
 
+RECORDED = "recorded"
+
 
 def spec_of(run: Results) -> RunSpec:
     """One that asks the model, even if the run is a rescore."""
     if run.foreign:
         raise InputError(f"It is a log of {run.tool}.")
     spec = as_it_was_asked(read_spec(run.log.parent))
-    if spec.model.name == "recorded":
+    if spec.model.name == RECORDED:
         raise InputError("Its replies are recorded in its data.")
     return spec.with_provenance(rescore_of=None, rescore_of_id=None, race=None)
 
@@ -58,15 +60,12 @@ def _change_of_code(spec: RunSpec, functions: Functions) -> str | None:
 def _has_other_code(spec: RunSpec) -> bool:
     """True if a user's code takes part in its episodes, besides an application's function."""
     parts = spec.model, spec.solver, spec.environment, spec.eval
-    if any(part and part.class_ and not part.class_.startswith("evals.") for part in parts):
+    paths = [part.class_ for part in parts if part and part.class_]
+    # Our classes for other tools run the user's tasks and scripts.
+    if any(not path.startswith("evals.") or path.startswith("evals.interop") for path in paths):
         return True
     tools = spec.solver.args if spec.solver else {}
-    return bool(
-        spec.model.api == "command"
-        or tools.get("functions")
-        or tools.get("mcp")
-        or "task" in spec.eval.args
-    )
+    return bool(spec.model.api == "command" or tools.get("functions") or tools.get("mcp"))
 
 
 def refuse_todays_system(pair: RunPair, a: RunSpec, b: RunSpec) -> None:

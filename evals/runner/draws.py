@@ -15,7 +15,7 @@ from evals.core import InputError
 from evals.core.provenance import Draw
 from evals.core.spec import BudgetSpec, RecorderSpec, RunSpec
 from evals.engine.run_state import Part
-from evals.runner.as_it_was import refuse_todays_system, spec_of, with_its_code
+from evals.runner.as_it_was import RECORDED, refuse_todays_system, spec_of, with_its_code
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, why_incomplete
 from evals.runner.spending import shared_ledger
 from evals.runner.unit import Unit
@@ -47,8 +47,6 @@ class _Unfinished(Exception):
 
 def confirm(run_pairs: Sequence[RunPair], asking: Asking) -> None:
     """It saves the draws, where a new comparison finds them. A failed request leaves some open."""
-    for pair in run_pairs:
-        _refuse_unless_it_can_be_confirmed(pair)
     drawers: dict[RunPair, _Drawer] = {}
     try:
         while not (confirmation := Confirmation(run_pairs)).is_finished:
@@ -60,11 +58,16 @@ def confirm(run_pairs: Sequence[RunPair], asking: Asking) -> None:
         asking.observer.note(f"Stopped: {stop}")
 
 
-def _refuse_unless_it_can_be_confirmed(pair: RunPair) -> None:
-    if not any(c.has_draws for c in pair.overall):
-        raise InputError("--confirm needs a score of each row in two runs, and takes no labels.")
-    if any(sample.key.loop for sample in pair.pairing.b):
-        raise InputError("--confirm works only with an eval that calls eval_all_samples once.")
+def obstacle(run_pairs: Sequence[RunPair]) -> str | None:
+    """Why their rows cannot be asked again, whatever has or has not changed since."""
+    if not any(c.has_draws for pair in run_pairs for c in pair.overall):
+        return "Confirming needs a score of each row in two runs, and takes no labels."
+    for pair in run_pairs:
+        if any(sample.key.loop for sample in pair.pairing.b):
+            return "Confirming works only with an eval that calls eval_all_samples once."
+        if pair.b.report["model"] == RECORDED:
+            return "B's replies are recorded in its data, so they cannot be asked for again."
+    return None
 
 
 class _Drawer:
@@ -101,9 +104,9 @@ class _Drawer:
         _require_complete(result, pair.b)
 
     def _announce(self, number: int, places: set[int], sides: str) -> None:
-        where = f"{self._b.eval.name}, r" if self._every[1:] else "R"
+        where = f" of {self._b.eval.name}" if self._every[1:] else ""
         rows = wording.counted(len(places), "row")
-        self._asking.observer.note(f"{where}ound {number}: asking {sides} again on {rows}.")
+        self._asking.observer.note(f"Round {number}{where}: asking {sides} again on {rows}.")
 
     def _ask_a(self, number: int, places: set[int]) -> str | None:
         """Why it cannot be asked, if that is what comes of it."""

@@ -206,9 +206,15 @@ def compare_runs(
             output_path(name, named.runs)
     comparisons = comparison_set(named, choices)
     if asking and not (comparisons.obstacle or comparisons.unfinished):
-        from evals.runner.draws import confirm
+        from evals.runner import draws
 
-        confirm(comparisons.run_pairs, asking)
+        if not (why_not := draws.obstacle(comparisons.run_pairs)):
+            draws.confirm(comparisons.run_pairs, asking)
+        elif asking.made_b and outputs.max_broken is None:
+            asking.observer.note(f"{why_not} The gate goes by the first replies.")
+            choices = replace(choices, confirm=False)
+        else:
+            raise InputError(why_not)
         comparisons = comparison_set(named, choices)
     if outputs.max_broken is not None and not comparisons.confirmation:
         raise InputError("--max-broken counts the breaks that are confirmed. Add --confirm.")
