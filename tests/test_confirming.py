@@ -88,7 +88,7 @@ def test_max_broken_counts_breaks_whatever_was_fixed(evals, server):
     compare, *_ = both(evals, server, Models(broken=[0, 1], fixed=[6, 7, 8]))
     evals.refuses(f"{compare} --max-broken 1", "Add --confirm")
     evals(f"{compare} --confirm --max-broken 2")
-    assert "2 rows are broken in all" in evals(f"{compare} --max-broken 1", 3).err
+    assert "2 rows are broken" in evals(f"{compare} --max-broken 1", 3).err
 
 
 def test_a_check_that_breaks_is_confirmed_where_its_row_fails_anyway(in_the_workspace):
@@ -256,3 +256,20 @@ def test_the_error_rates_hold_in_simulation(parts):
     assert confirming.rates(design, 100)[2] <= 0.05
     _, caught, _, share = confirming.rates(design.changed(4), 60)
     assert caught >= 0.95 and share <= 0.6
+
+
+def test_a_row_on_which_b_always_fails_with_an_error_is_broken(in_the_workspace):
+    a = package.run(model=failing(), data=cases(12))
+    b = package.run(
+        "tolerate_errors=0.4", model=lambda text: "ok" * (1 // bool(int(text))), data=cases(12)
+    )
+    found = package.compare(a, b, confirm=True)
+    assert [row["reason_b"][:28] for row in found["broken"]] == ["exception: ZeroDivisionError"]
+    with pytest.raises(AssertionError, match="worse on these rows"):
+        found.check()
+
+
+def test_max_broken_counts_a_new_row_that_b_fails(in_the_workspace):
+    a, b = (package.run(model=failing([9]), data=cases(count)) for count in (9, 11))
+    assert not package.compare(a, b, confirm=True, max_broken=0)["suite"]["gate"]["passed"]
+    assert package.compare(a, b, confirm=True, max_broken=1)["suite"]["gate"]["passed"]

@@ -1,6 +1,7 @@
 """`evals gate`: a git ref or a saved run against the working tree."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -227,7 +228,7 @@ def test_a_saved_run_of_a_service_is_graded_by_todays_checks(evals, server):
     [
         (f"--against nowhere {ON_APP}", "neither a run"),
         (f"--against=--help {ON_APP}", "neither a run"),
-        (f"--against HEAD model=m {ROWS} eval.args.system_prompt=new.txt", "At HEAD: "),
+        (f"--against HEAD model=m {ROWS} eval.args.system_prompt=new.txt", "At HEAD, which must"),
         (f"--against HEAD model=m {ROWS} min_score=1", "takes no"),
         (f"--against HEAD model=recorded model.args.field=id {ROWS}", "B would answer for both"),
         (f"--against HEAD model=m {ROWS} --margin cost=1", "is not compared"),
@@ -257,3 +258,100 @@ def test_from_python_a_check_may_be_a_lambda(evals, project, in_the_workspace, m
         found.check()
     with pytest.raises(package.InputError, match="cannot be run as it was"):
         package.gate(against="main", model=failing(), data=cases(3))
+
+
+FROM_A_VARIABLE = """
+import os
+os.environ.setdefault("BROKEN", "{}")
+
+def answer(text):
+    return "no" if int(text) < int(os.environ["BROKEN"]) else os.environ["WORD"]
+"""
+
+
+@pytest.mark.slow
+def test_a_gets_the_variables_that_the_user_set_and_none_of_todays_code(evals, project):
+    evals.write("app.py", FROM_A_VARIABLE.format(0))
+    commit(project)
+    evals.write("app.py", FROM_A_VARIABLE.format("03"))
+    found = evals(f"gate --against HEAD {ON_APP} cache=false --json", 3, env={"WORD": "ok"}).json
+    assert (found["a"]["mean"], found["b"]["mean"]) == (1, 0.85)
+    gate = "evals.gate(against='HEAD', model=app.answer, data='cases.jsonl')"
+    script = f"import app, evals, os; os.environ['WORD'] = 'ok'; print({gate}['a']['mean'])"
+    assert evals.python("-c", script).stdout == "1.0\n"
+
+
+@pytest.mark.slow
+def test_a_cached_failure_of_a_hides_no_break(evals, project):
+    evals.write("app.py", FROM_A_VARIABLE.format(0))
+    evals.write("cases.jsonl", cases(4) + cases(1, 4, contains="o") + cases(1, 5, contains="never"))
+    commit(project)
+    evals(line := f"gate --against HEAD {ON_APP} --json", env={"WORD": "sorry"})
+    evals.write("app.py", FROM_A_VARIABLE.format("04"))
+    done = evals(line, 3, env={"WORD": "ok"})
+    assert (len(done.json["broken"]), done.json["flaky"]) == (4, [])
+    assert "6 of A's replies came from the cache" in done.err
+    assert evals(f"{line} cache=false", 3, env={"WORD": "ok"}).json["a"]["mean"] == 5 / 6
+
+
+@pytest.mark.slow
+def test_any_argument_that_shapes_a_prompt_is_the_refs(evals, server, project):
+    server.respond = lambda request: "A" if "Kindly" in request.text else "B"
+    evals.write(
+        "mc.jsonl", [{"input": f"q{n}", "choices": ["x", "y"], "ideal": "x"} for n in range(8)]
+    )
+    (link := evals.home / "link").symlink_to(project)
+    args = {
+        "samples_jsonl": "mc.jsonl",
+        "shuffle": False,
+        "system_prompt": str(link / "prompt.txt"),
+    }
+    for closing in "Kindly", "Now":
+        commit(project)
+        evals.write("prompt.txt", closing)
+        evals.write(
+            "conf/eval/own.yaml",
+            {"defaults": ["multiple_choice"], "args": args | {"closing": closing}},
+        )
+    changes = evals("gate --against HEAD -cd conf model=m eval=own --json", 3).json["changes"]
+    assert changes["eval.args.closing"] == changes["eval.args.system_prompt"] == ["Kindly", "Now"]
+
+
+@pytest.mark.slow
+def test_a_rebuilds_its_own_copy_of_an_ignored_file(evals, project):
+    rebuilding = "\nif Path('source').stat().st_mtime > Path('broken.txt').stat().st_mtime:\n"
+    rebuilding += "    Path('broken.txt').write_text(Path(os.environ['SOURCE']).read_text())"
+    evals.write("app.py", f"import os{APP}{rebuilding}")
+    evals.write("source", "0")
+    evals.write(".gitignore", "broken.txt")
+    git(project, "rm", "--cached", "broken.txt")
+    commit(project)
+    evals.write("source", "4")
+    found = evals(
+        f"gate --against HEAD {ON_APP} --json", 3, env={"SOURCE": str(project / "source")}
+    ).json
+    assert (found["a"]["mean"], (project / "broken.txt").read_text()) == (1, "4")
+
+
+@pytest.mark.slow
+def test_code_from_another_worktree_or_an_old_installation_is_not_called_b(evals, project):
+    evals.write("lib/rule.py", "BROKEN = 0")
+    evals.write("app.py", "import rule\ndef answer(t):\n    return 'ok' * (int(t) >= rule.BROKEN)")
+    commit(project)
+    git(project, "worktree", "add", tree := project.parent / "index")
+    evals.path = tree
+    evals.write("lib/rule.py", "BROKEN = 2 + 2")
+    evals.env["PYTHONPATH"] = f"{project / 'lib'}:{evals.env.get('PYTHONPATH', '')}"
+    assert "4 broken" in evals(f"gate --against HEAD {ON_APP}", 3, fresh=True).out
+    script = "import app, evals; evals.gate(against='HEAD', model=app.answer, data='cases.jsonl')"
+    assert "not as it is in the working tree" in evals.python("-c", script, code=1).stderr
+
+
+@pytest.mark.slow
+def test_an_interrupted_gate_says_how_to_go_on(evals, server, project):
+    server.respond = lambda r: server.hang() if len(server.requests) == 29 else "ok"
+    running = evals.start(f"gate --against HEAD model=m {ROWS} concurrency=1")
+    server.wait_for(29)
+    steps = re.findall(r"^  evals (.*)", running.signal(signal.SIGINT).wait(130).err, re.MULTILINE)
+    assert "Gate passed" in [evals(step) for step in steps][-1].err
+    assert len(server.requests) == 41

@@ -7,7 +7,6 @@ from evals.cli.progress import Progress
 from evals.config.invocation import Invocation
 from evals.runner.result import INCOMPLETE
 from evals.scripting.gating import Incomplete, run_gate
-from evals.util.quoting import command_line
 
 
 def main(argv: list[str]) -> int:
@@ -44,11 +43,5 @@ def main(argv: list[str]) -> int:
         return INCOMPLETE
     terminal.note("")
     code = compare.show(found.comparisons, found.result, options)
-    if code == INCOMPLETE:
-        resume = (
-            [command_line([f"resume={found.folders[1]}"])] if found.comparisons.unfinished else []
-        )
-        again = command_line(["compare", *found.folders, "--confirm", "--gate"])
-        terminal.note("\n  ".join(["To go on from here:", *resume, again]))
     terminal.note(f"The page is {found.page}")
     return code

@@ -4,7 +4,8 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from pathlib import Path
 
 from evals.config.composer import Composer
@@ -26,6 +27,8 @@ from evals.util.yamlio import read_yaml
 
 #: A task in an environment takes more steps than a question that is answered with a tool's help.
 _AGENTS_LIMITS = {"max_turns": 50}
+#: For a config of another commit, it leads from a path in the working tree to that commit's file.
+relocation = ContextVar[Callable[[Path], Path]]("relocation", default=Path)
 
 
 def freeze(values: JsonObject, composer: Composer, provenance: Provenance) -> RunSpec:
@@ -137,7 +140,7 @@ def _text_or_file(key: str, value: str, spec: EvalSpec) -> str:
     folders = [Path(), *([Path(spec.registry, "data")] if spec.registry else [])]
     for path in (folder / Path(name) for folder in folders if name):
         with contextlib.suppress(OSError, ValueError, RuntimeError):
-            path = path.expanduser()
+            path = relocation.get()(path.expanduser())
             if not path.is_file():
                 continue
             try:

@@ -9,7 +9,7 @@ from evals.config.freeze import arg_names, load_eval
 from evals.core import InputError
 from evals.core.differences import HOW_IT_RAN, differences
 from evals.core.model_spec import ANY_MODEL, MODEL_SECTIONS
-from evals.core.spec import PASSED_ROWS, RunSpec
+from evals.core.spec import PASSED_ROWS, CommonArgs, RunSpec
 from evals.models.keys import has_moved
 
 _SHAPE_THE_EPISODE = ("model", "solver", "environment", "user_model", "rivals", "repeats")
@@ -27,6 +27,12 @@ _SHAPE_THE_PROMPT = (
     "instructions",
     "max_tokens",
     "sample_kwargs",
+)
+#: Besides a check's own fields, and the arguments that say how data is read.
+_OF_THE_TEST = (
+    *("samples_jsonl", "dataset", "checks", "named_checks", "threshold", "scripts", "schema"),
+    *("extract", "extract_match", "unwrap", "sandbox"),
+    *("modelgraded_spec", "eval_kwargs", "exact_labels", "metaeval"),
 )
 _KEPT_UNLESS_GIVEN = (
     *("samples_jsonl", "dataset", "encoding", "fields", "cluster_by", "group_by"),
@@ -122,8 +128,17 @@ def with_test_of(today: RunSpec, earlier: RunSpec, *, asks_again: bool) -> RunSp
     """The earlier system and its prompts, with today's rows and checks."""
     sections = ["model", "solver", "environment", "trace", "rivals"]
     sections += ["registry"] if asks_again else ["user_model", "repeats", "seed"]
-    prompts = {k: v for k, v in earlier.eval.args.items() if k in _SHAPE_THE_PROMPT}
-    args = today.eval.args | {k: v for k, v in prompts.items() if k in today.eval.args}
+    # What is not known to be a part of the test may be the very prompt that has changed.
+    eval_class = load_eval(today.eval.class_)
+    check = getattr(eval_class, "Check", None)
+    of_test = {*_OF_THE_TEST, *CommonArgs.model_fields, *(check.model_fields if check else ())}
+    of_test -= set(_SHAPE_THE_PROMPT)
+    is_same_class = earlier.eval.class_ == today.eval.class_
+    known = (
+        (today.eval.args.keys() | earlier.eval.args.keys()) if is_same_class else today.eval.args
+    )
+    args = {k: v for k, v in today.eval.args.items() if k in of_test or not is_same_class}
+    args |= {k: v for k, v in earlier.eval.args.items() if k in known and k not in of_test}
     own = {name: getattr(earlier, name) for name in (*sections, "run_id", "provenance", "label")}
     return today.model_copy(update=own | {"eval": today.eval.model_copy(update={"args": args})})
 

@@ -84,6 +84,8 @@ class Ref(Settings):
     for_run: str
     #: The folder that it runs in, within the repository.
     folder: str = "."
+    #: False if the user has turned the cache off.
+    reuses_replies: bool = True
 
 
 class KeyHome(Settings):

@@ -8,16 +8,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evals.config.freeze import load_eval
+from evals.config.freeze import load_eval, relocation
 from evals.config.invocation import Invocation
 from evals.config.plan import Job, Plan
 from evals.config.revisions import with_test_of
 from evals.core import InputError
 from evals.core.provenance import CodeVersion, DataFile, Ref
+from evals.core.settings import validated
 from evals.core.spec import RunSpec
 from evals.engine.run_state import Part
 from evals.runner.as_it_was import RECORDED, is_one_service
-from evals.runner.at_commit.imports import import_path
+from evals.runner.at_commit.checkout import Checkout, checked_out
+from evals.runner.at_commit.imports import use_the_working_tree
 from evals.runner.at_commit.repository import Repository
 from evals.runner.planning import plan_for
 from evals.runner.result import Observer
@@ -27,6 +29,8 @@ from evals.store.folder import LOG_FILE, SWEEP_FILE
 from evals.store.names import locate
 from evals.util.classes import is_bundled
 from evals.util.git import commit_time
+from evals.util.paths import default_cache
+from evals.util.redaction import map_text
 
 #: The commit need not have the files that these name.
 _OF_THE_TEST = re.compile(
@@ -41,8 +45,7 @@ class Baseline:
     name: str
     saved: Path | None = None
     commit: str | None = None
-    #: Where the commit's files are.
-    tree: Path | None = None
+    checkout: Checkout | None = None
 
     @property
     def description(self) -> str:
@@ -55,7 +58,8 @@ def baseline_named(name: str, output_dir: str) -> Iterator[Baseline]:
     repository, saved, commit = None, None, None
     with contextlib.suppress(InputError):
         repository = Repository()
-        sys.path[:] = import_path(repository.root, repository.root)
+    if repository:
+        use_the_working_tree(repository)
     is_a_run = any(Path(name, file).is_file() for file in (LOG_FILE, SWEEP_FILE))
     if is_a_run or not (commit := repository and repository.commit_named(name)):
         with contextlib.suppress(InputError):
@@ -63,8 +67,8 @@ def baseline_named(name: str, output_dir: str) -> Iterator[Baseline]:
     if saved and any((saved / file).is_file() for file in (LOG_FILE, SWEEP_FILE)):
         yield Baseline(name, saved)
     elif repository and (commit := commit or repository.fetch(name)):
-        with repository.checkout(commit) as tree:
-            yield Baseline(name, commit=commit, tree=tree)
+        with checked_out(repository, commit) as checkout:
+            yield Baseline(name, commit=commit, checkout=checkout)
     else:
         refs = "a branch, a tag or a commit that this clone or its remote has by that name"
         raise InputError(
@@ -75,18 +79,23 @@ def baseline_named(name: str, output_dir: str) -> Iterator[Baseline]:
 
 def plan_of_a(baseline: Baseline, invocation: Invocation, of_b: Plan) -> Plan:
     """A job for each of B's. Nothing is sent before all of B's are known to be valid."""
-    today = [_validated(job, invocation) for job in of_b.jobs]
     try:
-        if baseline.saved:
-            earlier = plan_for(Invocation([f"rescore={baseline.saved}"])).jobs
+        if baseline.checkout:
+            earlier = _jobs_in(baseline.checkout, invocation)
         else:
-            earlier = _jobs_at(baseline, invocation)
+            earlier = plan_for(Invocation([f"rescore={baseline.saved}"])).jobs
     except InputError as error:
-        raise InputError(f"At {baseline.name}: {error}") from None
-    jobs = []
+        raise InputError(
+            f"At {baseline.name}, which must take the same settings: {error}"
+        ) from None
+    today, jobs = [_validated(job, invocation) for job in of_b.jobs], []
     for job, (b, data) in zip(of_b.jobs, today, strict=True):
         a = _counterpart(job, earlier)
-        a = _regraded(a, b, data) if baseline.saved else _at_commit(a, b, data, baseline)
+        a = (
+            _regraded(a, b, data)
+            if baseline.saved
+            else _at_commit(a, b, data, baseline, invocation)
+        )
         unchecked = {"shards": 1, "record_path": None, "run_id": new_run_id()}
         jobs.append(replace(job, spec=a.model_copy(update=unchecked)))
     return Plan(jobs, of_b.is_sweep)
@@ -105,22 +114,25 @@ def _validated(job: Job, invocation: Invocation) -> tuple[RunSpec, list[DataFile
     return spec, [file for name, file in trial.files.read.items() if name in names]
 
 
-def _jobs_at(baseline: Baseline, invocation: Invocation) -> list[Job]:
+def _jobs_in(checkout: Checkout, invocation: Invocation) -> list[Job]:
     """What the same settings come to among the commit's files."""
-    repository, path = Repository(), list(sys.path)
-    assert baseline.tree
-    inside = re.compile(rf"(?<![\w./-]){re.escape(str(repository.root))}(?![\w.-])")
-
-    def moved(texts: Sequence[str]) -> list[str]:
-        return [inside.sub(lambda _: str(baseline.tree), text) for text in texts]
-
-    overrides = moved([line for line in invocation.overrides if not _OF_THE_TEST.match(line)])
+    root, path = re.escape(str(checkout.repository.root)), list(sys.path)
+    # A registry is named inside a list, so its path is a part of an override.
+    inside = re.compile(rf"(?<![\w./-]){root}(?![\w.-])")
+    kept = (line for line in invocation.overrides if not _OF_THE_TEST.match(line))
+    overrides = [inside.sub(lambda _: str(checkout.tree), line) for line in kept]
+    folders, token = (
+        [str(checkout.counterpart(Path(each))) for each in invocation.config_dirs],
+        relocation.set(checkout.counterpart),
+    )
     try:
-        with contextlib.chdir(baseline.tree / repository.folder):
-            folders, name = moved(invocation.config_dirs), invocation.config_name
-            return plan_for(Invocation(overrides, invocation.multirun, folders, name)).jobs
+        with contextlib.chdir(checkout.folder):
+            return plan_for(
+                Invocation(overrides, invocation.multirun, folders, invocation.config_name)
+            ).jobs
     finally:
         sys.path[:] = path
+        relocation.reset(token)
 
 
 def _counterpart(job: Job, earlier: Sequence[Job]) -> RunSpec:
@@ -147,16 +159,25 @@ def _regraded(a: RunSpec, b: RunSpec, data: list[DataFile]) -> RunSpec:
     return spec.with_provenance(data=list(kept.values()), config_dirs=b.provenance.config_dirs)
 
 
-def _at_commit(a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline) -> RunSpec:
-    assert baseline.commit and baseline.tree
-    repository, code = Repository(), CodeVersion(commit=baseline.commit, edited=False)
+def _at_commit(
+    a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline, invocation: Invocation
+) -> RunSpec:
+    checkout = baseline.checkout
+    assert baseline.commit and checkout
+    repository, code = checkout.repository, CodeVersion(commit=baseline.commit, edited=False)
     if is_one_service(a, b) or a.model.name == RECORDED:
         raise InputError(
             f"The replies of {a.model.label} do not come from the checkout of {baseline.name}, so "
             "B would answer for both. Save a run of the old version, and give that to --against."
         )
-    _refuse_other_grading(b, repository.root, baseline)
-    cache = b.cache_path and str(Path(b.cache_path).expanduser().absolute())
+    _refuse_other_grading(b, checkout, baseline.name)
+    own = a.model_dump(include={"model", "solver", "environment", "eval"})
+    a = validated(RunSpec, a.model_dump() | map_text(own, lambda _, text: checkout.moved(text)))
+    reuses = b.cache or "cache" not in invocation.keys
+    ref = Ref(
+        name=baseline.name, for_run=b.run_id, folder=str(repository.folder), reuses_replies=reuses
+    )
+    cache = str(Path(b.cache_path or default_cache()).expanduser().absolute())
     settings = {"label": baseline.description, "cache_path": cache, "provenance": b.provenance}
     return (
         with_test_of(b, a, asks_again=True)
@@ -167,20 +188,18 @@ def _at_commit(a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline)
             checkout=code,
             committed_at=commit_time(repository.root, code.commit),
             application=code if a.model.api == "python" else None,
-            ref=Ref(name=baseline.name, for_run=b.run_id, folder=str(repository.folder)),
+            ref=ref,
         )
     )
 
 
-def _refuse_other_grading(b: RunSpec, root: Path, baseline: Baseline) -> None:
+def _refuse_other_grading(b: RunSpec, checkout: Checkout, name: str) -> None:
     """A user's eval class both asks and grades, so A would be graded by the commit's."""
-    assert baseline.tree
     if is_bundled(found := load_eval(b.eval.class_)):
         return
-    if (file := Path(inspect.getfile(found)).resolve()).is_relative_to(root):
-        then = baseline.tree / file.relative_to(root)
-        if not then.is_file() or then.read_bytes() != file.read_bytes():
-            raise InputError(
-                f"{file.name} both asks and grades, and has changed since {baseline.name}. Give "
-                "--against a saved run, whose replies today's class can grade."
-            )
+    then = checkout.counterpart(file := Path(inspect.getfile(found)).absolute())
+    if not then.is_file() or then.read_bytes() != file.read_bytes():
+        raise InputError(
+            f"{file.name} both asks and grades, and has changed since {name}. Give --against a "
+            "saved run, whose replies today's class can grade."
+        )

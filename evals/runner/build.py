@@ -52,7 +52,7 @@ def as_it_runs(spec: RunSpec) -> RunSpec:
     version = jsonio.digest([spec.model.version, code.commit, ref.folder])
     settings = {
         "model": spec.model.model_copy(update={"version": version}),
-        "cache": True,
+        "cache": ref.reuses_replies,
         "tolerate_errors": max(spec.tolerate_errors, _ERRORS_OF_OLD_CODE),
     }
     return spec.model_copy(update=settings)

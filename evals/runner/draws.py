@@ -16,6 +16,7 @@ from evals.core.provenance import Draw
 from evals.core.spec import BudgetSpec, RecorderSpec, RunSpec
 from evals.engine.run_state import Part
 from evals.runner.as_it_was import RECORDED, refuse_todays_system, spec_of, with_its_code
+from evals.runner.at_commit.variables import as_given
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, why_incomplete
 from evals.runner.spending import shared_ledger
 from evals.runner.unit import Unit
@@ -45,6 +46,7 @@ class _Unfinished(Exception):
     """A draw has stopped short, and the same command would go on with it."""
 
 
+@as_given()
 def confirm(run_pairs: Sequence[RunPair], asking: Asking) -> None:
     """It saves the draws, where a new comparison finds them. A failed request leaves some open."""
     drawers: dict[RunPair, _Drawer] = {}
@@ -55,7 +57,9 @@ def confirm(run_pairs: Sequence[RunPair], asking: Asking) -> None:
                     drawers[pair] = drawers.get(pair) or _Drawer(pair, run_pairs, asking)
                     drawers[pair].ask(places)
     except _Unfinished as stop:
-        asking.observer.note(f"Stopped: {stop}")
+        has_budget = any(any(pair.b.config["budget"].values()) for pair in run_pairs)
+        cure = " To raise the budget, add --budget." if has_budget or asking.budget else ""
+        asking.observer.note(f"Stopped: {stop}{cure}")
 
 
 def obstacle(run_pairs: Sequence[RunPair]) -> str | None:

@@ -31,7 +31,9 @@ def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ru
     errors, done = run.log.tally.errors.total(), len(run.log.tally.outcomes)
     if run.options.part.stage != "shard":  # The merge counts over all shards.
         _warn_of_doubts(run, spec)
-    nothing_scored = done > 0 and errors == done
+    # A draw may have only the one row on which B always fails.
+    is_of_b = (draw := spec.provenance.draw) and draw.of == draw.between[1]
+    nothing_scored = done > 0 and errors == done and not is_of_b
     tolerable = errors <= run.options.tolerate_errors * run.planned + 1e-9 and not nothing_scored
     complete = not run.halted and done >= run.planned and tolerable
     return RunEnding(

@@ -11,16 +11,25 @@ from evals.analysis.comparing.comparison import UNDECIDED
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.criteria import Choices
 from evals.analysis.comparing.gate import GateResult
+from evals.analysis.formats.run_report import how_to_finish
 from evals.analysis.lookup import open_runs, output_path
 from evals.analysis.page import render_page
 from evals.config.invocation import Invocation
 from evals.config.overrides import last_value
 from evals.core import InputError
 from evals.runner.against import Baseline, baseline_named, plan_of_a
+from evals.runner.at_commit.variables import as_given
 from evals.runner.draws import Asking
 from evals.runner.entry import Finished, carry_out
 from evals.runner.planning import plan_for
-from evals.runner.result import COMPLETE, GATE_FAILED, Observer, why_incomplete
+from evals.runner.result import (
+    COMPLETE,
+    GATE_FAILED,
+    INCOMPLETE,
+    INTERRUPTED,
+    Observer,
+    why_incomplete,
+)
 from evals.runner.sweep import folder_for
 from evals.runner.unit import Unit
 from evals.scripting.comparing import (
@@ -35,6 +44,7 @@ from evals.scripting.comparing import (
 from evals.scripting.running import RunResult, invocation_of, raise_unless_it_ran
 from evals.scripting.shown import without_our_frames
 from evals.util.paths import write_text
+from evals.util.quoting import command_line
 
 _Path = str | PathLike[str]
 _Direction = Literal["higher", "lower"]
@@ -46,8 +56,6 @@ class Gated(NamedTuple):
     comparisons: ComparisonSet
     result: GateResult
     page: Path
-    #: The folders of A and B.
-    folders: list[str]
 
 
 class Incomplete(Exception):
@@ -97,6 +105,7 @@ def gate(
     return result
 
 
+@as_given()
 def run_gate(
     against: str,
     invocation: Invocation,
@@ -122,14 +131,20 @@ def run_gate(
         folders = _run_both(baseline, invocation, observer)
         asking = Asking(observer, lambda run: invocation.functions, made_b=True)
         named = open_runs(folders, output_dir, None)
-        found = compare_runs(named, choices, outputs._replace(markdown=summary), asking)
+        try:
+            found = compare_runs(named, choices, outputs._replace(markdown=summary), asking)
+        except KeyboardInterrupt:
+            observer.note(_how_to_confirm(folders))
+            raise
     assert not isinstance(found, CorrectedScore)
     comparisons, result = found
     assert result
     if comparisons.obstacle:
         raise Incomplete(f"B gave too few replies. {comparisons.obstacle}")
+    if any(each.is_for_lack_of_requests for each in result.failures):
+        observer.note(_how_to_confirm(folders))
     write_text(path := Path(page or Path(folders[1], "report.html")), render_page(comparisons))
-    return Gated(comparisons, result, path, folders)
+    return Gated(comparisons, result, path)
 
 
 def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) -> list[str]:
@@ -141,6 +156,8 @@ def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) ->
     if a.exit_code not in (COMPLETE, GATE_FAILED):
         why = next(filter(None, map(why_incomplete, a.results)), "")
         raise Incomplete(f"A ({a.folder}) is incomplete, so B was not asked. {why}")
+    if hits := sum(result.report["cache_hits"] for result in a.results if result.report):
+        observer.note(f"{hits:,} of A's replies came from the cache. To ask anew, add cache=false.")
     for job in of_b.jobs:
         # Nothing tells a cache that the working tree's code has changed.
         assert job.spec
@@ -148,12 +165,24 @@ def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) ->
             update={"cache": False, "label": job.spec.label or "working tree"}
         )
     paid_for = [Unit(job.spec, folder_for(job)) for job in of_a.jobs if job.spec]
-    b = _finished(carry_out(of_b, invocation, observer, paid_for), "In the working tree")
+    b = carry_out(of_b, invocation, observer, paid_for)
+    folders = [str(a.folder), str(b.folder)]
+    if b.folder and b.exit_code in (INCOMPLETE, INTERRUPTED):
+        left = [result.report for result in b.results if result.exit_code != COMPLETE]
+        observer.note(f"B is incomplete. {how_to_finish(b.folder, left)}")
+    if b.exit_code == INTERRUPTED:
+        observer.note(_how_to_confirm(folders))
+    _finished(b, "In the working tree")
     if not all(result.report for result in b.results):
         raise Incomplete(
             f"B could not be run. {next(filter(None, map(why_incomplete, b.results)), '')}"
         )
-    return [str(a.folder), str(b.folder)]
+    return folders
+
+
+def _how_to_confirm(folders: Sequence[str]) -> str:
+    again = command_line(["compare", *folders, "--confirm", "--gate"])
+    return f"To go on with the gate, and keep what has been paid for:\n  {again}"
 
 
 def _finished(finished: Finished, where: str) -> Finished:

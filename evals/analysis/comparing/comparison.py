@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evals.analysis.comparing.change import Change
 from evals.analysis.comparing.corrected import Corrected, LabelReview, agreement
-from evals.analysis.comparing.flips import FLAKY, Flip
+from evals.analysis.comparing.flips import BROKEN, FLAKY, Flip
 from evals.analysis.comparing.methods import Method
 from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.pairing import Pairing
@@ -147,7 +147,15 @@ class Comparison:
 
     @cached_property
     def broken(self) -> list[int]:
-        return self._moved(-self.metric.sign)
+        confirmed = (place for place, flip in self.flips.items() if flip.kind == BROKEN)
+        return sorted({*self._moved(-self.metric.sign), *confirmed})
+
+    @property
+    def broken_at_worst(self) -> set[int]:
+        """The rows that B fails and of which A has no score, by place in the padded pairing."""
+        metric, worst, firsts = self.metric, self.worst_case, self.pairing.padded.a
+        rows = zip(worst.places, worst.after, strict=True) if worst and self.has_draws else ()
+        return {n for n, y in rows if not (firsts[n].scores(metric.source) or metric.passes(y))}
 
     @cached_property
     def flaky(self) -> list[int]:

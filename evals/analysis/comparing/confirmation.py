@@ -1,5 +1,6 @@
 """What fresh draws show of the rows that flipped, and which rows need more of them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -10,6 +11,7 @@ from evals.analysis.comparing.flips import BROKEN, FIXED, FLAKY, Flip, is_far
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.stats.confirming import Pool, evidence_of_loss
 from evals.analysis.stats.within_rows import LEVEL, LossTest, tarone
+from evals.store.usage import Usage
 
 _MOST_ROUNDS = 10
 #: If A cannot be asked, B is asked this often in each round, for so many rounds at most.
@@ -48,7 +50,9 @@ class Confirmation:
     def apply(self) -> None:
         """Its test takes the place of the one that has only the first draws to go by."""
         for c, flips in self._flips.items():
-            c.flips = flips
+            # A row that was only in doubt has not flipped, unless it has turned out broken.
+            flipped = _flipped(c)
+            c.flips = {n: flip for n, flip in flips.items() if n in flipped or flip.kind == BROKEN}
             c.change.p_within_rows = min(1.0, self._methods * self._p_values.get(c, 1.0))
 
     def _find_flips(self, pair: RunPair) -> None:
@@ -56,7 +60,9 @@ class Confirmation:
         of_metric: dict[str, dict[int, Flip]] = {}
         for c in _tested(pair):
             if c.group is None:
-                of_metric[c.metric.name] = {n: pair.draws.flip(c.metric, n) for n in _flipped(c)}
+                of_metric[c.metric.name] = {
+                    n: pair.draws.flip(c.metric, n, *both) for n, both in _to_ask(c, pair).items()
+                }
             every = of_metric[c.metric.name]
             self._flips[c] = {place: every[place] for place in c.places if place in every}
             self._rows |= {flip: (pair, place) for place, flip in self._flips[c].items()}
@@ -129,14 +135,34 @@ def _tested(pair: RunPair) -> list[Comparison]:
     return [c for c in pair.compared if c.has_draws]
 
 
-def _flipped(c: Comparison) -> list[int]:
-    metric = c.metric
-    return [place for place in c.change.places if is_far(metric, metric.a[place], metric.b[place])]
+def _to_ask(c: Comparison, pair: RunPair) -> dict[int, tuple[float, float]]:
+    """A cached failure of A's may be out of date, and would hide a row that B has broken."""
+    metric, firsts = c.metric, pair.pairing.a
+    in_doubt = {
+        place: (metric.best, _score_of_b(c, place))
+        for place in (() if pair.draws.why_alone else _failed_in_b(c))
+        if any(Usage.unpacked(each.usage).cached for each in firsts[place].repeats)
+    }
+    return in_doubt | _flipped(c)
+
+
+def _flipped(c: Comparison) -> dict[int, tuple[float, float]]:
+    """By place, A's score and B's."""
+    scores = ((place, c.metric.a[place], _score_of_b(c, place)) for place in c.places)
+    return {place: (x, y) for place, x, y in scores if is_far(c.metric, x, y)}
 
 
 def _failed_in_b(c: Comparison) -> list[int]:
     metric = c.metric
-    return [place for place in c.change.places if is_far(metric, metric.best, metric.b[place])]
+    scored = (place for place in c.places if not math.isnan(metric.a[place]))
+    return [place for place in scored if is_far(metric, metric.best, _score_of_b(c, place))]
+
+
+def _score_of_b(c: Comparison, place: int) -> float:
+    """The worst, if an error or a check that could not tell has left it none."""
+    metric = c.metric
+    is_lost = math.isnan(metric.b[place]) and c.pairing.b[place].lost(metric.source)
+    return metric.worst if is_lost else metric.b[place]
 
 
 def _more_broken(flips: Iterable[Flip]) -> bool:

@@ -100,9 +100,8 @@ class Draws:
         rounds = self._samples[1].get(place)
         return _scores(rounds[min(rounds)], metric, metric.worst) if rounds else []
 
-    def flip(self, metric: Metric, place: int) -> Flip:
-        """A draw passes if it is nearer to the better of the two first scores."""
-        x, y = metric.a[place], metric.b[place]
+    def flip(self, metric: Metric, place: int, x: float, y: float) -> Flip:
+        """A draw passes if it is nearer to the better of the first scores, A's `x` and B's `y`."""
         flip = Flip(fell=metric.sign * (y - x) < 0)
         middle = (x + y) / 2
 

@@ -96,8 +96,10 @@ class Gate:
         pairs = systems.run_pairs
         for pair in filter(confirmation.open_rows.get, pairs):
             yield GateFailure(findings.Unconfirmed(), Location(systems, pair))
-        broken = {pair: count for pair in pairs if (count := len(pair.confirmed_breaks))}
-        if self.max_broken is not None and (total := sum(broken.values())) > self.max_broken:
+        if self.max_broken is None:
+            return
+        broken = {pair: count for pair in pairs if (count := len(_broken_rows(pair)))}
+        if (total := sum(broken.values())) > self.max_broken:
             too_many = findings.TooManyBroken(total, self.max_broken)
             yield from (GateFailure(too_many, Location(systems, pair)) for pair in broken)
 
@@ -136,6 +138,11 @@ class Gate:
         if labels < needed or total.change.losses[1] >= -total.metric.sign * found.judge.mean:
             return findings.JudgeNotOverruled(fallen[0], labels, needed)
         return None
+
+
+def _broken_rows(pair: RunPair) -> set[int]:
+    """With those that no draw can clear, since A has no score to hold against B's."""
+    return pair.confirmed_breaks.union(*(c.broken_at_worst for c in pair.overall))
 
 
 def _why_not_ruled_out(metric: Metric, change: Change, at_worst: bool) -> Reason:

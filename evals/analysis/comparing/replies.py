@@ -38,7 +38,8 @@ def shown_repeats(c: Comparison, place: int) -> tuple[SampleKey, SampleKey]:
 
     def chosen(sample: ScoredSample, *, highest: bool) -> SampleKey:
         scored = (each for each in sample.repeats if metric.source in each.scores)
-        return (max if highest else min)(scored, key=lambda each: each.scores[metric.source]).key
+        pick = max if highest else min
+        return pick(scored, key=lambda each: each.scores[metric.source], default=sample.first).key
 
     b = chosen(pairing.b[place], highest=rose)
     # A preference is one vote on both replies.
@@ -63,6 +64,8 @@ def flips(c: Comparison, places: Sequence[int]) -> list[JsonObject]:
             row |= {"input": shown.question, "expected": shown.expected}
             reply = pairing.reply_of_a(shown) if letter == "a" else shown.reply
             row |= {f"reply_{letter}": reply, f"score_{letter}": values[places[number]]}
+            if "error" in shown.outcome:
+                row[f"reason_{letter}"] = f"{shown.outcome['error']}: {shown.outcome['message']}"
             row |= {"id": shown.row_id} if shown.row_id else {}
             row |= {f"reason_{letter}": shown.reason} if shown.unmet_checks else {}
             if letter == "a":

@@ -35,7 +35,9 @@ def reason(found: findings.Reason, quote: Quote = str) -> str:
             return "some flipped rows have yet to be asked again. Go on with `compare --confirm`."
         case findings.TooManyBroken(broken, limit):
             are = f"{counted(broken, 'row')} {'is' if broken == 1 else 'are'}"
-            return f"{are} broken in all, and --max-broken allows {limit:,}."
+            return (
+                f"{are} broken, or failed by B and not scored in A; --max-broken allows {limit:,}."
+            )
         case findings.NotCompared(candidate):
             run_id, why = quote(candidate.run.run_id), quote(candidate.why_alone)
             return f"{run_id} has no run to be compared with. {why}"

@@ -22,8 +22,10 @@ from evals.checks.python import traits_of
 from evals.core import InputError
 from evals.core.spec import RunSpec
 from evals.runner.at_commit import worker
+from evals.runner.at_commit.checkout import Checkout, checked_out
 from evals.runner.at_commit.imports import import_path
 from evals.runner.at_commit.repository import Repository
+from evals.runner.at_commit.variables import as_given, variables_for
 from evals.runner.result import JobResult, Observer
 from evals.tasks.checks.kinds import PYTHON
 from evals.util.event_loop import wait
@@ -34,6 +36,7 @@ logger = logging.getLogger("evals")
 _MOST_CHECKS_AT_ONCE = 128
 
 
+@as_given()
 def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -> JobResult:
     spec, repository = job.spec, Repository()
     assert spec.provenance.checkout and spec.provenance.ref
@@ -42,13 +45,13 @@ def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -
     if str(repository.folder) != (folder := spec.provenance.ref.folder):
         raise InputError(f"It ran in {repository.root / folder}. Give the command there.")
     checks = _check_functions(spec, functions)
-    with repository.checkout(commit) as tree:
+    with checked_out(repository, commit) as checkout:
         ours, theirs = Pipe()
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", worker.__name__, str(theirs.fileno())],
-                cwd=tree / repository.folder,
-                env=os.environ | _variables(import_path(repository.root, tree), str(tree.parent)),
+                cwd=checkout.folder,
+                env=_variables(spec, checkout),
                 stdin=subprocess.DEVNULL,
                 stdout=sys.__stderr__,
                 pass_fds=[theirs.fileno()],
@@ -56,20 +59,25 @@ def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -
                 start_new_session=True,
             )
         with process, ours, ThreadPoolExecutor(_MOST_CHECKS_AT_ONCE) as threads:
-            ours.send((job, tree, {name: traits_of(each) for name, each in checks.items()}))
+            traits = {name: traits_of(each) for name, each in checks.items()}
+            ours.send((job, checkout.tree, checkout.ignored, traits))
             listen = functools.partial(_listen, ours, observer, _Caller(ours, checks, threads))
             try:
-                return listen()
+                result = listen()
             except KeyboardInterrupt:
                 process.send_signal(signal.SIGINT)
-                return listen()
+                result = listen()
+        checkout.refuse_changes_through_links()
+    return result
 
 
-def _variables(path: list[str], ceiling: str) -> dict[str, str]:
+def _variables(spec: RunSpec, checkout: Checkout) -> dict[str, str]:
     """The programs that the application starts must not find today's code either."""
+    given, ceiling = variables_for(spec, checkout), str(checkout.tree.parent)
+    path = import_path(checkout.repository, checkout.tree)
     own = [each for each in path if each.startswith(ceiling)]
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return {
+    inherited = given.get("PYTHONPATH", "").split(os.pathsep)
+    return given | {
         worker.IMPORT_PATH: os.pathsep.join(path),
         "PYTHONPATH": os.pathsep.join(filter(None, [*own, *inherited])),
         "GIT_CEILING_DIRECTORIES": ceiling,

@@ -1,21 +1,15 @@
-"""The user's git repository: which commit a name stands for, and a copy of that commit's files."""
+"""The user's git repository: which commit a name stands for, and that commit's files."""
 
-import contextlib
 import os
-import shutil
 import subprocess
-from collections.abc import Iterator
 from pathlib import Path
 
 from evals.core import InputError, excerpt_of_end
-from evals.util import jsonio, redaction
+from evals.util import redaction
 from evals.util.git import git
-from evals.util.paths import checkouts
 
 _LONG_TIMEOUT = 600
 _SUBMODULE = "160000"
-#: The checkouts that this process is using.
-_held: set[Path] = set()
 
 
 class Repository:
@@ -56,32 +50,25 @@ class Repository:
             )
         return self.commit_named(found)
 
-    @contextlib.contextmanager
-    def checkout(self, commit: str) -> Iterator[Path]:
-        """It is always in the same place, since a run's config may hold paths into it."""
-        import filelock
+    @property
+    def working_trees(self) -> list[Path]:
+        """Its own and those of `git worktree`, an inner one before any that holds it."""
+        lines = _asked(self.root, "worktree", "list", "--porcelain").splitlines()
+        listed = (line.removeprefix("worktree ") for line in lines if line.startswith("worktree "))
+        return sorted({self.root, *(Path(each).resolve() for each in listed)}, reverse=True)
 
-        home = checkouts() / jsonio.digest([str(self.root), commit])
-        tree = home.resolve() / self.root.name
-        if tree in _held:
-            yield tree
-            return
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{home}.lock"):
-            _held.add(tree)
-            try:
-                shutil.rmtree(home, ignore_errors=True)  # A kill leaves it behind.
-                _export(self.root, commit, tree, home / "index")
-                if (here := tree / self.folder).resolve() != here or not here.is_dir():
-                    raise InputError(f"The commit {commit[:10]} has no folder {self.folder}.")
-                yield tree
-            finally:
-                _held.remove(tree)
-                shutil.rmtree(home, ignore_errors=True)
+    def ignored(self) -> list[Path]:
+        """The files and the whole folders that git ignores, by their paths within it."""
+        which = "--others", "--ignored", "--exclude-standard", "--directory"
+        names = filter(None, _asked(self.root, "ls-files", "-z", *which).split("\0"))
+        return [path for path in map(Path, names) if "__pycache__" not in path.parts]
+
+    def export(self, commit: str, tree: Path) -> None:
+        """Write the commit's files there, with those of its submodules."""
+        _export(self.root, commit, tree, tree.with_name(f"{tree.name}.index"))
 
 
 def _export(root: Path, commit: str, tree: Path, index: Path) -> None:
-    """As `git checkout` would leave the folder: with its ignored files, such as keys and data."""
     tree.mkdir(parents=True, exist_ok=True)
     settings = "core.sparseCheckout", "core.fsmonitor", "core.splitIndex", "submodule.recurse"
     off = [word for name in settings for word in ("-c", f"{name}=false")]
@@ -92,13 +79,6 @@ def _export(root: Path, commit: str, tree: Path, index: Path) -> None:
         about, _, name = entry.partition("\t")
         if about.startswith(_SUBMODULE) and (root / name / ".git").exists():
             _export(root / name, about.split()[2], tree / name, index)
-    ignored = _asked(
-        root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-    )
-    for path in map(Path, filter(None, ignored.split("\0"))):
-        is_free = (tree / path).parent.is_dir() and not os.path.lexists(tree / path)
-        if is_free and "__pycache__" not in path.parts:
-            (tree / path).symlink_to(root / path)
 
 
 def _asked(folder: Path, *arguments: str, **variables: str) -> str:

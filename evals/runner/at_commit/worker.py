@@ -24,6 +24,7 @@ from evals.engine.run_state import Part, RunState
 from evals.runner.build import library_of
 from evals.runner.result import JobResult, Observer, as_result
 from evals.runner.run import Run
+from evals.store.folder import folder_of
 from evals.util.event_loop import returned_or_raised
 from evals.util.user_code import Functions
 
@@ -67,14 +68,14 @@ class _Command(Observer, logging.Handler):
         self.send("log", record.levelno, record.getMessage())
 
     def starting(self, spec: RunSpec, folder: Path | None, addresses: Sequence[str]) -> None:
-        self.send("starting", spec, None, addresses)
+        self.send("starting", spec, folder_of(spec), addresses)
 
     def progress(self, run: RunState) -> None:
         tally = run.log.tally
         self.send("progress", len(tally.outcomes), run.planned, sum(list(tally.errors.values())), 1)
 
 
-def _refuse_code_from_elsewhere(spec: RunSpec, tree: Path) -> None:
+def _refuse_code_from_elsewhere(spec: RunSpec, tree: Path, ignored: Sequence[Path]) -> None:
     """An ignored file, or one of another project, is today's whatever the commit."""
     if spec.model.api != "python":
         return
@@ -82,19 +83,19 @@ def _refuse_code_from_elsewhere(spec: RunSpec, tree: Path) -> None:
     name, found = spec.model.name, None
     with contextlib.suppress(Exception, SystemExit), contextlib.chdir("."):
         found = importlib.util.find_spec(name.partition(":")[0])
-    if name.startswith("<") or (
-        found and not Path(str(found.origin)).resolve().is_relative_to(tree)
-    ):
+    file = Path(found.origin).resolve() if found and found.origin else tree
+    is_todays = any(file.is_relative_to(tree / each) for each in ignored)
+    if name.startswith("<") or is_todays or not file.is_relative_to(tree):
         raise InputError(
             f"{name} cannot be imported from the commit's files, so it cannot be run as it was. "
-            "Name a function at the top level of a committed module."
+            "Its module must be committed in this repository, and have it at the top level."
         )
 
 
 def main() -> None:
     sys.path[:] = os.environ.pop(IMPORT_PATH).split(os.pathsep)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    job, tree, traits = (pipe := Connection(int(sys.argv[1]))).recv()
+    job, tree, ignored, traits = (pipe := Connection(int(sys.argv[1]))).recv()
     os.set_inheritable(pipe.fileno(), False)
     command, logger = _Command(pipe), logging.getLogger("evals")
     logger.handlers, logger.propagate = [command], False
@@ -103,7 +104,7 @@ def main() -> None:
     }
 
     def run() -> JobResult:
-        _refuse_code_from_elsewhere(job.spec, tree)
+        _refuse_code_from_elsewhere(job.spec, tree, ignored)
         return Run(job.spec, job.folder, command, job.part, checks)()
 
     result = as_result(run)
