@@ -68,7 +68,7 @@ class Checkout:
         return path if is_ignored else self.tree / real.relative_to(root)
 
     def moved(self, text: str) -> str:
-        """The same for a setting or a variable, if that is the path of a file that the commit has."""
+        """The same for a setting or a variable, if it is the path of one of the commit's files."""
         found = self.counterpart(Path(text)) if os.path.lexists(text) else Path(text)
         return str(found) if found != Path(text) and found.exists() else text
 
