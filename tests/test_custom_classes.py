@@ -12,7 +12,7 @@ from tests.support.server import failure
 
 PUBLIC = {
     "evals": "CompletionFn CompletionResult DummyCompletionFn Eval InputError "
-    "OpenAIChatCompletionFn OpenAICompletionFn compare get_csv get_json get_jsonl get_lines "
+    "OpenAIChatCompletionFn OpenAICompletionFn compare gate get_csv get_json get_jsonl get_lines "
     "record_and_check_match run",
     "evals.api": "CompletionFn CompletionResult DummyCompletionFn record_and_check_match",
     "evals.completion_fns.openai": "OpenAIChatCompletionFn OpenAICompletionFn",

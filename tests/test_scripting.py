@@ -182,7 +182,7 @@ def gate_warning(rows, old, new):
 def test_a_gate_that_passes_names_the_group_that_fell():
     rows = [row | {"topic": "ab"[n < 5]} for n, row in enumerate(ROWS)]
     said = gate_warning(rows, shouts, lambda text: shouts(text) * (text > "q1") + ".")
-    assert "2 rows broke and 0 were fixed" in said and "must_pass" in said
+    assert "2 rows broke and 0 were fixed" in said and "--confirm" in said
     assert "topic=b may be worse: passed went from 1.000 to 0.600 on its 5 samples" in said
 
 

@@ -12,6 +12,7 @@ from evals.core import InputError, JsonObject, excerpt
 from evals.environments.base import Environment, Toolbox, ToolResult
 from evals.util import jsonio
 from evals.util.classes import load_class
+from evals.util.fingerprint import is_function
 from evals.util.user_code import Overdue, call_within
 
 
@@ -68,7 +69,7 @@ class FunctionTools(Toolbox, Environment):
         self.tools = []
         self._callers: dict[str, Callable[[JsonObject], object]] = {}
         for path in paths:
-            if not inspect.isroutine(function := load_class(path)):
+            if not is_function(function := load_class(path)):
                 raise InputError(f"{path} is not a function. Name one as module:function.")
             self.tools.append((signature := Signature(function, path)).tool)
             self._callers[function.__name__] = functools.partial(signature.call, function)

@@ -19,6 +19,7 @@ from enum import Enum
 from fractions import Fraction
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import TypeGuard
 
 from evals.util import jsonio
 
@@ -36,6 +37,11 @@ _first_seen: dict[int, tuple[object, list[object]]] = {}
 def fingerprint(function: Callable[..., object]) -> str:
     """Of its source and its bound arguments, and the user's functions and values that it names."""
     return jsonio.digest(_Describer(unbound(function))(function), 8)
+
+
+def is_function(value: object) -> TypeGuard[Callable[..., object]]:
+    """To `inspect`, a `partial` is one too from Python 3.14 on, though it has no name."""
+    return inspect.isroutine(value) and hasattr(value, "__name__")
 
 
 def unbound(function: Callable[..., object]) -> Callable[..., object]:
@@ -70,7 +76,7 @@ class _Describer:
         if isinstance(value, _CONSTANTS):
             return repr(value).replace(str(Path.cwd()), ".")
         if id(value) not in self._seen:
-            name = value.__name__ if inspect.isroutine(value) else type(value).__name__
+            name = value.__name__ if is_function(value) else type(value).__name__
             self._seen[id(value)] = value, name
             self._depth += 1
             if self._depth < _DEEPEST and (parts := self._parts(value)) is not None:
