@@ -1,13 +1,10 @@
 """Each page's examples, in order, in one empty folder. docs/architecture.md has the conventions."""
 
-import contextlib
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
-import time
 import tomllib
 from pathlib import Path
 
@@ -22,7 +19,7 @@ from tests.support.workspace import ENTRY_POINTS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The other pages' examples take seconds each.
-QUICK_PAGES = {"architecture", "checks", "config", "reading"}
+QUICK_PAGES = {"architecture", "checks", "config", "evals"}
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"][
     "optional-dependencies"
 ]
@@ -51,7 +48,6 @@ class Reader:
 
     def __init__(self, evals):
         self.evals, self.runs, self.sweeps = evals, [], []
-        self.services, self.port = contextlib.ExitStack(), 8000
 
     def follow(self, block, options):
         if block["title"]:
@@ -81,8 +77,6 @@ class Reader:
             git(self.evals.path, *arguments)
         elif program == "cp":
             shutil.copy(*(self.evals.path / name for name in arguments))
-        elif words[-1] == "&":
-            self.serve(arguments[0])
         elif program == "pytest" and arguments:
             done = self.evals.python("-m", "pytest", "-q", *arguments, code=code)
             return done.stdout
@@ -95,22 +89,7 @@ class Reader:
             self.sweeps += [done.sweep] if done.sweep else []
             return done.out
 
-    def serve(self, script):
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            self.port = spare.getsockname()[1]
-        env = self.evals.env | {"PORT": str(self.port)}
-        process = subprocess.Popen([sys.executable, script], cwd=self.evals.path, env=env)
-        self.services.enter_context(process)
-        self.services.callback(process.kill)
-        while process.poll() is None:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    return
-            time.sleep(0.05)
-        pytest.fail(f"{script} ended.")
-
     def filled(self, word):
-        word = word.replace("127.0.0.1:8000/", f"127.0.0.1:{self.port}/")
         places = {"ID": -1, "B": -1, "A": -2}
 
         def folder(found):
@@ -128,8 +107,6 @@ def respond(request):
         return "###STOP###" if request.messages[2:] else "I want my money back."
     if '"claims"' in request.text:
         return '{"claims": [{"claim": "It takes 5 days.", "supported": true}]}'
-    if request.text.startswith("Can I have a refund"):
-        return "yes"
     return echo(request) + "!" * (request.body.get("model") == "gpt-6-luna")
 
 
@@ -146,15 +123,14 @@ def test_the_examples_run(evals, server, page, heavy):
     server.respond = Provider(respond)
     if heavy:
         evals.allow_model_downloads()
-    with reader.services:
-        for block, options in blocks(page):
-            if "by" in options:
-                file, _, test = options["by"].partition("::")
-                assert f"def {test}(" in (ROOT / file).read_text("utf-8")
-            elif heavy or "heavy" not in options:
-                reader.follow(block, options)
+    for block, options in blocks(page):
+        if "by" in options:
+            file, _, test = options["by"].partition("::")
+            assert f"def {test}(" in (ROOT / file).read_text("utf-8")
+        elif heavy or "heavy" not in options:
+            reader.follow(block, options)
     if page.stem == "applications":
-        assert [run.metrics["passed"] for run in reader.runs] == [1, 1]
+        assert [run.metrics["passed"] for run in reader.runs] == [1]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -165,6 +141,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_installs_what_the_extras_require():
+    lines = re.findall(r"^pip install ([^.\n].*)", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    named = [shlex.split(line) for line in lines if ".[" not in line]
+    assert named == [EXTRAS["inspect"], EXTRAS["lm-eval"]]
 
 
 def test_the_workflow_uses_no_action_that_needs_node_20():
