@@ -143,6 +143,17 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_every_page_that_the_source_names_exists():
+    named = {
+        name
+        for folder in ("benchmarks", "conf", "evals", "tests")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".yaml", ".yml") and ".peers" not in path.parts
+        for name in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8", "replace"))
+    }
+    assert named and not [name for name in named if not (ROOT / name).exists()]
+
+
 def test_the_readme_installs_what_the_extras_require():
     lines = re.findall(r"^pip install ([^.\n].*)", PAGES[0].read_text("utf-8"), re.MULTILINE)
     named = [shlex.split(line) for line in lines if ".[" not in line]

@@ -212,7 +212,7 @@ def test_a_missing_extra_gives_its_install_command(evals, name):
 
 
 def test_the_manuals_slurm_settings_make_a_batch_script(evals):
-    page = (Path(__file__).parents[1] / "docs/scaling.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs/runs.md").read_text("utf-8")
     (line,) = re.findall(r"evals (model.*submitit_slurm[^`]*)", page)
     for name in "sbatch", "srun":
         evals.write(f"bin/{name}", '#!/bin/sh\ncp "$1" script.txt; exit 1').chmod(0o755)

@@ -1,4 +1,4 @@
-"""The shape of report.json. docs/runs.md says what each field means."""
+"""The shape of report.json. docs/formats.md says what each field means."""
 
 from typing import NotRequired, TypedDict
 

@@ -1,4 +1,4 @@
-"""The lines of a log, and reading them back. docs/runs.md describes the format."""
+"""The lines of a log, and reading them back. docs/formats.md describes the format."""
 
 import base64
 import functools

@@ -1,7 +1,7 @@
 """A log holds each message of a conversation in one prompt, so that it grows only with the turns.
 
 A call whose prompt starts as that of an earlier call of its sample has `continues`, and only the
-rest of the messages. docs/runs.md describes it.
+rest of the messages. docs/formats.md describes it.
 """
 
 from collections import deque

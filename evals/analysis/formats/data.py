@@ -1,4 +1,4 @@
-"""A comparison set as JSON. docs/compare.md lists the fields."""
+"""A comparison set as JSON. docs/formats.md lists the fields."""
 
 from evals.analysis.comparing.comparison import BETTER, WORSE, Comparison
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
