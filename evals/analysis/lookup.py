@@ -107,7 +107,7 @@ def output_path(name: str, runs: Sequence[Results]) -> Path:
     if path.exists() and (path.name in (CONFIG_FILE, REPORT_FILE, SWEEP_FILE) or _is_log(path)):
         raise InputError(f"{name} is a run's own file. Give another name to write to.")
     for run in runs:
-        for data in (run.config.get("provenance") or {}).get("data") or []:
+        for data in run.data_files:
             if Path(data["path"]) == path.resolve():
                 raise InputError(f"{name} is the data of {run.run_id}. Choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,9 +12,8 @@ from evals.core.settings import validated
 from evals.core.spec import VERSUS_CLASS
 from evals.interop.log import SIGNS_OF_DAMAGE, ForeignLog
 from evals.interop.openai_evals import OpenAIEvalsLog
-from evals.store.draws import draw_folders
 from evals.store.events import Line, read_log
-from evals.store.folder import LOG_FILE, baseline_folder, read_report
+from evals.store.folder import LOG_FILE, baseline_folder, draw_folders, read_report
 from evals.store.prompts import with_whole_prompts
 from evals.store.tally import Tally
 from evals.store.upgrade import upgrade_config
@@ -47,10 +46,36 @@ class Results:
         if isinstance(self.config, dict) and "provenance" in self.config:
             upgrade_config(self.config)
         try:
-            files = (self.config.get("provenance") or {}).get("data") or []
-            self.data_hashes = [str(file["sha256"]) for file in files]
+            self.data_hashes = [str(file["sha256"]) for file in self.data_files]
         except SIGNS_OF_DAMAGE as error:
             raise InputError(f"{self.log}: its spec is damaged.") from error
+
+    @property
+    def folder(self) -> Path:
+        return self.log.parent
+
+    @property
+    def created_at(self) -> str:
+        return str(self.spec.get("created_at") or "")
+
+    @property
+    def provenance(self) -> JsonObject:
+        """Empty for another tool's log."""
+        return self.config.get("provenance") or {}
+
+    @property
+    def code_version(self) -> JsonObject:
+        """The commit of its application, or else of the folder that it was started in."""
+        return self.provenance.get("application") or self.provenance.get("checkout") or {}
+
+    @property
+    def data_files(self) -> list[JsonObject]:
+        return self.provenance.get("data") or []
+
+    @property
+    def samples_file(self) -> JsonObject | None:
+        name = self.eval_arg("samples_jsonl")
+        return next((file for file in self.data_files if file["name"] == name), None)
 
     @property
     def tool(self) -> str | None:
@@ -87,30 +112,30 @@ class Results:
     @property
     def sides(self) -> Sides | None:
         """The runs that those replies are from."""
-        found = (self.config.get("provenance") or {}).get("versus")
+        found = self.provenance.get("versus")
         return validated(Sides, found, "provenance.versus") if found and self.is_versus else None
 
     @property
     def race(self) -> Race | None:
         """Set if the run was free to stop when its verdict was known."""
-        found = "batch_ends" in self.spec and (self.config.get("provenance") or {}).get("race")
+        found = "batch_ends" in self.spec and self.provenance.get("race")
         return validated(Race, found, "provenance.race") if found else None
 
     @property
     def draw(self) -> Draw | None:
         """Set if it asked some rows of another run again."""
-        found = (self.config.get("provenance") or {}).get("draw")
+        found = self.provenance.get("draw")
         return validated(Draw, found, "provenance.draw") if found else None
 
     def draws_against(self, baseline: "Results") -> "list[Results]":
         """The runs that have asked this one's rows or the baseline's again, to compare the two."""
-        folders = draw_folders(self.log.parent) if self.log.name == LOG_FILE else ()
+        folders = draw_folders(self.folder) if self.log.name == LOG_FILE else ()
         both = baseline.run_id, self.run_id
         return [run for run in map(Results, folders) if run.draw and run.draw.between == both]
 
     def baseline(self) -> "Results | None":
         """The run that it raced, as that stands on disk."""
-        return Results(found) if (found := baseline_folder(self.race, self.log.parent)) else None
+        return Results(found) if (found := baseline_folder(self.race, self.folder)) else None
 
     def own_comparison(self) -> "list[Results]":
         """The runs that its own verdict is on, A first. Empty if it has no verdict."""
@@ -136,9 +161,7 @@ class Results:
     @property
     def samples_hashes(self) -> list[str]:
         """Those of its data, without the few-shot examples."""
-        files = (self.config.get("provenance") or {}).get("data") or []
-        own = [file["sha256"] for file in files if file["name"] == self.eval_arg("samples_jsonl")]
-        return own or self.data_hashes
+        return [self.samples_file["sha256"]] if self.samples_file else self.data_hashes
 
     @property
     def common_checks(self) -> object:
@@ -149,7 +172,7 @@ class Results:
         if self.foreign and not self.is_complete:
             raise InputError(f"{purpose} needs all the samples of {self.log}, which is incomplete.")
         if not self.is_complete or self.not_asked:
-            resume = f"resume={self.log.parent}"
+            resume = f"resume={self.folder}"
             finish = command_line([resume, "until=null"] if self.race else [resume])
             state = "stopped early" if self.is_complete else "is incomplete"
             raise InputError(
@@ -193,7 +216,7 @@ class Results:
 
     @functools.cached_property
     def report(self) -> Report:
-        if self.log.name == LOG_FILE and (saved := read_report(self.log.parent)):
+        if self.log.name == LOG_FILE and (saved := read_report(self.folder)):
             return saved
         tally, closing = self._contents
         try:

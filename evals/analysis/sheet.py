@@ -97,9 +97,7 @@ class Sheet:
             self._key(run_id, each.key): (run, each.key)
             for run, side in sides
             # A rescore has the same replies, so their labels hold for it too.
-            for run_id in filter(
-                None, [run.run_id, (run.config.get("provenance") or {}).get("rescore_of_id")]
-            )
+            for run_id in filter(None, [run.run_id, run.provenance.get("rescore_of_id")])
             for each in side
         }
         labels: dict[tuple[str, SampleKey], float] = {}

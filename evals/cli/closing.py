@@ -99,7 +99,7 @@ def _verdicts(results: list[JobResult]) -> dict[Path | None, str]:
     runs = [run for run in runs if run.eval_class != REPLIES_CLASS]
     verdicts: dict[Path | None, str] = {}
     for candidate in ComparisonSet(with_baselines(runs), Criteria(), by_eval=True).candidates:
-        folder = candidate.run.log.parent
+        folder = candidate.run.folder
         if pair := candidate.pair:
             change = wording.number(pair.overall[0].change.difference.mean, signed=True)
             verdicts[folder] = f"{pair.verdict} ({change})"

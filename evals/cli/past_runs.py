@@ -45,14 +45,12 @@ def runs_under(folder: Path) -> tuple[list[Results], int]:
 
 def _rows(folder: Path) -> Iterator[JsonObject]:
     for run in runs_under(folder)[0]:
-        report = run.report
-        provenance = run.config.get("provenance") or {}
-        code = provenance.get("application") or provenance.get("checkout") or {}
+        report, code = run.report, run.code_version
         yield {key: report.get(key) for key in _FROM_THE_REPORT} | {
             "score": report["metrics"].get(report["primary_metric"] or ""),
             "early_stop": "early_stop" in report,
             "created_at": run.spec.get("created_at"),
-            "folder": str(run.log.parent),
+            "folder": str(run.folder),
             "label": run.label or None,
             "commit": code.get("commit"),
             "edited": code.get("edited"),

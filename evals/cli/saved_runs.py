@@ -171,12 +171,12 @@ def show(argv: list[str]) -> int:
 
 
 def _show(run: Results, limit: int, only: set[SampleKey] | None) -> None:
-    terminal.show(report_blocks(run.report, run.log if run.foreign else run.log.parent))
+    terminal.show(report_blocks(run.report, run.log if run.foreign else run.folder))
     for warning in run.report["warnings"]:
         terminal.warn(warning)
     terminal.show(wrong_lines(run, limit, "--limit N for more", only))
     if run.report["stopped"]:
         terminal.note(f"Stopped: {run.report['stopped']}")
     if not run.is_complete and not run.foreign:
-        terminal.note(how_to_finish(run.log.parent, [run.report]))
+        terminal.note(how_to_finish(run.folder, [run.report]))
     terminal.out()

@@ -23,7 +23,7 @@ def spec_of(run: Results) -> RunSpec:
     """One that asks the model, even if the run is a rescore."""
     if run.foreign:
         raise InputError(f"It is a log of {run.tool}.")
-    spec = as_it_was_asked(read_spec(run.log.parent))
+    spec = as_it_was_asked(read_spec(run.folder))
     if spec.model.name == RECORDED:
         raise InputError("Its replies are recorded in its data.")
     return spec.with_provenance(rescore_of=None, rescore_of_id=None, race=None)

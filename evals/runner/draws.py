@@ -20,9 +20,8 @@ from evals.runner.at_commit.variables import as_given
 from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, why_incomplete
 from evals.runner.spending import shared_ledger
 from evals.runner.unit import Unit
-from evals.store.draws import DRAWS
 from evals.store.events import new_run_id, now
-from evals.store.folder import folder_of, read_spec
+from evals.store.folder import DRAWS, folder_of, read_spec
 from evals.util.user_code import Functions
 from evals.version import __version__
 
@@ -137,7 +136,7 @@ class _Drawer:
             rows=sorted(samples[place].key.row for place in places),
             why_alone=self._why_alone,
         )
-        begun = next((each.log.parent for each in pair.draws.saved if each.draw == draw), None)
+        begun = next((each.folder for each in pair.draws.saved if each.draw == draw), None)
         own = read_spec(begun) if begun else self._spec_for(spec, draw)
         own = own.model_copy(update={"budget": self._asking.budget or self._b.budget})
         unit = Unit(own, begun or folder_of(own), functions=self._asking.functions_of(run))
@@ -156,7 +155,7 @@ class _Drawer:
         repeats = min(self._b.repeats, self._pair.a.config.get("repeats") or 1)
         settings = {
             "run_id": new_run_id(),
-            "output_dir": str(self._pair.b.log.parent.absolute() / DRAWS),
+            "output_dir": str(self._pair.b.folder.absolute() / DRAWS),
             "repeats": max(DRAWS_ALONE, self._b.repeats) if draw.why_alone else repeats,
             # Of so few rows, one error would be past any share.
             "tolerate_errors": float(spec.tolerate_errors > 0),
@@ -173,7 +172,7 @@ class _Drawer:
         runs = [pair.b for pair in self._every]
         runs += [pair.a for pair in self._every if pair.was_made_together]
         runs += [draw for pair in self._every for draw in pair.draws.saved]
-        named = {run.run_id: run.log.parent for run in runs if run.log.parent != but}
+        named = {run.run_id: run.folder for run in runs if run.folder != but}
         return [Unit(spec.model_copy(update={"run_id": name}), at) for name, at in named.items()]
 
 

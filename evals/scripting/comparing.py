@@ -185,7 +185,7 @@ def asking_for(
     limits = {name or "usd": amount for name, _, amount in (x.rpartition("=") for x in budget)}
     return Asking(
         observer or Observer(),
-        lambda run: functions.get(str(run.log.parent), {}),
+        lambda run: functions.get(str(run.folder), {}),
         validated(BudgetSpec, limits, "budget") if limits else None,
     )
 

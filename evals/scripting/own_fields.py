@@ -49,17 +49,15 @@ def own_fields(run: Results, warn: Callable[[str], None]) -> dict[SampleKey, Jso
 
 def _places_of_data(run: Results) -> list[str]:
     """All are on this machine. The rows of `versus` were made from logs, and are as short."""
-    name = run.eval_arg("samples_jsonl")
-    files = (run.config.get("provenance") or {}).get("data") or []
-    saved = next((str(file["path"]) for file in files if file["name"] == name), None)
-    if saved is None or run.is_versus:
+    if not run.samples_file or run.is_versus:
         return []
+    name, saved = str(run.samples_file["name"]), str(run.samples_file["path"])
     if name == PASSED_ROWS:
-        return [str(run.log.parent / ROWS_FILE)]
+        return [str(run.folder / ROWS_FILE)]
     if is_url(saved):
         return [str(cached_at(saved))]
     # The data may have moved, together with the folder of runs.
-    return [saved, str(name), str(run.log.resolve().parent.parent.parent / str(name))]
+    return [saved, name, str(run.log.resolve().parent.parent.parent / name)]
 
 
 def _rows_in(

@@ -24,6 +24,8 @@ REPORT_FILE = "report.json"
 SWEEP_FILE = "sweep.json"
 ROWS_FILE = "rows.jsonl"
 SWEEPS = "sweeps"
+#: The runs that ask some rows of a comparison again are in B's folder, so that they move with it.
+DRAWS = "draws"
 SWEEP_FORMAT = 1
 
 
@@ -92,6 +94,12 @@ def folder_of(spec: RunSpec) -> Path:
 
 def shard_folder(folder: Path, number: int) -> Path:
     return folder / "shards" / str(number)
+
+
+def draw_folders(run: Path) -> list[Path]:
+    """A kill may have left a log with nothing in it."""
+    logs = sorted(run.glob(f"{DRAWS}/*/{LOG_FILE}"))
+    return [log.parent for log in logs if log.stat().st_size]
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from evals.analysis.comparing.criteria import PRIMARY, Criteria
 from evals.analysis.comparing.falls import Course, Fall, Family
 from evals.analysis.comparing.metrics import measure
 from evals.analysis.comparing.pairing import pair_samples
-from evals.analysis.comparing.timeline import Point, Timeline, origin_of, timelines
+from evals.analysis.comparing.timeline import Point, Timeline, timelines
 from evals.analysis.results import Results
 from evals.core import InputError, Interval, SampleKey, closest
 
@@ -175,10 +175,9 @@ def _metric_of(run: Results, criteria: Criteria) -> str:
 
 
 def _why_left_out(run: Results, criteria: Criteria) -> LeftOut | None:
-    origin = origin_of(run)
-    if origin.get("draw"):
+    if run.provenance.get("draw"):
         return LeftOut.DRAW
-    if origin.get("rescore_of"):
+    if run.provenance.get("rescore_of"):
         return LeftOut.RESCORE
     if run.is_versus:
         return LeftOut.VERSUS

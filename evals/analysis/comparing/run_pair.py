@@ -73,7 +73,7 @@ class RunPair:
     @property
     def was_made_together(self) -> bool:
         """True if one command made both, as the jobs of a sweep or the two sides of a gate."""
-        ref = (self.a.config.get("provenance") or {}).get("ref") or {}
+        ref = self.a.provenance.get("ref") or {}
         is_one_sweep = bool(self.a.job) and self.a.sweep == self.b.sweep
         return is_one_sweep or ref.get("for_run") == self.b.run_id
 
@@ -261,10 +261,9 @@ def changed_settings(a: Results, b: Results) -> dict[str, tuple[object, object]]
 
 def _circumstances(run: Results) -> dict[str, str | None]:
     facts = {"data": ", ".join(digest[:8] for digest in run.data_hashes[:6]) or None}
-    provenance = run.config.get("provenance") or {}
-    if code := provenance.get("application"):
+    if code := run.provenance.get("application"):
         facts["commit"] = str(validated(CodeVersion, code, "provenance.application"))
-    facts |= {f"function.{name}": v for name, v in (provenance.get("function") or {}).items()}
+    facts |= {f"function.{name}": v for name, v in (run.provenance.get("function") or {}).items()}
     for role, spend in run.tally.spend.items():
         facts[f"served {role}"] = ", ".join(sorted(spend.served))
         facts[f"fallback API of {role}"] = ", ".join(map(str, spend.fallback_apis.values())) or None

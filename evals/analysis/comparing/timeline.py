@@ -6,17 +6,19 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import fmean
 from typing import TypeVar
 
 from evals.analysis.comparing.pooling import Coverage, PooledRuns
 from evals.analysis.results import Results
-from evals.core import JsonObject, excerpt
+from evals.core import excerpt
 from evals.core.differences import HOW_IT_RAN, flattened
 from evals.store.folder import job_words, key_in
 
 T = TypeVar("T")
 
+_BY_TIME = attrgetter("created_at")
 #: The time that pooling takes grows with the square of this.
 MOST_POOLED = 20
 #: These choose how often and which rows are asked, and leave the system as it is.
@@ -32,27 +34,15 @@ _ASKING = re.compile(
 )
 
 
-def origin_of(run: Results) -> JsonObject:
-    return run.config.get("provenance") or {}
-
-
-def time_of(run: Results) -> str:
-    return str(run.spec.get("created_at") or "")
-
-
-def _code_of(run: Results) -> JsonObject:
-    return origin_of(run).get("application") or origin_of(run).get("checkout") or {}
-
-
 def _clean_commit(run: Results) -> str | None:
-    return None if _code_of(run).get("edited") else _code_of(run).get("commit")
+    return None if run.code_version.get("edited") else run.code_version.get("commit")
 
 
 def settings_of(run: Results) -> dict[str, str]:
     """Those that make it the system that it is."""
     found = flattened(run.config).items()
     own = {key: value for key, value in found if not _is_incidental(key)}
-    own |= flattened({"function": origin_of(run).get("function") or {}})
+    own |= flattened({"function": run.provenance.get("function") or {}})
     return {key: str(value) for key, value in own.items() if value is not None}
 
 
@@ -77,12 +67,12 @@ class Point:
     @property
     def commit(self) -> str | None:
         """With a + for uncommitted edits."""
-        code = _code_of(self.runs[0])
+        code = self.runs[0].code_version
         return code["commit"][:7] + ("+" if code.get("edited") else "") if code else None
 
     @property
     def time(self) -> str:
-        return time_of(self.runs[0])
+        return self.runs[0].created_at
 
     @property
     def labels(self) -> list[str]:
@@ -91,7 +81,7 @@ class Point:
     @property
     def is_only_a_ref(self) -> bool:
         """True if only gates ran it, as their baseline. Its true place is then not known."""
-        return all(origin_of(run).get("ref") for run in self.runs)
+        return all(run.provenance.get("ref") for run in self.runs)
 
     @property
     def cost(self) -> float | None:
@@ -115,7 +105,7 @@ def timelines(runs: Sequence[Results], others: Sequence[Results]) -> list[Timeli
     """`others` have no score to show, but say when their commits first appeared."""
     places = _places([*runs, *others])
     found = []
-    for of_eval in _grouped(sorted(runs, key=time_of), _eval_of):
+    for of_eval in _grouped(sorted(runs, key=_BY_TIME), _eval_of):
         tasks = _by_rows(of_eval)
         for number, task in enumerate(tasks, 1):
             name = " ".join(filter(None, _eval_of(task[0])[1:])) + (
@@ -141,17 +131,17 @@ def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def _places(runs: Sequence[Results]) -> dict[Results, tuple[str, int]]:
     """A clean commit is where it was made or first ran, and a gate's baseline is before its B."""
     first: dict[str, tuple[str, int]] = {}
-    runs, by_id = sorted(runs, key=time_of), {run.run_id: run for run in runs}
+    runs, by_id = sorted(runs, key=_BY_TIME), {run.run_id: run for run in runs}
     for run in runs:
-        origin = origin_of(run)
-        made = origin.get("committed_at") if _code_of(run) == origin.get("checkout") else None
-        first.setdefault(_code_of(run).get("commit", ""), (min(made or "~", time_of(run)), -1))
+        origin = run.provenance
+        made = origin.get("committed_at") if run.code_version == origin.get("checkout") else None
+        first.setdefault(run.code_version.get("commit", ""), (min(made or "~", run.created_at), -1))
 
     def place(run: Results) -> tuple[str, int]:
-        return first[commit] if (commit := _clean_commit(run)) else (time_of(run), 0)
+        return first[commit] if (commit := _clean_commit(run)) else (run.created_at, 0)
 
     for run in reversed(runs):
-        b = by_id.get((origin_of(run).get("ref") or {}).get("for_run", ""))
+        b = by_id.get((run.provenance.get("ref") or {}).get("for_run", ""))
         if b and (commit := _clean_commit(run)):
             time, rank = place(b)
             first[commit] = min(first[commit], (time, rank - 1))
@@ -197,7 +187,7 @@ def _version_of(run: Results) -> Hashable:
 def _typed(run: Results) -> frozenset[str]:
     """The overrides that made it. They name a prompt's file, where the config has only its text."""
     try:
-        words = shlex.split(origin_of(run).get("command") or "")
+        words = shlex.split(run.provenance.get("command") or "")
     except ValueError:
         words = []
     by_key = {key_in(word): word for word in (*words, *job_words(run.job)) if "=" in word}
@@ -216,7 +206,7 @@ def _apart(runs: Sequence[Results]) -> list[list[Results]]:
     for command in _grouped(runs, _typed):
         own: dict[str, set[Hashable]] = {}
         for run in command:
-            own.setdefault(str(_code_of(run)), set()).add(frozenset(settings_of(run).items()))
+            own.setdefault(str(run.code_version), set()).add(frozenset(settings_of(run).items()))
         fitting = [
             number
             for number, theirs in enumerate(seen)
@@ -230,7 +220,7 @@ def _apart(runs: Sequence[Results]) -> list[list[Results]]:
         systems[number] += command
         for code, settings in own.items():
             seen[number].setdefault(code, set()).update(settings)
-    return [sorted(system, key=time_of) for system in systems]
+    return [sorted(system, key=_BY_TIME) for system in systems]
 
 
 def _names(systems: Sequence[Sequence[Results]]) -> list[str]:

@@ -119,8 +119,7 @@ def _model_and_solver(run: Results) -> tuple[str, str]:
 
 def _settings(run: Results) -> JsonObject:
     """By dotted name. An application's code and the sides of `versus` count as settings too."""
-    config = dict(run.config)
-    origin = config.pop("provenance", None) or {}
+    config, origin = {k: v for k, v in run.config.items() if k != "provenance"}, run.provenance
     code = {"commit": origin.get("application"), "function": origin.get("function")}
     known = {"model": {"name": run.report["model"], **code}, "versus": origin.get("versus")}
     return flattened(known) | flattened(config) | {RUN_ID: run.run_id, LABEL: run.label}
