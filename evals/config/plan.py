@@ -43,6 +43,10 @@ class Plan:
     #: Hydra's launcher config, or None to run in this process.
     launcher: Any = None
 
+    def require_a_valid_job(self) -> None:
+        if not any(job.spec for job in self.jobs):
+            raise InputError("\n".join(dict.fromkeys(str(job.error) for job in self.jobs)))
+
 
 class Planner:
     """Expands an invocation into its jobs. All are frozen before the first is run."""
@@ -87,13 +91,14 @@ class Planner:
         for spec in filter(None, (job.spec for job in plan.jobs)):
             if spec.eval.higher_is_better is None and (spec.until or spec.min_score is not None):
                 raise InputError(f"{spec.eval.name}: {NO_DIRECTION}")
+            if spec.until:
+                _refuse_unless_it_can_race(spec, plan.launcher)
         _label(plan.jobs)
         for job in plan.jobs:
             # Only now are all the secrets known that the command has to be shown without.
             provenance = invocation.provenance(self._composer.library, self._saved)
             job.spec = job.spec and job.spec.model_copy(update={"provenance": provenance})
-        if not any(job.spec for job in plan.jobs):
-            raise InputError("\n".join(dict.fromkeys(str(job.error) for job in plan.jobs)))
+        plan.require_a_valid_job()
         return plan
 
     def _without_glob(self, override: Override) -> Override:
@@ -205,6 +210,21 @@ class Planner:
             )
         if not hydra.launcher._target_.endswith(".BasicLauncher"):
             self._plan.launcher = OmegaConf.to_container(hydra.launcher)
+
+
+def _refuse_unless_it_can_race(spec: RunSpec, launcher: object) -> None:
+    if spec.shards > 1 or launcher is not None:
+        raise InputError(
+            "until=settled waits for each batch in one process, so it takes no shards and no "
+            "launcher. Give shards=1, or until=null."
+        )
+    if spec.min_score is not None:
+        raise InputError(
+            "The score of a run that stops early is too imprecise to check against min_score. Add "
+            "min_score=null, and use `evals compare --gate` instead."
+        )
+    if spec.recorder.name == "console":
+        raise InputError("until=settled reads the run's log, so it cannot have recorder=console.")
 
 
 def _option(composer: Composer, name: str, near: Any) -> str:

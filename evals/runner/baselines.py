@@ -38,8 +38,6 @@ def assign_baselines(plan: Plan, invocation: Invocation) -> None:
         for job in plan.jobs
         if job.spec and job.spec.until and (source := job.source or invocation.source)
     ]
-    for racer in racers:
-        refuse_unless_it_can_race(racer.spec, plan.launcher)
     baselines = _baselines(racers, invocation)
     family = sum(map(bool, baselines)) + sum(not needs_baseline(racer.spec) for racer in racers)
     for racer, baseline in zip(racers, baselines, strict=True):
@@ -89,23 +87,6 @@ def refuse_lone_baseline(spec: RunSpec) -> None:
             "This run is the baseline of a sweep, so it runs only as many samples as the other "
             "jobs need. Resume the sweep, or add until=null to run every sample."
         )
-
-
-def refuse_unless_it_can_race(spec: RunSpec, launcher: object) -> None:
-    if not spec.until:
-        return
-    if spec.shards > 1 or launcher is not None:
-        raise InputError(
-            "until=settled waits for each batch in one process, so it takes no shards and no "
-            "launcher. Give shards=1, or until=null."
-        )
-    if spec.min_score is not None:
-        raise InputError(
-            "The score of a run that stops early is too imprecise to check against min_score. Add "
-            "min_score=null, and use `evals compare --gate` instead."
-        )
-    if spec.recorder.name == "console":
-        raise InputError("until=settled reads the run's log, so it cannot have recorder=console.")
 
 
 def _saved(folder: Path, spec: RunSpec) -> SavedRun:

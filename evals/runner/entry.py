@@ -12,7 +12,7 @@ from evals.config.plan import Plan, resumed
 from evals.core import InputError
 from evals.engine.run_state import Part
 from evals.interop.hosted import sharing_workers
-from evals.runner.baselines import refuse_lone_baseline, refuse_unless_it_can_race
+from evals.runner.baselines import refuse_lone_baseline
 from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards
@@ -150,7 +150,6 @@ def _finish(
     results: dict[int, JobResult] = {}
     sharded: dict[int, Sharded] = {}
     for unit in units:
-        refuse_unless_it_can_race(unit.spec, launcher)
         unit.part = Part(ledger=ledger)
     parts: dict[int, list[Unit]] = {}
     with contextlib.ExitStack() as resources:

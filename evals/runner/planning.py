@@ -44,8 +44,7 @@ def _after_sweep(invocation: Invocation) -> Plan:
             if invocation.mode == "rescore" or kept == words or not asked or asked not in seen:
                 plan.jobs.append(job)
             seen.append(asked)
-    if not any(job.spec for job in plan.jobs):
-        raise InputError("\n".join(dict.fromkeys(str(job.error) for job in plan.jobs)))
+    plan.require_a_valid_job()
     return plan
 
 
