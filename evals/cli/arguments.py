@@ -12,6 +12,7 @@ from evals.core import InputError
 if TYPE_CHECKING:
     from evals.analysis.comparing.criteria import Choices
     from evals.analysis.lookup import NamedRuns
+    from evals.config.invocation import Invocation
 
 
 class Parser(argparse.ArgumentParser):
@@ -35,6 +36,14 @@ class Parser(argparse.ArgumentParser):
             metavar="DIR",
             help="a folder of your own config groups",
         )
+
+    def add_settings(self) -> None:
+        """Those of a run, which `invocation_of` reads."""
+        add = self.add_argument
+        add("overrides", nargs="*", metavar="KEY=VALUE", help="the settings of a run")
+        add("--multirun", "-m", action="store_true", help="sweep over comma-separated values")
+        add("--config-name", "-cn", default="config", metavar="NAME", help="a config of your own")
+        self.add_config_dir()
 
     def add_runs(self, count: str | int = "+") -> None:
         self.add_argument(
@@ -97,6 +106,12 @@ class Parser(argparse.ArgumentParser):
             metavar="FILE",
             help="correct the grades with human labels, from a sheet that `evals label` wrote",
         )
+
+
+def invocation_of(options: argparse.Namespace) -> Invocation:
+    from evals.config.invocation import Invocation
+
+    return Invocation(options.overrides, options.multirun, options.config_dir, options.config_name)
 
 
 def choices(options: argparse.Namespace) -> Choices:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evals.cli import terminal
-from evals.cli.arguments import Parser
+from evals.cli.arguments import Parser, invocation_of
 from evals.core import InputError
 from evals.util.paths import BUNDLED_CONF
 from evals.version import __version__
@@ -72,14 +72,9 @@ _HYDRA_FLAGS = ("cfg", "info", "shell_completion", "hydra_help")
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = Parser("evals", "", add_help=False)
-    parser.add_argument("overrides", nargs="*")
+    parser.add_settings()
     parser.add_argument("--version", action="version", version=f"evals {__version__}")
-    for names in (
-        ("--help", "-h"),
-        ("--multirun", "-m"),
-        ("--run", "-r"),
-        ("--shell-completion", "-sc"),
-    ):
+    for names in ("--help", "-h"), ("--run", "-r"), ("--shell-completion", "-sc"):
         parser.add_argument(*names, action="store_true")
     for name in "--resolve", "--hydra-help", "--debug":
         parser.add_argument(name, action="store_true")
@@ -87,10 +82,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
     parser.add_argument("--info", "-i", nargs="?", const="all", choices=topics)
     parser.add_argument("--package", "-p")
-    parser.add_argument("--config-name", "-cn", default="config")
     parser.add_argument("--config-path", "-cp")
     parser.add_argument("--log-file")
-    parser.add_config_dir()
     parser.add_json()
     options = parser.parse_intermixed_args(argv)
     if options.config_path:
@@ -145,12 +138,7 @@ def main(argv: list[str]) -> int:
         transcript = logging.getLogger("evals_transcript")
         transcript.setLevel(logging.INFO)
         transcript.addHandler(logging.FileHandler(options.log_file, encoding="utf-8"))
-
-    from evals.config.invocation import Invocation
-
-    invocation = Invocation(
-        options.overrides, options.multirun, options.config_dir, options.config_name
-    )
+    invocation = invocation_of(options)
     if flag := next((flag for flag in _HYDRA_FLAGS if getattr(options, flag)), None):
         from evals.store.folder import read_spec
 

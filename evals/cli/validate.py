@@ -5,7 +5,7 @@ import re
 
 from evals import wording
 from evals.cli import terminal
-from evals.cli.arguments import Parser
+from evals.cli.arguments import Parser, invocation_of
 from evals.config.invocation import Invocation
 from evals.core import InputError, total
 from evals.interop.hosted import sharing_workers
@@ -19,19 +19,13 @@ def main(argv: list[str]) -> int:
     parser = Parser(
         "evals validate", "Check config and data, and estimate the cost. Sends nothing."
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("-m", "--multirun", action="store_true", help="each job of a sweep")
+    parser.add_settings()
     parser.add_argument(
         "--limit", type=int, default=_SHOWN, metavar="N", help="how many requests to print"
     )
-    parser.add_argument("--config-name", "-cn", default="config", help="your own primary config")
-    parser.add_config_dir()
     parser.add_json()
     options = parser.parse_intermixed_args(argv)
-    invocation = Invocation(
-        options.overrides, options.multirun, options.config_dir, options.config_name
-    )
-    return validate(invocation, options.limit, as_json=options.json)
+    return validate(invocation_of(options), options.limit, as_json=options.json)
 
 
 @sharing_workers()

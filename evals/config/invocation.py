@@ -64,15 +64,19 @@ class Invocation:
                 raise InputError(f"--config-dir {folder} is not a folder.")
         if modes:
             key, _, reference = modes[0].partition("=")
-            output_dir = str(grammar.last_value(self.parsed, "output_dir") or "outputs")
             if key == VERSUS:
-                self.versus = locate_each(_two_in(reference), output_dir)
+                self.versus = locate_each(_two_in(reference), self.output_dir)
             else:
-                self.mode, self.source = key, locate(_unquoted(reference), output_dir)
+                self.mode, self.source = key, locate(_unquoted(reference), self.output_dir)
 
     @property
     def keys(self) -> set[str]:
         return {override.key_or_group for override in self.parsed}
+
+    @property
+    def output_dir(self) -> str:
+        """Where the runs that it names are looked up."""
+        return str(grammar.last_value(self.parsed, "output_dir") or "outputs")
 
     @property
     def names_a_sweep(self) -> bool:

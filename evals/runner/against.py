@@ -25,7 +25,7 @@ from evals.runner.planning import plan_for
 from evals.runner.result import Observer
 from evals.runner.run import Run
 from evals.store.events import new_run_id
-from evals.store.folder import LOG_FILE, SWEEP_FILE
+from evals.store.folder import is_run_or_sweep
 from evals.store.names import locate
 from evals.util.classes import is_bundled
 from evals.util.git import commit_time
@@ -44,12 +44,12 @@ class Baseline:
 
     name: str
     saved: Path | None = None
-    commit: str | None = None
     checkout: Checkout | None = None
 
     @property
     def description(self) -> str:
-        return f"{self.name} ({self.commit[:7]})" if self.commit else f"the run {self.saved}"
+        at = self.checkout
+        return f"{self.name} ({at.commit[:7]})" if at else f"the run {self.saved}"
 
 
 @contextlib.contextmanager
@@ -60,15 +60,14 @@ def baseline_named(name: str, output_dir: str) -> Iterator[Baseline]:
         repository = Repository()
     if repository:
         use_the_working_tree(repository)
-    is_a_run = any(Path(name, file).is_file() for file in (LOG_FILE, SWEEP_FILE))
-    if is_a_run or not (commit := repository and repository.commit_named(name)):
+    if is_run_or_sweep(Path(name)) or not (commit := repository and repository.commit_named(name)):
         with contextlib.suppress(InputError):
             saved = locate(name, output_dir)
-    if saved and any((saved / file).is_file() for file in (LOG_FILE, SWEEP_FILE)):
+    if saved and is_run_or_sweep(saved):
         yield Baseline(name, saved)
     elif repository and (commit := commit or repository.fetch(name)):
         with checked_out(repository, commit) as checkout:
-            yield Baseline(name, commit=commit, checkout=checkout)
+            yield Baseline(name, checkout=checkout)
     else:
         refs = "a branch, a tag or a commit that this clone or its remote has by that name"
         raise InputError(
@@ -163,8 +162,8 @@ def _at_commit(
     a: RunSpec, b: RunSpec, data: list[DataFile], baseline: Baseline, invocation: Invocation
 ) -> RunSpec:
     checkout = baseline.checkout
-    assert baseline.commit and checkout
-    repository, code = checkout.repository, CodeVersion(commit=baseline.commit, edited=False)
+    assert checkout
+    repository, code = checkout.repository, CodeVersion(commit=checkout.commit, edited=False)
     if is_one_service(a, b) or a.model.name == RECORDED:
         raise InputError(
             f"The replies of {a.model.label} do not come from the checkout of {baseline.name}, so "

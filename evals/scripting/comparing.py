@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from evals.util.user_code import Functions
 
 T = TypeVar("T")
-_Path = str | PathLike[str]
-_Direction = Literal["higher", "lower"]
+StrPath = str | PathLike[str]
+Direction = Literal["higher", "lower"]
 
 
 class Outputs(NamedTuple):
@@ -96,20 +96,20 @@ class ComparisonResult(Shown):
 
 @without_our_frames
 def compare(
-    a: RunResult | _Path | Sequence[RunResult | _Path],
-    b: RunResult | _Path | Sequence[RunResult | _Path] | None = None,
+    a: RunResult | StrPath | Sequence[RunResult | StrPath],
+    b: RunResult | StrPath | Sequence[RunResult | StrPath] | None = None,
     *,
     metric: str | Sequence[str] | None = None,
     by: str | None = None,
     margin: float | str | Mapping[str, float | str] | None = None,
     max_unpaired: float | str | None = None,
-    better: _Direction | Mapping[str, _Direction] | None = None,
-    labels: _Path | None = None,
+    better: Direction | Mapping[str, Direction] | None = None,
+    labels: StrPath | None = None,
     gate: Literal["worse", "strict", "no-worse", True] = "worse",
     limit: int = 20,
-    markdown: _Path | None = None,
-    junit: _Path | None = None,
-    output_dir: _Path | None = None,
+    markdown: StrPath | None = None,
+    junit: StrPath | None = None,
+    output_dir: StrPath | None = None,
     filter: str | None = None,
     confirm: bool = False,
     max_broken: int | None = None,

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +14,6 @@ from evals.analysis.formats.run_report import how_to_finish
 from evals.analysis.lookup import open_runs, output_path
 from evals.analysis.page import render_page
 from evals.config.invocation import Invocation
-from evals.config.overrides import last_value
 from evals.core import InputError
 from evals.runner.against import Baseline, baseline_named, plan_of_a
 from evals.runner.at_commit.variables import as_given
@@ -35,7 +33,9 @@ from evals.runner.unit import Unit
 from evals.scripting.comparing import (
     ComparisonResult,
     CorrectedScore,
+    Direction,
     Outputs,
+    StrPath,
     as_result,
     choices_of,
     compare_runs,
@@ -45,9 +45,6 @@ from evals.scripting.running import RunResult, invocation_of, raise_unless_it_ra
 from evals.scripting.shown import without_our_frames
 from evals.util.paths import write_text
 from evals.util.quoting import command_line
-
-_Path = str | PathLike[str]
-_Direction = Literal["higher", "lower"]
 
 
 class Gated(NamedTuple):
@@ -66,7 +63,7 @@ class Incomplete(Exception):
 def gate(
     overrides: str | Sequence[str] = (),
     *,
-    against: RunResult | _Path,
+    against: RunResult | StrPath,
     multirun: bool = False,
     config_dir: str | Path | None = None,
     model: Callable[..., object] | str | None = None,
@@ -78,13 +75,13 @@ def gate(
     by: str | None = None,
     margin: float | str | Mapping[str, float | str] | None = None,
     max_unpaired: float | str | None = None,
-    better: _Direction | Mapping[str, _Direction] | None = None,
+    better: Direction | Mapping[str, Direction] | None = None,
     gate: Literal["worse", "strict", "no-worse", True] = "worse",
     max_broken: int | None = None,
     limit: int = 20,
-    markdown: _Path | None = None,
-    junit: _Path | None = None,
-    page: _Path | None = None,
+    markdown: StrPath | None = None,
+    junit: StrPath | None = None,
+    page: StrPath | None = None,
 ) -> ComparisonResult:
     """Do what `evals gate --against REF OVERRIDES` does. The result's `check()` is the gate.
 
@@ -111,7 +108,7 @@ def run_gate(
     invocation: Invocation,
     choices: Choices,
     outputs: Outputs,
-    page: _Path | None,
+    page: StrPath | None,
     observer: Observer,
 ) -> Gated:
     """Run A and then B, confirm the flips, and write the page and any job's summary."""
@@ -126,11 +123,10 @@ def run_gate(
     for name in filter(None, [page, outputs.markdown, outputs.junit]):
         output_path(str(name), [])
     summary = outputs.markdown or os.environ.get("GITHUB_STEP_SUMMARY")
-    output_dir = str(last_value(invocation.parsed, "output_dir") or "outputs")
-    with baseline_named(against, output_dir) as baseline:
+    with baseline_named(against, invocation.output_dir) as baseline:
         folders = _run_both(baseline, invocation, observer)
         asking = Asking(observer, lambda run: invocation.functions, made_b=True)
-        named = open_runs(folders, output_dir, None)
+        named = open_runs(folders, invocation.output_dir, None)
         try:
             found = compare_runs(named, choices, outputs._replace(markdown=summary), asking)
         except KeyboardInterrupt:

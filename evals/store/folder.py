@@ -72,6 +72,10 @@ def is_run(folder: Path, run_id: str | None) -> bool:
     return (folder / LOG_FILE).is_file() and run_id in (None, read_spec(folder).run_id)
 
 
+def is_run_or_sweep(folder: Path) -> bool:
+    return (folder / LOG_FILE).is_file() or (folder / SWEEP_FILE).is_file()
+
+
 def relocated(folder: Path, run_id: str | None, near: Path) -> Path:
     """Where a run's folder is now, if it has moved together with `near`."""
     tails = [Path(*folder.parts[start:]) for start in range(1, len(folder.parts))]

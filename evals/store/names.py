@@ -14,6 +14,7 @@ from evals.store.folder import (
     REPORT_FILE,
     SWEEP_FILE,
     SWEEPS,
+    is_run_or_sweep,
     job_folders,
     read_manifest,
 )
@@ -38,7 +39,7 @@ def locate(reference: str, output_dir: str) -> Path:
         )
     # An id starts with its time.
     near = _folders_beside(Path(reference), output_dir)
-    saved = [f for f in near if (f / LOG_FILE).is_file() or (f / SWEEP_FILE).is_file()]
+    saved = list(filter(is_run_or_sweep, near))
     latest = f" The latest is {max(saved, key=lambda f: f.name)}." if saved else ""
     labels = list(dict.fromkeys(run.label for run in runs if run.label))
     hint = closest(reference, [*labels, LATEST] if runs else [])

@@ -22,6 +22,7 @@ class Checkout:
 
     def __init__(self, repository: Repository, commit: str, tree: Path) -> None:
         self.repository, self.tree, self.folder = repository, tree, tree / repository.folder
+        self.commit = commit
         repository.export(commit, tree)
         if not self.folder.is_dir():
             raise InputError(f"The commit {commit[:10]} has no folder {repository.folder}.")
