@@ -100,12 +100,7 @@ class Judged(Check):
                 was_cut=said.was_cut,
             ).read()
         if choice is None and said.was_cut:
-            raise SampleError(
-                "truncated",
-                "The judge hit its token limit before it gave a verdict. Judge again with "
-                "rescore= and a higher judge.params.max_tokens.",
-                needs_rescore=True,
-            )
+            raise cut_off()
         return choice
 
     def choice_named(self, text: str) -> str | None:
@@ -199,6 +194,12 @@ class Judged(Check):
             return {c: float(c if given == "from_strings" else given[c]) for c in choices}
         except (KeyError, ValueError) as error:
             raise InputError(f"The rubric {name} lacks a score for a choice: {error}") from None
+
+
+def cut_off() -> SampleError:
+    cure = "Judge again with rescore= and a higher judge.params.max_tokens."
+    problem = "The judge hit its token limit before it gave a verdict."
+    return SampleError("truncated", f"{problem} {cure}", needs_rescore=True)
 
 
 def cohen_kappa(pairs: list[tuple[str, str]]) -> float | None:

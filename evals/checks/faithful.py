@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from evals.checks.base import NUMBER, GradedCheck
-from evals.checks.classify import Judge
+from evals.checks.classify import Judge, cut_off
 from evals.checks.reading.json_values import objects_in
 from evals.checks.values import Text, offered, quoted
 from evals.core import (
@@ -92,12 +92,7 @@ async def ask_for_json(
         own = [each for each in objects if doubts or each not in planted]
         found = next((x for x in map(read, reversed(own)) if x is not None), None)
         if found is None and said.was_cut:
-            raise SampleError(
-                "truncated",
-                "The judge hit its token limit before it gave a verdict. Judge again with "
-                "rescore= and a higher judge.params.max_tokens.",
-                needs_rescore=True,
-            )
+            raise cut_off()
         if found is not None or doubts:
             return found, excerpt_of_end(said.text, 240) or "(empty)", doubts
         doubts = (Doubt("asked_again"),)

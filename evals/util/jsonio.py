@@ -98,6 +98,11 @@ def if_text(value: object) -> Any:
     return loads(value) if isinstance(value, str) else value
 
 
+def listed(value: Any) -> list[Any]:
+    """Where a list is expected, one item may stand alone, and null stands for none."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def _depth(value: Any) -> int:
     depth, level = 0, [value]
     while level := [item for item in level if isinstance(item, list | dict)]:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evals.core import InputError, JsonObject, excerpt
-from evals.interop.promptfoo.config import Config, flat, listed
+from evals.interop.promptfoo.config import Config, flat
 from evals.interop.promptfoo.javascript import as_json, as_string
 from evals.interop.promptfoo.nunjucks import is_left_open, names_in, render
 from evals.interop.promptfoo.references import names_code
 from evals.interop.promptfoo.scripts import in_file, javascript
 from evals.interop.promptfoo.sheets import tests_in_table
 from evals.prompt.references import FILE_URL
+from evals.util.jsonio import listed
 
 _MOST_COMBINATIONS = 100_000
 _MERGED = "vars", "options", "metadata"

@@ -17,6 +17,7 @@ from evals.interop.promptfoo.references import names_code
 from evals.interop.promptfoo.scripts import Workers, in_file
 from evals.prompt.references import FILE_URL
 from evals.util import jsonio, redaction
+from evals.util.jsonio import listed
 from evals.util.yamlio import MAX_ALIASED_VALUES, read_config
 
 DEFAULT_NAMES = [f"promptfooconfig.{end}" for end in ("yaml", "yml", "json", "js", "mjs", "cjs")]
@@ -200,10 +201,6 @@ def _at(document: Any, pointer: str) -> Any:
 
 def _items(document: JsonObject | list[Any]) -> Iterable[tuple[object, Any]]:
     return document.items() if isinstance(document, dict) else enumerate(document)
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def flat(values: Iterable[Any]) -> list[Any]:

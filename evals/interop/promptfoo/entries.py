@@ -6,7 +6,7 @@ from typing import Any
 from evals.core import InputError, JsonObject, Trajectory, closest
 from evals.interop.promptfoo import graders
 from evals.interop.promptfoo.assertions import PREFIX, Code, RunsScript
-from evals.interop.promptfoo.config import Config, flat, listed
+from evals.interop.promptfoo.config import Config, flat
 from evals.interop.promptfoo.javascript import as_output
 from evals.interop.promptfoo.kinds import ASSERTIONS, OTHER_TYPES, TYPES
 from evals.interop.promptfoo.language_models import is_embedder
@@ -16,6 +16,7 @@ from evals.interop.promptfoo.references import names_code
 from evals.prompt.references import FILE_URL
 from evals.tasks.checks.entries import CheckMaker
 from evals.util import jsonio
+from evals.util.jsonio import listed
 
 _NEXT_TO_NOTHING = 1e-12
 _KEYS = {

@@ -5,10 +5,11 @@ import re
 from typing import Any, NamedTuple
 
 from evals.core import TOKEN_LIMITS, InputError, JsonObject
-from evals.interop.promptfoo.config import Config, listed
+from evals.interop.promptfoo.config import Config
 from evals.interop.promptfoo.references import names_code
 from evals.interop.promptfoo.scripts import in_file
 from evals.util import jsonio
+from evals.util.jsonio import listed
 from evals.util.paths import BUNDLED_CONF
 from evals.util.redaction import map_text
 from evals.util.yamlio import read_yaml

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evals.core import InputError, JsonObject
-from evals.interop.promptfoo.config import Config, listed, unique_name
+from evals.interop.promptfoo.config import Config, unique_name
 from evals.interop.promptfoo.javascript import as_json
 from evals.interop.promptfoo.references import names_code
 from evals.interop.promptfoo.scripts import in_file
 from evals.prompt.references import FILE_URL
+from evals.util.jsonio import listed
 
 _BARE_FILE = re.compile(r"\S+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s)(:[\w.]+)?")
 _ELSEWHERE = re.compile(r"exec:|(portkey|langfuse|helicone)://")

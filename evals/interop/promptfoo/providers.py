@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 from evals.core import InputError, JsonObject
 from evals.interop.promptfoo import applications
-from evals.interop.promptfoo.config import Config, flat, listed
+from evals.interop.promptfoo.config import Config, flat
 from evals.interop.promptfoo.language_models import language_model
 from evals.interop.promptfoo.references import names_code
 from evals.interop.promptfoo.scripts import Workers, in_file
 from evals.prompt.references import FILE_URL
+from evals.util.jsonio import listed
 from evals.util.redaction import map_text, scrub
 
 _KEYS = {"id", "label", "config", "prompts", "transform", "delay", "env"}

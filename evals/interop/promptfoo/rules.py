@@ -20,9 +20,9 @@ from evals.core import InputError, JsonObject, Trajectory, Warn, excerpt, import
 from evals.core.settings import Settings
 from evals.data.samples import Row
 from evals.interop.promptfoo.assertions import CONTEXT, OUTPUT, Assertion, Outcome
-from evals.interop.promptfoo.config import listed
 from evals.interop.promptfoo.javascript import as_output, as_string, code_units, python_pattern
 from evals.util.event_loop import in_thread, in_thread_if_long
+from evals.util.jsonio import listed
 from evals.util.pattern import matches_of
 from evals.util.yamlio import config_in
 

@@ -14,7 +14,7 @@ from evals.interop.promptfoo.cases import (
     rendered_vars,
     tests_of,
 )
-from evals.interop.promptfoo.config import Config, listed, unique_name
+from evals.interop.promptfoo.config import Config, unique_name
 from evals.interop.promptfoo.entries import Entries
 from evals.interop.promptfoo.javascript import as_output
 from evals.interop.promptfoo.language_models import PARAMS
@@ -24,6 +24,7 @@ from evals.interop.promptfoo.prompts import Prompt, is_meant, prompts_of
 from evals.interop.promptfoo.providers import Provider, model_settings, providers_in
 from evals.interop.promptfoo.references import names_code
 from evals.util import jsonio
+from evals.util.jsonio import listed
 
 _TASK = "evals.interop.promptfoo.task:PromptfooTask"
 _READ = {

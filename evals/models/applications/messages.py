@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, cast
 from evals.core import JsonObject
 from evals.models.faults import shown
 from evals.util import jsonio
+from evals.util.jsonio import listed
 
 _ROLES = {
     **dict.fromkeys(("assistant", "ai", "response"), "assistant"),
@@ -121,10 +122,10 @@ def _message(message: Any) -> tuple[str, list[str | ToolCall | _Result]]:
     has_other_calls = any(re.search("(?i)tool|call|function", name) for name in others)
     if has_other_calls or message.keys().isdisjoint({"parts", "content", *_CALL_LISTS}):
         raise Unreadable(message)
-    parts = [part for block in _listed(content) for part in _parts(block)]
+    parts = [part for block in listed(content) for part in _parts(block)]
     # LangChain lists again the calls that Anthropic's blocks hold.
     ids = {part.id for part in parts if isinstance(part, ToolCall) and part.id}
-    calls = (read_call(each) for name in _CALL_LISTS for each in _listed(message.get(name)))
+    calls = (read_call(each) for name in _CALL_LISTS for each in listed(message.get(name)))
     return role, [*parts, *(call for call in calls if call.id not in ids)]
 
 
@@ -180,7 +181,3 @@ def _text(value: Any) -> str | None:
 
 def _first(block: JsonObject, *names: str) -> Any:
     return next((block[name] for name in names if block.get(name) is not None), None)
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]

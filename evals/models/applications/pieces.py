@@ -16,7 +16,7 @@ def add_fields(whole: JsonObject, more: JsonObject) -> None:
     for name, value in more.items():
         before = whole.get(name)
         if name in ("messages", "tool_calls") and isinstance(before, list):
-            before += value if isinstance(value, list) else [] if value is None else [value]
+            before += jsonio.listed(value)
         elif value is not None and not (name == "error" and before):
             whole[name] = value
 

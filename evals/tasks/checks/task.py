@@ -66,8 +66,7 @@ _Placed = list[tuple[NamedCheck, PartPath]]
 
 def _entries(given: object) -> object:
     is_json = isinstance(given, str) and given.lstrip().startswith(("[", "{"))
-    entries = jsonio.if_text(given) if is_json else given
-    return entries if isinstance(entries, list) else [] if entries is None else [entries]
+    return jsonio.listed(jsonio.if_text(given) if is_json else given)
 
 
 class ChecksArgs(SandboxArgs):
