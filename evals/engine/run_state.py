@@ -29,7 +29,7 @@ from evals.util.event_loop import on_loop
 from evals.util.user_code import Functions
 
 if TYPE_CHECKING:
-    from evals.environments.base import Toolbox
+    from evals.environments.base import EnvironmentFactory
 
 logger = logging.getLogger("evals")
 
@@ -109,7 +109,7 @@ class RunState:
         self.places, self.rounds = Places(self), Rounds(self)
         self.participants: list[Participant] = []
         #: Where each sample's environment comes from, if the config names one.
-        self.environment: Toolbox | None = None
+        self.environment: EnvironmentFactory | None = None
         #: For each role, the request parameters that the eval's own args set.
         self.chosen_params: dict[str, frozenset[str]] = {}
         #: The fields of a row that say how to grade it, which a rescore may change.

@@ -48,12 +48,10 @@ class Environment(ABC):
 
 
 class Toolbox(ABC):
-    """Where a run's environments come from."""
+    """Some tools, and the way to a sample's own copy of them."""
 
     #: Each with name, description and parameters.
     tools: list[JsonObject]
-    #: The fields of a row that it reads, so that a table's columns are found by their names.
-    row_fields: ClassVar[Sequence[str]] = ()
 
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Environment]:
@@ -63,9 +61,16 @@ class Toolbox(ABC):
         """The tools of the sample that is at work."""
         return self.tools
 
+
+class EnvironmentFactory(Toolbox):
+    """What the config's `environment` names. It starts from the row, and has a final state."""
+
+    #: The fields of a row that it reads, so that a table's columns are found by their names.
+    row_fields: ClassVar[Sequence[str]] = ()
+
+    @abstractmethod
     def start_of(self, sample: Row) -> str:
         """A digest of what decides the state in which this sample's environment starts."""
-        raise NotImplementedError
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         """Raise InputError if no environment could be made for this sample."""

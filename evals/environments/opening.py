@@ -10,7 +10,7 @@ from evals.core import Backend, Chat, Reply, Request, SampleError
 from evals.data.samples import Row
 from evals.engine.perform import perform
 from evals.engine.scope import at_work
-from evals.environments.base import Environment, Toolbox
+from evals.environments.base import Environment, EnvironmentFactory, Toolbox
 from evals.util import jsonio
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ async def opened(box: Toolbox) -> Environment:
     return await held(box, box.open)
 
 
-async def final_state(box: Toolbox, messages: Chat) -> object:
+async def final_state(box: EnvironmentFactory, messages: Chat) -> object:
     """It is asked for as a call is, so that a resume or a rescore finds it in the log."""
     episode = jsonio.digest([box.start_of(cast(Row, at_work()[1].sample)), messages])
     request = Request("model", "state", episode, is_stateful=True)

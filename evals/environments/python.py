@@ -15,7 +15,7 @@ from evals.data.tables import marks_must_pass
 from evals.engine.rounds import MOST_THREADS
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
-from evals.environments.base import Environment, Toolbox, ToolResult, Unvalidated
+from evals.environments.base import Environment, EnvironmentFactory, ToolResult, Unvalidated
 from evals.environments.functions import Signature, result_of
 from evals.environments.opening import opened
 from evals.environments.sharing import SharedData
@@ -30,7 +30,7 @@ _MAY_BE_A_BUG = (TypeError, AttributeError, KeyError)
 _NO_TOOLS = {"state", "close", "tools"}
 
 
-class ClassTools(Toolbox):
+class ClassTools(EnvironmentFactory):
     """The class's public methods are the tools, with any that it describes in `tools`."""
 
     def __init__(self, spec: EnvironmentSpec, run: RunState) -> None:

@@ -16,7 +16,7 @@ from evals.data.files import active_files
 from evals.data.samples import Row, is_blank, written
 from evals.engine.run_state import RunState
 from evals.engine.scope import at_work
-from evals.environments.base import Environment, Toolbox, ToolResult
+from evals.environments.base import Environment, EnvironmentFactory, ToolResult
 from evals.environments.given_files import FileReader, GivenFiles
 from evals.sandbox.bubblewrap import View
 from evals.sandbox.commands import BUBBLEWRAP, NONE, SLOTS, SYSTEM_PATH, remedy_for
@@ -49,7 +49,7 @@ class ShellArgs(Settings):
     max_open: int = Field(500, ge=1)
 
 
-class Shell(Toolbox):
+class Shell(EnvironmentFactory):
     """Where each sample's folder comes from."""
 
     row_fields = ("files", "setup")
