@@ -78,3 +78,9 @@ def test_commands_take_names_and_never_pass_a_run_against_itself(evals):
     new = evals("rerun=main").run
     compared = evals("compare main latest --json").json
     assert [compared[side]["run_id"] for side in "ab"] == [main.folder.name, new.folder.name]
+
+
+def test_an_id_is_found_in_a_folder_that_is_named_with_a_tilde(past, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run = past.run(rows=1)
+    assert locate(run.name[:-1], "~/outputs") == run

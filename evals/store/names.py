@@ -87,7 +87,8 @@ def _by_path_or_id(reference: str, output_dir: str) -> list[Path]:
 
 
 def _folders_beside(path: Path, output_dir: str) -> list[Path]:
-    roots = [path.parent] if path.parent != Path() else [Path(output_dir), Path(output_dir, SWEEPS)]
+    home = Path(output_dir).expanduser()
+    roots = [path.parent] if path.parent != Path() else [home, home / SWEEPS]
     with contextlib.suppress(OSError):
         return [folder for root in roots if root.is_dir() for folder in sorted(root.iterdir())]
     return []
