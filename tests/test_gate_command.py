@@ -77,6 +77,16 @@ def test_both_sides_get_todays_rows_and_check_functions(evals, project):
 
 
 @pytest.mark.slow
+def test_a_path_named_python_is_not_taken_for_a_check_function(evals, project):
+    evals.write("app.py", """def answer(text):\n    return '{"python": "yes"}'\n""")
+    evals.write("cases.jsonl", [{"input": "0"}])
+    commit(project)
+    line = f"gate --against HEAD {ON_APP} eval.args.checks=[{{json:{{paths:{{python:yes}}}}}}]"
+    found = evals(f"{line} --json").json
+    assert (found["a"]["mean"], found["b"]["mean"]) == (1, 1)
+
+
+@pytest.mark.slow
 def test_the_replies_of_a_are_reused_for_the_same_commit_alone(evals, server, project):
     server.respond = lambda r: (
         "no" if r.messages[0]["content"] == "New." and r.text == "0" else "ok"

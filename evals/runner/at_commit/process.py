@@ -29,7 +29,7 @@ from evals.runner.at_commit.variables import as_given, variables_for
 from evals.runner.result import JobResult, Observer
 from evals.tasks.checks.kinds import PYTHON
 from evals.util.event_loop import wait
-from evals.util.user_code import Functions, call_within, load_function
+from evals.util.user_code import IMPORT_PATH, Functions, call_within, load_function
 
 logger = logging.getLogger("evals")
 
@@ -94,8 +94,10 @@ def _check_functions(spec: RunSpec, functions: Functions) -> dict[str, Callable[
             yield from names_in(each)
 
     entries = [spec.eval.args.get("checks"), spec.eval.args.get("named_checks")]
+    # A check's own value may have a key of that name too.
+    names = [name for name in names_in(entries) if name in functions or IMPORT_PATH.fullmatch(name)]
     with contextlib.chdir("."):  # A module may change the folder when it is imported.
-        return {name: load_function(name, functions) for name in names_in(entries)}
+        return {name: load_function(name, functions) for name in names}
 
 
 class _Caller:
