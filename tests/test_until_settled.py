@@ -213,6 +213,8 @@ def test_what_cannot_race_is_refused_before_a_request(evals, server):
     evals.refuses(f"rerun={run} until=settled min_score=0.5", "min_score=null")
     evals.refuses(f"rescore={run} until=settled", "A rescore")
     evals.refuses(f"resume={run} until=settled", "cannot change until")
+    racer = evals(f"rerun={run} until=settled").run
+    evals.refuses(f"resume={racer} min_score=0.5", "min_score=null")
 
 
 def test_a_fault_that_ends_a_race_is_named_by_every_job_and_is_no_interrupt(evals, server):
