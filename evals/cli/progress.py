@@ -52,12 +52,12 @@ class Progress(Observer):
         if run.halted and self._is_overdue() and not self._told_of_halt:
             self._told_of_halt = True
             terminal.note(f"{run.halted} Waiting for the replies in flight; Ctrl-C gives them up.")
-        details = f"{score}{sum(list(tally.errors.values())):,} errors"
+        details = f"{score}{tally.errors.total():,} errors"
         self._show(done, run.planned, details + self._batches([run]))
 
     def progress_of_jobs(self, runs: Sequence[RunState]) -> None:
         done = sum(len(run.log.tally.outcomes) for run in runs)
-        errors = sum(sum(list(run.log.tally.errors.values())) for run in runs)
+        errors = sum(run.log.tally.errors.total() for run in runs)
         if planned := sum(run.planned for run in runs):
             jobs = f"{len(runs):,} job{'s' if runs[1:] else ''} under way"
             self._show(done, planned, f"{errors:,} errors, {jobs}{self._batches(runs)}")

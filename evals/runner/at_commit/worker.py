@@ -72,7 +72,7 @@ class _Command(Observer, logging.Handler):
 
     def progress(self, run: RunState) -> None:
         tally = run.log.tally
-        self.send("progress", len(tally.outcomes), run.planned, sum(list(tally.errors.values())), 1)
+        self.send("progress", len(tally.outcomes), run.planned, tally.errors.total(), 1)
 
 
 def _refuse_code_from_elsewhere(spec: RunSpec, tree: Path, ignored: Sequence[Path]) -> None:

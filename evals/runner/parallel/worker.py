@@ -132,7 +132,7 @@ class _Reporter(Observer, logging.Handler):
 
     def _count(self, run: RunState) -> None:
         tally = run.log.tally
-        errors = sum(list(tally.errors.values()))
+        errors = tally.errors.total()
         self._mailbox.send(self._number, "count", len(tally.outcomes), run.planned, errors)
 
     def ended(self, result: JobResult) -> None:
