@@ -24,6 +24,8 @@ REPORT_FILE = "report.json"
 SWEEP_FILE = "sweep.json"
 ROWS_FILE = "rows.jsonl"
 SWEEPS = "sweeps"
+#: The runs that ask some rows of a comparison again are in B's folder, so that they move with it.
+DRAWS = "draws"
 SWEEP_FORMAT = 1
 
 
@@ -70,6 +72,10 @@ def is_run(folder: Path, run_id: str | None) -> bool:
     return (folder / LOG_FILE).is_file() and run_id in (None, read_spec(folder).run_id)
 
 
+def is_run_or_sweep(folder: Path) -> bool:
+    return (folder / LOG_FILE).is_file() or (folder / SWEEP_FILE).is_file()
+
+
 def relocated(folder: Path, run_id: str | None, near: Path) -> Path:
     """Where a run's folder is now, if it has moved together with `near`."""
     tails = [Path(*folder.parts[start:]) for start in range(1, len(folder.parts))]
@@ -92,6 +98,12 @@ def folder_of(spec: RunSpec) -> Path:
 
 def shard_folder(folder: Path, number: int) -> Path:
     return folder / "shards" / str(number)
+
+
+def draw_folders(run: Path) -> list[Path]:
+    """A kill may have left a log with nothing in it."""
+    logs = sorted(run.glob(f"{DRAWS}/*/{LOG_FILE}"))
+    return [log.parent for log in logs if log.stat().st_size]
 
 
 @contextlib.contextmanager
