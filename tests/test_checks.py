@@ -114,10 +114,15 @@ def test_a_sheets_columns_are_checks(evals, app):
 def test_a_column_of_answers_that_no_check_reads_is_not_passed_over(
     evals, more, overrides, is_warned
 ):
-    line = evals.samples([{"input": "a", "not_contains": "Sorry"} | more], "checks")
+    line = evals.samples([{"input": "a", "contains": "a"} | more], "checks")
     done = evals(f"validate {line} {overrides}")
     assert (f"no check reads '{next(iter(more))}'" in done.err) == is_warned
     assert ("no check reads" in done.err) == is_warned
+
+
+def test_a_column_of_answers_is_refused_if_nothing_else_is_asked_of_the_reply(evals):
+    rows = [{"input": "a", "expected": "a", "not_contains": "Sorry", "max_seconds": 9}]
+    evals.refuses(evals.samples(rows, "checks"), "no check reads 'expected'", "line 1")
 
 
 def test_a_column_that_is_used_as_data_is_no_check(evals, app):

@@ -134,6 +134,7 @@ def test_it_gets_only_what_the_config_names_and_only_it_has_the_network(evals, a
     note, own = evals.write("note.txt", "x"), evals.home / "own"
     own.write_text("x")
     evals.write("hidden/test.sh", "x")
+    evals.write(".git/copy", "x")
     evals.env["OTHER_KEY"] = "x"
     with socket.create_server(("127.0.0.1", 0)) as listener:
         connect = f"echo > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
@@ -141,6 +142,7 @@ def test_it_gets_only_what_the_config_names_and_only_it_has_the_network(evals, a
             "note": f"cat {note}",
             "home": f"cat {own}",
             "data": f"cat {evals.path}/cases.jsonl {evals.path}/hidden/* | grep x",
+            "history": f"cat {evals.path}/.git/copy",
             "logs": f"ls {evals.path}/outputs | grep .",
             "key": "printenv OTHER_KEY",
             "write": f"echo >> {evals.path}/agent.py",

@@ -7,6 +7,7 @@ import json
 import pytest
 
 from evals import run as run_eval
+from evals.analysis.export import inert
 from tests.support import pages
 from tests.support.server import failure
 from tests.support.workspace import read_jsonl
@@ -75,6 +76,11 @@ def test_no_cell_is_a_formula_or_an_escape(evals, server):
         assert [row[column] for row in cells] == safe
     assert evals(f"export {run} --json").out.isascii()
     assert {row["reply"] for row in exported(evals, run)} == set(texts)
+
+
+def test_no_formula_starts_where_a_spreadsheet_splits_at_semicolons():
+    assert inert('a;=HYPERLINK("x")\n-cmd|x') == "a;'=HYPERLINK(\"x\")\n'-cmd|x"
+    assert inert(prose := "Do this; -5 is low\n- one (or two)\n- three") == prose
 
 
 def test_the_judge_has_a_column(evals):

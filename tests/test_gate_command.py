@@ -239,6 +239,7 @@ def test_a_saved_run_of_a_service_is_graded_by_todays_checks(evals, server):
         (f"--against nowhere {ON_APP}", "neither a run"),
         (f"--against=--help {ON_APP}", "neither a run"),
         (f"--against HEAD model=m {ROWS} eval.args.system_prompt=new.txt", "At HEAD, which must"),
+        (f"--against HEAD model=m {ROWS} eval.args.system_prompt=ignored.py", "git ignores"),
         (f"--against HEAD model=m {ROWS} min_score=1", "takes no"),
         (f"--against HEAD model=recorded model.args.field=id {ROWS}", "B would answer for both"),
         (f"--against HEAD model=m {ROWS} --margin cost=1", "is not compared"),

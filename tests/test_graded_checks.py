@@ -80,6 +80,9 @@ def test_ones_and_zeros_are_numbers_and_the_run_says_so(evals, giving):
     done = evals(giving([1, 0], {"contains": "q"}))
     assert numbers(done.run, "given") == [1, 0] and "only ever 0 or 1" in done.err
     assert passes(evals(giving([1, 0], min=1)).run) == [1, 0]
+    assert "may or may not be" in evals(f"{giving([1, 0], {'contains': 'q'})} min_score=1", 3).err
+    evals(f"{giving([1, 0], {'contains': 'q'}, scale=[0, 1])} min_score=1")
+    evals(f"{giving([1, 1], {'contains': 'q'})} min_score=1")
 
 
 @pytest.mark.parametrize(

@@ -179,9 +179,17 @@ def test_completions_always_get_a_limit(evals, server):
     assert run.report["limits"] == {"model.params.max_tokens=8192": 1}
 
 
-def test_a_prompt_that_was_cut_and_a_limit_that_was_ignored_are_warned_of(evals, server):
+def test_a_prompt_that_was_cut_is_not_scored_and_a_limit_that_was_ignored_is_warned_of(
+    evals, server
+):
     line = evals.samples([{"input": "wordy " * 5000, "ideal": "x"}]) + " model.params.max_tokens=50"
     server.answer(reply("x", usage={"prompt_tokens": 4096, "completion_tokens": 900}))
+    cut = evals(line, 1).run
+    assert ([*cut.outcomes.values()], cut.report["usage"]["prompt_tokens"]) == (
+        ["context_length"],
+        4096,
+    )
+    server.answer(reply("x", usage={"prompt_tokens": 900, "completion_tokens": 900}))
     said = evals(line).err
     assert "OLLAMA_CONTEXT_LENGTH" in said and "wrote 900 tokens" in said
     server.answer(reply("x", usage={"prompt_tokens": 5007, "completion_tokens": 50}))

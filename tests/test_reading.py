@@ -136,6 +136,16 @@ CHOICES = {
 }
 
 NUMBERS = {
+    "a remark after the result": {
+        "It takes 3 hours. That is enough for 2 podcasts.": None,
+        "The drive takes 3 hours. For comparison, a train takes 2.": None,
+        "It takes 3 hours. You can stop after 90 minutes.": None,
+        "The drive takes 3 hours. The road is 180 miles long.": None,
+        "The speed is 60 mph. That means it takes 3 hours.": 3,
+        "The speed is 60 mph. The drive takes 3 hours.": 3,
+        "The speed is 120 / 2 = 60 mph. You arrive in 3 hours.": 3,
+        "The road is 180 miles long. It takes 3 hours.": 3,
+    },
     "a check of the work": {
         "It takes 3 hours.\n\nI can verify this is correct:\n- 60 is the speed\n- 180 in all": 3,
         "So it takes 3 hours.\n\nTo check our work:\n\n$3 \\times 60 = 180$\n\nThat matches.": 3,

@@ -28,6 +28,11 @@ def fenced(code, language="python"):
 
 REPLIES = {
     "continuation": BODY,
+    "a mistake after it": f"{fenced(RIGHT)}That works. A common mistake is:\n\n{fenced(WRONG)}",
+    "what not to write": f"{fenced(RIGHT)}**Don't write this:**\n{fenced(WRONG)}",
+    "a mistake that is owned": f"{fenced(WRONG)}That was wrong, so here is a fix:\n{fenced(RIGHT)}",
+    "a mistake and a new try": f"{fenced(WRONG)}This is wrong. Again:\n{fenced(RIGHT)}",
+    "only one, called a mistake": f"It is easy to get wrong:\n{fenced(RIGHT)}",
     "continuation that runs on": f"{BODY}\n\ndef g(y):\n    return f(y\n",
     "continuation into the same task": f"{BODY}\n\n{WRONG}\nprint(undefined)\n",
     "continuation with a later helper": "    return up(x)\n\n"

@@ -28,6 +28,11 @@ _HAVE_COLUMNS = ("id", "input")
 EXCEL_MARK = "\ufeff"
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@＝＋－＠]")
+#: A spreadsheet that splits at semicolons heeds none of the quotes, so a cell may start anywhere.
+#: To do harm, a formula must call a function or a program.
+_INNER_FORMULA = re.compile(
+    r"""(?<=[;\t\n])(?=[ "]{0,9}[-=+@＝＋－＠][^;\t\n]{0,300}?(?:\w\(|\w\|))"""
+)
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
@@ -127,5 +132,5 @@ def inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     risky = bool(_FORMULA.match(cell)) and not _NEGATIVE_NUMBER.fullmatch(cell)
-    text = printable(cell.replace("\r\n", "\n"))
+    text = _INNER_FORMULA.sub("'", printable(cell.replace("\r\n", "\n")))
     return f"'{text}" if risky else text

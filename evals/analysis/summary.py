@@ -45,6 +45,8 @@ class RunEnding(BaseModel, defer_build=True):
     ranges: dict[str, tuple[float, float] | None] = {}
     lower_is_better: list[str] = []
     warnings: list[str] = []
+    #: The numbers of check functions that gave only 0 and 1, and so may have meant a failure.
+    unclear_checks: list[str] = []
     #: The run's own verdict, and its figures.
     comparison: JsonObject | None = None
 
@@ -194,6 +196,7 @@ def build_report(
         "other_results": {name: value for name, value in results.items() if name not in metrics},
         "disclaimer": about.get("disclaimer"),
         "lower_is_better": lower_is_better,
+        "unclear_checks": ending.unclear_checks,
         BOOTSTRAP: bootstrap,
     }
     return cast(Report, jsonio.plain(report | {k: part for k, part in optional.items() if part}))

@@ -54,5 +54,6 @@ class Report(Estimates):
     other_results: NotRequired[JsonObject]
     disclaimer: NotRequired[str]
     lower_is_better: NotRequired[list[str]]
+    unclear_checks: NotRequired[list[str]]
     bootstrap: NotRequired[JsonObject]
     undelivered_events: NotRequired[int]

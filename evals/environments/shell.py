@@ -117,10 +117,12 @@ class Shell(EnvironmentFactory):
 
     @functools.cached_property
     def _hidden(self) -> list[str]:
-        """The data and the logs have the checks."""
+        """The data and the logs have the checks, and so does the history of any repository."""
         outputs = self._run.log.spec.get("run_config", {}).get("output_dir", "outputs")
         paths = outputs, *(file.path for file in self._data.read.values())
-        return [os.path.realpath(path) for path in paths]
+        real = [Path(os.path.realpath(path)) for path in paths]
+        histories = {folder / ".git" for path in real for folder in path.parents}
+        return list(map(str, [*real, *filter(Path.is_dir, histories)]))
 
     def validate_sample(self, sample: Row, warn: Warn) -> None:
         self.files(sample.get("files"), sample)

@@ -98,7 +98,7 @@ class LanguageBackend(Backend):
         return details
 
     def _reviewed(self, reply: Reply, sent: Fitted, request: Request) -> Reply:
-        """Raises a Fault if reasoning kept it from answering, and warns of a limit not kept."""
+        """Raises a Fault if it is no answer to the whole prompt, and warns of a limit not kept."""
         counts, label = token_counts(reply.usage), self._spec.label
         is_silent = not (reply.text.strip() or reply.tool_calls)
         fault = None
@@ -106,17 +106,19 @@ class LanguageBackend(Backend):
             fault = Fault("truncated", "The reply has no answer.", param="stop")
         elif reply.was_cut and _has_thought(reply, counts) and self.fitter.can_lift(sent, request):
             fault = Fault("truncated", "Reasoning used up part of the limit.")
+        if (read := counts.get("prompt_tokens")) and _looks_cut(request.prompt, read):
+            doubt = (
+                f"{label} counted {read:,} tokens in a prompt that looks far longer, so it may "
+                "have truncated the prompt to fit its context window. For Ollama, raise "
+                "OLLAMA_CONTEXT_LENGTH."
+            )
+            request.warn(doubt, f"{label} cuts prompts")
+            # Any other low count is as likely to be a proxy's, or to leave out cached tokens.
+            fault = Fault("context_length", doubt) if _is_a_window(read) else fault
         if fault:
             fault.usage = reply.usage
             request.charges.extend(fault.charges())
             raise fault
-        if (read := counts.get("prompt_tokens")) and _looks_cut(request.prompt, read):
-            request.warn(
-                f"{label} counted {read:,} tokens in a prompt that looks far longer, so it may "
-                "have truncated the prompt to fit its context window. For Ollama, raise "
-                "OLLAMA_CONTEXT_LENGTH.",
-                f"{label} cuts prompts",
-            )
         wrote = counts.get("completion_tokens", 0) - counts.get("reasoning_tokens", 0)
         limit = sent.params.get(name := sent.limit_name or "")
         if type(limit) is int and wrote > (limit + _SPARE_TOKENS) * len(reply.texts):
@@ -144,5 +146,8 @@ def _looks_cut(prompt: Prompt, tokens: int) -> bool:
         prompt = "".join([content_text(message.get("content")) for message in prompt])
     if len(prompt) < 4000:
         return False
-    is_a_window = tokens >= 2047 and min(tokens.bit_count(), (tokens + 1).bit_count()) == 1
-    return len("".join(prompt.split())) > (4 if is_a_window else 8) * tokens
+    return len("".join(prompt.split())) > (4 if _is_a_window(tokens) else 8) * tokens
+
+
+def _is_a_window(tokens: int) -> bool:
+    return tokens >= 2047 and min(tokens.bit_count(), (tokens + 1).bit_count()) == 1

@@ -122,7 +122,7 @@ def _jobs_in(checkout: Checkout, invocation: Invocation) -> list[Job]:
     overrides = [inside.sub(lambda _: str(checkout.tree), line) for line in kept]
     folders, token = (
         [str(checkout.counterpart(Path(each))) for each in invocation.config_dirs],
-        relocation.set(checkout.counterpart),
+        relocation.set(checkout.committed),
     )
     try:
         with contextlib.chdir(checkout.folder):

@@ -15,6 +15,7 @@ from evals.store.tally import (
     CHECK_PREFIX,
     CONTRADICTION,
     INVALID,
+    MAY_MEAN_FAILURE,
     NUMBER_PREFIX,
     PASSED,
     is_a_number,
@@ -44,6 +45,9 @@ def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ru
         ranges=run.log.spec.get("ranges", {}),
         lower_is_better=run.log.spec.get("lower_is_better", []),
         warnings=list(run.warnings.values()),
+        unclear_checks=[
+            t.removeprefix(MAY_MEAN_FAILURE) for t in run.warnings if t.startswith(MAY_MEAN_FAILURE)
+        ],
         comparison=comparison,
     )
 
@@ -145,7 +149,7 @@ def exit_code(run: RunState, report: Report, floor: float | None) -> int:
 def below_floor(report: Report, floor: float | None) -> str | None:
     if floor is None:
         return None
-    problems = [_low_score(report, floor)]
+    problems = [_low_score(report, floor) or _unclear(report)]
     if failed := report.get("must_pass", {}).get("failed"):
         problems.append(must_pass_failures(failed))
     return " ".join(filter(None, problems)) or None
@@ -171,7 +175,17 @@ def short_of_perfect(report: Report) -> str | None:
         return f"{name} is {score:.4g}. {rule}"
     if abs((worst := report.get("worst_case", score)) - best) > 1e-12:
         return f"With {not_scored(report)} as the worst score, {name} is {worst:.4g}. {rule}"
-    return None
+    return _unclear(report)
+
+
+def _unclear(report: Report) -> str | None:
+    """The share of rows that pass is not known if a function's 0 may be a failure."""
+    if not (report["primary_metric"] == PASSED and (names := report.get("unclear_checks"))):
+        return None
+    return (
+        f"{', '.join(names)} gave 0 on some rows, which may or may not be a failure. Return True "
+        "or False, or give the check `min`, or a `scale` if it only measures."
+    )
 
 
 def _low_score(report: Report, floor: float) -> str | None:

@@ -22,6 +22,8 @@ DOUBT = "doubt"
 PASSED, CHECK_PREFIX = "passed", "checks/"
 #: Its weighted score, and the start of each number that a check gives.
 WEIGHTED, NUMBER_PREFIX = "score", "scores/"
+#: With a number's name, the topic of a warning that its function may have meant 0 as a failure.
+MAY_MEAN_FAILURE = "may mean failure: "
 #: The fact that lists a row's metrics whose checks have a weight of 0, and so decide nothing.
 WEIGHTLESS = "weightless"
 #: The fact that holds what another tool needs of a sample for a metric that is no mean, and the

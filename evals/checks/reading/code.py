@@ -27,6 +27,14 @@ _CODE_BEGINS = re.compile(r"(?m)^[ \t]*(?:(?:def|class|import) \w|from [\w.]+ im
 #: A statement that uses one of these is there to show the function at work.
 _OF_AN_EXAMPLE = {"input", "argv", "stdin", "main"}
 _MOST_PIECES = 20
+#: What the sentence before a block says if that shows a mistake, and if it mends one.
+_MISTAKE = re.compile(
+    r"(?i)\b(mistakes?|wrong|incorrect(ly)?|buggy|pitfalls?|not like"
+    r"|(do not|don't|never) (write|do))\b|❌"
+)
+_MENDING = re.compile(
+    r"(?i)\b(fix\w*|correct(ed|ion)?|right|instead|avoids?|without|should|my|i)\b"
+)
 
 
 def read_code(reply: str, prompt: str, wanted: Set[str]) -> Reading[list[str]]:
@@ -67,7 +75,7 @@ def head_of(prompt: str) -> PythonSource:
 
 
 def _split(reply: str) -> tuple[str, list[str]]:
-    """What comes before the first fence, and each block, with those of Python last."""
+    """What comes before the first fence, and each block, with the likeliest answers last."""
     bare: list[str] = []
     blocks: list[list[str]] = []
     others: list[list[str]] = []
@@ -78,11 +86,18 @@ def _split(reply: str) -> tuple[str, list[str]]:
             lines.append(fence[1])
             lines, opening = [], None
         elif fence and not opening and not (lines is bare and fence[1].startswith("    ")):
+            is_answer = _PYTHON.fullmatch(fence[3]) and not _shows_a_mistake([*lines, fence[1]])
             lines, opening = [], fence
-            (blocks if _PYTHON.fullmatch(fence[3]) else others).append(lines)
+            (blocks if is_answer else others).append(lines)
         else:
             lines.append(line)
     return "\n".join(bare), ["\n".join(block) for block in others + blocks]
+
+
+def _shows_a_mistake(prose: list[str]) -> bool:
+    line = next(filter(str.strip, reversed(prose)), "")
+    lead = re.split(r"[.!?] ", line[-300:].strip())[-1]
+    return bool(_MISTAKE.search(lead)) and not _MENDING.search(lead)
 
 
 def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:

@@ -41,6 +41,11 @@ _INFERS = re.compile(
 _SETS_THE_SCENE = re.compile(
     r"(?i)(?:(?:so|therefore|thus),? )?(?:since|if|as|after|when|with|in|for|at|of|out of)\b"
 )
+#: How a sentence starts that remarks on the one before it.
+_REMARKS = re.compile(
+    r"(?i)(?:that|this|it|these|those|they|note|notice|by the way|also|incidentally"
+    r"|for (?:comparison|reference|context|example|instance)|compare|in contrast)\b"
+)
 _JOINED = re.compile(r"(?i)(?: [a-z]+)?,? and (?:[a-z] ?= ?)?")
 _EXPLAINS = re.compile(
     r"(?im)^(?:here's|here is) (?:how|why|the breakdown)|^(?:explanation|breakdown)\b"
@@ -112,7 +117,22 @@ class NumberReader(Reader[Number]):
             parts == [first_sentence(text)] and self._opens_with_answer(text)
         ):
             return _CUT
-        return next(filter(None, map(self._picked, reversed(parts))), _NONE)
+        picks = ((part, found) for part in reversed(parts) if (found := self._picked(part)))
+        closing, last = next(picks, ("", _NONE))
+        earlier, before = next(picks, ("", last))
+        rival = before.answer and before.answer.value
+        is_rival = last.answer and rival not in (None, last.answer.value, *self._given)
+        return _SEVERAL if is_rival and self._may_remark(closing, earlier) else last
+
+    def _may_remark(self, sentence: str, earlier: str) -> bool:
+        """True if nothing says that a closing sentence goes on from the result before it."""
+        found = numerals(sentence)
+        if _INFERS.search(sentence) or self._in_bold:
+            return False
+        if all(_value(each) in self._given for each in found):
+            return True
+        is_circumstance = all(preceded_by(_CIRCUMSTANCE, sentence, e.start) for e in found)
+        return bool(_REMARKS.match(sentence)) or (is_circumstance and "=" not in earlier)
 
     def _sentences(self, text: str) -> list[str]:
         """Those that have a number, leaving out questions, and notes unless they are all."""

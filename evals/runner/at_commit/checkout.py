@@ -68,6 +68,14 @@ class Checkout:
         is_ignored = any(real.is_relative_to(root / each) for each in self.ignored)
         return path if is_ignored else self.tree / real.relative_to(root)
 
+    def committed(self, path: Path) -> Path:
+        """The same for a prompt's file, which must not be today's."""
+        found = self.counterpart(path)
+        real, homes = Path(os.path.realpath(found)), (self.tree, self.repository.root)
+        if real.is_file() and any(real.is_relative_to(h / x) for h in homes for x in self.ignored):
+            raise InputError(f"git ignores {path}, so both sides would get today's. Commit it.")
+        return found
+
     def moved(self, text: str) -> str:
         """The same for a setting or a variable, if it is the path of one of the commit's files."""
         found = self.counterpart(Path(text)) if os.path.lexists(text) else Path(text)

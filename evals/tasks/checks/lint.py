@@ -91,12 +91,15 @@ def review_answers(
         )
         if is_data or is_blank(value) or not _ANSWER_FIELD.fullmatch(key):
             continue
-        if not any(check.may_read(key) for check in checks):
-            warn(
-                f"{getattr(sample, 'where', 'A sample')}: no check reads '{name}', so replies are "
-                "not compared with it. To compare them, rename it to contains or equals.",
-                f"field {key}",
-            )
+        if any(check.may_read(key) for check in checks):
+            continue
+        problem = (
+            f"no check reads '{name}', so replies are not compared with it. To compare them, "
+            "rename it to contains or equals."
+        )
+        if all(check.is_prohibition for check in checks):  # Nearly any reply would pass.
+            raise BadPart(f"{problem} If it is data, give it another name.", (name,))
+        warn(f"{getattr(sample, 'where', 'A sample')}: {problem}", f"field {key}")
 
 
 def review_state_field(sample: Row, checks: Sequence[NamedCheck]) -> None:

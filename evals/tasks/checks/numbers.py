@@ -8,7 +8,7 @@ from evals.checks.base import NUMBER
 from evals.core import OVER_LIMIT, BadPart, InputError, Interval, JsonObject, Scale, Warn, excerpt
 from evals.data.cells import as_number
 from evals.data.samples import Row, is_blank
-from evals.store.tally import NUMBER_PREFIX, PASSED, WEIGHTED, Outcome, Tally
+from evals.store.tally import MAY_MEAN_FAILURE, NUMBER_PREFIX, PASSED, WEIGHTED, Outcome, Tally
 from evals.tasks.checks.kinds import options_of
 from evals.tasks.checks.named import NamedCheck
 
@@ -83,10 +83,11 @@ class Numbers:
         """`passed` is there even if no row has it, unless the checks only give numbers."""
         means = dict(sorted(tally.means().items()))
         for name in sorted(self._unbounded_functions & means.keys()):
-            if {each.scores.get(name, 0) for each in tally.outcomes} <= {0, 1}:
+            if (values := {o.scores[name] for o in tally.outcomes if name in o.scores}) <= {0, 1}:
                 warn(
                     f"{name} is only ever 0 or 1. That is a number, and fails no row. For a pass "
-                    "or a failure, return True or False, or give the check `min: 1`."
+                    "or a failure, return True or False, or give the check `min: 1`.",
+                    MAY_MEAN_FAILURE + name if 0 in values else None,
                 )
         graded = [o for o in tally.scored() if o.facts.keys().isdisjoint({OVER_LIMIT, "unread"})]
         has_verdicts = self.has_verdicts or any(PASSED in each.scores for each in graded)
