@@ -1,15 +1,29 @@
 """Numbers and phrases, the same for the terminal, Markdown, JUnit and the page."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from evals.core import JsonObject, Report, excerpt
-from evals.store.tally import CONTRADICTION, LONGER_WINS
+from evals.store.tally import (
+    ANY_NUMBER,
+    B_FAILED,
+    CHECK_PREFIX,
+    CONTRADICTION,
+    INVALID,
+    LONGER_WINS,
+    NUMBER_PREFIX,
+    PREFERENCE,
+    Tally,
+    is_of_a_check,
+)
 
 #: Makes a user's or a model's text harmless in the format that a sentence is for.
 Quote = Callable[[str], str]
 
 #: How a run's warning of unread replies starts.
 UNREAD_WARNING = "No answer could be read"
+#: And one of unscored samples.
+UNSCORED_WARNING = "Unscored:"
 
 
 class Command(str):
@@ -85,14 +99,64 @@ def own_verdict(report: Report) -> list[str]:
 
 
 def judge_habits(report: Report) -> list[str]:
-    metrics = report["metrics"]
-    if "wins" not in report or metrics.get(CONTRADICTION) is None:
+    if "wins" not in report:
         return []
-    share, longer = metrics[CONTRADICTION], metrics.get(LONGER_WINS)
-    said = f"The judge contradicts itself between the orders in {share:.0%} of the pairs"
+    metrics, lines = report["metrics"], []
+    seen, pairs = (report["n"].get(name, 0) for name in (CONTRADICTION, PREFERENCE))
+    if seen < pairs:
+        lines.append(
+            f"The judge saw {seen:,} of these {counted(pairs, 'pair')}. In the other "
+            f"{pairs - seen:,}, the replies were identical or one was empty."
+        )
+    share, longer = metrics.get(CONTRADICTION), metrics.get(LONGER_WINS)
+    if share is None:
+        return lines
+    said = f"The judge contradicts itself between the orders in {of_pairs_seen(share, seen)}"
     if longer is not None:
         said += f", and the longer reply has {longer:.0%} of the wins"
-    return [f"{said}."]
+    return [*lines, f"{said}."]
+
+
+def of_pairs_seen(share: float, seen: int) -> str:
+    return f"{share:.0%} of the {counted(seen, 'pair')} that it saw"
+
+
+def unscored(tally: Tally) -> Iterator[str]:
+    """On the replies that a judge or a check could not grade, and what becomes of them."""
+    facts, graded = [o.facts for o in tally.outcomes], len(tally.outcomes) - tally.errors.total()
+
+    def said(count: int, grader: str, fate: str = "They are left out of the score.") -> str:
+        share = f"{count:,} of {counted(graded, 'sample')}"
+        return f"{UNSCORED_WARNING} {share}, on which {grader} gave no verdict. {fate}"
+
+    if count := sum(each.get("choice") == INVALID for each in facts):
+        if tally.score_counts["score"] > tally.score_counts["score_of_valid"]:
+            fate = "`score` counts them as the lowest; `score_of_valid` and comparisons do not."
+            yield said(count, "the judge", fate)
+        else:
+            yield said(count, "the judge")
+    lacking = Counter(each["unscored"] for each in facts if "unscored" in each)
+    if count := lacking.total() - lacking[B_FAILED]:
+        yield said(count, "the judge" if PREFERENCE in lacking else "the check")
+    checks = Counter(name for each in facts for name in each.get("unscored_checks", ()))
+    for name in sorted(filter(is_of_a_check, checks)):
+        if name.startswith(CHECK_PREFIX):
+            yield said(checks[name], name, "They neither pass nor fail that check.")
+        elif not (name.endswith(ANY_NUMBER) or name.replace(NUMBER_PREFIX, CHECK_PREFIX) in checks):
+            yield said(checks[name], name, "They are left out of it.")
+
+
+def choice(name: str) -> str:
+    """A judge's, for people to read."""
+    return "(unscored)" if name == INVALID else name
+
+
+def left_out(counts: Mapping[str, int]) -> str:
+    """JSON tells the unscored samples that are `invalid` from the rest, and people need not."""
+    merged = Counter[str]()
+    for why, count in counts.items():
+        merged["unscored" if why == "invalid" else why] += count
+    return ", ".join(f"{count:,} {why}" for why, count in merged.items() if count)
 
 
 def saving(samples: int, cost: float | None) -> str:

@@ -22,6 +22,8 @@ from evals.wording import with_notes
 
 CALLS = ("sampling", "completion")
 EPISODE = "episode"
+# A log of `versus` has the judge's two choices only in this sentence.
+_BOTH_ORDERS = re.compile(r"With A first, the judge chose (\w+); with B first, (\w+)\.")
 
 
 @dataclass
@@ -145,6 +147,19 @@ class Transcript:
         """In a run of `versus`, A's reply. B's is `reply`."""
         return next((str(d["reply_a"]) for d in self.data_of("judged") if "reply_a" in d), None)
 
+    @property
+    def preferences(self) -> list[str]:
+        """What the judge of `versus` did when it saw A's reply first, and when it saw B's first."""
+        reasons = (str(data.get("reason")) for data in self.data_of("judged") if "reply_a" in data)
+        if not (found := _BOTH_ORDERS.fullmatch(next(reasons, ""))):
+            return []
+        return [
+            {"FIRST": f"preferred {x}", "SECOND": f"preferred {y}", "TIE": "found a tie"}.get(
+                picked, "gave no verdict"
+            )
+            for picked, x, y in zip(found.groups(), "AB", "BA", strict=True)
+        ]
+
     @cached_property
     def reply(self) -> str:
         """The reply that was graded."""
@@ -193,6 +208,8 @@ class Transcript:
         """Why the check did not give the best score; for several checks, a line for each."""
         if unmet := self.unmet_checks:
             return "\n".join(map(_explained, unmet))
+        if both := self.preferences:
+            return f"With A first, the judge {both[0]}; with B first, it {both[1]}."
         return next(
             (str(d["reason"]) for d in self.data_of("match", "judged") if "reason" in d), None
         )

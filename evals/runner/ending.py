@@ -1,7 +1,5 @@
 """Whether a run is complete, and its exit code."""
 
-from collections import Counter
-
 from evals.analysis.comparing.versus import is_erratic
 from evals.analysis.summary import RunEnding
 from evals.core import JsonObject, Report
@@ -10,18 +8,14 @@ from evals.engine.run_state import RunState
 from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.runner.versus import needs_baseline
 from evals.store.tally import (
-    ANY_NUMBER,
     B_FAILED,
-    CHECK_PREFIX,
     CONTRADICTION,
-    INVALID,
-    NUMBER_PREFIX,
     PASSED,
     is_a_number,
     is_of_a_check,
 )
 from evals.version import __version__
-from evals.wording import UNREAD_WARNING, must_pass_failures, not_scored
+from evals.wording import UNREAD_WARNING, must_pass_failures, not_scored, of_pairs_seen, unscored
 
 #: The share of unread replies that passes without a warning.
 _FEW = 0.03
@@ -51,11 +45,8 @@ def ending_of(run: RunState, spec: RunSpec, comparison: JsonObject | None) -> Ru
 def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
     tally = run.log.tally
     scored = len(tally.outcomes) - tally.errors.total()
-    if invalid := sum(outcome.facts.get("choice") == INVALID for outcome in tally.outcomes):
-        fate = "They are left out of the score."
-        if tally.score_counts["score"] > tally.score_counts["score_of_valid"]:
-            fate = "`score` counts them as the lowest; `score_of_valid` and comparisons do not."
-        run.warn(f"{invalid} of the judge's {scored} verdicts named no choice. {fate}")
+    for warning in unscored(tally):
+        run.warn(warning)
     _warn_of_reading(run, spec, scored)
     if spec.eval.higher_is_better is None:
         run.warn(f"{NO_DIRECTION} Or give --better to `evals compare`.")
@@ -70,31 +61,15 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
             "rescore= grades every reply by this release's rules."
         )
     b_failed = sum(outcome.facts.get("unscored") == B_FAILED for outcome in tally.outcomes)
-    if unscored := tally.count("unscored") - b_failed:
-        run.warn(f"The check could not score {unscored} of {scored} replies; they are left out.")
     if is_erratic(tally) and not needs_baseline(spec):
+        share = of_pairs_seen(tally.mean(CONTRADICTION) or 0, tally.score_counts[CONTRADICTION])
         run.warn(
-            f"The judge contradicts itself in {tally.mean(CONTRADICTION) or 0:.0%} of the pairs "
-            "when their order is swapped. It is choosing by position or by chance, so its ties do "
-            "not show that the runs are alike. Use rescore= to try another judge or clearer "
-            "criteria."
+            f"The judge contradicts itself in {share} in both orders. It is choosing by position "
+            "or by chance, so its ties do not show that the runs are alike. Use rescore= to try "
+            "another judge or clearer criteria."
         )
     if lacking := b_failed + (sides.unpaired if (sides := spec.provenance.versus) else 0):
         run.warn(f"{lacking:,} samples lack a reply in one run or both, and are left out.")
-    open_checks = Counter(
-        name for o in tally.outcomes for name in o.facts.get("unscored_checks", ())
-    )
-    for name in sorted(filter(is_of_a_check, open_checks)):
-        if name.startswith(CHECK_PREFIX):
-            fate = "they neither pass nor fail that check"
-        elif name.endswith(ANY_NUMBER) or name.replace(NUMBER_PREFIX, CHECK_PREFIX) in open_checks:
-            continue
-        else:
-            fate = "they are left out of it"
-        run.warn(
-            f"{name} could not score {open_checks[name]:,} of {scored:,} samples, so {fate}. "
-            "`evals show` says why."
-        )
     for role, spend in tally.spend.items():
         names = {served.partition(" (")[0] for served in spend.served}
         if len(names) > 1 and not spec.model.class_:

@@ -9,6 +9,7 @@ from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, W
 from evals.analysis.comparing.comparison_set import ComparisonSet, Location, SystemPair
 from evals.analysis.comparing.findings import GateFailure
 from evals.analysis.comparing.gate import Gate
+from evals.analysis.comparing.run_pair import RunPair
 
 
 class Ground(Enum):
@@ -60,6 +61,14 @@ class Advice(NamedTuple):
     def acts_on(self) -> str:
         """A verdict; UNDECIDED if the advice is to look further first."""
         return next((v for v, grounds in _ACTS_ON.items() if self.ground in grounds), UNDECIDED)
+
+    @property
+    def run_pair(self) -> RunPair:
+        """The one whose samples best show the reason for it."""
+        systems = self.system_pairs[0]
+        named = [each.pair for each in self.found if each.pair and each.systems is systems]
+        failing = [pair for pair in systems.run_pairs if pair.must_pass_failures]
+        return [*failing, *named, *systems.run_pairs][0]
 
 
 def advise(comparisons: ComparisonSet) -> Advice:

@@ -171,6 +171,16 @@ class OneOfSeveralFilters(NamedTuple):
     name: str
 
 
+class DoubtfulLead(NamedTuple):
+    """A paired test cannot tell the best system from one that costs far less."""
+
+    best: str
+    cheaper: str
+    #: The best one's cost, over the other's. Infinite if that is free.
+    cost_ratio: float
+    p_value: float
+
+
 Caution = (
     PossibleLoss
     | MoreBrokenThanFixed
@@ -179,4 +189,5 @@ Caution = (
     | DifferentReleases
     | DifferentSurroundings
     | OneOfSeveralFilters
+    | DoubtfulLead
 )

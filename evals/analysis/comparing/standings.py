@@ -46,6 +46,8 @@ class ScoreCell:
     is_mean: bool = True
     #: BEST; TIED if it cannot be told from the best; UNTESTED if no fair test could; or nothing.
     mark: str = ""
+    #: Of its loss to the best, corrected for every pair of systems.
+    p_value: float = 1.0
     #: None unless runs were pooled.
     coverage: Coverage | None = None
 
@@ -75,6 +77,12 @@ class Standings:
     unpooled: Sequence[str]
     #: True if an eval was given a metric of its own.
     has_own_metrics: bool
+
+    @property
+    def overall(self) -> Column | None:
+        """The mean of the evals, or the only one."""
+        means = (c for c in self.columns if (c.name, c.metric) == (OVERALL, None))
+        return next(means, None) if self.columns[1:] else self.columns[0]
 
 
 def standings(
@@ -252,6 +260,7 @@ def _mark(column: Column, compare: Callable[[str, str], list[Comparison]]) -> No
     p_values = holm([p_value for p_value, _ in tests], math.comb(len(cells), 2))
     cells[best].mark = BEST
     for name, corrected, (_, is_fair) in zip(others, p_values, tests, strict=True):
+        cells[name].p_value = corrected
         if math.isclose(cells[name].at_worst, cells[best].at_worst):
             cells[name].mark = BEST
         elif corrected >= ALPHA:

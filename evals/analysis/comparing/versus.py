@@ -33,6 +33,13 @@ def is_erratic(tally: Tally) -> bool:
     return tally.score_sums[CONTRADICTION] > _MOST_CONTRADICTIONS * judged
 
 
+def identical_pairs(tally: Tally) -> int:
+    """How many tied without the judge."""
+    judged = {each.key.sample for each in tally.outcomes if CONTRADICTION in each.scores}
+    tied = {each.key.sample for each in tally.outcomes if each.scores.get(PREFERENCE) == 0}
+    return len(tied - judged)
+
+
 def _with_sides(pairing: Pairing) -> Pairing:
     run, unpaired = pairing.runs[1], 0
     sides = Side(run_id=run.run_id, name="reply_a"), Side(run_id=run.run_id, name="reply_b")

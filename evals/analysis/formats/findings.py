@@ -1,5 +1,7 @@
 """The words for each failure of a gate, and for each caution."""
 
+import math
+
 from evals import wording
 from evals.analysis.comparing import findings
 from evals.analysis.comparing.comparison import WORSE_HERE
@@ -141,6 +143,21 @@ def caution(comparisons: ComparisonSet, found: findings.Caution, quote: Quote = 
             )
         case findings.OneOfSeveralFilters(name):
             return f"Both are scored under lm-eval's filter {quote(name)}."
+        case findings.DoubtfulLead():
+            return " ".join(doubtful_lead(found, quote))
+
+
+def doubtful_lead(found: findings.DoubtfulLead, quote: Quote = str) -> tuple[str, str]:
+    """The two halves of a sentence, of which the page stresses the first."""
+    best, cheaper, ratio = quote(found.best), quote(found.cheaper), found.cost_ratio
+    price = f"{best} costs {ratio:,.{int(ratio < 10)}f} times as much"
+    if math.isinf(ratio):
+        price = f"{cheaper} costs nothing"
+    return (
+        f"{cheaper} may be as good as {best}:",
+        f"any difference between the two could be chance ({wording.p_value(found.p_value)} in a "
+        f"paired test), and {price}.",
+    )
 
 
 def regressed_group(found: findings.RegressedGroup) -> tuple[str, str]:

@@ -22,13 +22,17 @@ def how_to_pair(pairing: Pairing, quote: Quote = str) -> str | None:
         return None if pairing.a else f"Samples pair only where the {what} are the same."
     if a.foreign or b.foreign or a is b:
         return None
-    if pairing.padded is pairing and not pairing.dropped:
+    # A resume of a rescore would look for the same saved replies, and miss them again.
+    lacks_replies = "no_saved_reply" in a.tally.errors
+    if lacks_replies and not a.config["provenance"].get("rescore_of"):
+        return "A's data lacks some recorded replies. Fill them in, and run it again."
+    if pairing.padded is pairing and not (pairing.dropped or lacks_replies):
         if not a.tally.errors:
             return None
         resume = Command(command_line([f"resume={a.log.parent}"]))
         return f"To ask A's failed samples again: {quote(resume)}"
     # A rescore costs nothing, but has replies only to the questions that A was asked.
-    is_free = _questions(b) <= _questions(a)
+    is_free = not lacks_replies and _questions(b) <= _questions(a)
     words = [f"{'rescore' if is_free else 'rerun'}={a.log.parent}", "allow_changed_data=true"]
     data = b.eval_arg("samples_jsonl")
     if data == PASSED_ROWS:

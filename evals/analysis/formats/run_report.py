@@ -15,8 +15,8 @@ _COUNTED = {
     "unread": "unread",
     "timed_out": "whose code ran out of time",
     "unfinished": "whose simulated user had not ended at eval.args.max_user_turns",
-    "unscored": "that neither passed nor failed",
-    "no_verdict": "for which the judge gave no verdict",
+    "unscored": "unscored",
+    "no_verdict": "unscored",
     "matches_disagree": "with matches that disagree",
     "asked_again": "for which the judge was asked again",
 }
@@ -48,7 +48,7 @@ def report_blocks(report: Report, folder: Path | None) -> Iterator[Block]:
         yield ""
         choices = next(iter(confusion.values()))
         yield Table(
-            ["label \\ judge", *choices],
+            ["label \\ judge", *map(wording.choice, choices)],
             [[label, *map(str, row.values())] for label, row in confusion.items()],
         )
     yield from (*wording.own_verdict(report), *wording.early_stop(report), *_remarks(report))
@@ -83,7 +83,7 @@ def _remarks(report: Report) -> list[str]:
         lines.append(f"{loose:,} passed only loosely; eval.args.strict=true would fail them.")
     lines += wording.limits(report) + wording.near_misses(report)
     if invalid := report["metrics"].get("counts/__invalid__"):
-        lines.append(f"{invalid:,} verdicts were invalid; `evals show` has the judge's replies.")
+        lines.append(f"`evals show` has the judge's replies for the {invalid:,} unscored.")
     for role, spent in report["roles"].items():
         usage = spent["usage"]
         parts = [f"{spent['calls']:,} calls"]

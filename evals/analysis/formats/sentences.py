@@ -140,7 +140,7 @@ def evidence(comparisons: ComparisonSet, c: Comparison, quote: Quote = str) -> l
         lines.append(ALL_FAIL)
     elif c.samples_needed and not (c.fell or c.flips):
         lines.append(f"About {c.samples_needed:,} samples would settle it.")
-    if left_out := ", ".join(f"{count:,} {why}" for why, count in c.left_out.items() if count):
+    if left_out := wording.left_out(c.left_out):
         lines.append(f"Left out: {left_out}.")
     if (whole := c.whole_score) and (left_out or abs(whole[0] - change.means[1]) > 1e-6):
         lines.append(f"B's whole score is {number(whole[0])}, over {whole[1]:,} samples.")

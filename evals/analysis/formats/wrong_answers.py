@@ -62,6 +62,8 @@ def wrong_lines(
                 yield from ("  state", *(f"    {line}" for line in episodes.state_lines(value)))
             elif name == "read" and value is None:
                 yield f"  {name:9}(unread)"
+            elif name == "choice":
+                yield f"  {name:9}{excerpt(wording.choice(value), 300)}"
             elif name == "reason" and "checks" in row:
                 yield from (f"  {'check':9}{excerpt(line, 400)}" for line in value.split("\n"))
             elif value or (name == "reply" and "error" not in row):

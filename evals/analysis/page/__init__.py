@@ -14,6 +14,7 @@ from markupsafe import Markup
 from evals import wording
 from evals.analysis.comparing.advice import advise
 from evals.analysis.comparing.comparison_set import ComparisonSet
+from evals.analysis.comparing.versus import identical_pairs
 from evals.analysis.formats import advice, overview, sentences, table
 from evals.analysis.page import cautions, plots, settings
 from evals.analysis.page.rows import browser_data
@@ -28,20 +29,25 @@ _SCRIPTS = ("data.js", "address.js", "search.js", "rows.js", "browser.js")
 
 def render_page(comparisons: ComparisonSet) -> str:
     views = arrange(comparisons)
-    data = json.dumps(browser_data(views), ensure_ascii=False, separators=(",", ":"))
+    advised = advise(comparisons) if comparisons.system_pairs else None
+    opening = [view.pair for view in views].index(advised.run_pair) if advised else 0
+    standings = standings_of(comparisons)
+    data = json.dumps(browser_data(views, opening), ensure_ascii=False, separators=(",", ":"))
     script = "\n".join(_asset(f"scripts/{name}") for name in _SCRIPTS)
     environment = new_environment(script)
     environment.globals |= {"plots": plots, "settings": settings, "str": str}
     environment.globals |= {"overview": overview, "sentences": sentences, "table": table}
     environment.globals |= {"comparisons": comparisons, "link": _link, "tally": tally}
+    environment.globals["identical_pairs"] = identical_pairs
+    environment.filters["choice"] = wording.choice
     environment.globals["in_words"] = partial(advice.sentence, comparisons)
     return environment.get_template("page.html").render(
         runs=comparisons.runs,
         views=views,
         summary=summary(comparisons, views),
-        advice=advise(comparisons) if comparisons.system_pairs else None,
-        cautions=list(cautions.of_page(comparisons, views)),
-        standings=standings_of(comparisons),
+        advice=advised,
+        cautions=list(cautions.of_page(comparisons, views, opening, standings)),
+        standings=standings,
         script=Markup(script),
         # With no "<" in it, no text can end the element that holds it.
         data=Markup(data.replace("<", "\\u003c")),

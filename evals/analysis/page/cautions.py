@@ -1,15 +1,33 @@
 """What a reader must know before acting on the verdict."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from evals import wording
-from evals.analysis.comparing.cautions import different_surroundings, regressed_groups
+from evals.analysis.comparing.cautions import (
+    different_surroundings,
+    doubtful_leads,
+    regressed_groups,
+)
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.run_pair import RunPair
+from evals.analysis.comparing.standings import Standings
 from evals.analysis.formats import findings
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
+
+# A run's warnings that the page gives itself, with a link. Older reports have the last two forms.
+_GIVEN_ANYWAY = re.compile(
+    rf"{wording.UNREAD_WARNING}|{wording.UNSCORED_WARNING}"
+    r"|\d+ of the judge's \d+ verdicts|.* could not score [\d,]+ of "
+)
+# Those of the data file with which a warning starts, which tell a reader nothing.
+_FOLDERS = re.compile(r"^/[^:,]*/(?=[^/:,]+[:,] )")
+_MOST_NAMES = 3
+
+#: What follows a run's name, the rest of the sentence, and the filter for its samples.
+_Note = tuple[str, str, str | None]
 
 
 class Notice(NamedTuple):
@@ -18,11 +36,17 @@ class Notice(NamedTuple):
     lead: str
     text: str = ""
     #: The part of the page's address that shows the samples concerned.
-    link: dict[str, object] | None = None
+    link: Mapping[str, object] | None = None
 
 
-def of_page(comparisons: ComparisonSet, views: Sequence[View]) -> Iterator[Notice]:
-    for number, view in enumerate(views):
+def of_page(
+    comparisons: ComparisonSet, views: Sequence[View], opening: int, standings: Standings | None
+) -> Iterator[Notice]:
+    """Those on the view that the page opens on come before those on the others."""
+    numbered = sorted(enumerate(views), key=lambda each: each[0] != opening)
+    for doubt in doubtful_leads(comparisons, standings)[:1] if standings else ():
+        yield Notice(*findings.doubtful_lead(doubt))
+    for number, view in numbered:
         if view.pair:
             where = f"{view.run.name}: " if views[1:] else ""
             yield from _of_pair(view.pair, where, number)
@@ -37,24 +61,31 @@ def of_page(comparisons: ComparisonSet, views: Sequence[View]) -> Iterator[Notic
         if alone.obstacle or comparisons.run_pairs:
             yield Notice(f"{alone.run.name} is not compared.", alone.why_alone)
     yield from (Notice(f"{label} was not run.") for label in comparisons.not_run)
-    shown_in = {run: n for n, view in reversed([*enumerate(views)]) for run in view.runs}
-    names = {run: run.name if views[1:] else _letter(run, views[0]) for run in comparisons.runs}
-    for run, who in names.items():
-        yield from _of_run(run, who, shown_in.get(run, 0))
-    for run, who in names.items():
-        for note in [
-            *wording.limits(run.report),
-            *wording.near_misses(run.report),
-            *run.report["warnings"],
-        ]:
-            if not note.startswith(wording.UNREAD_WARNING):
-                yield Notice(f"{who}:" if comparisons.runs[1:] else "", note)
+    shown_in = {run: number for number, view in reversed(numbered) for run in view.runs}
+    runs_with: dict[_Note, list[Results]] = {}
+    for notes in _of_run, _warnings:
+        for run in comparisons.runs:
+            for note in dict.fromkeys(notes(run)):
+                runs_with.setdefault(note, []).append(run)
+    for (verb, text, tag), runs in runs_with.items():
+        who = _who(runs, comparisons, views)
+        lead = f"{who} {verb}" if verb else f"{who}:" if comparisons.runs[1:] else ""
+        places = [shown_in.get(run, 0) for run in runs]
+        link = {"view": opening if opening in places else places[0], "filter": tag}
+        yield Notice(lead, text, link if tag else None)
     disclaimers = dict.fromkeys(run.report.get("disclaimer") for run in comparisons.runs)
     yield from (Notice("Disclaimer:", text) for text in disclaimers if text)
 
 
-def _letter(run: Results, view: View) -> str:
-    return "The run" if not view.runs[1:] else "B" if run is view.run else "A"
+def _who(runs: Sequence[Results], comparisons: ComparisonSet, views: Sequence[View]) -> str:
+    if runs[1:] and len(runs) == len(comparisons.runs):
+        return "Each run"
+    if runs[1:]:
+        names = "; ".join(run.name for run in runs)
+        return f"Each of {len(runs):,} runs" if runs[_MOST_NAMES:] else f"Each of {names}"
+    if views[1:]:
+        return runs[0].name
+    return "The run" if not views[0].runs[1:] else "B" if runs[0] is views[0].run else "A"
 
 
 def _of_pair(pair: RunPair, where: str, view: int) -> Iterator[Notice]:
@@ -63,28 +94,38 @@ def _of_pair(pair: RunPair, where: str, view: int) -> Iterator[Notice]:
     for found in regressed_groups(pair):
         lead, text = findings.regressed_group(found)
         yield Notice(where + lead, text, {"view": view, "group": found.comparison.group})
+    if broken := pair.confirmed_breaks:
+        text = f"B failed {'them' if len(broken) > 1 else 'it'} again in fresh draws."
+        if others := len(broken.difference(pair.with_flips.broken)):
+            text += f" That includes {others:,} broken only on another check or metric."
+        lead = f"{wording.counted(len(broken), 'row')} broke:"
+        yield Notice(where + lead, text, {"view": view, "filter": "broken"})
 
 
-def _of_run(run: Results, who: str, view: int) -> Iterator[Notice]:
+def _of_run(run: Results) -> Iterator[_Note]:
     report, samples = run.report, run.report["samples"]
     if report["status"] != "complete":
         scored = f"{wording.number(samples['scored'])} of {wording.number(samples['planned'])}"
-        yield Notice(f"{who} is incomplete:", f"{scored} scored. {report['stopped'] or ''}")
+        yield "is incomplete:", f"{scored} scored. {report['stopped'] or ''}", None
     if samples["errors"]:
         kinds = ", ".join(f"{error['count']:,} {kind}" for kind, error in report["errors"].items())
         said = f"which are left out of its scores: {kinds}."
         if "worst_case" in report:
             said += f" {wording.at_worst(report)}"
-        yield Notice(f"{who} has errors,", said, {"view": view, "filter": "errors"})
+        yield "has errors,", said, "errors"
     if count := samples["truncated"]:
-        yield Notice(
-            f"{who} reached the token limit",
-            f"in {count:,} of its samples.",
-            {"view": view, "filter": "truncated"},
-        )
+        yield "reached the token limit", f"in {count:,} of its samples.", "truncated"
     if count := samples.get("unread", 0):
-        yield Notice(
-            f"{who} has unread replies:",
-            f"in {count:,} of its samples no answer was found, so they count as wrong.",
-            {"view": view, "filter": "unread"},
-        )
+        said = f"in {count:,} of its samples no answer was found, so they count as wrong."
+        yield "has unread replies:", said, "unread"
+    lines = [line.removeprefix(wording.UNSCORED_WARNING) for line in wording.unscored(run.tally)]
+    if not lines and (count := samples.get("unscored", 0)):  # Another tool graded them.
+        lines.append(f"{count:,}, which are left out of its scores.")
+    yield from (("has unscored samples:", line.strip(), "invalid") for line in lines)
+
+
+def _warnings(run: Results) -> Iterator[_Note]:
+    report = run.report
+    for text in *wording.limits(report), *wording.near_misses(report), *report["warnings"]:
+        if not _GIVEN_ANYWAY.match(text):
+            yield "", _FOLDERS.sub("", text), None

@@ -29,6 +29,7 @@ _GRADES = ("match", "metrics", "judged", DOUBT)
 # The kinds of turn that the next prompt of a conversation repeats.
 _SAID = ("reply", "call")
 _MOST_STATE_LINES = 100
+JUDGES_PROMPT = "judge's prompt"
 
 
 class ShownTurn(NamedTuple):
@@ -59,7 +60,7 @@ def _of_episode(sample: Transcript, episode: JsonObject) -> Iterator[ShownTurn]:
         if event["type"] in (*_GRADES, EPISODE) or _wraps_other_calls(event):
             continue
         if event["type"] in CALLS:
-            yield from _judging(event["data"]) if event.get("role") == "judge" else ()
+            yield from _judging(sample, event["data"]) if event.get("role") == "judge" else ()
         elif event["type"] != "tool_call" or not is_under_test(event.get("role", "model")):
             yield from _other(event)
 
@@ -125,7 +126,7 @@ def _of_calls(sample: Transcript) -> list[ShownTurn]:
             turns += (happened := list(_other(event)))
             thread += [turn.text for turn in happened if event["type"] == "tool_call"]
         elif event.get("role") in GRADERS:  # The check itself shows an embedder's number.
-            turns += _judging(data) if event["role"] == "judge" else ()
+            turns += _judging(sample, data) if event["role"] == "judge" else ()
         else:
             asked, answered = list(_prompt(data.get("prompt"))), list(_answer(event))
             texts = [turn.text for turn in asked]
@@ -224,11 +225,28 @@ def _as_lines(item: str | JsonObject) -> str:
     return "\n".join(f"{name}: {_as_text(value)}" for name, value in item.items())
 
 
-def _judging(data: JsonObject) -> Iterator[ShownTurn]:
-    asked = [turn.text for turn in _prompt(data.get("prompt")) if turn.kind != "image"]
-    yield ShownTurn("aside", "judge's prompt", "\n\n".join(asked))
+def _judging(sample: Transcript, data: JsonObject) -> Iterator[ShownTurn]:
+    """A second try goes on from the first one's prompt, with the reply and one more question."""
+    calls = (e for e in sample.events if e["type"] in CALLS and e.get("role") == "judge")
+    prompts = [call["data"].get("prompt") or "" for call in calls if not _wraps_other_calls(call)]
+
+    def first_try(prompt: Any) -> Any:
+        return prompt[:-2] if is_chat_prompt(prompt) and prompt[:-2] in prompts else prompt
+
+    prompt, title = data.get("prompt") or "", "judge"
+    first, orders = first_try(prompt), [each for each in prompts if first_try(each) == each]
+    order = orders.index(first) if len(sample.preferences) == len(orders) == 2 else None
+    if order is not None and prompt == [p for p in prompts if first_try(p) == first][-1]:
+        title += f" {sample.preferences[order]}"
+    if prompt != first:
+        yield ShownTurn("break", "The judge gave no verdict, so it was asked again")
+        prompt = prompt[-1:]
+    elif order is not None:
+        yield ShownTurn("break", f"With {'AB'[order]}'s reply first")
+    asked = [turn.text for turn in _prompt(prompt) if turn.kind != "image"]
+    yield ShownTurn("aside", JUDGES_PROMPT, "\n\n".join(asked))
     yield from _thoughts(data, "judge's hidden reasoning")
-    yield ShownTurn("judge", "judge" + _remarks(data), "\n".join(replies(data)))
+    yield ShownTurn("judge", title + _remarks(data), "\n".join(replies(data)))
 
 
 def _thoughts(data: JsonObject, title: str) -> Iterator[ShownTurn]:

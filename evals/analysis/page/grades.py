@@ -9,7 +9,7 @@ from evals.analysis.results import Results
 from evals.analysis.summary import bounds_of, is_pass_or_fail
 from evals.analysis.transcripts import Transcript
 from evals.core import JsonObject
-from evals.store.tally import INVALID
+from evals.store.tally import CONTRADICTION, INVALID
 
 
 class SampleGrade(NamedTuple):
@@ -48,14 +48,13 @@ class GradeScale:
         outcomes = [each.outcome for each in repeats]
         if any("error" in outcome for outcome in outcomes):
             return SampleGrade("error", "error")
-        if any(outcome.get("choice") == INVALID for outcome in outcomes):
-            return SampleGrade("invalid", "invalid verdict")
-        return self._unscored(outcomes)
-
-    def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
-        if any(self._metric in outcome.get("unscored_checks", ()) for outcome in outcomes):
+        if any(map(self._is_unscored, outcomes)):
             return SampleGrade("invalid", "unscored")
         return SampleGrade("unscored", str(outcomes[0].get("choice", "no score")))
+
+    def _is_unscored(self, outcome: JsonObject) -> bool:
+        is_open = "unscored" in outcome or self._metric in outcome.get("unscored_checks", ())
+        return is_open or outcome.get("choice") == INVALID
 
     def opening(self, repeats: Sequence[Transcript]) -> int:
         """The place of the worst repeat. To have no score is worse only than to be right."""
@@ -70,13 +69,15 @@ class GradeScale:
 class PreferenceScale(GradeScale):
     """For a score that says which of two replies is better."""
 
+    def grade(self, repeats: Sequence[Transcript]) -> SampleGrade:
+        found = super().grade(repeats)
+        was_judged = any(CONTRADICTION in each.scores for each in repeats)
+        return SampleGrade("tie", "identical") if found.state == "tie" and not was_judged else found
+
     def _of_scores(self, scores: Sequence[float], *, is_repeated: bool) -> SampleGrade:
         if not (lean := math.fsum(scores)):
             return SampleGrade("tie", "tie")
         return SampleGrade("fixed", "B wins") if lean > 0 else SampleGrade("broken", "A wins")
-
-    def _unscored(self, outcomes: Sequence[JsonObject]) -> SampleGrade:
-        return SampleGrade("invalid", "no verdict")
 
     def opening(self, repeats: Sequence[Transcript]) -> int:
         """No vote is a failure, so it is the one nearest to their mean."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.standings import OVERALL, Column, Standings
+from evals.analysis.comparing.standings import Column, Standings
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 
@@ -120,8 +120,7 @@ class CostPlot:
 
 def against_cost(standings: Standings) -> CostPlot | None:
     """Of the overall score or the only eval, if the costs of two systems are known."""
-    columns = standings.columns
-    for column in [c for c in columns if not columns[1:] or (c.name, c.metric) == (OVERALL, None)]:
+    if column := standings.overall:
         known = {name: 1000 * c.cost for name, c in column.cells.items() if not math.isnan(c.cost)}
         if len(known) > 1 and any(known.values()):
             return CostPlot(column, dict(sorted(known.items(), key=lambda item: item[1])))

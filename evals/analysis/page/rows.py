@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from evals.analysis.comparing.comparison import Comparison
-from evals.analysis.comparing.pairing import NO_GROUP
+from evals.analysis.comparing.pairing import NO_GROUP, Pairing
 from evals.analysis.comparing.replies import flips, shown_repeats
+from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.formats import confirmation
 from evals.analysis.formats.episodes import contrasts
 from evals.analysis.page.samples import Store, Stored
@@ -15,25 +16,42 @@ from evals.core import JsonObject, SampleKey
 _RANKS = {
     tag: rank
     for rank, tag in enumerate(
-        ("broken", "fixed", "flaky", "errors", "invalid", "wrong", "unpaired")
+        (
+            "broken",
+            "slipped",
+            "fixed",
+            "flaky",
+            "errors",
+            "invalid",
+            "contradicted",
+            "wrong",
+            "unpaired",
+        )
     )
 }
 
 #: B's key if it has the sample; a sample for each run, or None; and how the pair changed.
 _Line = tuple[SampleKey | None, list[Stored | None], list[str]]
+#: By place in the pairing, each way in which a row changed, and the comparison that shows it.
+_Moves = dict[int, dict[str, Comparison]]
 
 
-def browser_data(views: Sequence[View]) -> JsonObject:
+def browser_data(views: Sequence[View], opening: int) -> JsonObject:
+    """`opening` is the place of the view to show if the address names none."""
     store = Store()
-    return {"views": [_view(view, store) for view in views]} | store.contents()
+    return {
+        "views": [_view(view, store) for view in views],
+        "firstView": opening,
+    } | store.contents()
 
 
 def _view(view: View, store: Store) -> JsonObject:
     stored = [store.samples_of(run, view) for run in view.runs]
     why: dict[SampleKey | None, JsonObject] = {}
-    if view.comparison and view.runs[1:]:
-        lines = _lined_up(view.comparison, *stored)
-        why |= _why_they_moved(view.comparison, stored[0], stored[1], store)
+    if view.pair and view.runs[1:]:
+        moves = _moves(view.pair)
+        lines = _lined_up(view.pair.pairing, moves, *stored)
+        why |= _why_they_moved(view.pair.with_flips, moves, stored[0], stored[1], store)
     else:
         lines = ((key, [sample], []) for key, sample in stored[0].items())
     groups = _groups(view, stored[-1])
@@ -41,7 +59,7 @@ def _view(view: View, store: Store) -> JsonObject:
         _row(sides, tags, groups.get(key), store) | why.get(key, {}) for key, sides, tags in lines
     ]
     rows.sort(key=lambda row: min((_RANKS.get(tag, 9) for tag in row["tags"]), default=9))
-    return {"kind": view.kind, "rows": rows}
+    return {"kind": view.kind, "names": [*map(store.text, view.names)], "rows": rows}
 
 
 def _groups(view: View, in_b: dict[SampleKey, Stored]) -> dict[SampleKey | None, str | None]:
@@ -65,18 +83,44 @@ def _row(
     return row | {"tags": sorted(tags)}
 
 
+def _moves(pair: RunPair) -> _Moves:
+    """A row that fails anyway can still break a check, and a gate counts that once it is confirmed.
+
+    Until then the row has only slipped, so that the filters agree with the verdict's counts.
+    """
+    moves: _Moves = {}
+    main = pair.with_flips
+    for tag, places in ("broken", main.broken), ("fixed", main.fixed), ("flaky", main.flaky):
+        moves |= {place: {tag: main} for place in places}
+    others = [c for c in (*pair.overall, *pair.checks) if c is not main]
+    for place, c in ((n, each) for each in others for n in each.broken):
+        if place in c.flips:
+            moves[place] = {"broken": c} | moves.get(place, {})
+        elif not (c.metric.is_graded or "broken" in moves.get(place, ())):
+            moves.setdefault(place, {}).setdefault("slipped", c)
+    for place, c in ((n, each) for each in others for n in each.flaky):
+        moves.setdefault(place, {"flaky": c})
+    return moves
+
+
 def _why_they_moved(
-    c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored], store: Store
+    c: Comparison,
+    moves: _Moves,
+    in_a: dict[SampleKey, Stored],
+    in_b: dict[SampleKey, Stored],
+    store: Store,
 ) -> Iterator[tuple[SampleKey, JsonObject]]:
-    """By B's key, the repeats on which a fixed or broken row opens, and how they differ."""
+    """By B's key, the repeats on which a row that moved opens, and how they differ."""
     a, b, moved = c.pairing.a, c.pairing.b, c.fixed + c.broken + c.flaky
     # The logs are read again only for episodes.
     places = [n for n in moved if in_a[a[n].key].is_episode or in_b[b[n].key].is_episode]
     found = dict(zip(places, flips(c, places), strict=True))
-    for place in moved:
-        why: JsonObject = {"repeats": [key.repeat + 1 for key in shown_repeats(c, place)]}
-        if flip := c.flips.get(place):
-            why["again"] = store.text(confirmation.passes({"draws": flip.counts}))
+    for place, ways in moves.items():
+        shown = c if c in ways.values() else next(iter(ways.values()))
+        why: JsonObject = {"repeats": [key.repeat + 1 for key in shown_repeats(shown, place)]}
+        notes = (_remark(tag, each, place, is_main=each is c) for tag, each in ways.items())
+        if remark := " ".join(filter(None, notes)):
+            why["remark"] = store.text(remark)
         if row := found.get(place):
             why["contrasts"] = [
                 [store.text(sentence), [[*map(store.text, cells)] for cells in rows]]
@@ -87,16 +131,23 @@ def _why_they_moved(
         yield b[place].key, why
 
 
+def _remark(tag: str, c: Comparison, place: int, *, is_main: bool) -> str:
+    sentences = (
+        [] if is_main else [f"{'Flaky' if tag == 'flaky' else 'Broken'} on {c.metric.name}."]
+    )
+    if flip := c.flips.get(place):
+        sentences.append(f"Asked again: {confirmation.passes({'draws': flip.counts})}.")
+    return " ".join(sentences)
+
+
 def _lined_up(
-    c: Comparison, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored]
+    pairing: Pairing, moves: _Moves, in_a: dict[SampleKey, Stored], in_b: dict[SampleKey, Stored]
 ) -> Iterator[_Line]:
-    partners = {b.key: a.key for a, b in zip(c.pairing.a, c.pairing.b, strict=True)}
-    moves = {c.pairing.b[place].key: "fixed" for place in c.fixed}
-    moves |= {c.pairing.b[place].key: "broken" for place in c.broken}
-    moves |= {c.pairing.b[place].key: "flaky" for place in c.flaky}
+    partners = {b.key: a.key for a, b in zip(pairing.a, pairing.b, strict=True)}
+    changes = {pairing.b[place].key: list(ways) for place, ways in moves.items()}
     for key, sample in in_b.items():
         if key in partners:
-            yield key, [in_a[partners[key]], sample], [moves[key]] if key in moves else []
+            yield key, [in_a[partners[key]], sample], changes.get(key, [])
         else:
             yield key, [None, sample], ["unpaired"]
     paired = set(partners.values())

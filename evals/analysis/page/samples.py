@@ -8,17 +8,18 @@ import base64
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from evals.analysis.page.conversation import ShownTurn, conversation, grading_turns
+from evals import wording
+from evals.analysis.page.conversation import JUDGES_PROMPT, ShownTurn, conversation, grading_turns
 from evals.analysis.page.grades import GradeScale, PreferenceScale
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 from evals.analysis.transcripts import Transcript, transcripts
 from evals.core import OVER_LIMIT, JsonObject, SampleKey, excerpt
-from evals.store.tally import CHECK_PREFIX, CONTRADICTION
+from evals.store.tally import CHECK_PREFIX, CONTRADICTION, PREFERENCE, is_of_a_check
 from evals.util.quoting import printable
 
 T = TypeVar("T")
@@ -48,6 +49,8 @@ class Store:
     def __init__(self) -> None:
         self._texts: dict[str, int] = {}
         self._turns: dict[tuple[object, ...], int] = {}
+        #: The turns that would make a search find every sample.
+        self._unsearched: set[int] = set()
         self._images = Images()
         self._samples: list[JsonObject] = []
         self._runs: dict[tuple[Results, str | None], dict[SampleKey, Stored]] = {}
@@ -56,6 +59,7 @@ class Store:
         return {
             "samples": self._samples,
             "turns": list(self._turns),
+            "unsearched": sorted(self._unsearched),
             "texts": [printable(text.replace("\r\n", "\n")) for text in self._texts],
             "images": self._images.urls,
         }
@@ -73,7 +77,17 @@ class Store:
                 key: self._add(run, grading, list(repeats))
                 for key, repeats in itertools.groupby(ordered, lambda each: each.key.sample)
             }
+            self._unsearched |= self._shared_messages(self._runs[run, metric].values())
         return self._runs[run, metric]
+
+    def _shared_messages(self, run: Iterable[Stored]) -> set[int]:
+        """Such as a system prompt. A request that failed is not in the log."""
+        answered = (self._samples[each.place] for each in run if "errors" not in each.tags)
+        turns = [sample["repeats"][0]["turns"] for sample in answered]
+        shared = set(turns[0]).intersection(*turns[1:]) if turns[1:] else set()
+        return {
+            place for turn, place in self._turns.items() if place in shared and turn[0] == "message"
+        }
 
     def _add(self, run: Results, grading: GradeScale, repeats: list[Transcript]) -> Stored:
         opening = grading.opening(repeats)
@@ -119,7 +133,10 @@ class Store:
         if isinstance(content, str):
             kind, content = "note" if kind == "image" else kind, self.text(content)
         stored = kind, self.text(title), content
-        return _place(self._turns, (*stored, step) if step else stored)
+        place = _place(self._turns, (*stored, step) if step else stored)
+        if (kind, title) == ("aside", JUDGES_PROMPT):
+            self._unsearched.add(place)
+        return place
 
 
 def _place(table: dict[T, int], item: T) -> int:
@@ -130,8 +147,12 @@ def _tags(sample: Transcript) -> Iterator[str]:
     for tag, fact in ("errors", "error"), ("truncated", "truncated"), ("unread", "unread"):
         if fact in sample.outcome:
             yield tag
-    if sample.outcome.get("scores", {}).get(CONTRADICTION):
+    if any(map(is_of_a_check, sample.outcome.get("unscored_checks", ()))):
+        yield "invalid"
+    if (scores := sample.scores).get(CONTRADICTION):
         yield "contradicted"
+    elif sample.rival_reply is not None and scores == {PREFERENCE: 0}:
+        yield "identical"
 
 
 def _note(sample: Transcript) -> str | None:
@@ -154,7 +175,9 @@ def _facts(sample: Transcript) -> Iterator[tuple[str, object]]:
     for name, score in sample.scores.items():
         if not name.startswith(CHECK_PREFIX):
             yield name, f"{score:g}"
-    for name in "choice", "label", "group", "cluster":
+    if "choice" in outcome:
+        yield "choice", wording.choice(outcome["choice"])
+    for name in "label", "group", "cluster":
         if name in outcome:
             yield name, outcome[name]
     if outcome.get("loose"):

@@ -55,6 +55,11 @@ class View:
         return "pair" if self.runs[1:] else "versus" if self.run.is_versus else "single"
 
     @property
+    def names(self) -> list[str]:
+        """A's and B's, or the run's."""
+        return [side.name for side in self.pair.sides] if self.pair else [self.run.name]
+
+    @property
     def check_metrics(self) -> list[str]:
         """The metric of each check that its runs have, the one that the run fails most first."""
         names = {name for run in self.runs for name in run.report["n"]}
@@ -118,9 +123,9 @@ def standings_of(comparisons: ComparisonSet) -> Standings | None:
     """None if neither a table of several evals nor a plot of costs could be drawn from them."""
     runs = [run for run in comparisons.runs if run.is_complete and not run.is_versus]
     is_table = len({comparisons.task_of[run] for run in runs}) > 1
-    if not (
-        comparisons.run_pairs and runs[1:] and (is_table or any(r.report["cost_usd"] for r in runs))
-    ):
+    # A run's total is unknown if its judge's cost is, and the plot leaves that out anyway.
+    has_costs = any(role["cost_usd"] for run in runs for role in run.report["roles"].values())
+    if not (comparisons.run_pairs and runs[1:] and (is_table or has_costs)):
         return None
     criteria = Criteria(comparisons.criteria.metrics[:1], comparisons.criteria.directions)
     try:

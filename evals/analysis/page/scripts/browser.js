@@ -2,18 +2,27 @@
 
 const PAGE_SIZE = 50;
 const FIRST_PAGE = { page: null, sample: null };
-const ALWAYS_OFFERED = {
-  single: { all: "All", wrong: "Wrong", errors: "Errors" },
-  pair: { all: "All", broken: "Broken", fixed: "Fixed", wrong: "Wrong in B", errors: "Errors" },
-  versus: { all: "All", broken: "A wins", fixed: "B wins", tie: "Ties", errors: "Errors" },
-};
-const OFFERED_IF_ANY = {
+const FILTERS = {
+  all: "All",
+  broken: "Broken",
+  fixed: "Fixed",
   flaky: "Flaky",
+  slipped: "Broke a check",
+  tie: "Ties",
+  identical: "Identical",
+  wrong: "Wrong",
+  errors: "Errors",
   contradicted: "Judge inconsistent",
   truncated: "Truncated",
   unread: "Unread",
-  invalid: "No verdict",
+  invalid: "Unscored",
   unpaired: "Unpaired",
+};
+const OWN_TITLES = { pair: { wrong: "Wrong in B" }, versus: { broken: "A wins", fixed: "B wins" } };
+const ALWAYS_OFFERED = {
+  single: ["all", "wrong", "errors"],
+  pair: ["all", "broken", "fixed", "wrong", "errors"],
+  versus: ["all", "broken", "fixed", "tie", "errors"],
 };
 
 /** What is on the screen, so that only the parts that change are drawn again. */
@@ -21,15 +30,20 @@ const shown = {};
 
 function chosen() {
   const given = address();
-  const view = Math.max(0, views.findIndex((_, place) => `${place}` === given.get("view")));
+  const asked = views.findIndex((_, place) => `${place}` === given.get("view"));
+  const view = asked < 0 ? firstView : asked;
   const { kind, rows } = views[view];
-  const tags = new Set(rows.flatMap((row) => row.tags));
-  const others = Object.entries(OFFERED_IF_ANY).filter(([name]) => tags.has(name));
-  const filters = { ...ALWAYS_OFFERED[kind], ...Object.fromEntries(others) };
+  const offered = new Set([...ALWAYS_OFFERED[kind], ...rows.flatMap((row) => row.tags)]);
+  const titles = Object.entries({ ...FILTERS, ...OWN_TITLES[kind] });
+  const filters = Object.fromEntries(titles.filter(([name]) => offered.has(name)));
   const filter = Object.hasOwn(filters, given.get("filter")) ? given.get("filter") : "all";
   const [group, check, query] = ["group", "check", "search"].map((key) => given.get(key));
-  const [page, open] = [parseInt(given.get("page")) - 1, given.getAll("sample")];
-  return { view, kind, filters, filter, group, check, query: query ?? "", page, open };
+  const page = parseInt(given.get("page")) - 1;
+  const named = (views[view].named ??= nameRows(rows));
+  // The row that was opened last comes last.
+  const open = given.getAll("sample").flatMap((name) => named.get(name) ?? []).map((row) => row.key);
+  const unknown = given.getAll("sample").filter((name) => !named.has(name));
+  return { view, kind, filters, filter, group, check, query: query ?? "", page, open, unknown };
 }
 
 function hasChanged(part, ...inputs) {
@@ -46,10 +60,12 @@ function draw() {
   for (const each of byId("filters").children) each.setAttribute("aria-pressed", each.name === now.filter);
   const rows = passing(now.filter);
   const wanted = Number.isNaN(now.page)
-    ? Math.floor(rows.findIndex((row) => now.open.includes(keyOf(row))) / PAGE_SIZE)
+    ? Math.floor(rows.findIndex((row) => row.key === now.open.at(-1)) / PAGE_SIZE)
     : Math.min(now.page, Math.ceil(rows.length / PAGE_SIZE) - 1);
   shown.page = Math.max(0, wanted);
-  if (hasChanged("rows", shown.search, now.filter, shown.page)) drawPage(rows, now.kind);
+  if (hasChanged("rows", shown.search, now.filter, shown.page)) drawPage(rows, now);
+  byId("unknown").textContent = now.unknown.length ? `No sample here has the id ${now.unknown.join(" or ")}.` : "";
+  shown.open = now.open;
   for (const row of byId("rows").children) row.open = now.open.includes(row.dataset.key);
 }
 
@@ -85,16 +101,20 @@ function remover(key, text) {
   return Object.assign(button(remove, `${text} ×`), { title: "Remove this filter" });
 }
 
-function drawPage(rows, kind) {
+function drawPage(rows, { view, query }) {
   const start = shown.page * PAGE_SIZE;
   const end = Math.min(start + PAGE_SIZE, rows.length);
-  const page = rows.slice(start, end).map((row) => drawRow(row, kind));
+  const page = rows.slice(start, end).map((row) => drawRow(row, view));
   byId("rows").replaceChildren(...page);
   byId("rows").classList.toggle("no-expected", !byId("rows").querySelector(".expected *"));
   byId("by-words").hidden = !(shown.found.isByWords && rows.length);
+  const hidden = rows.length ? 0 : search(views[view].rows, query).rows.length;
+  const none = query.trim() ? "No sample matches. Search skips the judge's prompt and what every prompt shares." : "No samples.";
+  const filtered = `The filters hide ${count(hidden)} ${query.trim() ? "matching " : ""}sample${hidden > 1 ? "s" : ""}.`;
   byId("status").textContent = rows.length
     ? `${count(start + 1)} to ${count(end)} of ${count(rows.length)}`
-    : "No sample matches.";
+    : hidden ? filtered : none;
+  byId("unfilter").hidden = !hidden;
   byId("previous").disabled = start === 0;
   byId("next").disabled = end === rows.length;
   byId("previous").hidden = byId("next").hidden = rows.length <= PAGE_SIZE;
@@ -103,7 +123,8 @@ function drawPage(rows, kind) {
 /** Bring into view the narrowest thing that the address names. */
 function reveal() {
   const keys = [...address().keys()];
-  if (keys.some((key) => key !== "view")) moveTo(byId("rows").querySelector("[open] > summary") ?? byId("samples"));
+  const row = [...byId("rows").children].findLast((each) => each.dataset.key === shown.open.at(-1));
+  if (keys.some((key) => key !== "view")) moveTo(row?.firstChild ?? byId("samples"));
   else if (keys.length && byId("view")) moveTo(byId("view"));
 }
 
@@ -119,7 +140,7 @@ function flip(step) {
 
 function noteToggle({ target: row }) {
   const { key } = row.dataset;
-  const open = address().getAll("sample");
+  const { open } = shown;
   if (key === undefined || row.open === open.includes(key)) return;
   const sample = row.open ? [...open, key] : open.filter((each) => each !== key);
   go(addressWith({ page: shown.page ? shown.page + 1 : null, sample }));
@@ -134,9 +155,17 @@ function follow(event) {
   reveal();
 }
 
-addEventListener("hashchange", draw);
+addEventListener("popstate", ({ state }) => {
+  draw();
+  // Only an address that was pasted or typed has no state. Back keeps the reader's own place.
+  if (!state) reveal();
+});
 document.addEventListener("click", follow);
 byId("rows").addEventListener("toggle", noteToggle, { capture: true });
+byId("unfilter").addEventListener("click", () => {
+  go(addressWith({ filter: null, group: null, check: null, ...FIRST_PAGE }));
+  byId("samples").focus({ preventScroll: true });
+});
 byId("previous").addEventListener("click", () => flip(-1));
 byId("next").addEventListener("click", () => flip(1));
 byId("view")?.addEventListener("change", ({ target }) =>

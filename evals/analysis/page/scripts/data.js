@@ -1,7 +1,7 @@
 // The data that rows.py and samples.py write. Its texts enter the page only as text nodes.
 
 const byId = (id) => document.getElementById(id);
-const { views, samples, turns, texts, images } = JSON.parse(byId("data").textContent);
+const { views, firstView, samples, turns, unsearched, texts, images } = JSON.parse(byId("data").textContent);
 
 const count = (number) => number.toLocaleString("en");
 const sidesOf = (row) => row.sides.map((place) => samples[place]);

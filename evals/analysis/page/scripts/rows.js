@@ -22,7 +22,8 @@ function opening(row, side) {
   return row.repeats ? sample.repeats.findIndex((each) => each.number === row.repeats[side]) : sample?.opening;
 }
 
-function drawRow(row, kind) {
+function drawRow(row, view) {
+  const { kind, names } = views[view];
   const sides = sidesOf(row);
   const letters = kind === "single" ? [] : ["A", "B"];
   // A sample that ended in an error has nothing expected of it, but the other run's may.
@@ -30,12 +31,12 @@ function drawRow(row, kind) {
   const last = sides.findLast(Boolean);
   const change = ["broken", "fixed", "flaky", "unpaired"].find((each) => row.tags.includes(each));
   const ownId = known("name") !== undefined && element("code", "row-id", preview(known("name")));
-  const again = row.again !== undefined && element("span", "why clamped", `Asked again: ${texts[row.again]}`);
+  const remark = row.remark !== undefined && element("span", "why remark", texts[row.remark]);
   const question = element(
     "span",
     "question",
     kind === "versus" ? badge(last) : change && tag(change, change),
-    element("span", "", element("span", "clamped", ownId, preview(known("input") ?? last.id)), again),
+    element("span", "clamped", ownId, preview(known("input") ?? last.id)),
   );
   const expected = element("span", "expected clamped");
   if (known("expected") !== undefined) {
@@ -45,15 +46,16 @@ function drawRow(row, kind) {
     kind === "versus"
       ? drawRivals(last)
       : sides.map((sample, side) => drawAnswer(letters[side], sample, opening(row, side)));
-  const summary = element("summary", "", question, expected, answers);
+  const summary = element("summary", "", question, expected, answers, remark);
   const details = element("details", `sample sides-${answers.length}`, summary);
-  details.dataset.key = keyOf(row);
+  details.dataset.key = row.key;
   const fill = () => {
     const columns = sides.map((sample, side) =>
-      drawColumn(kind === "pair" && letters[side], sample, opening(row, side), row.parting?.[side]),
+      drawColumn(kind === "pair" ? [letter(letters[side]), texts[names[side]]] : [], sample, opening(row, side), row.parting?.[side]),
     );
+    const link = Object.assign(element("a", "own-link", "Link to this sample"), { href: linkTo(row, view) });
     if (row.contrasts) details.append(drawContrasts(row));
-    details.append(element("div", "columns", columns));
+    details.append(element("div", "columns", columns), link);
   };
   details.addEventListener("toggle", fill, { once: true });
   return details;
@@ -95,9 +97,9 @@ function drawContrasts(row) {
 }
 
 /** `parting` is the number of the step to mark in the repeat that it shows first. */
-function drawColumn(name, sample, first, parting) {
+function drawColumn(heading, sample, first, parting) {
   const id = element("code", "", sample ? texts[sample.id] : "This run has no such sample.");
-  const column = element("div", "column", element("p", "name", letter(name), id));
+  const column = element("div", "column", element("p", "name", heading, id));
   if (!sample) return column;
   const body = element("div", "turns");
   const buttons = sample.repeats.map((repeat, place) =>
@@ -122,12 +124,13 @@ function drawColumn(name, sample, first, parting) {
 function drawSteps(places, parting) {
   const drawn = [];
   let current;
-  for (const [kind, title, content, step] of places.map((place) => turns[place])) {
+  for (const place of places) {
+    const [kind, title, content, step] = turns[place];
     if (step && step !== current) {
       const mark = step === parting && element("p", "speaker", "A and B part here");
       drawn.push(element("div", mark ? "step parting" : "step", element("span", "number", `${step}`), mark));
     }
-    const turn = drawTurn(kind, title, content);
+    const turn = drawTurn(kind, title, content, !unsearched.includes(place));
     if (step) drawn.at(-1).append(turn);
     else drawn.push(turn);
     current = step;
@@ -135,7 +138,7 @@ function drawSteps(places, parting) {
   return drawn;
 }
 
-function drawTurn(kind, title, content) {
+function drawTurn(kind, title, content, isSearched) {
   const titled = (shown) => element("div", `turn ${kind}`, element("p", "speaker", texts[title]), shown);
   if (kind === "break") return element("p", "break", texts[title]);
   if (kind === "image") {
@@ -150,6 +153,6 @@ function drawTurn(kind, title, content) {
   block.dir = "auto";
   if (kind !== "aside") return titled(block);
   const aside = element("details", "turn aside", element("summary", "speaker", texts[title]), block);
-  aside.open = Boolean(marks?.test(text));
+  aside.open = isSearched && Boolean(marks?.test(text));
   return aside;
 }

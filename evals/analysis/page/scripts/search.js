@@ -18,6 +18,7 @@ function mentions(pattern) {
     ([kind, title, content]) =>
       (kind !== "image" && inText[content]) || (["failure", "wrong"].includes(kind) && inText[title]),
   );
+  for (const place of unsearched) inTurn[place] = false;
   const inRepeat = (repeat) =>
     inText[repeat.reply] ||
     inText[repeat.note] ||
