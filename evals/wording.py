@@ -20,10 +20,10 @@ from evals.store.tally import (
 #: Makes a user's or a model's text harmless in the format that a sentence is for.
 Quote = Callable[[str], str]
 
-#: How a run's warning of unread replies starts.
+#: How three of a run's warnings start.
 UNREAD_WARNING = "No answer could be read"
-#: And one of unscored samples.
-UNSCORED_WARNING = "Unscored:"
+ERRATIC_WARNING = "The judge contradicts itself"
+UNSCORED_WARNING = "Unscored samples:"
 
 
 class Command(str):
@@ -121,12 +121,21 @@ def of_pairs_seen(share: float, seen: int) -> str:
     return f"{share:.0%} of the {counted(seen, 'pair')} that it saw"
 
 
+def erratic_judge(tally: Tally) -> str:
+    share = of_pairs_seen(tally.mean(CONTRADICTION) or 0, tally.score_counts[CONTRADICTION])
+    return (
+        f"{ERRATIC_WARNING} in {share} in both orders. It is choosing by position or by chance, so "
+        "its ties do not show that the runs are alike. Use rescore= to try another judge or "
+        "clearer criteria."
+    )
+
+
 def unscored(tally: Tally) -> Iterator[str]:
     """On the replies that a judge or a check could not grade, and what becomes of them."""
     facts, graded = [o.facts for o in tally.outcomes], len(tally.outcomes) - tally.errors.total()
 
     def said(count: int, grader: str, fate: str = "They are left out of the score.") -> str:
-        share = f"{count:,} of {counted(graded, 'sample')}"
+        share = f"{count:,} of {graded:,}"
         return f"{UNSCORED_WARNING} {share}, on which {grader} gave no verdict. {fate}"
 
     if count := sum(each.get("choice") == INVALID for each in facts):

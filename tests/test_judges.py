@@ -55,7 +55,7 @@ def test_invalid_verdicts_are_counted_and_a_failed_judge_is_an_error(evals, serv
         "counts/Yes": 2,
         "counts/__invalid__": 1,
     }
-    assert "1 of the judge's 3 verdicts named no choice" in done.err
+    assert "Unscored samples: 1 of 3, on which the judge gave no verdict" in done.err
     assert "Hard to say" in evals(f"show {done.run}").out
 
 

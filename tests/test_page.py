@@ -3,13 +3,17 @@
 import base64
 import random
 import re
+from collections import Counter
 
 import pytest
 
+import evals as package
 from evals.analysis.page.plots import Axis
 from evals.analysis.page.samples import Images
 from evals.analysis.page.settings import marked
 from tests.support import pages
+from tests.support.gating import cases, failing
+from tests.support.judging import liking
 from tests.support.pages import Page
 from tests.support.server import echo, failure
 from tests.support.workspace import Run
@@ -343,7 +347,103 @@ def test_replies_from_the_cache_do_not_make_a_model_look_cheap(evals):
 def test_versus_has_the_judges_consistency(evals):
     text = Page(evals, pages.of_versus(evals)).text
     assert "Switch to B: it is better in the judge's view" in text
-    assert "A wins: 1 Ties: 2 B wins: 12 It gave the same verdict in both orders for 93%" in text
+    assert "Ties: 2 B wins: 12 It gave the same verdict in both orders for 93% of the 15" in text
+
+
+def test_versus_counts_only_the_pairs_that_its_judge_saw(evals, server):
+    pairs = [("odd", "even"), ("cold", "warm"), ("", "warm"), ("same", "same"), ("so", "so")]
+    rows = [{"input": f"Poem {n}", "reply_a": a, "reply_b": b} for n, (a, b) in enumerate(pairs)]
+    fair = liking("warm")
+
+    def judge(request):
+        if "Poem 0" in request.messages[0]["content"]:
+            return "Verdict: FIRST"
+        return fair(request) if request.messages[1:] or "Verdict: SECOND" in fair(request) else "Hm"
+
+    server.respond = judge
+    done = evals(evals.samples(rows, "versus").replace("model=m", "judge=j"))
+    page = Page(evals, done.run)
+    for text in done.out, evals(f"compare {done.run}").out, page.text:
+        assert "The judge saw 2 of these 5 pairs. In the other 3, the replies were" in text
+        assert "50% of the 2 pairs that it saw" in text
+    assert "In 2 of the ties the replies are identical" in page.text
+    assert page.texts("input", "identical") == ["Poem 3", "Poem 4"]
+    wavering, won = (page.conversation(page.samples(tag)[0]) for tag in ("contradicted", "fixed"))
+    titles = [title for kind, title, _ in wavering if kind == "judge"]
+    assert titles == ["judge preferred A", "judge preferred B"]
+    assert [title for kind, title, _ in won if kind in ("judge", "break")] == [
+        "With A's reply first",
+        "judge preferred B",
+        "With B's reply first",
+        "judge",
+        "The judge gave no verdict, so it was asked again",
+        "judge preferred B",
+    ]
+    assert "the judge preferred A; with B first, it preferred B." in evals(f"show {done.run}").out
+
+
+def links(page):
+    return [found["href"] for tag, found in page.tags if tag == "a"]
+
+
+def test_a_sweep_opens_on_what_it_advises_and_says_each_caution_once(evals):
+    page = Page(evals, sweep := pages.judged_sweep(evals, **pages.CLOSE_RACE))
+    assert "Switch to gpt-4:" in page.text and "Score against cost" in page.text
+    names = page.data["views"][page.data["firstView"]]["names"]
+    assert [page.data["texts"][name] for name in names] == ["model=gpt-3.5-turbo", "model=gpt-4"]
+    assert "gpt-4o-mini may be as good as gpt-4: any difference" in page.text
+    assert "gpt-4 costs 156 times as much" in page.text
+    assert "Each run has unscored samples: 1 of 30, on which the judge gave no" in page.text
+    assert "#view=1&filter=invalid" in links(page)
+    assert "Each run: samples.jsonl, line 30: must_pass is" in page.text
+    assert page.text.count("must_pass is") == page.text.count("gave no verdict") == 1
+    assert str(evals.path) not in page.source
+    assert page.texts("grade", "invalid") == ["unscored"]
+    assert "Left out: 1 unscored." in evals(f"compare {sweep}").out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"gpt-3.5-turbo": 19, "gpt-4o-mini": 9, "gpt-4": 0},
+        {"gpt-3.5-turbo": 15, "gpt-4": 2, "gpt-4o-mini": 0},
+    ],
+    ids=["a lead that is real", "a leader that is the cheapest"],
+)
+def test_no_cheaper_model_is_offered_against(evals, wrong):
+    assert "may be as good" not in Page(evals, pages.judged_sweep(evals, **wrong)).text
+
+
+def test_a_row_that_changed_only_on_a_check_can_be_found(in_the_workspace, evals):
+    """Row 0 breaks. Rows 1 and 2 fail in both runs, and B is rude: on 1 always, and on 2 once."""
+    rows, asked = cases(6, not_contains="rude"), Counter()
+
+    def new(text):
+        asked[text] += 1
+        is_rude = text == "1" or (text, asked[text]) == ("2", 1)
+        return "rude" if is_rude else "no" if int(text) < 3 else "ok"
+
+    a, b = (package.run(model=model, data=rows) for model in (failing([1, 2]), new))
+    page = Page(evals, runs := f"{a.folder} {b.folder}")
+    assert page.rows("broken") == {"r0": None}
+    assert page.rows("slipped") == dict.fromkeys(["r1", "r2"], "Broken on checks/not_contains.")
+    package.compare(a, b, confirm=True)
+    page = Page(evals, runs)
+    assert [list(page.rows(tag)) for tag in ("broken", "flaky")] == [["r0", "r1"], ["r2"]]
+    assert page.rows("flaky")["r2"].startswith("Flaky on checks/not_contains. Asked again: A")
+    assert "2 rows broke, and B failed them in fresh draws too. That includes 1" in page.text
+    assert "#view=0&filter=broken" in links(page)
+
+
+def test_a_rescore_that_lacks_replies_is_not_told_to_resume(evals):
+    line = evals.samples(2)
+    old = evals(line).run
+    b = evals(evals.samples(3)).run
+    a = evals(f"rescore={old} allow_changed_data=true", code=1).run
+    (command,) = re.findall(r"evals (re\w+=.*)", evals(f"compare {a} {b}").out)
+    assert command.startswith("rerun=")
+    assert "3 paired samples" in evals(f"compare {evals(command).run} {b}").out
 
 
 @pytest.mark.slow

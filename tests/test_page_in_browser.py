@@ -136,7 +136,7 @@ def test_filters_search_and_pages(evals, tab, visit):
     assert (left.inner_text(), right.inner_text()) == ("No idea", "Nine")
     assert left.bounding_box()["y"] == right.bounding_box()["y"]
     tab.get_by_role("searchbox").fill("(.*")
-    assert tab.get_by_role("status").inner_text() == "No sample matches."
+    assert tab.get_by_role("status").inner_text().startswith("No sample matches.")
 
 
 def test_the_keyboard_is_enough(evals, tab, visit):
@@ -359,3 +359,64 @@ def test_a_row_shows_its_id_and_the_check_that_it_failed(evals, visit, tab):
     assert tab.locator(".why").all_inner_texts() == ['contains: The reply lacks "<i>z".']
     tab.locator("#search").fill("lacks")
     assert tab.locator(".sample").count() == 1
+
+
+def ids(tab, rows=".sample"):
+    return tab.locator(f"{rows} .row-id").all_inner_texts()
+
+
+def test_a_sweep_names_the_advised_sides_and_searches_only_the_samples(evals, tab, visit):
+    visit(pages.judged_sweep(evals, **pages.CLOSE_RACE))
+    sides = tab.locator(".sides:visible").inner_text().split()
+    assert sides == ["A", "model=gpt-3.5-turbo", "B", "model=gpt-4"]
+    for shared in "polite", "smile":
+        tab.get_by_role("searchbox").fill(shared)
+        assert tab.get_by_role("status").inner_text().startswith("No sample matches.")
+    press(tab, "Fixed")
+    tab.get_by_role("searchbox").fill("hard to say")
+    assert tab.get_by_role("status").inner_text() == "The filters hide 1 matching sample."
+    press(tab, "Clear the filters")
+    assert ids(tab) == ["T-19"]
+    row = open_row(tab, 0)
+    assert row.locator(".break").count() == 2
+    assert row.get_by_role("link").get_attribute("href") == "#view=1&sample=T-19"
+
+
+def paste(tab, ending):
+    tab.evaluate("scrollTo(0, 0)")
+    pasting = "new Promise((done) => { onhashchange = () => done(); location.hash = ending; })"
+    tab.evaluate(f"(ending) => {pasting}", ending)
+
+
+def test_a_link_leads_to_its_own_row(evals, tab, visit):
+    rows = [{"id": f"T {n}&", "input": f"Say w{n}.", "ideal": f"w{n}."} for n in range(60)]
+    rows[1]["id"] = rows[2]["id"] = "twin"
+    rows[3]["id"] = "match.dev.4"
+    del rows[5]["id"]
+    visit(evals(evals.samples(rows)).run)
+    links = [open_row(tab, n).get_by_role("link").get_attribute("href") for n in range(6)]
+    names = ["T+0%26", "match.dev.1", "match.dev.2", "match.dev.3", "T+4%26", "match.dev.5"]
+    assert links == [f"#sample={name}" for name in names]
+    for ending, opened in {
+        "sample=T+58%26": ["T 58&"],
+        "sample=match.dev.4&sample=match.dev.45": ["T 4&", "T 45&"],
+        "sample=twin": ["twin", "twin"],
+    }.items():
+        paste(tab, ending)
+        assert ids(tab, ".sample[open]") == opened
+        assert is_on_screen(tab.locator(".sample[open] .row-id").last)
+    open_row(tab, 40)
+    reopen(tab)
+    assert is_on_screen(tab.get_by_text("T 40&"))
+    paste(tab, "sample=gone")
+    assert is_on_screen(tab.get_by_text("No sample here has the id gone."))
+
+
+def test_confirmed_breaks_are_one_click_from_the_verdict(evals, tab, visit):
+    evals("demo")
+    (sweep,) = evals.path.glob("outputs/demo/outputs/sweeps/*")
+    visit(sweep)
+    filters = tab.locator("#filters button").all_inner_texts()
+    assert filters[1:4] == ["Broken 9", "Fixed 32", "Flaky 1"]
+    tab.locator(".cautions li", has_text="9 rows broke").get_by_role("link").click()
+    assert len(ids(tab)) == 9 and is_on_screen(tab.locator(".remark").first)

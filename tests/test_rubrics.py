@@ -42,7 +42,7 @@ def test_an_invalid_verdict_is_neither_a_pass_nor_a_fail(evals, server, app):
     assert passes(done.run) == [1, 0, None, 0, None]
     assert (done.run.metrics["checks/rubric"], done.run.report["n"]["checks/rubric"]) == (0.5, 2)
     assert done.run.report["samples"] == counted(planned=5, scored=5, unscored=2, asked_again=3)
-    assert "checks/rubric could not score 3 of 5" in done.err
+    assert "3 of 5, on which checks/rubric gave no verdict" in done.err
     assert "With unscored rows as the worst score" in evals(f"{line} min_score=0.3", 3).err
 
 

@@ -41,7 +41,7 @@ def test_a_judges_counts_and_warnings_are_of_the_whole_run(evals, server):
     line = f"{evals.samples(6, 'classify')} modelgraded=fact"
     done = assert_shards_change_nothing(evals, line, "shards=3")
     assert len(done.run.report["warnings"]) == 2
-    assert done.err.count("judging its own") == done.err.count("named no choice") == 1
+    assert done.err.count("judging its own") == done.err.count("gave no verdict") == 1
 
 
 def test_a_class_of_ones_own_gets_every_result_in_order(evals, server):

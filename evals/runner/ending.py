@@ -9,13 +9,12 @@ from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.runner.versus import needs_baseline
 from evals.store.tally import (
     B_FAILED,
-    CONTRADICTION,
     PASSED,
     is_a_number,
     is_of_a_check,
 )
 from evals.version import __version__
-from evals.wording import UNREAD_WARNING, must_pass_failures, not_scored, of_pairs_seen, unscored
+from evals.wording import UNREAD_WARNING, erratic_judge, must_pass_failures, not_scored, unscored
 
 #: The share of unread replies that passes without a warning.
 _FEW = 0.03
@@ -62,12 +61,7 @@ def _warn_of_doubts(run: RunState, spec: RunSpec) -> None:
         )
     b_failed = sum(outcome.facts.get("unscored") == B_FAILED for outcome in tally.outcomes)
     if is_erratic(tally) and not needs_baseline(spec):
-        share = of_pairs_seen(tally.mean(CONTRADICTION) or 0, tally.score_counts[CONTRADICTION])
-        run.warn(
-            f"The judge contradicts itself in {share} in both orders. It is choosing by position "
-            "or by chance, so its ties do not show that the runs are alike. Use rescore= to try "
-            "another judge or clearer criteria."
-        )
+        run.warn(erratic_judge(tally))
     if lacking := b_failed + (sides.unpaired if (sides := spec.provenance.versus) else 0):
         run.warn(f"{lacking:,} samples lack a reply in one run or both, and are left out.")
     for role, spend in tally.spend.items():

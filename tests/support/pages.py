@@ -202,6 +202,28 @@ def of_versus(evals):
     return evals(evals.samples(rows, "versus").replace("model=m", "judge=j")).run
 
 
+def judged_sweep(evals, **wrong):
+    """Each model gets its first rows wrong. The judge has no price, and no verdict on row 19."""
+
+    def respond(request):
+        name, number = request.body["model"], re.search(r"w(\d+)", str(request.messages))[1]
+        if name == "j":
+            return "Hard to say" if number == "19" else "No" if "Go away" in request.text else "Yes"
+        return reply(echo(request) if int(number) >= wrong[name] else "Go away", model=name)
+
+    evals.server.respond = respond
+    evals.write("conf/modelgraded/mine.yaml", RUBRIC | {"prompt": "Polite? {input} {completion}"})
+    rows = [{"id": f"T-{n}", "input": f"Say w{n}."} for n in range(30)]
+    rows[-1]["must_pass"] = "maybe"
+    line = evals.samples(rows, "classify").replace("model=m", f"model={','.join(wrong)}")
+    line += " judge=j modelgraded=mine eval.args.system_prompt=Smile. --config-dir conf"
+    return evals(f"-m {line}").sweep
+
+
+#: The dearest is a little better than the cheapest, and both are far better than the baseline.
+CLOSE_RACE = {"gpt-3.5-turbo": 15, "gpt-4o-mini": 2, "gpt-4": 0}
+
+
 def stopped_early(evals):
     """The folders of a baseline and of a run that raced it."""
     evals.server.respond = lambda request: echo(request) if request.body["model"] == "n" else "No"
@@ -258,3 +280,9 @@ class Page(HTMLParser):
             (kind, texts[title], self.data["images" if kind == "image" else "texts"][content])
             for kind, title, content, *_ in map(self.data["turns"].__getitem__, turns)
         ]
+
+    def rows(self, tag, view=0):
+        """What each of them says of how it changed, by its own id."""
+        texts, rows = self.data["texts"], self.data["views"][view]["rows"]
+        remarks = [texts[r["remark"]] if "remark" in r else None for r in rows if tag in r["tags"]]
+        return dict(zip(self.texts("name", tag, view), remarks, strict=True))

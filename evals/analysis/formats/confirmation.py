@@ -23,7 +23,7 @@ def on_draws(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> I
     if not comparisons.confirmation:
         return
     draws, about = pair.draws, as_data(comparisons, pair)
-    if draws.runs:
+    if draws.rounds:
         cost = f", for {wording.dollars(about['cost_usd'])}" if about["cost_usd"] else ""
         rows, replies = counted(len(draws.places), "row"), counted(about["draws"], "draw")
         yield f"Asked again: {rows}, in {counted(draws.rounds, 'round')} and {replies}{cost}."

@@ -156,7 +156,7 @@ def doubtful_lead(found: findings.DoubtfulLead, quote: Quote = str) -> tuple[str
     return (
         f"{cheaper} may be as good as {best}:",
         f"any difference between the two could be chance ({wording.p_value(found.p_value)} in a "
-        f"paired test), and {price}.",
+        f"corrected paired test), and {price}.",
     )
 
 

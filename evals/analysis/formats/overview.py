@@ -208,8 +208,12 @@ def worth_details(comparisons: ComparisonSet) -> list[RunPair]:
 
 
 def title(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> str:
+    return f"{quote(comparisons.task_of[pair.b])}: {sides(comparisons, pair, quote)}"
+
+
+def sides(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> str:
     a, b = map(quote, comparisons.names_in(pair))
-    return f"{quote(comparisons.task_of[pair.b])}: {b} (B) against {a} (A)"
+    return f"{b} (B) against {a} (A)"
 
 
 def details(comparisons: ComparisonSet, pair: RunPair, quote: Quote = str) -> Iterator[str]:

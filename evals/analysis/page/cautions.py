@@ -13,13 +13,14 @@ from evals.analysis.comparing.cautions import (
 from evals.analysis.comparing.comparison_set import ComparisonSet
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.comparing.standings import Standings
+from evals.analysis.comparing.versus import is_erratic
 from evals.analysis.formats import findings
 from evals.analysis.page.views import View
 from evals.analysis.results import Results
 
 # A run's warnings that the page gives itself, with a link. Older reports have the last two forms.
 _GIVEN_ANYWAY = re.compile(
-    rf"{wording.UNREAD_WARNING}|{wording.UNSCORED_WARNING}"
+    rf"{wording.UNREAD_WARNING}|{wording.UNSCORED_WARNING}|{wording.ERRATIC_WARNING}"
     r"|\d+ of the judge's \d+ verdicts|.* could not score [\d,]+ of "
 )
 # Those of the data file with which a warning starts, which tell a reader nothing.
@@ -52,6 +53,8 @@ def of_page(
             yield from _of_pair(view.pair, where, number)
             for found in different_surroundings(view.pair):
                 yield Notice(where + findings.caution(comparisons, found))
+    if comparisons.confirmation and not comparisons.is_confirmed:
+        yield Notice("The confirmation is not finished,", "so rows shown as broken may be flaky.")
     if comparisons.criteria.labels and comparisons.run_pairs:
         yield Notice(
             "Only the verdict is corrected by people's labels.",
@@ -81,6 +84,9 @@ def _who(runs: Sequence[Results], comparisons: ComparisonSet, views: Sequence[Vi
     if runs[1:] and len(runs) == len(comparisons.runs):
         return "Each run"
     if runs[1:]:
+        task = comparisons.task_of[runs[0]]
+        if {*runs} == {run for run, name in comparisons.task_of.items() if name == task}:
+            return f"Each run of {task}"
         names = "; ".join(run.name for run in runs)
         return f"Each of {len(runs):,} runs" if runs[_MOST_NAMES:] else f"Each of {names}"
     if views[1:]:
@@ -95,10 +101,10 @@ def _of_pair(pair: RunPair, where: str, view: int) -> Iterator[Notice]:
         lead, text = findings.regressed_group(found)
         yield Notice(where + lead, text, {"view": view, "group": found.comparison.group})
     if broken := pair.confirmed_breaks:
-        text = f"B failed {'them' if len(broken) > 1 else 'it'} again in fresh draws."
+        text = f"and B failed {'them' if len(broken) > 1 else 'it'} in fresh draws too."
         if others := len(broken.difference(pair.with_flips.broken)):
             text += f" That includes {others:,} broken only on another check or metric."
-        lead = f"{wording.counted(len(broken), 'row')} broke:"
+        lead = f"{wording.counted(len(broken), 'row')} broke,"
         yield Notice(where + lead, text, {"view": view, "filter": "broken"})
 
 
@@ -126,6 +132,8 @@ def _of_run(run: Results) -> Iterator[_Note]:
 
 def _warnings(run: Results) -> Iterator[_Note]:
     report = run.report
+    if run.is_versus and is_erratic(run.tally):
+        yield "", wording.erratic_judge(run.tally), "contradicted"
     for text in *wording.limits(report), *wording.near_misses(report), *report["warnings"]:
         if not _GIVEN_ANYWAY.match(text):
             yield "", _FOLDERS.sub("", text), None
