@@ -411,7 +411,7 @@ def test_a_sweep_opens_on_what_it_advises_and_says_each_caution_once(evals):
     ],
     ids=["a lead that is real", "a leader that is the cheapest"],
 )
-def test_no_cheaper_model_is_offered_against(evals, wrong):
+def test_a_cheaper_model_is_named_only_if_it_may_be_as_good(evals, wrong):
     assert "may be as good" not in Page(evals, pages.judged_sweep(evals, **wrong)).text
 
 
