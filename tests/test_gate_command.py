@@ -109,6 +109,7 @@ def test_the_replies_of_a_are_reused_for_the_same_commit_alone(evals, server, pr
     assert requests(3) == [2 + 5, 22 + 5]
     commit(project)
     assert requests() == [0, 44]
+    assert evals(f"{line} --metric latency --json", None).json["paired"] == 22
 
 
 @pytest.mark.slow

@@ -80,7 +80,7 @@ class Judged(Check):
             choice = await in_thread(self._verdict, await self.judge(chat), is_second=True)
             doubts.append(Doubt("asked_again"))
         value = None if choice is None else self._values.get(choice)
-        reason = "The judge named no choice." if choice is None else f"The judge chose {choice}."
+        reason = "The judge gave no verdict." if choice is None else f"The judge chose {choice}."
         scale = self.scales.get("score", Scale())
         return Score("score", value, scale, reason, choice, doubts=tuple(doubts))
 

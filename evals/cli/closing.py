@@ -6,9 +6,10 @@ from evals import wording
 from evals.analysis.formats.blocks import Table
 from evals.analysis.formats.run_report import how_to_finish, report_blocks
 from evals.cli import terminal
+from evals.core.exit_codes import BAD_INPUT, COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.core.spec import REPLIES_CLASS
 from evals.runner.entry import Finished
-from evals.runner.result import BAD_INPUT, COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult
+from evals.runner.result import JobResult
 from evals.runner.unit import NOT_RUN
 from evals.util.quoting import command_line
 

@@ -13,6 +13,7 @@ from evals.analysis.formats.text import as_blocks
 from evals.cli import terminal
 from evals.cli.arguments import Parser, choices, named_runs
 from evals.core import InputError
+from evals.core.exit_codes import INCOMPLETE
 from evals.scripting.comparing import CorrectedScore, Outputs, asking_for, compare_runs
 
 
@@ -77,7 +78,7 @@ def main(argv: list[str]) -> int:
         terminal.out_json(found.data) if options.json else terminal.show(found.lines)
         return 0
     code = show(*found, options)
-    return code or int(options.confirm and not found[0].is_confirmed)
+    return INCOMPLETE if options.confirm and not found[0].is_confirmed else code
 
 
 def show(comparisons: ComparisonSet, gate: GateResult | None, options: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ from evals.analysis.comparing.comparison import WORSE
 from evals.cli import compare, terminal
 from evals.cli.arguments import Parser, choices, invocation_of
 from evals.cli.progress import Progress
-from evals.runner.result import INCOMPLETE
+from evals.core.exit_codes import INCOMPLETE
 from evals.scripting.gating import Incomplete, run_gate
 
 

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from evals.cli import terminal
 from evals.core import InputError
+from evals.core.exit_codes import BAD_INPUT, INTERRUPTED
 from evals.core.subcommands import SUBCOMMANDS
 
 
@@ -36,10 +37,10 @@ def enter(command: Callable[[list[str]], int]) -> NoReturn:
         terminal.results().flush()
     except InputError as error:
         terminal.error(str(error))
-        code = 2
+        code = BAD_INPUT
     except KeyboardInterrupt:
         terminal.note("Interrupted.")
-        code = 130
+        code = INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), terminal.results().fileno())
         code = 141
@@ -47,7 +48,7 @@ def enter(command: Callable[[list[str]], int]) -> NoReturn:
         terminal.error(
             f"{error.strerror or error}: {error.filename}" if error.filename else str(error)
         )
-        code = 2
+        code = BAD_INPUT
     # What is left alive goes with the process; collecting it first takes long for nothing.
     gc.freeze()
     sys.exit(code)

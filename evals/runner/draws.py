@@ -12,12 +12,13 @@ from evals.analysis.comparing.flips import repeats_run
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.results import Results
 from evals.core import InputError
+from evals.core.exit_codes import BAD_INPUT, INTERRUPTED
 from evals.core.provenance import Draw
 from evals.core.spec import BudgetSpec, RecorderSpec, RunSpec
 from evals.engine.run_state import Part
 from evals.runner.as_it_was import RECORDED, refuse_todays_system, spec_of, with_its_code
 from evals.runner.at_commit.variables import as_given
-from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, why_incomplete
+from evals.runner.result import JobResult, Observer, why_incomplete
 from evals.runner.spending import shared_ledger
 from evals.runner.unit import Unit
 from evals.store.events import new_run_id, now

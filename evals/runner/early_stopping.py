@@ -7,10 +7,11 @@ from pathlib import Path
 
 from evals.analysis.results import Results
 from evals.core import Halt, InputError
+from evals.core.exit_codes import INCOMPLETE, INTERRUPTED
 from evals.engine.loop import SampleLoop
 from evals.engine.run_state import RunState
 from evals.runner import verdict
-from evals.runner.result import INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.runner.unit import NOT_RUN, Unit
 from evals.runner.versus import needs_baseline
 

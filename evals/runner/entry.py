@@ -10,6 +10,7 @@ from evals.analysis.results import Results
 from evals.config.invocation import Invocation
 from evals.config.plan import Plan, resumed
 from evals.core import InputError
+from evals.core.exit_codes import BAD_INPUT, COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.engine.run_state import Part
 from evals.interop.hosted import sharing_workers
 from evals.runner.baselines import refuse_lone_baseline
@@ -17,16 +18,7 @@ from evals.runner.ending import below_floor
 from evals.runner.parallel.launch import launch, parallel_or_none, run_here
 from evals.runner.parallel.shards import Sharded, runs_in_shards
 from evals.runner.planning import plan_for
-from evals.runner.result import (
-    BAD_INPUT,
-    COMPLETE,
-    GATE_FAILED,
-    INCOMPLETE,
-    INTERRUPTED,
-    JobResult,
-    Observer,
-    may_have_more_to_ask,
-)
+from evals.runner.result import JobResult, Observer, may_have_more_to_ask
 from evals.runner.spending import shared_ledger
 from evals.runner.sweep import Sweep, folder_for
 from evals.runner.unit import LOST, Unit

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evals.core import InputError, Report
+from evals.core.exit_codes import BAD_INPUT, INCOMPLETE, INTERRUPTED
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.util import redaction
-
-COMPLETE, INCOMPLETE, BAD_INPUT, GATE_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evals.analysis.summary import build_report, final_report
 from evals.core import Halt, InputError, Report, SampleError, is_in_episode
+from evals.core.exit_codes import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.core.provenance import CodeVersion
 from evals.core.spec import RunSpec
 from evals.data.files import reading
@@ -22,7 +23,7 @@ from evals.record import DummyRecorder, LocalRecorder, RecorderBase
 from evals.runner import build, delivery, verdict
 from evals.runner.build import saved_replies
 from evals.runner.ending import below_floor, ending_of, exit_code
-from evals.runner.result import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.store.batches import BATCHES, running_in
 from evals.store.cache import Cache
 from evals.store.events import Line, read_log

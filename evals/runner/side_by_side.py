@@ -15,10 +15,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from evals.core.exit_codes import INCOMPLETE, INTERRUPTED
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.engine.turn import Turn
-from evals.runner.result import INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.runner.unit import NOT_RUN, Unit
 from evals.store.batches import BATCHES
 from evals.util.open_files import spare_files

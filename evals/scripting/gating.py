@@ -15,19 +15,13 @@ from evals.analysis.lookup import open_runs, output_path
 from evals.analysis.page import render_page
 from evals.config.invocation import Invocation
 from evals.core import InputError
+from evals.core.exit_codes import COMPLETE, GATE_FAILED, INCOMPLETE, INTERRUPTED
 from evals.runner.against import Baseline, baseline_named, plan_of_a
 from evals.runner.at_commit.variables import as_given
 from evals.runner.draws import Asking
 from evals.runner.entry import Finished, carry_out
 from evals.runner.planning import plan_for
-from evals.runner.result import (
-    COMPLETE,
-    GATE_FAILED,
-    INCOMPLETE,
-    INTERRUPTED,
-    Observer,
-    why_incomplete,
-)
+from evals.runner.result import Observer, why_incomplete
 from evals.runner.sweep import folder_for
 from evals.runner.unit import Unit
 from evals.scripting.comparing import (
@@ -117,7 +111,10 @@ def run_gate(
             "A gate takes the settings of a new run, and no rerun=, resume=, rescore= or versus=."
         )
     choices = replace(choices, confirm=True)
-    choices.criteria()  # A mistake in them must show before anything is paid for.
+    # A mistake in them must show before anything is paid for.
+    if {"cost", "latency", "first_token"}.intersection(choices.criteria().metrics):
+        # A reply from the cache has none of those.
+        invocation = replace(invocation, overrides=[*invocation.overrides, "cache=false"])
     if page and Path(page).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{page} should end in .html.")
     for name in filter(None, [page, outputs.markdown, outputs.junit]):

@@ -19,10 +19,11 @@ from evals.config.invocation import MODES, Invocation
 from evals.config.overrides import assignment
 from evals.config.source import escaped
 from evals.core import InputError, JsonObject
+from evals.core.exit_codes import BAD_INPUT, GATE_FAILED, INTERRUPTED
 from evals.core.spec import PASSED_ROWS
 from evals.runner.ending import short_of_perfect
 from evals.runner.entry import Finished, execute
-from evals.runner.result import BAD_INPUT, GATE_FAILED, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.scripting.own_fields import own_fields
 from evals.scripting.passed import FunctionNames, check_entry, saved_rows, split_overrides
 from evals.scripting.shown import Shown, without_our_frames

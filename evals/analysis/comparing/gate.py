@@ -14,10 +14,10 @@ from evals.analysis.comparing.metrics import Metric
 from evals.analysis.comparing.run_pair import RunPair
 from evals.analysis.stats.intervals import Z
 from evals.analysis.stats.paired import samples_to_detect
+from evals.core.exit_codes import COMPLETE, GATE_FAILED, INCOMPLETE
 
 STRICT, NO_WORSE = "strict", "no-worse"
 GATES = (WORSE, STRICT, NO_WORSE)
-_INCOMPLETE, _FAILED = 1, 3
 _MOST_UNSEEN = 0.5
 
 
@@ -31,8 +31,8 @@ class GateResult:
     @property
     def exit_code(self) -> int:
         if any(each.is_for_lack_of_requests for each in self.failures):
-            return _INCOMPLETE
-        return _FAILED if self.failures else 0
+            return INCOMPLETE
+        return GATE_FAILED if self.failures else COMPLETE
 
     @property
     def samples_needed(self) -> int | None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from evals import wording
 from evals.analysis.comparing import versus
 from evals.analysis.comparing.comparison import BETTER, EQUIVALENT, UNDECIDED, WORSE, Comparison
 from evals.analysis.comparing.corrected import Corrected
@@ -52,7 +53,7 @@ class RunPair:
         ]
         for total in self.overall:
             if not total.paired:
-                counts = ", ".join(f"{n} {why}" for why, n in total.left_out.items() if n)
+                counts = wording.left_out(total.left_out)
                 what = f"sample with a {total.metric.name}" if total.metric.is_usage else None
                 raise InputError(
                     f"{a.run_id} and {b.run_id} have no {what or 'scored sample'} in common "

@@ -16,11 +16,12 @@ from typing import Any
 from evals.config import overrides as grammar
 from evals.config.composer import plain_loader
 from evals.core import InputError, excerpt
+from evals.core.exit_codes import BAD_INPUT, INCOMPLETE, INTERRUPTED
 from evals.runner.early_stopping import EarlyStopping, job_groups
 from evals.runner.parallel.mailbox import LAUNCH, Mailbox
 from evals.runner.parallel.relay import JobState, Relay
 from evals.runner.parallel.worker import WorkerJob
-from evals.runner.result import BAD_INPUT, INCOMPLETE, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.runner.side_by_side import SideBySide, has_batches
 from evals.runner.unit import LOST, NOT_RUN, Unit
 from evals.util import redaction

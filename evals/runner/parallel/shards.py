@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evals.core import InputError, SampleKey
+from evals.core.exit_codes import BAD_INPUT, INTERRUPTED
 from evals.engine.rebuild import Standing
 from evals.engine.run_state import Part
 from evals.record import RecorderBase
-from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer, may_have_more_to_ask
+from evals.runner.result import JobResult, Observer, may_have_more_to_ask
 from evals.runner.run import Run
 from evals.runner.unit import NOT_RUN, Unit
 from evals.store.events import Line, is_outcome, is_paid, key_of, read_log

@@ -16,10 +16,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from evals.core.exit_codes import BAD_INPUT, INTERRUPTED
 from evals.core.spec import RunSpec
 from evals.engine.run_state import RunState
 from evals.runner.parallel.mailbox import LAUNCH, Mailbox
-from evals.runner.result import BAD_INPUT, INTERRUPTED, JobResult, Observer
+from evals.runner.result import JobResult, Observer
 from evals.util import redaction
 
 logger = logging.getLogger("evals")
