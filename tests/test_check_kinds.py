@@ -92,7 +92,8 @@ CASES = [
 
 
 def test_each_kind_of_check(evals, app):
-    rows = [{"input": "q", "ideal": "the ideal", "checks": [c], "returns": r} for c, r, _ in CASES]
+    rows = [{"input": "q", "checks": [c], "returns": r} for c, r, _ in CASES]
+    rows = [row | {"ideal": "the ideal"} if "ideal" in str(row) else row for row in rows]
     found = passes(evals(app(rows)).run)
     assert [case for case, passed in zip(CASES, found, strict=True) if passed != case[2]] == []
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from evals.checks.base import NUMBER
 from evals.checks.state import StateAtPaths
 from evals.core import BadPart, Warn, excerpt
+from evals.data.files import active_files
 from evals.data.samples import Row, is_blank, written
 from evals.data.tables import column_key
 from evals.tasks.checks.entries import GRADED_ROW_OPTIONS
@@ -97,7 +98,8 @@ def review_answers(
             f"no check reads '{name}', so replies are not compared with it. To compare them, "
             "rename it to contains or equals."
         )
-        if all(check.is_prohibition for check in checks):  # Nearly any reply would pass.
+        # Nearly any reply would pass. A run that has begun must still be able to end.
+        if all(check.is_prohibition for check in checks) and not active_files().is_resumed:
             raise BadPart(f"{problem} If it is data, give it another name.", (name,))
         warn(f"{getattr(sample, 'where', 'A sample')}: {problem}", f"field {key}")
 
