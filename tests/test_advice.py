@@ -28,6 +28,7 @@ TOLERANT = "tolerate_errors=0.5"
 BY_HALF = "eval.args.group_by=half"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "overrides", "options", "expected"),
     [
@@ -88,6 +89,7 @@ def test_unread_replies_are_not_taken_for_a_worse_model(evals, server):
     assert advice(evals, sweep).startswith("Read the replies before you decide")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("b", "c", "expected"),
     [
@@ -114,12 +116,14 @@ def test_of_several_winners_it_names_the_best_and_of_equals_any(evals):
     assert advice(evals, f"{sweep} --margin 0.1").startswith("Use any of them")
 
 
+@pytest.mark.slow
 def test_a_change_that_harms_one_model_is_not_advised_for_helping_another(evals):
     before = pages.scripted(evals, ROWS, small=wrong(20), large={}).sweep
     after = pages.scripted(evals, ROWS, small={}, large=wrong(20)).sweep
     assert re.match(r"Keep large \S+: large \S+ is worse", advice(evals, f"{before} {after}"))
 
 
+@pytest.mark.slow
 def test_a_lower_cost_does_not_vouch_for_the_scores(evals):
     def priced(price, mistakes):
         prices = f"model.prices.input={price} model.prices.output={price}"

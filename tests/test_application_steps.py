@@ -251,6 +251,7 @@ def test_the_environment_corrects_the_report():
     assert [call[0] for call in listed] == ["own", "a", "b"]
 
 
+@pytest.mark.slow
 def test_checks_and_later_turns_get_the_steps_and_the_log_grows_in_proportion(evals):
     source = """
 import json

@@ -39,6 +39,7 @@ def test_a_function_may_yield_its_text(evals, start):
     assert 0 <= reply["first_token"] <= reply["latency"]
 
 
+@pytest.mark.slow
 def test_a_part_of_a_reply_is_never_graded(evals):
     source = """
 import asyncio, time

@@ -29,6 +29,7 @@ def writing(server, length):
     return provider
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("more", "rounds"),
     [
@@ -45,6 +46,7 @@ def test_a_job_that_fits_easily_takes_few_rounds(evals, server, more, rounds):
     assert len(provider.sizes) == rounds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lengths", one_in(3, LENGTHS))
 def test_a_job_that_does_not_fit_stops_near_its_budget_in_few_rounds(evals, server, lengths):
     provider = writing(server, LENGTHS[lengths])
@@ -61,6 +63,7 @@ def test_a_price_that_only_a_reply_tells_is_learnt_from_a_small_batch(evals, ser
     assert 0.9 <= evals(line, code=1).run.report["cost_usd"] <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", ["", "model.params.max_tokens=4000"])
 def test_replies_far_longer_than_the_first_are_capped_and_never_scored_cut(evals, server, more):
     writing(server, lambda n: 5 if n < 120 else 3000)

@@ -36,6 +36,7 @@ def full(message, above=0):
     return ending
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message", [AT_OPENAI.format("2,000,000"), "It names no limit."])
 def test_a_queue_that_others_have_filled_is_waited_for(evals, provider, message):
     provider.batches["other"] = {"id": "other", "status": "in_progress"}
@@ -53,6 +54,7 @@ def test_a_batch_that_alone_passes_the_limit_is_cut_to_fit(evals, provider):
     assert provider.sizes == [40, 25, 15]
 
 
+@pytest.mark.slow
 def test_batches_shrink_while_the_queue_is_empty_and_then_grow_again(evals, provider):
     provider.endings = [full(AT_AZURE.format("1K"))] * 2
     assert evals(f"{evals.samples(80)} {BATCH}").run.metrics["accuracy"] == 1
@@ -65,6 +67,7 @@ def test_one_request_that_passes_the_limit_stops_the_run(evals, provider):
     assert provider.sizes == [4, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "refusal", [failure(400, FULL, AT_AZURE.format("50000K")), failure(429)], ids=["400", "429"]
 )
@@ -111,6 +114,7 @@ def test_an_input_file_expires_if_the_provider_takes_that(evals, server, provide
     assert [form.get("expires_after[seconds]") for form in provider.forms] == [b"1209600", None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "code"), [("Completed", 0), ("Canceled", 1)])
 def test_statuses_may_have_capitals_and_times_may_be_text(evals, server, provider, status, code):
     def respond(request):

@@ -54,6 +54,7 @@ def when_all_are_out(evals, provider, line):
     return command
 
 
+@pytest.mark.slow
 def test_each_job_gets_its_own_replies(evals, provider):
     done = evals(sweep(evals))
     assert [run.metrics["accuracy"] for run in done.runs] == [1, 0, 1]
@@ -61,6 +62,7 @@ def test_each_job_gets_its_own_replies(evals, provider):
     assert "model=b: complete" in done.err and "baseline" in done.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["shards=3", "eval_set=test-basic"])
 def test_so_it_is_with_shards_and_eval_sets(evals, provider, how):
     runs = evals(f"{evals.samples(6) if '3' in how else 'model=m'} {how} {BATCH}").runs
@@ -68,6 +70,7 @@ def test_so_it_is_with_shards_and_eval_sets(evals, provider, how):
     assert len(provider.sizes) == max(3, len(runs))
 
 
+@pytest.mark.slow
 def test_only_one_job_at_a_time_asks_a_live_judge(evals, server, provider):
     judging, peaks = [], []
 
@@ -87,6 +90,7 @@ def test_only_one_job_at_a_time_asks_a_live_judge(evals, server, provider):
     assert (provider.sizes, peaks) == ([3] * 6, [1] * 9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_sweep_that_is_stopped_collects_every_batch_on_a_resume(evals, provider, number, code):
     done = when_all_are_out(evals, provider, sweep(evals)).signal(number).wait(code)
@@ -98,6 +102,7 @@ def test_a_sweep_that_is_stopped_collects_every_batch_on_a_resume(evals, provide
     assert provider.sizes == [4] * 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_a_job_at_work_and_starts_no_other(evals, server, provider):
     provider.respond = lambda request: server.hang()
     command = evals.start(f"-m {evals.samples(1)} model.batch=true,false,true")
@@ -108,6 +113,7 @@ def test_ctrl_c_reaches_a_job_at_work_and_starts_no_other(evals, server, provide
     assert provider.sizes == [1]
 
 
+@pytest.mark.slow
 def test_a_sweep_is_cancelled_as_a_whole(evals, provider):
     command = when_all_are_out(evals, provider, sweep(evals))
     (folder,) = evals.path.glob("outputs/sweeps/*")
@@ -115,6 +121,7 @@ def test_a_sweep_is_cancelled_as_a_whole(evals, provider):
     assert [len(run.outcomes) for run in command.wait(1).runs] == [2] * 3
 
 
+@pytest.mark.slow
 def test_the_jobs_share_a_budget_also_after_a_kill(evals, provider):
     line = f"{sweep(evals, 30)} {PRICES} budget.usd=0.5"
     done = when_all_are_out(evals, provider, line).signal(signal.SIGKILL).wait(-9)
@@ -127,6 +134,7 @@ def test_the_jobs_share_a_budget_also_after_a_kill(evals, provider):
     assert [run.report["cost_usd"] for run in done.runs] == [0.3] * 3
 
 
+@pytest.mark.slow
 def test_a_live_job_leaves_alone_what_is_kept_for_another_jobs_batch(evals, provider):
     provider.gathers, provider.holds = 0, True
     provider.respond = lambda r: reply("x", usage={"prompt_tokens": 27, "completion_tokens": 2})
@@ -147,6 +155,7 @@ def test_fail_fast_starts_no_more_jobs_and_finishes_those_that_are_out(evals, pr
     assert "not run" in done.out
 
 
+@pytest.mark.slow
 def test_each_job_has_its_own_current_folder(evals, provider):
     evals.write("wanderer.py", WANDERER)
     evals.write("conf/eval/wanderer.yaml", {"class": "wanderer:Wanderer"})

@@ -57,6 +57,7 @@ def custom(evals, rows):
     return f"--config-dir conf {evals.samples(rows, 'custom')} {BATCH}"
 
 
+@pytest.mark.slow
 @pytest.mark.in_process
 def test_samples_that_wait_for_a_pool_do_not_hold_up_those_that_have_it(
     evals, provider, monkeypatch
@@ -70,6 +71,7 @@ def test_samples_that_wait_for_a_pool_do_not_hold_up_those_that_have_it(
     assert done.run.metrics["right"] == 1 and "seem to wait for others" in done.err
 
 
+@pytest.mark.slow
 def test_a_batch_gives_a_live_runs_results_at_half_its_price(evals, server, provider):
     line = f"{evals.samples(12)} model=gpt-4 repeats=2"
     live, done = evals(line).run, evals(f"{line} {BATCH}")
@@ -120,6 +122,7 @@ def test_prompts_need_not_be_the_same_at_each_try(evals, provider):
     assert provider.sizes == [9, 9, 1]
 
 
+@pytest.mark.slow
 def test_failed_lines_are_errors_or_go_in_the_next_batch(evals, provider):
     def respond(request):
         if "temperature" in request.body and "w3" in request.text:
@@ -173,6 +176,7 @@ def test_a_batch_that_is_refused_or_cancelled_stops_the_run(
     assert provider.sizes == [5, 5 - scored]
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_batch_running_and_it_can_be_cancelled_and_finished_live(
     evals, server, provider
 ):
@@ -237,6 +241,7 @@ def test_a_batch_that_is_slow_to_show_in_the_list_is_waited_for(evals, server, p
     assert provider.sizes == [3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spoil",
     [lambda x: b"", lambda x: b'{"error": "x"}', lambda x: x[:-9], lambda x: x.partition(b"\n")[0]],
@@ -256,6 +261,7 @@ def test_the_cache_takes_no_reply_away_from_the_sample_that_paid_for_it(evals, p
     assert (evals(line).run.report["cache_hits"], len(provider.sizes)) == (20, 1)
 
 
+@pytest.mark.slow
 def test_a_spent_quota_in_its_lines_stops_the_run_once(evals, provider):
     provider.respond = lambda request: failure(429, "insufficient_quota")
     done = evals(f"{evals.samples(40)} {BATCH}", code=1)
@@ -287,6 +293,7 @@ def test_a_budget_is_checked_before_a_batch_is_sent(evals, provider):
     assert sum(provider.sizes) == 40
 
 
+@pytest.mark.slow
 def test_what_cannot_go_in_a_batch_is_refused(evals, server):
     line = f"{evals.samples(1)} {BATCH}"
     evals.refuses(f"{line} model.stream=true", "cannot be streamed")

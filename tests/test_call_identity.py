@@ -82,6 +82,7 @@ def test_after_ctrl_c_each_way_of_asking_gets_its_own_reply(evals, server):
     assert (outcomes(run), list(map(effort, server.requests))) == (RIGHT, ["low", "high", "high"])
 
 
+@pytest.mark.slow
 def test_the_order_of_two_calls_does_not_matter_to_the_cache_or_a_rescore(evals, server):
     server.respond = effort
     line = own_eval(evals, 1, EFFORTS, "AtOnce") + " cache=true"
@@ -103,6 +104,7 @@ def test_a_rescore_has_no_reply_for_other_parameters(evals, server):
     assert outcomes(rescored) == ["no_saved_reply"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["", "model.class=mine:Wrapper"])
 def test_a_rescore_keeps_tool_calls_and_has_no_reply_for_other_tools(evals, server, model):
     evals.write("mine.py", WRAPPER)
@@ -167,6 +169,7 @@ def test_a_missing_reply_is_not_to_be_resumed(evals, server):
     assert evals(advice).run.metrics["accuracy"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["outputs/first", "baseline"])
 def test_a_half_done_rescore_resumes_where_both_runs_have_moved(evals, server, tmp_path, source):
     evals(evals.samples(2)).run.folder.rename(evals.path / source)

@@ -187,6 +187,7 @@ def test_a_server_without_a_list_still_says_so(evals, server, listing):
     assert "It may be retired, or model.base_url may be wrong." in evals(evals.samples(1), 1).err
 
 
+@pytest.mark.slow
 def test_a_sweep_over_openai_and_claude_needs_only_two_names_and_two_keys(evals, hosts):
     def answer(request):
         return "Verdict: PASS" if "Verdict" in json.dumps(request.body) else adds(request)

@@ -103,6 +103,7 @@ def test_no_more_programs_run_than_there_are_cores_and_a_rescore_runs_only_new_o
     assert len(log.read_text()) == 2 * len(signs)
 
 
+@pytest.mark.slow
 def test_a_prefix_that_fails_is_an_error_and_a_resume_pays_for_no_reply_again(evals, server):
     def respond(request):
         evals.write("down", "")
@@ -145,6 +146,7 @@ resource.setrlimit = setrlimit
 """
 
 
+@pytest.mark.slow
 def test_where_memory_cannot_be_limited_as_on_macos_code_runs_with_a_warning(evals):
     python = evals.write("python", f'#!/bin/sh\nPYTHONPATH=$(dirname "$0") {sys.executable} "$@"')
     python.chmod(0o755)
@@ -158,6 +160,7 @@ def test_where_memory_cannot_be_limited_as_on_macos_code_runs_with_a_warning(eva
     assert "could not be started" in after(evals, statement, line, code=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
 def test_windows_is_told_what_works_there(evals, sandbox):
     line = f"{recorded(evals, {'right': RIGHT})} eval.args.sandbox={sandbox}"
@@ -178,6 +181,7 @@ def test_tests_that_could_not_tell_are_refused(evals, change, phrase):
     evals.refuses(f"{evals.samples([TASK | change], 'code')} {UNSAFE}", "line 1", phrase)
 
 
+@pytest.mark.slow
 def test_it_is_a_check_whose_sandbox_no_row_can_choose(evals, server):
     server.answer("```python\ndef double(x):\n    return 2 * x\n```")
     rows = [

@@ -39,6 +39,7 @@ def tree(rng, depth):
     return {kind: entries}, (max if kind == "any_of" else min)(verdicts)
 
 
+@pytest.mark.slow
 def test_any_nesting_has_the_verdict_of_three_valued_logic(evals, app):
     rng = random.Random(0)
     entries, verdicts = zip(*(tree(rng, 4) for _ in range(200)), strict=True)

@@ -46,6 +46,7 @@ def case(text, *checks, **fields):
     return {"input": text, "checks": list(checks) or [{"command": "true"}]} | fields
 
 
+@pytest.mark.slow
 @in_each_sandbox
 @pytest.mark.parametrize("arguments", ["", "{input}"])
 def test_it_works_in_the_folder_and_what_it_prints_is_the_reply(
@@ -60,6 +61,7 @@ def test_it_works_in_the_folder_and_what_it_prints_is_the_reply(
     assert server.requests[0].text == text
 
 
+@pytest.mark.slow
 def test_running_out_of_time_is_wrong_and_a_failure_is_an_error(evals, agent):
     rows = case("sleep 600"), case("echo no credit for $OPENAI_API_KEY >&2; exit 3")
     done = evals(f"{agent(*rows)} {UNSAFE} model.timeout=2", code=1)
@@ -76,6 +78,7 @@ def test_it_is_never_cached_and_keeps_its_folder_between_turns(evals, server):
     assert [passed(evals(line).run) for _ in range(2)] == [[[True]]] * 2
 
 
+@pytest.mark.slow
 @in_each_sandbox
 def test_a_rescore_restores_the_folder_if_the_state_has_all_of_it(evals, server, agent, sandbox):
     whole = "rm -r old; mkdir -p d/e; echo echo 1 > go; chmod +x go; ln -s go link; echo >> kept"

@@ -12,6 +12,7 @@ JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
 WAYS = [TEN, f"{TEN} {JOBLIB}", "shards=4", f"shards=4 {JOBLIB}", f"{TEN} until=settled"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", quick_for(WAYS, ["shards=4"]))
 def test_one_budget_for_the_command_and_its_resumes(evals, server, how):
     line = evals.samples(20).replace("model=m", "" if "-m" in how else "model=m")

@@ -43,6 +43,7 @@ def test_its_files_arrive_only_for_it_and_replace_the_agents(evals, sandbox):
     assert reason.startswith("It exited with code 4.") and reason.endswith("wrong")
 
 
+@pytest.mark.slow
 @in_each_sandbox
 def test_only_the_folder_is_left_of_the_agent(evals, sandbox):
     command = (
@@ -55,6 +56,7 @@ def test_only_the_folder_is_left_of_the_agent(evals, sandbox):
     assert passed(evals(f"{SHELL} {sandbox}").run) == [[True, True]]
 
 
+@pytest.mark.slow
 def test_each_line_must_succeed_in_time_and_other_changes_can_be_forbidden(evals):
     checks = (
         {"command": "false\ntrue"},
@@ -105,6 +107,7 @@ def test_a_fault_of_the_check_is_not_the_agents(evals, command, outcome):
     assert list(evals(f"{SHELL} {UNSAFE}", code=None).run.outcomes.values()) == [outcome]
 
 
+@pytest.mark.slow
 def test_a_pass_is_left_open_if_the_agent_has_changed_the_tests_or_their_runner(evals):
     given = {"calc.py": "", "test_calc.py": "", "latest.txt": ""}
     verdicts = {
@@ -120,6 +123,7 @@ def test_a_pass_is_left_open_if_the_agent_has_changed_the_tests_or_their_runner(
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == list(verdicts.values())
 
 
+@pytest.mark.slow
 def test_a_pass_is_left_open_if_the_agent_has_changed_what_the_command_does(evals):
     verdicts = {
         ("sh run.sh", "run.sh"): None,
@@ -153,6 +157,7 @@ GUARDED = f"{ADD}\nif __name__ == '__main__': raise SystemExit(0)"
 IN_A_PROCESS = "import subprocess, sys\nsys.exit(subprocess.call([sys.executable, 'calc.py']))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "test", "code", "verdict"),
     [
@@ -181,6 +186,7 @@ def test_a_pass_is_left_open_if_the_agents_code_ended_the_test(evals, command, t
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[verdict]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "early"),
     [
@@ -198,6 +204,7 @@ def test_an_early_exit_is_found_however_the_test_is_started(evals, command, earl
     assert passed(evals(f"{SHELL} {UNSAFE}", code=None).run) == [[True], [early], [early]]
 
 
+@pytest.mark.slow
 @in_each_sandbox
 def test_the_search_for_an_early_exit_leaves_no_trace_and_is_not_repeated(evals, sandbox):
     given = {"test_calc.py": f"open('runs', 'a').write('x')\n{ASSERTS}"}
@@ -261,6 +268,7 @@ def test_a_folder_that_comes_out_otherwise_is_not_scored(evals):
     assert list(done.run.outcomes.values()) == ["not_rebuilt"] and "rerun=" in done.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_logged", [True, False])
 def test_a_resume_runs_it_only_on_a_folder_that_saw_the_episode(evals, server, is_logged):
     command = {"command": f"grep -x 1 a; echo >> {evals.path}/runs"}

@@ -91,6 +91,7 @@ def test_max_broken_counts_breaks_whatever_was_fixed(evals, server):
     assert "2 rows are broken" in evals(f"{compare} --max-broken 1", 3).err
 
 
+@pytest.mark.slow
 def test_a_check_that_breaks_is_confirmed_where_its_row_fails_anyway(in_the_workspace):
     rows = cases(6, not_contains="rude")
     a = package.run(model=failing([0]), data=rows)
@@ -101,6 +102,7 @@ def test_a_check_that_breaks_is_confirmed_where_its_row_fails_anyway(in_the_work
         found.check()
 
 
+@pytest.mark.slow
 def test_a_budget_covers_b_and_the_draws_and_a_higher_one_goes_on(evals, server):
     compare, _, b = both(evals, server, settings=f"budget.tokens={12 * 26} concurrency=1")
     done = evals(f"{compare} --confirm --gate", 1)
@@ -122,6 +124,7 @@ def test_a_kill_loses_only_the_request_in_flight(evals, server):
     assert (found["confirmation"]["draws"] + 1, len(found["broken"])) == (len(server.requests), 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("of_old", "why"),
     [
@@ -152,6 +155,7 @@ APP = "import facts\n\ndef answer(text):\n    return 'no' if int(text) < facts.B
 ON_APP = "model=python/app:answer eval=checks eval.args.samples_jsonl=cases.jsonl"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_git", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_edited_code_is_never_asked_as_a(evals, has_git):
     evals.write("cases.jsonl", cases(20))
@@ -170,6 +174,7 @@ def test_edited_code_is_never_asked_as_a(evals, has_git):
     assert of_a["passed"] == of_a["asked"] and bool(of_a["asked"]) == has_git
 
 
+@pytest.mark.slow
 def test_draws_are_not_graded_by_other_checks_than_the_runs(evals, server):
     evals.write("own.py", "def fine(reply):\n    return True")
     compare, *_ = both(evals, server, settings="eval.args.checks=[{python:own:fine}]")
@@ -187,6 +192,7 @@ def test_an_error_in_a_draw_is_no_pass(evals, server):
     assert len(evals(f"{compare} --confirm --gate --json", 3).json["broken"]) == 2
 
 
+@pytest.mark.slow
 def test_a_graded_score_is_asked_again_only_where_it_moved_far(in_the_workspace):
     rows, checks = (
         [{"id": f"r{n}", "input": str(n)} for n in range(6)],
@@ -258,6 +264,7 @@ def test_the_error_rates_hold_in_simulation(parts):
     assert caught >= 0.95 and share <= 0.6
 
 
+@pytest.mark.slow
 def test_a_row_on_which_b_always_fails_with_an_error_is_broken(in_the_workspace):
     a = package.run(model=failing(), data=cases(12))
     b = package.run(

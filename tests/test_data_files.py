@@ -204,6 +204,7 @@ def test_a_folder_may_have_more_files_than_can_be_open(evals):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 @pytest.mark.parametrize(
     ("name", "text"), [("q.csv", CSV), ("q.jsonl", JSONL)], ids=["csv", "jsonl"]

@@ -79,6 +79,7 @@ def test_a_bad_url_is_refused(evals, url, phrase):
     evals.refuses(on(url), phrase)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "name", "extra"),
     [

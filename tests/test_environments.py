@@ -147,6 +147,7 @@ def test_a_class_with_no_state_leaves_the_check_open(evals, server):
     assert done.run.metrics["passed"] is None
 
 
+@pytest.mark.slow
 def test_a_hung_tool_is_an_error_and_the_limit_of_turns_is_wrong(evals, server):
     source = "import time\nclass Mine:\n def bump(self, s: int): time.sleep(s)"
     rows = [{"input": n, "checks": [{"max_steps": 9}]} for n in "09"]
@@ -216,6 +217,7 @@ def test_a_class_with_no_tool_stops_the_run_before_any_request(evals, server):
     assert not server.requests
 
 
+@pytest.mark.slow
 def test_a_class_can_be_passed_from_python(evals):
     script = """
 import evals

@@ -169,6 +169,7 @@ def test_a_receiver_gets_every_prompt_whole_across_a_resume(
     assert_whole(server, inbox.events)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.in_process
 def test_a_receiver_gets_every_prompt_whole_after_a_failed_delivery(

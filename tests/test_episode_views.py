@@ -261,6 +261,7 @@ def test_what_an_agent_wrote_stays_text(evals):
     assert [tag for tag, _ in page.tags if tag in ("script", "img")] == ["script", "script"]
 
 
+@pytest.mark.slow
 def test_the_page_grows_in_step_with_the_turns(evals):
     def size(turns):
         calls = [("note", {"key": "k", "text": f"{n} " * 50}) for n in range(turns)]

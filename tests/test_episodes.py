@@ -117,6 +117,7 @@ def bank(evals, server):
     assert not left
 
 
+@pytest.mark.slow
 @each_bank
 def test_a_resume_runs_an_unfinished_samples_tools_again(evals, server, bank, kind):
     def failing(request):
@@ -139,6 +140,7 @@ def test_a_resume_runs_an_unfinished_samples_tools_again(evals, server, bank, ki
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_twice_rebuilds_the_state_each_time(evals, server, bank):
     def killing(request):
         if len(results(request)) < reached:
@@ -160,6 +162,7 @@ def test_a_run_that_is_killed_twice_rebuilds_the_state_each_time(evals, server, 
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
+@pytest.mark.slow
 @each_bank
 def test_a_resume_rebuilds_what_an_earlier_turn_left(evals, server, bank, kind):
     server.respond = lambda request: failure(400) if "balance" in request.text else teller(request)
@@ -174,6 +177,7 @@ def test_a_resume_rebuilds_what_an_earlier_turn_left(evals, server, bank, kind):
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
+@pytest.mark.slow
 @each_bank
 def test_the_model_is_asked_again_from_where_a_tool_answers_otherwise(evals, server, bank, kind):
     """The log then holds two results of one call, and a rescore must take the later."""
@@ -192,6 +196,7 @@ def test_the_model_is_asked_again_from_where_a_tool_answers_otherwise(evals, ser
     assert_a_rescore_runs_nothing(evals, server, run)
 
 
+@pytest.mark.slow
 def test_each_sample_and_repeat_has_an_mcp_process_of_its_own(evals, bank):
     rows = [{"input": plan("ada", "deposit", "balance", amount=n), "ideal": str(n)} for n in (3, 4)]
     run = evals(bank("mcp", rows) + " repeats=2 concurrency=1").run

@@ -255,6 +255,7 @@ def test_a_scripted_model(evals, server, kind, template):
     assert_every_way_agrees(evals, server, kind, template)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "template", [case(name, is_quick=("tools", name) in QUICK) for name in WITH_TOOLS]
 )

@@ -35,6 +35,7 @@ def test_the_demo_ends_in_a_verdict_that_its_commands_give_again(evals, server):
     assert verdict in evals(f"compare {again.sweep}").out
 
 
+@pytest.mark.slow
 def test_a_narrow_terminal_cuts_no_name_in_two(evals):
     narrow = {"COLUMNS": "80"}
     written = evals("init .", env=narrow).out
@@ -48,6 +49,7 @@ def test_a_mistyped_demo_is_corrected(evals):
     evals.refuses("dmeo", "Closest: demo")
 
 
+@pytest.mark.slow
 def test_a_second_demo_leaves_the_first_as_it_was_edited(evals):
     evals("init outputs/demo")
     evals.write("outputs/demo/new_prompt.txt", "Mine.")
@@ -130,6 +132,7 @@ def test_the_gate_takes_the_settings_of_the_command_and_says_why_a_server_failed
     assert "has no model m" in evals.python("-m", "pytest", "test_prompt.py", code=1).stdout
 
 
+@pytest.mark.slow
 def test_the_agents_example_finds_that_the_new_prompt_refunds_too_much(evals, server):
     written = evals("init . --agent").out
     swept = evals(re.search(r"^  evals (-m .*)", written, re.MULTILINE)[1], env=NO_KEY)

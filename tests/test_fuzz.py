@@ -32,6 +32,7 @@ def compared(a, b):
     return as_data(comparisons, Gate().decide(comparisons))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_damaged_log_is_read_or_refused(evals, is_ours):
     lines = read_jsonl(evals(evals.samples(2) + " concurrency=1").run.folder / "events.jsonl")

@@ -218,6 +218,7 @@ def test_a_stopped_gate_does_not_pay_for_a_twice(evals, server, project, number)
     assert len(server.requests) == 41
 
 
+@pytest.mark.slow
 @pytest.mark.in_process
 def test_a_saved_run_of_a_service_is_graded_by_todays_checks(evals, server):
     service = f"model=http model.args.url={server.url} model.args.reply=said {ROWS}"

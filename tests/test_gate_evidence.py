@@ -21,6 +21,7 @@ def cure_in(said):
     return shlex.split(re.search(r"To pair every row.*?: evals (.*)", said)[1])
 
 
+@pytest.mark.slow
 def test_rows_whose_checks_were_edited_count_as_broken_if_b_fails_them(evals, gate):
     a = run(model=failing(), data=cases(100))
     edited = cases(3) + cases(97, 3, not_contains="secret")
@@ -33,6 +34,7 @@ def test_rows_whose_checks_were_edited_count_as_broken_if_b_fails_them(evals, ga
     gate(a, run(model=failing(), data=edited), code=0)
 
 
+@pytest.mark.slow
 def test_new_rows_fail_a_gate_only_if_b_fails_them(evals, gate, server):
     server.answer("ok")
     line = "model=m eval=checks eval.args.samples_jsonl="
@@ -81,6 +83,7 @@ def test_a_judge_with_four_verdicts_in_a_hundred(evals, server, gate, two_runs):
     assert "too little evidence" in gate(evals(f"versus=[{a},{b}] judge=j").run, code=3)
 
 
+@pytest.mark.slow
 def test_one_label_does_not_overrule_a_hundred_losses(evals, server, gate, two_runs):
     a, b = two_runs(100)
     server.respond = liking("warm")
@@ -116,6 +119,7 @@ def test_a_named_check_that_falls_on_rows_that_failed_already(evals, gate):
     assert found["checks"]["checks/no-leak"]["difference"] == pytest.approx(-0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [5, 20])
 def test_a_group_that_collapses_counts_without_by(gate, size):
     rows = [row | {"topic": f"t{n // size}"} for n, row in enumerate(cases(200))]
@@ -126,6 +130,7 @@ def test_a_group_that_collapses_counts_without_by(gate, size):
     assert "Gate failed: topic=t0" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", quick_for([5, 100], [5]))
 def test_five_rows_that_go_from_ten_of_ten_to_none(gate, count):
     a, b = (run("repeats=10", model=failing(wrong), data=cases(count)) for wrong in ((), range(5)))
@@ -209,6 +214,7 @@ def test_a_check_that_only_b_could_fail(gate):
     assert "Gate failed: checks/tools_not_called" in gate(a, b, code=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["strict", "no-worse"])
 def test_new_rows_that_pass_and_a_limit_fail_no_stricter_gate(gate, kind):
     a = run(model=failing(), data=cases(200))

@@ -128,6 +128,7 @@ def test_the_primary_metric_leaves_out_as_few_rows_as_any(evals, app):
     assert "scores/rouge is 0.5" in evals(f"{app(rows)} min_score=0.9", 3).err
 
 
+@pytest.mark.slow
 def test_numbers_alone_are_no_test_to_pass(evals):
     script = "import evals; evals.run(model=str.lower, data=[{'input': 'a', 'rouge': 'a'}]).check()"
     assert "Give them min or max" in evals.python("-c", script, code=1).stderr

@@ -76,6 +76,7 @@ def test_a_tool_that_is_not_installed_is_named(evals, name, extra):
     evals.refuses(f"eval={name}", f"needs the '{extra}' extra")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", bootstrap.METRICS)
 def test_the_bootstrap_keeps_its_error_rates(name):
     false_alarms, *covered = bootstrap.simulate(name, 30, 60)

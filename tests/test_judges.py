@@ -163,6 +163,7 @@ def test_a_label_that_is_no_choice_is_warned_of(evals):
     assert "'Maybe' is none of the rubric's" in evals(f"{line} eval.args.metaeval=true").err
 
 
+@pytest.mark.slow
 def test_the_judge_is_shown_the_reply_that_the_user_means(evals, server):
     judging(server, lambda request: "Yes")
     line = own_rubric(evals, [{"input": "?", "completion": "old 1", "new": "new 2"}])

@@ -192,6 +192,7 @@ def test_joblib_with_one_worker_runs_here(evals):
     )
 
 
+@pytest.mark.slow
 def test_a_launcher_that_cannot_work_is_refused(evals):
     line = evals.samples(2)
     evals.refuses(f"{line} {JOBLIB}", "Add -m, or shards=N")

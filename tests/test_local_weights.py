@@ -115,6 +115,7 @@ def test_only_a_model_with_arguments_has_them_in_its_cache_key(monkeypatch):
     assert len({json.dumps(each) for each in (scope(), *others)}) == 5
 
 
+@pytest.mark.slow
 def test_an_adapter_without_peft_gives_the_install_command(evals):
     script = (
         "import importlib.util as u; from evals.cli.main import main; find = u.find_spec\n"

@@ -29,6 +29,7 @@ def assert_right(run, count=COUNT, model="teller"):
         assert scores == {"passed": passed, "checks/state": passed, "checks/max_steps": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way", ["", "shards=3", "model.batch=true", "model.batch=true user_model.batch=true"]
 )
@@ -38,12 +39,14 @@ def test_a_run_and_its_rescore(evals, server, way):
     assert_right(evals(f"rescore={run}").run)
 
 
+@pytest.mark.slow
 def test_the_cache_stands_in_for_the_models_but_not_for_the_tools(evals, server):
     evals(f"{LINE} cache=true")
     server.answer(DROP)
     assert_right(evals(f"{LINE} cache=true").run)
 
 
+@pytest.mark.slow
 def test_a_budget_that_stops_them_half_way_costs_no_call(evals, server):
     run = evals(f"{LINE} budget.tokens=700", code=1).run
     evals(f"resume={run} budget.tokens=100000")

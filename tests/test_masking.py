@@ -86,6 +86,7 @@ def test_a_databases_password_in_a_prompt(evals, server):
     assert evals(f"rescore={done.run}", env={"ANY": TOKEN}).run.metrics["passed"] == 0
 
 
+@pytest.mark.slow
 def test_a_databases_password_in_an_mcp_command(evals):
     evals.write("tools.py", MCP_SERVER)
     command = f"solver.args.mcp=['{sys.executable} tools.py {DATABASE}']"
@@ -99,6 +100,7 @@ def test_a_field_of_a_services_body(evals, server):
     assert server.requests[0].body["accessToken"] == WORD and not leaks(evals, done, WORD)
 
 
+@pytest.mark.slow
 def test_rows_that_were_passed_from_python(evals):
     evals.write("rows.txt", DATABASE)
     script = (
@@ -109,6 +111,7 @@ def test_rows_that_were_passed_from_python(evals):
     assert not leaks(evals, evals("list runs"), WORD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", ["cache=true", "model.batch=true"])
 @pytest.mark.in_process
 def test_a_reply_that_leaks_a_key_fails_however_it_comes_back(evals, server, more):
@@ -187,6 +190,7 @@ def test_the_name_of_a_column_and_a_tests_pass_are_no_secrets(evals):
     assert run.data("sample_outcome")[0]["fields"]["should_pass"] == "usually"
 
 
+@pytest.mark.slow
 def test_a_secret_that_is_a_key_or_a_number_in_extra_data(evals, app):
     line = app(cases(1)) + " eval.args.checks=[{python:mine:sees}]"
     extras = "{'text': 'ok', 'seen': {os.getenv('DB_PASSWORD'): 1}, 'password': 73519240 + 6}"

@@ -75,6 +75,7 @@ def test_a_stdio_server_is_graded_by_match_and_resumed(evals, server):
     )
 
 
+@pytest.mark.slow
 def test_results_and_errors_reach_the_model_and_no_key_reaches_the_server(evals, server):
     calls = [("add", {"a": "x"}), *((n, {}) for n in ("refuse", "busy", "files_read", "variables"))]
     line = using(evals, [task(*calls, ADD)], {"command": SERVER, "env": ["MINE"]})

@@ -117,6 +117,7 @@ def test_a_batch_keeps_to_the_limits_on_requests_and_size(evals, provider, monke
     assert provider.sizes == [2, 1, 1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_batch_is_cancelled_with_the_models_headers(evals, server, provider):
     provider.holds = True
     command = evals.start(f"{evals.samples(5)} {BATCH} +model.headers.anthropic-workspace-id=w")
@@ -129,6 +130,7 @@ def test_a_batch_is_cancelled_with_the_models_headers(evals, server, provider):
     assert {request.headers["anthropic-workspace-id"] for request in server.requests} == {"w"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_served", [True, False], ids=["created", "never created"])
 def test_a_lost_batch_is_told_from_others_by_its_results(evals, server, provider, is_served):
     provider.holds = True
@@ -160,6 +162,7 @@ def test_an_earlier_batch_is_not_waited_for(evals, server, provider, monkeypatch
     assert provider.sizes == [3, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.in_process
 def test_faults_do_not_prolong_the_search_for_a_batch(evals, server, provider, monkeypatch):
     """Every other call fails, so no search could go on for a second without a fault."""

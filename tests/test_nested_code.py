@@ -149,6 +149,7 @@ def accuracy(done):
     return done.run.metrics["accuracy"]
 
 
+@pytest.mark.slow
 def test_a_function_is_not_given_the_reply_of_one_that_it_wraps(evals, line):
     first = evals(f"{line('Plain')} model.class=mine:Outer").run
     assert accuracy(evals(f"rescore={first}", env={"DOWN": "1"})) == 1
@@ -156,6 +157,7 @@ def test_a_function_is_not_given_the_reply_of_one_that_it_wraps(evals, line):
     assert first.metrics["accuracy"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Functions", "Addresses", "States"])
 def test_anothers_answer_neither_hides_a_failure_nor_replaces_it(evals, server, line, name):
     with Server(lambda request: "weak") as other:

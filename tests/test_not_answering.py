@@ -25,6 +25,7 @@ def table(evals, *runs, more=""):
     return [(float(row[1]), row[5]) for row in list(csv.reader(io.StringIO(out)))[1:]]
 
 
+@pytest.mark.slow
 def test_an_agent_that_loops_has_failed(evals, server, gate):
     def respond(request):
         n, is_steady = number(request), request.body["model"] == "steady"
@@ -60,6 +61,7 @@ def test_a_model_that_spends_its_tokens_on_thought_has_failed(evals, server, tem
     assert report["limits"] == {"model.params.max_tokens=9": 3}
 
 
+@pytest.mark.slow
 def test_no_answer_passes_no_prohibition():
     async def slow(text):
         await asyncio.sleep(60 * int(text))
@@ -84,6 +86,7 @@ def test_a_table_does_not_rank_errors_above_answers(evals, server):
     assert "(24 unscored)" in evals(f"table {runs[0]} {runs[1]}").out
 
 
+@pytest.mark.slow
 def test_a_table_does_not_call_a_score_tied_when_half_the_rows_do_not_pair(evals):
     def wrong_from(first):
         return lambda text: "ok" if int(text) % 50 < first or int(text) >= 200 else "no"

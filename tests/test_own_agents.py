@@ -152,6 +152,7 @@ def test_async_code_may_call_a_plain_tool_and_is_told_if_that_holds_up_others(ev
     assert "stood still while the tool look_up ran" in done.err
 
 
+@pytest.mark.slow
 def test_a_tool_that_hangs_is_an_error_and_does_not_hold_up_the_state(evals):
     source = """
 import time

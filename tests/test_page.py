@@ -386,6 +386,7 @@ def links(page):
     return [found["href"] for tag, found in page.tags if tag == "a"]
 
 
+@pytest.mark.slow
 def test_a_sweep_opens_on_what_it_advises_and_says_each_caution_once(evals):
     page = Page(evals, sweep := pages.judged_sweep(evals, **pages.CLOSE_RACE))
     assert "Switch to gpt-4:" in page.text and "Score against cost" in page.text
@@ -415,6 +416,7 @@ def test_a_cheaper_model_is_named_only_if_it_may_be_as_good(evals, wrong):
     assert "may be as good" not in Page(evals, pages.judged_sweep(evals, **wrong)).text
 
 
+@pytest.mark.slow
 def test_a_row_that_changed_only_on_a_check_can_be_found(in_the_workspace, evals):
     """Row 0 breaks. Rows 1 and 2 fail in both runs, and B is rude: on 1 always, and on 2 once."""
     rows, asked = cases(6, not_contains="rude"), Counter()

@@ -92,6 +92,7 @@ def test_a_repeat_without_a_verdict_is_no_failure(evals, server):
     assert (metrics["pass^2"], "pass^3" in metrics) == (1, False)
 
 
+@pytest.mark.slow
 def test_clusters_widen_the_interval_and_weaken_the_test(evals):
     def compared(more):
         a, b = (
@@ -105,6 +106,7 @@ def test_clusters_widen_the_interval_and_weaken_the_test(evals):
     assert wide > 2 * narrow and (alone, clustered) == ("worse", "undecided")
 
 
+@pytest.mark.slow
 def test_a_gate_on_all_of_k_finds_what_the_mean_and_any_of_k_hide(evals, gate):
     a, b = tried(evals, ["1111"] * 15 + ["0000"] * 5), tried(evals, ["1101"] * 20)
     assert a.metrics["passed"] == b.metrics["passed"]
@@ -119,6 +121,7 @@ def test_a_gate_on_all_of_k_finds_what_the_mean_and_any_of_k_hide(evals, gate):
     assert r"pass\textasciicircum{}4" in latex
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "before", "after"),
     [

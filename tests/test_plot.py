@@ -53,6 +53,7 @@ def test_a_log_scale_is_for_values_that_multiply():
     assert not any(map(suits_log, [range(0, 9000, 500), [1, 100], [-1, 1, 10, 100], [1, 2, 4]]))
 
 
+@pytest.mark.slow
 def test_checkpoints_make_a_line_for_each_family(evals, server):
     def respond(request):
         right = len(request.body["model"]) + request.body["seed"]
@@ -103,6 +104,7 @@ def test_an_unknown_cost_is_named_and_not_drawn_as_free(evals):
     assert (evals.path / "cost.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_fonts_are_embedded(evals, monkeypatch):
     import matplotlib
 

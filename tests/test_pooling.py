@@ -58,6 +58,7 @@ def table_of(runs, over=(), warn=print):
     return standings(runs, ShownMetrics(Criteria(), {}), warn, over)
 
 
+@pytest.mark.slow
 def test_the_luckier_seed_is_not_bold_and_pooling_finds_the_better_model(evals, study):
     sweep = study(f"-m model=a,b,c {SEEDS}").sweep
     apart = evals(f"table {sweep}")
@@ -97,6 +98,7 @@ def test_pooled_runs_are_one_run_with_repeats(seed):
         assert (own.score, *own.interval) == pytest.approx((cell.score, *cell.interval))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", ["all", *(pytest.param(c, marks=pytest.mark.slow) for c in ("draws", "questions"))]
 )
@@ -106,6 +108,7 @@ def test_pooled_intervals_cover_and_equal_models_are_seldom_told_apart(changes):
     assert covered > 0.91 and told_apart < 0.08
 
 
+@pytest.mark.slow
 def test_a_setting_may_follow_the_seed_and_runs_need_no_sweep(evals, study):
     sweep = study("-m model=a,b seed=1,2 'model.params.seed=${seed}' 'label=${model.name}${seed}'")
     found = cells(evals, f"{sweep.sweep} --over seed")
@@ -149,6 +152,7 @@ def test_a_cell_that_lacks_its_bad_seed_is_not_bold(evals, server, study):
     assert (without["runs"], without["mark"]) == ("1 run", "tied")
 
 
+@pytest.mark.slow
 def test_a_run_that_stopped_early_is_not_pooled(evals, server):
     server.respond = lambda request: "yes" if request.body["seed"] == 2 else "no"
     first = evals(f"{evals.samples(rows(200))} model.params.seed=1").run
@@ -245,6 +249,7 @@ def test_lm_evals_seeds_are_pooled(evals):
     assert both == alone | {"runs": "2 of 2 runs"}
 
 
+@pytest.mark.slow
 def test_each_eval_shows_its_own_metric(evals):
     sweep = evals("-m model=a,b eval=test-match,test-fuzzy-match,test-includes").sweep
     line = f"table {sweep} --percent --metric test-match=tokens"

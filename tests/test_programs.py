@@ -160,6 +160,7 @@ class Wrapper(Solver):
 """
 
 
+@pytest.mark.slow
 def test_helper_models_are_logged_and_replayed(evals, server):
     install(evals, sample=HELPERS, imports=OLD_NAMES)
     run = evals("model=m eval=game").run
@@ -175,6 +176,7 @@ def test_helper_models_are_logged_and_replayed(evals, server):
     assert len(server.requests) == 48
 
 
+@pytest.mark.slow
 def test_helper_models_count_against_the_budget(evals, server):
     install(evals, sample=HELPERS, imports=OLD_NAMES)
     whole = evals("model=m eval=game").run.report["usage"]["total_tokens"]
@@ -192,6 +194,7 @@ def test_shards_find_the_code(evals, server):
     assert len(server.requests) == 12
 
 
+@pytest.mark.slow
 def test_a_registry_without_folders_has_those_of_the_run(evals, server):
     sample = "record_metrics(right=ask(NAMES.make_completion_fn('mine'), f'Say {n}') == str(n))"
     install(evals, sample=sample, imports="NAMES = evals.registry.Registry()")
@@ -204,6 +207,7 @@ def test_a_registry_without_folders_has_those_of_the_run(evals, server):
     assert {body["model"] for body in server.bodies} == {"behind"}
 
 
+@pytest.mark.slow
 def test_the_path_of_a_class_is_not_sent_as_a_model_id(evals, server):
     sample = """
         try:
@@ -313,6 +317,7 @@ def two_runs(evals, server, first, second):
     return [evals(f"model={model} eval=game").run for model in "ab"]
 
 
+@pytest.mark.slow
 def test_compare_goes_by_the_main_result_and_knows_that_lower_is_better(evals, server):
     sample = """
         rounds = int(ask(solver, "How many?"))

@@ -29,6 +29,7 @@ def stored_in(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*.*") if path.is_file()).decode()
 
 
+@pytest.mark.slow
 def test_a_config_is_a_sweep_that_ends_in_a_verdict(evals, server):
     words(evals, providers=["openai:m", {"id": "openai:chat:n", "label": "New one"}])
     done = evals("promptfoo promptfooconfig.yaml")
@@ -39,6 +40,7 @@ def test_a_config_is_a_sweep_that_ends_in_a_verdict(evals, server):
     evals(f"compare {done.sweep} --gate", 3)
 
 
+@pytest.mark.slow
 def test_settings_follow_the_config(evals, server):
     line = words(evals)
     assert evals(f"{line} prompt=prompt-2 min_score=1", 3).run.metrics["passed"] == 0
@@ -52,6 +54,7 @@ def test_validate_sends_nothing(evals, server):
     assert "12 samples, 12 requests" in done.out and not (done.runs or server.requests)
 
 
+@pytest.mark.slow
 def test_a_budget_stops_it_and_a_resume_pays_for_nothing_twice(evals, server):
     stopped = evals(f"{words(evals)} budget.tokens=50 concurrency=1", 1)
     (evals.path / "promptfooconfig.yaml").unlink()
@@ -59,11 +62,13 @@ def test_a_budget_stops_it_and_a_resume_pays_for_nothing_twice(evals, server):
     assert len(server.requests) == len(server.counts) == 24
 
 
+@pytest.mark.slow
 def test_it_stops_once_the_verdict_is_known(evals, server):
     assert "early stop" in evals(f"{words(evals, 200)} until=settled").out
     assert len(server.requests) < 200
 
 
+@pytest.mark.slow
 def test_an_edited_prompt_is_gated_against_the_sweep_before_it(evals):
     before = evals(words(evals, prompts=["Say {{q}}", "Say {{q}}!"])).sweep
     same = evals("promptfoo").sweep
@@ -72,6 +77,7 @@ def test_an_edited_prompt_is_gated_against_the_sweep_before_it(evals):
     assert "prompt-2" in evals(f"compare {before} {after} --gate", 3).err
 
 
+@pytest.mark.slow
 def test_a_rescore_takes_edited_assertions_and_a_rerun_keeps_its_prompt(evals, server):
     first = evals(words(evals, 2, prompts=["Say {{q | upper}}"])).run
     lenient = {"assert": [check("python", "output.lower() == context['vars']['q']")]}
@@ -82,6 +88,7 @@ def test_a_rescore_takes_edited_assertions_and_a_rerun_keeps_its_prompt(evals, s
     assert replies(evals(f"promptfoo rerun={first}").run) == ["W0X", "W1X"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("imports", ["import rules.tone", "from rules import (\n    tone,\n)"])
 def test_an_edit_of_what_a_script_imports_unpairs_the_tests_that_use_it(evals, imports):
     tests = [asking("a", check("python", "file://grade.py")), asking("b", check("equals", "b"))]
@@ -94,6 +101,7 @@ def test_an_edit_of_what_a_script_imports_unpairs_the_tests_that_use_it(evals, i
     assert (found["paired"], found["left_out"]["edited"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_the_command_that_compare_offers_makes_edited_tests_pair(evals):
     a, b = (
         evals(write_config(evals, tests=[asking("a", check("python", code))])).run
@@ -111,6 +119,7 @@ CODE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", CODE)
 def test_a_resume_never_mixes_two_versions_of_the_code(evals, edited):
     for name, source in CODE.items():
@@ -143,6 +152,7 @@ def test_a_test_with_no_assertion_passes_no_gate_but_can_be_judged(evals, server
     assert evals(f"versus=[{a},{b}] judge=j").run.report["samples"]["scored"] == 2
 
 
+@pytest.mark.slow
 def test_the_written_folder_runs_alike_and_no_file_holds_a_key(evals, server):
     evals.write(".env", "FROM_FILE=token-from-dotenv-123456\n")
     own = {"apiKey": SECRET, "headers": {"X-Auth": "{{ env.FROM_FILE }}"}}
@@ -198,6 +208,7 @@ def test_write_overwrites_nothing(evals):
     evals.refuses(f"{words(evals)} --write mine", "is not empty")
 
 
+@pytest.mark.slow
 def test_text_is_never_a_setting_or_a_template(evals, server):
     texts = ["${oc.env:HOME}", "{{ 7 * 7 }} {% if", "'); import os; os._exit(1) #"]
     server.respond = lambda request: texts[int(request.text[-1])]

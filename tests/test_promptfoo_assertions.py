@@ -45,6 +45,7 @@ def run_of(evals, tests, line="", **parts):
     return evals(f"{write_config(evals, tests=tests, **parts)} {line}").run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "not-"])
 def test_each_rule_passes_and_fails_as_in_promptfoo(evals, prefix):
     tests = [
@@ -55,6 +56,7 @@ def test_each_rule_passes_and_fails_as_in_promptfoo(evals, prefix):
     assert passes(run_of(evals, tests)) == ([0, 1] if prefix else [1, 0]) * len(RULES)
 
 
+@pytest.mark.slow
 def test_weights_thresholds_and_sets(evals):
     yes, no = check("contains", "a"), check("contains", "b")
     banned = check("not-contains", "a")
@@ -72,6 +74,7 @@ def test_weights_thresholds_and_sets(evals):
     assert graded(run) == [(passed, approx(score)) for _, passed, score in cases]
 
 
+@pytest.mark.slow
 def test_a_named_metric_has_a_rate_and_a_mean(evals):
     result = "{'pass': True, 'score': 0.5, 'reason': 'Fine.', 'namedScores': {'depth': 7}}"
     each = check("contains", "a", metric="tone"), check("python", result, metric="style")
@@ -80,6 +83,7 @@ def test_a_named_metric_has_a_rate_and_a_mean(evals):
     assert wanted.items() <= metrics.items()
 
 
+@pytest.mark.slow
 def test_code_that_raises_or_returns_nonsense_fails_also_under_not(evals):
     cases = [(kind, code) for kind in ("python", "not-python") for code in ("1 / 0", "None", "[]")]
     assert passes(run_of(evals, [asking("a", check(*each)) for each in cases])) == [0] * 6
@@ -163,6 +167,7 @@ def test_factuality_fails_only_a_contradiction_unless_told(evals, server):
     ]
 
 
+@pytest.mark.slow
 def test_the_measures_of_a_context_are_shares(evals, server):
     given = {"vars": {"query": "x", "context": "One is output-0. Two. Three. Four."}}
     claims = {"claims": [{"claim": "c", "supported": each} for each in (True, False)]}

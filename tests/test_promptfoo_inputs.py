@@ -70,6 +70,7 @@ def test_a_var_is_a_template_only_for_a_prompt_that_is_no_json(evals, server):
     evals.refuses(write_config(evals, tests=tests), "cannot render")
 
 
+@pytest.mark.slow
 def test_prompts_come_from_each_kind_of_file(evals, server):
     chat = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "{{q}}"}]
     evals.write("sub/two.txt", "\ufeffOne {{q}}\r\n---\r\nTwo {{q}}\r\n")

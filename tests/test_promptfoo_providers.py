@@ -68,6 +68,7 @@ def test_a_language_model_gets_promptfoos_parameters(evals, hosts, id, own, url,
     assert {name: value for name, value in body.items() if name != "messages"} == params
 
 
+@pytest.mark.slow
 def test_calls_of_tools_are_the_output(evals, server):
     schema = {"type": "object", "required": ["city"]}
     evals.write(
@@ -101,6 +102,7 @@ def call_api(prompt, options, context):
 """
 
 
+@pytest.mark.slow
 def test_a_python_provider_gives_an_output_or_an_error(evals):
     evals.write("provider.py", PROVIDER)
     wanted = check("equals", {"said": "a", "tone": "kind", "q": "a"})

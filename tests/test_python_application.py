@@ -147,6 +147,7 @@ def test_a_function_that_takes_messages_for_text_is_told_what_it_got(evals, on):
     assert "no attribute 'lower' (With a system prompt or earlier turns, the input is" in done.out
 
 
+@pytest.mark.slow
 def test_no_failure_but_a_timeout_is_a_wrong_answer(evals, on):
     wanted = {
         **dict.fromkeys(("raise", "exit", "cancel", "task", "leak", "own timeout"), "exception"),
@@ -193,6 +194,7 @@ def test_the_cache_tells_rows_apart_if_the_function_can(evals, on):
     ]
 
 
+@pytest.mark.slow
 def test_a_wide_judge_does_not_crowd_it(evals, server, on):
     server.answer("PASS")
     run = evals(on("crowded", [{"input": "q", "rubric": "r"}] * 60, "checks") + " judge=j").run

@@ -109,6 +109,7 @@ def dressed(rng, reply):
     )
 
 
+@pytest.mark.slow
 def test_markdown_and_white_space_change_nothing():
     rng = random.Random(6)
     cases = [(READERS["choice"], reply) for kind in CHOICES.values() for reply in kind]

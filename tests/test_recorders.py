@@ -107,6 +107,7 @@ def test_large_events_make_smaller_batches(evals, server, inbox):
     assert all(int(r.headers["content-length"]) < 10**6 for r in inbox.server.requests)
 
 
+@pytest.mark.slow
 def test_a_batch_is_tried_again(evals, other_server):
     other_server.respond = lambda request: Response({}) if request.seen else DROP
     run = evals(f"{evals.samples(1)} recorder=http recorder.url={other_server.url}").run
@@ -114,6 +115,7 @@ def test_a_batch_is_tried_again(evals, other_server):
     assert (first.body, run.report["undelivered_events"]) == (second.body, 0)
 
 
+@pytest.mark.slow
 def test_a_failing_receiver_loses_nothing_and_a_resume_delivers_the_rest(evals, server, inbox):
     inbox.room = 1
     line = inbox.line.replace("//", f"//me:{PASSWORD}@")
@@ -128,6 +130,7 @@ def test_a_failing_receiver_loses_nothing_and_a_resume_delivers_the_rest(evals, 
     assert_password_is_nowhere(evals, done, resumed)
 
 
+@pytest.mark.slow
 def test_max_undelivered_fails_the_run_and_a_sweeps_resume_mends_it(evals, inbox):
     inbox.room = 0
     sweep = evals(f"-m {evals.samples(1)} {inbox.line} +recorder.max_undelivered=0.5", code=1)
@@ -234,6 +237,7 @@ def querying(url, **options):
     return query
 
 
+@pytest.mark.slow
 def test_sqlite(evals):
     query = querying(f"sqlite:///{evals.path}/runs.db")
     check_database(evals, "recorder.url=sqlite:///runs.db", query)

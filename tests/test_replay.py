@@ -82,6 +82,7 @@ def test_a_wrapper_asked_twice_gets_two_replies_and_its_attributes(evals, server
     assert "hunter2" not in (run.folder / "events.jsonl").read_text()
 
 
+@pytest.mark.slow
 def test_identical_calls_from_several_threads_stay_apart(evals, server):
     numbers = itertools.count()
     server.respond = lambda request: server.wait_for(4) or f"r{next(numbers)}"
@@ -103,6 +104,7 @@ def test_a_later_loop_is_done_again_when_an_earlier_error_is_mended(evals, serve
     assert said(run) == ["then w0.", "then w1.", "then w2."]
 
 
+@pytest.mark.slow
 def test_a_solver_whose_episode_had_ended_is_not_paid_again(evals, server):
     evals.write("mine.py", UNSEEDED_SOLVER)
     evals.write("conf/solver/mine.yaml", {"name": "mine", "class": "mine:Mine"})

@@ -105,6 +105,7 @@ def test_an_eval_can_pin_its_data(evals, registered):
     evals.refuses(registered, "pinned", "new version")
 
 
+@pytest.mark.slow
 def test_a_rescore_grades_with_other_args_or_another_template(evals, server):
     server.answer("So 42")
     first = evals(evals.samples([{"input": "2+2?", "ideal": "4"}])).run
@@ -132,6 +133,7 @@ def test_a_rescore_takes_corrected_ideals(evals, server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_rescore_asks_only_a_new_judge(evals, server):
     first = evals(evals.samples(2) + " eval.args.system_prompt=Hi").run
     server.forget()

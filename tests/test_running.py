@@ -144,6 +144,7 @@ def test_text_that_needs_quotes_gets_a_command_that_works(evals, server, text):
     assert server.bodies[0]["messages"][0] == {"role": "system", "content": text}
 
 
+@pytest.mark.slow
 def test_no_file_or_message_holds_a_key_or_a_password(evals, server):
     server.respond = lambda r: failure(400, message=f"No good: {r.headers['authorization']}")
     address = server.url.replace("//", "//me:hunter2hunter2@")

@@ -72,6 +72,7 @@ def test_a_code_on_a_recorders_address(evals, other_server):
     assert other_server.requests[0].path == f"/in?code={SECRET}"
 
 
+@pytest.mark.slow
 def test_a_signed_address_is_fetched_as_it_is_and_a_rerun_says_what_it_lacks(evals, other_server):
     other_server.answer(Response({"input": "Say a", "ideal": "a"}))
     path = f"/a@b/q%2B.jsonl?X-Amz-Credential=ID%2F2026%2Fs3&X-Amz-Signature={SECRET}%3D"
@@ -92,6 +93,7 @@ def test_a_new_servers_key_does_not_go_to_the_saved_address(evals, server, other
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_key_or_an_address_that_changes_alone_stops_nothing(evals, server, other_server):
     run = evals(evals.samples(1)).run
     evals(f"rerun={run}", env={"OPENAI_API_KEY": "sk-other-0123456789"})
@@ -100,6 +102,7 @@ def test_a_key_or_an_address_that_changes_alone_stops_nothing(evals, server, oth
     assert list(map(echo, server.requests)) == ["w0."] * 3
 
 
+@pytest.mark.slow
 def test_a_run_that_has_no_record_of_its_key_stops_at_its_first_request(
     evals, server, other_server
 ):

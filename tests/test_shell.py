@@ -49,6 +49,7 @@ def test_files_last_and_the_state_has_what_the_agent_changed(evals, sandbox):
     assert states(run)[0]["modes"] == {"empty/": "755", "same": "755"}
 
 
+@pytest.mark.slow
 @in_each_sandbox
 def test_the_episode_goes_on_after_a_slow_a_long_and_a_background_command(evals, sandbox):
     commands = (
@@ -121,6 +122,7 @@ def test_a_sandbox_that_does_not_work_is_refused(evals, more, phrase):
     evals.refuses(f"{SHELL} {more}", phrase)
 
 
+@pytest.mark.slow
 def test_a_command_of_the_users_may_stand_for_the_sandbox(evals):
     evals.write("box", '#!/bin/sh\necho Pulling the image >&2\nexec "$@"').chmod(0o755)
     evals.write("cases.jsonl", [row("env > a", checks=[{"command": "test -s a"}])])
@@ -128,6 +130,7 @@ def test_a_command_of_the_users_may_stand_for_the_sandbox(evals):
     assert passed(run) == [[True]] and "OPENAI" not in states(run)[0]["files"]["a"]
 
 
+@pytest.mark.slow
 def test_a_function_gets_bash_as_a_tool(evals):
     source = "def act(text, environment): return environment.bash('echo 1 | tee a')"
     evals.write("app.py", source)

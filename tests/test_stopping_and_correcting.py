@@ -68,6 +68,7 @@ def test_races_hold_their_error_rate_and_settle_a_gain_early():
     assert found == 1 and asked <= 350
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("judge", one_in(3, labels.JUDGES))
 def test_thirty_labels_cover_the_truth_whatever_the_judge(judge):
     assert labels.measured("preference", judge, 30, 500)[0] >= 0.94

@@ -20,6 +20,7 @@ def registered(evals, class_):
     return "model=m registry=[mine] eval=e.dev.v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "class_", "ideal", "reply"), LOOSE)
 def test_only_a_registry_and_a_saved_config_pass_loosely(evals, server, name, class_, ideal, reply):
     server.answer(reply)
@@ -43,6 +44,7 @@ def test_a_subclass_with_its_own_constructor_is_loose_in_a_registry(evals, serve
     assert evals(registered(evals, "match:Match") + " eval.class=own:Mine").run.metrics["accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "class_", "ideal", "phrase"),
     [

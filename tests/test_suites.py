@@ -98,6 +98,7 @@ def test_a_check_is_compared_on_the_rows_that_have_it(evals, server):
     assert (found["verdict"], found["paired"], sum(found["left_out"].values())) == ("worse", 8, 0)
 
 
+@pytest.mark.slow
 def test_a_row_that_must_pass_fails_any_gate(evals, run):
     data = [row | {"must_pass": "TRUE" if n == 3 else ""} for n, row in enumerate(TICKETS[:20])]
     a, b = run(data, wrong=range(3, 20)), run(data, wrong=[3])
@@ -241,6 +242,7 @@ def test_markdown_starts_with_the_verdict_and_fits_github(evals):
     assert text.count(b"<details>") == text.count(b"</details>") == 1
 
 
+@pytest.mark.slow
 def test_githubs_summary_is_added_to_within_its_limit_and_any_other_file_is_replaced(evals, run):
     a, b = run(TICKETS), run(TICKETS, wrong=range(100))
     summary = evals.write("summary.md", "Built.")

@@ -125,6 +125,7 @@ def test_the_turn_limit_is_wrong_and_runs_no_call_that_nobody_would_read(evals, 
     assert (len(server.requests), len(noted(evals, "calls.txt"))) == (6, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "outcome"), [("timeout", "tool_timeout"), ("max_seconds", {"accuracy": 0})]
 )

@@ -109,6 +109,7 @@ def agent(text):
         assert phrase in done.err
 
 
+@pytest.mark.slow
 def test_a_budget_counts_the_spans_even_of_a_call_that_fails(evals):
     source = """
 numbers = iter(range(9))

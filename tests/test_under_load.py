@@ -53,6 +53,7 @@ def test_a_budget_is_passed_by_at_most_two_of_the_dearest_requests(evals, server
     assert 1 <= run.report["cost_usd"] <= 1 + 2 * max(wrote) * 60e-6
 
 
+@pytest.mark.slow
 def test_failures_that_are_billed_do_not_run_past_a_budget(evals, server):
     server.answer(reply("", "error", usage={"prompt_tokens": 0, "completion_tokens": 1000}))
     assert evals(f"{evals.samples(9)} {PRICES} budget.usd=0.1", 1).run.report["cost_usd"] == 0.12
@@ -141,6 +142,7 @@ def packed(head, filler, megabytes):
     return gzip.compress(head) + gzip.compress(filler * 2**20) * megabytes
 
 
+@pytest.mark.slow
 def test_a_packed_reply_is_held_to_the_limit(evals, server):
     body = gzip.compress(
         b'{"choices": [{"message": {"content": "' + b"x" * 33 * 2**20 + b'"}}]}', 1

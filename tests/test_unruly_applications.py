@@ -37,6 +37,7 @@ def line(evals, model):
     return f"model=python/{model} eval=checks eval.args.samples_jsonl=rows.jsonl"
 
 
+@pytest.mark.slow
 def test_stdout_holds_only_the_result(evals):
     evals.write("loud.py", LOUD)
     done = evals(f"{line(evals, 'loud:answer')} --json")

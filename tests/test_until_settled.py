@@ -32,6 +32,7 @@ def baseline(evals, server):
     return evals(evals.samples(ROWS)).run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "verdict"),
     [
@@ -148,6 +149,7 @@ def test_more_tests_do_not_undo_the_verdict_that_stopped_a_run(evals, server, ba
     assert [each["p_value"] for each in found] == saved
 
 
+@pytest.mark.slow
 def test_a_mended_baseline_gives_each_job_its_verdict_again(evals, server):
     def respond(request):
         return (

@@ -140,6 +140,7 @@ def test_a_version_tells_a_models_weights_apart(evals, server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_cached_solver_remembers_the_turns_that_the_cache_answered(evals):
     line_for(evals, "Remembers", said="")
     line = own_eval(evals, 1, TURNS, "Turns") + " model.class=mine:Remembers model.version=1"
@@ -148,6 +149,7 @@ def test_a_cached_solver_remembers_the_turns_that_the_cache_answered(evals):
         assert run.report["other_results"]["said"] == list(wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["model.class=mine:{}", "--config-dir conf solver={}"])
 def test_a_solver_obeys_a_budget_or_says_that_it_cannot(evals, way):
     def line(name):
@@ -181,6 +183,7 @@ def test_completions_that_are_no_list_are_graded_whole(evals, name):
     assert said(first) == said(evals(f"rescore={first}").run) == {"w0.", "w1."}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [

@@ -109,6 +109,7 @@ def remembering(evals, server):
     return start
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("turn", "fault"), list(itertools.product((2, 1), (failure(502), DROP))))
 def test_a_service_never_hears_a_turn_twice_after_a_fault(evals, remembering, turn, fault):
     lost = set()
@@ -122,6 +123,7 @@ def test_a_service_never_hears_a_turn_twice_after_a_fault(evals, remembering, tu
     assert done.metrics["passed"] == evals(f"rescore={done}").run.metrics["passed"] == 1
 
 
+@pytest.mark.slow
 def test_nor_after_a_kill(evals, server, remembering):
     line = remembering(
         lambda said: len(said) == 2 and not server.released.is_set() and server.hang()
@@ -143,6 +145,7 @@ def test_a_service_that_always_fails_in_a_turn_gives_an_error(evals, server, rem
     assert list(done.run.outcomes.values()) == ["server"] and len(server.requests) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_absolute", [False, True])
 def test_a_rerun_in_a_second_checkout_reads_that_checkouts_data(evals, server, is_absolute):
     line = evals.samples(3).replace(
@@ -165,6 +168,7 @@ def test_each_repeat_has_a_seed_of_its_own(evals, server):
     assert len(server.requests) == 4
 
 
+@pytest.mark.slow
 def test_advice_on_several_groups_is_only_as_sure_as_the_weakest(evals):
     rows = cases(40, topic="large") + cases(50, 40, topic="small") + cases(100, 90, topic="rest")
     wrong = range(90, 140), range(50)
@@ -205,6 +209,7 @@ def test_a_fingerprint_changes_with_an_edit_and_with_nothing_else(evals, rules, 
     assert found[0] == found[1] != found[2]
 
 
+@pytest.mark.slow
 def test_a_milder_judge_passes_no_gate(evals, server):
     server.respond = lambda request: "Y" if request.body["model"] == "mild" else "N"
     rows = [{"input": f"q{n}", "criteria": "good"} for n in range(20)]
