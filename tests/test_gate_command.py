@@ -363,8 +363,10 @@ def test_code_from_another_worktree_or_an_old_installation_is_not_called_b(evals
 @pytest.mark.slow
 def test_an_interrupted_gate_says_how_to_go_on(evals, server, project):
     server.respond = lambda r: server.hang() if len(server.requests) == 29 else "ok"
-    running = evals.start(f"gate --against HEAD model=m {ROWS} concurrency=1")
+    options = "--gate no-worse --margin 50% --better higher --max-broken 1"
+    running = evals.start(f"gate --against HEAD model=m {ROWS} concurrency=1 {options}")
     server.wait_for(29)
     steps = re.findall(r"^  evals (.*)", running.signal(signal.SIGINT).wait(130).err, re.MULTILINE)
+    assert steps[-1].endswith("--gate=no-worse --better=higher --margin=50% --max-broken=1")
     assert "Gate passed" in [evals(step) for step in steps][-1].err
     assert len(server.requests) == 41

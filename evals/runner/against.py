@@ -120,10 +120,8 @@ def _jobs_in(checkout: Checkout, invocation: Invocation) -> list[Job]:
     inside = re.compile(rf"(?<![\w./-]){root}(?![\w.-])")
     kept = (line for line in invocation.overrides if not _OF_THE_TEST.match(line))
     overrides = [inside.sub(lambda _: str(checkout.tree), line) for line in kept]
-    folders, token = (
-        [str(checkout.counterpart(Path(each))) for each in invocation.config_dirs],
-        relocation.set(checkout.committed),
-    )
+    folders = [str(checkout.counterpart(Path(each))) for each in invocation.config_dirs]
+    token = relocation.set(checkout.committed)
     try:
         with contextlib.chdir(checkout.folder):
             return plan_for(

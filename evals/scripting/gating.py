@@ -120,14 +120,16 @@ def run_gate(
     for name in filter(None, [page, outputs.markdown, outputs.junit]):
         output_path(str(name), [])
     summary = outputs.markdown or os.environ.get("GITHUB_STEP_SUMMARY")
+    options = ["--confirm", f"--gate={outputs.gate}", *choices.as_options()]
+    options += [] if outputs.max_broken is None else [f"--max-broken={outputs.max_broken}"]
     with baseline_named(against, invocation.output_dir) as baseline:
-        folders = _run_both(baseline, invocation, observer)
+        folders = _run_both(baseline, invocation, observer, options)
         asking = Asking(observer, lambda run: invocation.functions, made_b=True)
         named = open_runs(folders, invocation.output_dir, None)
         try:
             found = compare_runs(named, choices, outputs._replace(markdown=summary), asking)
         except KeyboardInterrupt:
-            observer.note(_how_to_confirm(folders))
+            observer.note(_how_to_confirm(folders, options))
             raise
     assert not isinstance(found, CorrectedScore)
     comparisons, result = found
@@ -135,13 +137,15 @@ def run_gate(
     if comparisons.obstacle:
         raise Incomplete(f"B gave too few replies. {comparisons.obstacle}")
     if any(each.is_for_lack_of_requests for each in result.failures):
-        observer.note(_how_to_confirm(folders))
+        observer.note(_how_to_confirm(folders, options))
     write_text(path := Path(page or Path(folders[1], "report.html")), render_page(comparisons))
     return Gated(comparisons, result, path)
 
 
-def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) -> list[str]:
-    """A goes first, since it is the likelier not to run."""
+def _run_both(
+    baseline: Baseline, invocation: Invocation, observer: Observer, options: Sequence[str]
+) -> list[str]:
+    """A goes first, since it is the likelier not to run. `options` are those of the comparison."""
     of_b = plan_for(invocation)
     of_a = plan_of_a(baseline, invocation, of_b)
     observer.note(f"A is {baseline.description}, and B is the working tree.")
@@ -164,7 +168,7 @@ def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) ->
         left = [result.report for result in b.results if result.exit_code != COMPLETE]
         observer.note(f"B is incomplete. {how_to_finish(b.folder, left)}")
     if b.exit_code == INTERRUPTED:
-        observer.note(_how_to_confirm(folders))
+        observer.note(_how_to_confirm(folders, options))
     _finished(b, "In the working tree")
     if not all(result.report for result in b.results):
         raise Incomplete(
@@ -173,8 +177,8 @@ def _run_both(baseline: Baseline, invocation: Invocation, observer: Observer) ->
     return folders
 
 
-def _how_to_confirm(folders: Sequence[str]) -> str:
-    again = command_line(["compare", *folders, "--confirm", "--gate"])
+def _how_to_confirm(folders: Sequence[str], options: Sequence[str]) -> str:
+    again = command_line(["compare", *folders, *options])
     return f"To go on with the gate, and keep what has been paid for:\n  {again}"
 
 

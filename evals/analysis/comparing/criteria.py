@@ -59,6 +59,25 @@ class Choices:
     labels: str | None = None
     confirm: bool | None = None
 
+    def as_options(self) -> list[str]:
+        """Those that give the same verdict on the command line, apart from any labels."""
+
+        def of(name: str | None, value: str) -> str:
+            return f"{name}={value}" if name else value
+
+        margins = (
+            (n, f"{100 * m.value:.12g}%" if m.is_share else str(m.value))
+            for n, m in self.margin or ()
+        )
+        given = [
+            *(("metric", name) for name in self.metric or ()),
+            *(("better", of(n, "higher" if up else "lower")) for n, up in self.better or ()),
+            *(("margin", of(*each)) for each in margins),
+            ("max-unpaired", self.max_unpaired),
+            ("by", self.by),
+        ]
+        return [f"--{name}={value}" for name, value in given if value is not None]
+
     def criteria(self) -> Criteria:
         """Without the labels, which can be read only beside their runs."""
         metrics = tuple(dict.fromkeys(self.metric or [PRIMARY]))
