@@ -7,6 +7,8 @@ import signal
 import pytest
 
 import evals as package
+from evals.runner.at_commit.checkout import checked_out
+from evals.runner.at_commit.repository import Repository
 from tests.support.gating import cases, failing
 from tests.support.repositories import commit, git
 from tests.support.server import Response
@@ -328,6 +330,17 @@ def test_any_argument_that_shapes_a_prompt_is_the_refs(evals, server, project):
         )
     changes = evals("gate --against HEAD -cd conf model=m eval=own --json", 3).json["changes"]
     assert changes["eval.args.closing"] == changes["eval.args.system_prompt"] == ["Kindly", "Now"]
+
+
+def test_a_path_into_the_working_tree_leads_to_the_commits_file(evals, project, monkeypatch):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(evals.home))
+    evals.write("new.py", "")
+    with checked_out(Repository(), git(project, "rev-parse", "HEAD")) as checkout:
+        for form in "{}", "{}/app.py@t", "file://{}/app.py:f", "python {}/app.py -q":
+            assert checkout.moved(form.format(project)) == form.format(checkout.tree)
+        for text in f"{project}/new.py", f"The files are in {project}.", "app.py", "/usr/bin":
+            assert checkout.moved(text) == text
 
 
 @pytest.mark.slow

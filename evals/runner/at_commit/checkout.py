@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from evals.util.paths import checkouts
 
 #: An ignored file or folder that is past either is linked, and not copied.
 _MOST_BYTES, _MOST_FILES = 256 * 2**20, 10_000
+#: As in `/app/tasks.py@name`, `file:///app/own.py:name` and `python /app/agent.py --quiet`.
+_NAMES_A_FILE = re.compile(r"(file://|\S+ )?(/.+?)([@:][^/]*| -.*)?")
 
 
 class Checkout:
@@ -77,9 +80,13 @@ class Checkout:
         return found
 
     def moved(self, text: str) -> str:
-        """The same for a setting or a variable, if it is the path of one of the commit's files."""
-        found = self.counterpart(Path(text)) if os.path.lexists(text) else Path(text)
-        return str(found) if found != Path(text) and found.exists() else text
+        """The same for a setting or a variable that names one of the commit's files."""
+        parts = _NAMES_A_FILE.fullmatch(text)
+        for before, path, after in ("", text, ""), *([parts.groups("")] if parts else []):
+            found = self.counterpart(Path(path)) if os.path.lexists(path) else None
+            if found and found != Path(path) and found.exists():
+                return f"{before}{found}{after}"
+        return text
 
 
 def _files_in(path: Path) -> Iterator[os.stat_result]:
