@@ -108,7 +108,9 @@ class _Describer:
             case type() if value is self._root or _is_users(value):
                 members = ((name, getattr(v, "__func__", v)) for name, v in vars(value).items())
                 own = (m for m in members if not m[0].startswith("__") or inspect.isfunction(m[1]))
-                return _source_of(value), *value.__bases__, *own
+                # From Python 3.14 on, annotations are such a function. The source has them.
+                written = (m for m in own if not m[0].startswith("__annotate"))
+                return _source_of(value), *value.__bases__, *written
         if isinstance(value, _PLAIN):
             return (repr(value),)
         if inspect.ismethod(value):

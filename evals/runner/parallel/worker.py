@@ -124,6 +124,9 @@ class _Reporter(Observer, logging.Handler):
 
     def progress(self, run: RunState) -> None:
         self._run = run
+        # Python drops a KeyboardInterrupt that is raised in a finalizer, or in some imports.
+        if not run.interrupted and self._mailbox.flag("stop").exists():
+            run.halt("Interrupted.", interrupted=True)
         # The replies in flight are paid for, so it waits for those.
         if not run.halted and self._is_orphaned():
             run.halt("The command that started this job has gone.")
