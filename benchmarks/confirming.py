@@ -120,7 +120,9 @@ def main():
     print("| Design | Gate fails | With `--confirm` | With `--max-broken 0` | Further requests |")
     print("|---" + "|--:" * 4 + "|")
     for name, design, is_alone in designs(args.file):
-        *shares, more = rates(design, args.trials, is_alone=is_alone)
+        # Its false alarms are too rare to count in as few trials as the others have.
+        trials = args.trials * (10 if design is SMALL and not is_alone else 1)
+        *shares, more = rates(design, trials, is_alone=is_alone)
         print(f"| {name} | {' | '.join(f'{x:.1%}' for x in shares)} | {more:.2f} |", flush=True)
 
 
