@@ -280,3 +280,12 @@ def test_max_broken_counts_a_new_row_that_b_fails(in_the_workspace):
     a, b = (package.run(model=failing([9]), data=cases(count)) for count in (9, 11))
     assert not package.compare(a, b, confirm=True, max_broken=0)["suite"]["gate"]["passed"]
     assert package.compare(a, b, confirm=True, max_broken=1)["suite"]["gate"]["passed"]
+
+
+def test_an_error_of_a_hides_no_row_that_b_fails(in_the_workspace):
+    erring = lambda text: "ok" * (1 // bool(int(text)))  # noqa: E731
+    a = package.run("tolerate_errors=0.4", model=erring, data=cases(12))
+    b, mended = (package.run(model=failing(rows), data=cases(12)) for rows in ([0], []))
+    with pytest.raises(AssertionError, match="B fails 1 row for which A has no reply"):
+        package.compare(a, b, confirm=True).check()
+    assert package.compare(a, mended, confirm=True)["suite"]["gate"]["passed"]

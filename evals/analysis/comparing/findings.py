@@ -26,6 +26,12 @@ class TooManyBroken(NamedTuple):
     allowed: int
 
 
+class FailedWithoutA(NamedTuple):
+    """B fails rows for which A has no reply, so no draw can show that they are not broken."""
+
+    rows: int
+
+
 class NotCompared(NamedTuple):
     candidate: Candidate
 
@@ -101,6 +107,7 @@ Reason = (
     Unfinished
     | Unconfirmed
     | TooManyBroken
+    | FailedWithoutA
     | NotCompared
     | MustPassFailed
     | BadOutcome

@@ -97,6 +97,9 @@ class Gate:
         for pair in filter(confirmation.open_rows.get, pairs):
             yield GateFailure(findings.Unconfirmed(), Location(systems, pair))
         if self.max_broken is None:
+            for pair in pairs:
+                if rows := _failed_without_a(pair):
+                    yield GateFailure(findings.FailedWithoutA(rows), Location(systems, pair))
             return
         broken = {pair: count for pair in pairs if (count := len(_broken_rows(pair)))}
         if (total := sum(broken.values())) > self.max_broken:
@@ -143,6 +146,13 @@ class Gate:
 def _broken_rows(pair: RunPair) -> set[int]:
     """With those that no draw can clear, since A has no score to hold against B's."""
     return pair.confirmed_breaks.union(*(c.broken_at_worst for c in pair.overall))
+
+
+def _failed_without_a(pair: RunPair) -> int:
+    """A judge's gaps are left to the worst case, since they fall on both sides alike."""
+    firsts = pair.pairing.padded.a
+    places = set[int]().union(*(c.broken_at_worst for c in pair.overall))
+    return sum(bool(firsts[place].is_absent or firsts[place].errored) for place in places)
 
 
 def _why_not_ruled_out(metric: Metric, change: Change, at_worst: bool) -> Reason:

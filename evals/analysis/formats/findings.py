@@ -40,6 +40,11 @@ def reason(found: findings.Reason, quote: Quote = str) -> str:
             return (
                 f"{are} broken, or failed by B and not scored in A; --max-broken allows {limit:,}."
             )
+        case findings.FailedWithoutA(rows):
+            return (
+                f"B fails {counted(rows, 'row')} for which A has no reply, and may have broken "
+                f"{'it' if rows == 1 else 'them'}. To accept that, add --max-broken {rows}."
+            )
         case findings.NotCompared(candidate):
             run_id, why = quote(candidate.run.run_id), quote(candidate.why_alone)
             return f"{run_id} has no run to be compared with. {why}"
