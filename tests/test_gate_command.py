@@ -344,6 +344,15 @@ def test_a_path_into_the_working_tree_leads_to_the_commits_file(evals, project, 
 
 
 @pytest.mark.slow
+def test_a_cannot_read_a_changed_file_by_a_path_that_is_in_its_code(evals, project):
+    evals.write("app.py", APP.replace("broken.txt", str(project / "broken.txt")))
+    commit(project)
+    evals(f"gate --against HEAD {ON_APP} cache=false")
+    evals.write("broken.txt", "4")
+    assert "broken.txt, which has changed" in evals(f"gate --against HEAD {ON_APP}", 2).err
+
+
+@pytest.mark.slow
 def test_a_rebuilds_its_own_copy_of_an_ignored_file(evals, project):
     rebuilding = "\nif Path('source').stat().st_mtime > Path('broken.txt').stat().st_mtime:\n"
     rebuilding += "    Path('broken.txt').write_text(Path(os.environ['SOURCE']).read_text())"

@@ -45,6 +45,7 @@ def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -
     if str(repository.folder) != (folder := spec.provenance.ref.folder):
         raise InputError(f"It ran in {repository.root / folder}. Give the command there.")
     checks = _check_functions(spec, functions)
+    changed = repository.changed_since(commit) - {file.path for file in spec.provenance.data}
     with checked_out(repository, commit) as checkout:
         ours, theirs = Pipe()
         with theirs:
@@ -60,7 +61,7 @@ def run_in_checkout(job: worker.Job, functions: Functions, observer: Observer) -
             )
         with process, ours, ThreadPoolExecutor(_MOST_CHECKS_AT_ONCE) as threads:
             traits = {name: traits_of(each) for name, each in checks.items()}
-            ours.send((job, checkout.tree, checkout.ignored, traits))
+            ours.send((job, checkout.tree, checkout.ignored, changed, traits))
             listen = functools.partial(_listen, ours, observer, _Caller(ours, checks, threads))
             try:
                 result = listen()

@@ -63,6 +63,12 @@ class Repository:
         names = filter(None, _asked(self.root, "ls-files", "-z", *which).split("\0"))
         return [path for path in map(Path, names) if "__pycache__" not in path.parts]
 
+    def changed_since(self, commit: str) -> set[str]:
+        """The absolute paths of the files that git tracks, and that differ in the working tree."""
+        which = "--name-only", "-z", "--no-renames", "--no-relative", commit, "--"
+        names = filter(None, _asked(self.root, "diff", *which).split("\0"))
+        return {str(self.root / name) for name in names}
+
     def export(self, commit: str, tree: Path) -> None:
         """Write the commit's files there, with those of its submodules."""
         _export(self.root, commit, tree, tree.with_name(f"{tree.name}.index"))

@@ -11,7 +11,8 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+import traceback
+from collections.abc import Sequence, Set
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,6 +20,7 @@ from typing import NamedTuple
 
 from evals.checks.python import RemoteFunction
 from evals.core import InputError
+from evals.core.exit_codes import BAD_INPUT
 from evals.core.spec import RunSpec
 from evals.engine.run_state import Part, RunState
 from evals.runner.build import library_of
@@ -92,16 +94,36 @@ def _refuse_code_from_elsewhere(spec: RunSpec, tree: Path, ignored: Sequence[Pat
         )
 
 
+def _stop_at_todays_file(
+    command: _Command, tree: str, changed: Set[str], event: str, args: tuple[object, ...]
+) -> None:
+    """The commit's code may hold an absolute path. It could catch an error, so the process ends."""
+    if event != "open" or not isinstance(path := args[0], str | os.PathLike):
+        return
+    if (real := os.path.realpath(path)) in changed and any(
+        frame.f_code.co_filename.startswith(tree)
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    ):
+        problem = (
+            f"The commit's code opens {real}, which has changed since. Have it find that file by "
+            "a relative path, or give --against a saved run."
+        )
+        command.send("ended", JobResult(problem=problem, exit_code=BAD_INPUT))
+        os._exit(BAD_INPUT)
+
+
 def main() -> None:
     sys.path[:] = os.environ.pop(IMPORT_PATH).split(os.pathsep)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    job, tree, ignored, traits = (pipe := Connection(int(sys.argv[1]))).recv()
+    job, tree, ignored, changed, traits = (pipe := Connection(int(sys.argv[1]))).recv()
     os.set_inheritable(pipe.fileno(), False)
     command, logger = _Command(pipe), logging.getLogger("evals")
     logger.handlers, logger.propagate = [command], False
     checks: Functions = {
         n: RemoteFunction(t, functools.partial(command.call, n)) for n, t in traits.items()
     }
+
+    sys.addaudithook(functools.partial(_stop_at_todays_file, command, f"{tree}{os.sep}", changed))
 
     def run() -> JobResult:
         _refuse_code_from_elsewhere(job.spec, tree, ignored)
